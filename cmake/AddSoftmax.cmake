@@ -1,0 +1,73 @@
+# Helpers that declare the project's libraries, tools and generated files.
+
+add_library(SoftmaxOptions INTERFACE)
+target_include_directories(SoftmaxOptions INTERFACE ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(SoftmaxOptions SYSTEM INTERFACE ${PROJECT_BINARY_DIR}/include)
+target_compile_options(SoftmaxOptions INTERFACE
+  -fno-exceptions -Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers
+  $<$<NOT:$<BOOL:${LLVM_ENABLE_RTTI}>>:-fno-rtti>
+  $<$<BOOL:${SOFTMAX_WERROR}>:-Werror>
+  # GCC's flow analysis reports false faults in inlined LLVM containers.
+  $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized -Wno-array-bounds -Wno-stringop-overread>
+  "$<$<CXX_COMPILER_ID:Clang>:SHELL:-Xclang -fno-pch-timestamp>")
+
+add_library(SoftmaxUpstream INTERFACE)
+target_include_directories(SoftmaxUpstream SYSTEM INTERFACE ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})
+target_link_libraries(SoftmaxUpstream INTERFACE SoftmaxOptions MLIR LLVM)
+
+# One precompiled header, built here and reused by every target that includes MLIR.
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/Precompiled.cpp CONTENT "")
+add_library(SoftmaxPrecompiled OBJECT ${PROJECT_BINARY_DIR}/Precompiled.cpp)
+target_link_libraries(SoftmaxPrecompiled PRIVATE SoftmaxUpstream)
+target_precompile_headers(SoftmaxPrecompiled PRIVATE
+  <mlir/Dialect/Arith/IR/Arith.h> <mlir/Dialect/Func/IR/FuncOps.h>
+  <mlir/Dialect/GPU/IR/GPUDialect.h> <mlir/Dialect/LLVMIR/LLVMDialect.h>
+  <mlir/Dialect/Math/IR/Math.h> <mlir/Dialect/MemRef/IR/MemRef.h>
+  <mlir/Dialect/SCF/IR/SCF.h> <mlir/Dialect/Tensor/IR/Tensor.h>
+  <mlir/Dialect/Vector/IR/VectorOps.h> <mlir/Pass/Pass.h> <mlir/Pass/PassManager.h>
+  <mlir/Transforms/DialectConversion.h>)
+
+function(softmax_use_mlir name)
+  target_link_libraries(${name} PUBLIC SoftmaxUpstream)
+  target_precompile_headers(${name} REUSE_FROM SoftmaxPrecompiled)
+  add_dependencies(${name} SoftmaxGenerated)
+endfunction()
+
+# softmax_library(NAME sources... [LINK libraries...])
+function(softmax_library name)
+  cmake_parse_arguments(ARG "" "" "LINK" ${ARGN})
+  add_library(${name} STATIC ${ARG_UNPARSED_ARGUMENTS})
+  target_link_libraries(${name} PUBLIC ${ARG_LINK})
+  softmax_use_mlir(${name})
+endfunction()
+
+# softmax_tool(NAME sources... [LINK libraries...])
+function(softmax_tool name)
+  cmake_parse_arguments(ARG "" "" "LINK" ${ARGN})
+  # An executable is compiled with other flags than the precompiled header was.
+  softmax_library(${name}-main ${ARG_UNPARSED_ARGUMENTS} LINK ${ARG_LINK})
+  add_executable(${name} ${PROJECT_BINARY_DIR}/Precompiled.cpp)
+  target_link_libraries(${name} PRIVATE ${name}-main)
+endfunction()
+
+# softmax_tablegen(INPUT.td OUTPUT flags...), with paths relative to include/softmax.
+function(softmax_tablegen input output)
+  set(path ${PROJECT_BINARY_DIR}/include/softmax/${output})
+  file(GLOB_RECURSE sources ${PROJECT_SOURCE_DIR}/include/softmax/*.td)
+  list(TRANSFORM MLIR_INCLUDE_DIRS PREPEND -I OUTPUT_VARIABLE includes)
+  get_filename_component(folder ${path} DIRECTORY)
+  file(MAKE_DIRECTORY ${folder})
+  add_custom_command(OUTPUT ${path}
+    COMMAND ${MLIR_TABLEGEN_EXE} ${ARGN} ${includes} -I${PROJECT_SOURCE_DIR}/include
+            ${PROJECT_SOURCE_DIR}/include/softmax/${input} --write-if-changed -o ${path}
+    DEPENDS ${sources} COMMENT "Generating ${output}" VERBATIM)
+  set_property(GLOBAL APPEND PROPERTY SOFTMAX_GENERATED ${path})
+endfunction()
+
+# softmax_embed(FILE OUTPUT): include/softmax/OUTPUT holds FILE as a C++ string literal.
+function(softmax_embed file output)
+  file(READ ${file} text)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
+  file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/include/softmax/${output}
+    CONTENT "R\"embedded(@text@)embedded\"\n" @ONLY)
+endfunction()

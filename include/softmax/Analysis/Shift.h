@@ -1,0 +1,32 @@
+// Recognizes the max-subtraction in a row program.
+
+#ifndef SOFTMAX_ANALYSIS_SHIFT_H
+#define SOFTMAX_ANALYSIS_SHIFT_H
+
+#include "softmax/Dialect/SoftmaxOps.h"
+
+namespace mlir::softmax {
+
+/// A score less its own row's maximum: `score - pivot`.
+struct Shift {
+  Value score;
+  /// The true maximum, from a `softmax.max` or a `softmax.online_sum`.
+  Value max;
+  /// What is subtracted: `max`, or `max` clamped below at the lowest value.
+  Value pivot;
+
+  bool isClamped() const { return pivot != max; }
+};
+
+std::optional<Shift> matchShift(Value value);
+
+/// Matches `exp(score - pivot)`, which lies in [0, 1].
+std::optional<Shift> matchShiftedExp(Value value);
+
+/// Whether `value` is an unweighted sum of shifted exponentials. Such a sum is
+/// 0, NaN or between 1 and the row's length, so its reciprocal is safe to take.
+bool isNormalizer(Value value);
+
+} // namespace mlir::softmax
+
+#endif // SOFTMAX_ANALYSIS_SHIFT_H

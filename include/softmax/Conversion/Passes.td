@@ -1,0 +1,52 @@
+#ifndef SOFTMAX_CONVERSION_PASSES_TD
+#define SOFTMAX_CONVERSION_PASSES_TD
+
+include "mlir/Pass/PassBase.td"
+
+defvar hostDialects = [
+  "affine::AffineDialect",
+  "arith::ArithDialect", "bufferization::BufferizationDialect", "math::MathDialect",
+  "memref::MemRefDialect", "scf::SCFDialect", "vector::VectorDialect", "SoftmaxDialect"];
+
+def ToGPUPass : Pass<"softmax-to-gpu", "ModuleOp"> {
+  let summary = "Turn row programs into GPU kernels and their launches";
+  let description = [{
+    Emits a `gpu.func` for each schedule of each row program. Each public
+    function on tensors becomes a host function on strided memrefs that picks a
+    kernel by size, layout and alignment, and launches it. A general schedule is
+    added where the given ones do not cover every case.
+  }];
+  let options = [
+    Option<"arch", "arch", "std::string", "\"sm_90\"", "sm_80 or sm_90">,
+    Option<"maxGrid", "internal-max-grid", "int64_t", "2147483647",
+           "Internal: the most blocks in one launch">
+  ];
+  let dependentDialects = hostDialects #
+      ["gpu::GPUDialect", "LLVM::LLVMDialect", "NVVM::NVVMDialect"];
+}
+
+def ToLoopsPass : Pass<"softmax-to-loops", "ModuleOp"> {
+  let summary = "Turn row programs into loops for the CPU";
+  let description = [{
+    Each public function on tensors becomes one on strided memrefs, with a loop
+    over rows and, inside it, one loop per sweep.
+  }];
+  let dependentDialects = hostDialects;
+}
+
+def KernelsToNVVMPass : Pass<"softmax-internal-kernels-to-nvvm", "gpu::GPUModuleOp"> {
+  let summary = "Internal: lower thread-level IR to NVVM, with no libdevice";
+  let dependentDialects = ["arith::ArithDialect", "cf::ControlFlowDialect",
+      "LLVM::LLVMDialect", "math::MathDialect", "NVVM::NVVMDialect",
+      "vector::VectorDialect"];
+}
+
+def HostToLLVMPass : Pass<"softmax-internal-host-to-llvm", "ModuleOp"> {
+  let summary = "Internal: lower host functions to LLVM and calls of the runtime";
+  let description = [{ Erases the kernels, which must have been taken before. }];
+  let dependentDialects = ["arith::ArithDialect", "cf::ControlFlowDialect",
+      "affine::AffineDialect", "LLVM::LLVMDialect", "memref::MemRefDialect",
+      "vector::VectorDialect"];
+}
+
+#endif // SOFTMAX_CONVERSION_PASSES_TD

@@ -1,0 +1,29 @@
+#ifndef SOFTMAX_DIALECT_HOSTOPS_TD
+#define SOFTMAX_DIALECT_HOSTOPS_TD
+
+include "softmax/Dialect/SoftmaxDialect.td"
+
+// Generated host code asks the runtime for these. They are not for users.
+
+def Softmax_ExpectSizeOp : Softmax_Op<"internal.expect_size"> {
+  let summary = "Internal: fails the call unless two run-time sizes agree";
+  let description = [{
+    `found` is the size of dimension `dim` of the function's input number
+    `input`, or of an intermediate if that is -1.
+  }];
+  let arguments = (ins Index:$found, Index:$expected, I64Attr:$input, I64Attr:$dim);
+  let assemblyFormat = "$found `,` $expected `input` $input `dim` $dim attr-dict";
+}
+
+def Softmax_ResidentBlocksOp : Softmax_Op<"internal.resident_blocks"> {
+  let summary = "Internal: how many blocks of a kernel the device runs at once";
+  let description = [{
+    The blocks have `threads` threads and come in clusters of `cluster`.
+    The result is 0 if the device cannot run such a cluster.
+  }];
+  let arguments = (ins SymbolRefAttr:$kernel, I64:$threads, I64:$cluster);
+  let results = (outs I64:$blocks);
+  let assemblyFormat = "$kernel `threads` $threads `cluster` $cluster attr-dict";
+}
+
+#endif // SOFTMAX_DIALECT_HOSTOPS_TD

@@ -1,0 +1,64 @@
+#ifndef SOFTMAX_DIALECT_SCHEDULEATTR_TD
+#define SOFTMAX_DIALECT_SCHEDULEATTR_TD
+
+include "mlir/IR/AttrTypeBase.td"
+include "mlir/IR/EnumAttr.td"
+include "softmax/Dialect/SoftmaxDialect.td"
+
+class Softmax_Enum<string name, string summary, list<EnumCase> cases>
+    : I32Enum<name, summary, cases> {
+  let cppNamespace = "::mlir::softmax";
+}
+
+def Softmax_Lanes : Softmax_Enum<"Lanes", "the axis that lanes run along", [
+  I32EnumCase<"Reduced", 0, "reduced">, I32EnumCase<"Row", 1, "row">]>;
+
+def Softmax_Access : Softmax_Enum<"Access", "how vectors meet memory", [
+  I32EnumCase<"Aligned", 0, "aligned">, I32EnumCase<"Ragged", 1, "ragged">,
+  I32EnumCase<"Staged", 2, "staged">]>;
+
+def Softmax_Exchange : Softmax_Enum<"Exchange", "where the blocks of a row meet", [
+  I32EnumCase<"Cluster", 0, "cluster">, I32EnumCase<"Workspace", 1, "workspace">]>;
+
+def Softmax_Keep : Softmax_Enum<"Keep", "what stays on chip between sweeps", [
+  I32EnumCase<"Exponentials", 0, "exponentials">, I32EnumCase<"Input", 1, "input">,
+  I32EnumCase<"Nothing", 2, "nothing">]>;
+
+class Softmax_EnumOr<EnumInfo info, string default> : EnumParameter<info> {
+  let defaultValue = info.cppNamespace # "::" # info.className # "::" # default;
+}
+
+def Softmax_ScheduleAttr : AttrDef<Softmax_Dialect, "Schedule"> {
+  let mnemonic = "schedule";
+  let summary = "How a row program maps onto a GPU";
+  let description = [{
+    A set of numbers that the one row generator obeys. `docs/schedules.md` gives
+    the meaning of each, and the limits (S1) to (S14).
+
+    ```mlir
+    #softmax.schedule<vector = 8, vectors = 4, threads = 128, keep = input>
+    ```
+  }];
+  let parameters = (ins
+    Softmax_EnumOr<Softmax_Lanes, "Reduced">:$lanes,
+    Softmax_EnumOr<Softmax_Access, "Aligned">:$access,
+    "int64_t":$vector,
+    "int64_t":$vectors,
+    "int64_t":$threads,
+    DefaultValuedParameter<"int64_t", "1">:$rows,
+    DefaultValuedParameter<"int64_t", "1">:$batch,
+    DefaultValuedParameter<"int64_t", "1">:$blocks,
+    Softmax_EnumOr<Softmax_Exchange, "Cluster">:$exchange,
+    EnumParameter<Softmax_Keep>:$keep,
+    DefaultValuedParameter<"bool", "false">:$elastic,
+    DefaultValuedParameter<"int64_t", "0">:$max_width,
+    DefaultValuedParameter<"int64_t", "0">:$max_rows
+  );
+  let assemblyFormat = "`<` struct(params) `>`";
+  let genVerifyDecl = 1;
+}
+
+def Softmax_ScheduleArrayAttr
+    : TypedArrayAttrBase<Softmax_ScheduleAttr, "array of schedules">;
+
+#endif // SOFTMAX_DIALECT_SCHEDULEATTR_TD

@@ -1,0 +1,8 @@
+#ifndef SOFTMAX_DIALECT_SOFTMAXOPS_TD
+#define SOFTMAX_DIALECT_SOFTMAXOPS_TD
+
+include "softmax/Dialect/HostOps.td"
+include "softmax/Dialect/NamedOps.td"
+include "softmax/Dialect/RowOps.td"
+
+#endif // SOFTMAX_DIALECT_SOFTMAXOPS_TD

@@ -1,0 +1,61 @@
+// Runs kernels on the CPU, strictly. docs/testing.md says what it catches.
+
+#ifndef SOFTMAX_EMULATOR_EMULATOR_H
+#define SOFTMAX_EMULATOR_EMULATOR_H
+
+#include "softmax/Runtime/Abi.h"
+#include "softmax/Support/Error.h"
+#include "llvm/ADT/StringMap.h"
+
+namespace llvm {
+class Module;
+} // namespace llvm
+
+namespace mlir::softmax::emulator {
+
+/// Memory that a kernel may touch.
+struct Allocation {
+  std::string name;
+  uint64_t begin, bytes;
+  bool writable;
+};
+
+/// A kernel as host code.
+struct HostKernel {
+  std::string name;
+  /// Its shared variables, by their address in the block's shared memory.
+  std::vector<Allocation> shared;
+  /// Constants that it carries. `begin` is unknown until it has been linked, so
+  /// `name` is a symbol.
+  std::vector<Allocation> constants;
+  int64_t maxThreads;
+  int64_t argumentCount;
+  /// The symbol of `entry`, which runs one thread.
+  std::string entryName;
+  void (*entry)(const int64_t *arguments);
+};
+
+/// Turns a module with one NVPTX kernel into host code, in which every memory
+/// access and every NVVM intrinsic is a call of one of `getHooks()`.
+Expected<HostKernel> instrument(llvm::Module &module, StringRef kernel);
+
+/// The functions that instrumented code calls, by name.
+const llvm::StringMap<void *> &getHooks();
+
+struct Options {
+  /// Decides the order in which threads run.
+  uint64_t seed = 0;
+  /// The most blocks that the emulated device runs at once.
+  int64_t residentBlocks = 160;
+};
+
+int64_t countResidentBlocks(const Options &options, int64_t threads,
+                            int64_t cluster);
+
+/// Runs a launch to its end, or to its first fault.
+Error launch(const HostKernel &kernel, const SoftmaxRtLaunch &launch,
+             ArrayRef<Allocation> memory, const Options &options);
+
+} // namespace mlir::softmax::emulator
+
+#endif // SOFTMAX_EMULATOR_EMULATOR_H

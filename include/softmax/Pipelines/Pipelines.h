@@ -1,0 +1,41 @@
+// The pass pipelines, and the registration that every tool shares.
+
+#ifndef SOFTMAX_PIPELINES_PIPELINES_H
+#define SOFTMAX_PIPELINES_PIPELINES_H
+
+#include "mlir/Pass/PassManager.h"
+
+namespace mlir::softmax {
+
+/// The optimizations that can be left out, to show what each buys.
+enum class Step : uint8_t { Stabilize, FuseOnline };
+
+inline auto getStepNames() {
+  return llvm::cl::values(
+      clEnumValN(Step::Stabilize, "stabilize", "The max-subtraction"),
+      clEnumValN(Step::FuseOnline, "fuse-online", "The online reductions"));
+}
+
+struct PipelineOptions {
+  std::string arch = "sm_90";
+  /// A tuning file; empty for the built-in table.
+  std::string tuning;
+  SmallVector<Step> skip;
+  bool remarks = false;
+};
+
+/// From any accepted input to stable, online row programs. The other two
+/// pipelines follow it.
+void buildRewritePipeline(OpPassManager &pm, const PipelineOptions &options);
+/// To kernels in the NVVM dialect, and host functions that launch them.
+void buildGPUPipeline(OpPassManager &pm, const PipelineOptions &options);
+/// To host functions with loops.
+void buildCPUPipeline(OpPassManager &pm);
+
+/// The dialects that input may use, and all that the pipelines need.
+void registerDialects(DialectRegistry &registry);
+void registerPasses();
+
+} // namespace mlir::softmax
+
+#endif // SOFTMAX_PIPELINES_PIPELINES_H

@@ -1,0 +1,67 @@
+// What generated host code and the runtime expect of each other. Users never
+// call this, but their stored objects do: change it only by adding a version.
+
+#ifndef SOFTMAX_RUNTIME_ABI_H
+#define SOFTMAX_RUNTIME_ABI_H
+
+#include "softmax/Runtime/softmax.h"
+
+constexpr int64_t kSoftmaxRtVersion = 1;
+
+/// A host function. `arguments` are the words of its memref descriptors.
+using SoftmaxRtThunk = void (*)(const int64_t *arguments, int64_t *results);
+
+struct SoftmaxRtFunction {
+  int64_t version;
+  const char *name;
+  int64_t inputs, outputs;
+  /// For each input, then each output: bytes per element, rank, and the sizes,
+  /// which are negative where dynamic.
+  const int64_t *types;
+  /// Pairs of an input and an output that may be the same memory.
+  int64_t inPlaceCount;
+  const int64_t *inPlace;
+  /// See Conversion/HostFunction.h.
+  SoftmaxRtThunk sizes, workspace, run;
+};
+
+struct SoftmaxRtKernel {
+  const char *name;
+  /// PTX, which is loaded on the first launch.
+  const char *image;
+  /// The runtime's own; starts as null.
+  void *state;
+};
+
+/// Followed in memory by the kernel's arguments, one word each.
+struct SoftmaxRtLaunch {
+  int64_t grid[3], block[3];
+  /// Blocks per cluster, or 0 for a launch without clusters.
+  int64_t cluster;
+  int64_t cooperative;
+  int64_t argumentCount;
+
+  const int64_t *getArguments() const { return &argumentCount + 1; }
+};
+
+extern "C" {
+
+// The exported functions forward to these.
+int32_t softmaxRtCall(const SoftmaxRtFunction *function,
+                      const SoftmaxTensor *inputs, const SoftmaxTensor *outputs,
+                      void *workspace, size_t workspaceBytes, void *stream);
+int32_t softmaxRtQuery(const SoftmaxRtFunction *function,
+                       const SoftmaxTensor *inputs, int64_t *const *outputSizes,
+                       size_t *workspaceBytes);
+const char *softmaxRtError();
+
+// Host functions call these. After a failure the rest of the call does nothing.
+void softmaxRtExpectSize(int64_t found, int64_t expected, int64_t input,
+                         int64_t dim);
+void softmaxRtLaunch(SoftmaxRtKernel *kernel, const SoftmaxRtLaunch *launch);
+int64_t softmaxRtResidentBlocks(SoftmaxRtKernel *kernel, int64_t threads,
+                                int64_t cluster);
+void softmaxRtFill(int64_t address, int64_t bytes, int64_t byte);
+}
+
+#endif // SOFTMAX_RUNTIME_ABI_H

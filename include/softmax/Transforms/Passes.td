@@ -1,0 +1,62 @@
+#ifndef SOFTMAX_TRANSFORMS_PASSES_TD
+#define SOFTMAX_TRANSFORMS_PASSES_TD
+
+include "mlir/Pass/PassBase.td"
+
+defvar remarksOption = Option<"remarks", "remarks", "bool", "false",
+                              "Emit a remark for each decision">;
+
+def RaisePass : Pass<"softmax-raise"> {
+  let summary = "Turn linalg.softmax into softmax.softmax";
+  let description = [{
+    Raises each `linalg.softmax` on tensors of f16, bf16, f32 or f64. All other
+    IR stays as it is.
+  }];
+  let options = [remarksOption];
+  let dependentDialects = ["SoftmaxDialect"];
+}
+
+def DecomposePass : Pass<"softmax-decompose"> {
+  let summary = "Turn named ops into row programs";
+  let description = [{
+    Writes each named op as its textbook formula, which overflows until
+    `--softmax-stabilize` has run. No later pass knows a named op.
+  }];
+  let options = [remarksOption];
+  let dependentDialects = ["SoftmaxDialect"];
+}
+
+def StabilizePass : Pass<"softmax-stabilize"> {
+  let summary = "Insert the max-subtraction into row programs";
+  let description = [{
+    Writes each summed `exp(s)` as `exp(s - m) * exp(m)`, and carries `exp(m)`
+    forward until it cancels in a quotient or becomes `+ m` under a logarithm.
+    A sum whose factor would reach a result stays as written.
+  }];
+  let options = [remarksOption];
+}
+
+def FuseOnlinePass : Pass<"softmax-fuse-online"> {
+  let summary = "Fuse max, exp and sum into online reductions";
+  let description = [{
+    Turns `sum(w * exp(s - max(s)))` into `softmax.online_sum`, which needs one
+    sweep of the row where the maximum and the sum needed two.
+  }];
+  let options = [remarksOption];
+}
+
+def SchedulePass : Pass<"softmax-schedule"> {
+  let summary = "Choose GPU schedules for row programs";
+  let description = [{
+    Gives each row program the schedules that the tuning table lists for its
+    shape and types. A row program that has a schedule keeps it.
+  }];
+  let options = [
+    Option<"arch", "arch", "std::string", "\"sm_90\"", "sm_80 or sm_90">,
+    Option<"tuning", "tuning", "std::string", "",
+           "A tuning file to use in place of the built-in table">,
+    remarksOption
+  ];
+}
+
+#endif // SOFTMAX_TRANSFORMS_PASSES_TD

@@ -1,0 +1,57 @@
+softmax_library(SoftmaxSupport Support/Arch.cpp Support/Float.cpp Support/Int.cpp)
+
+softmax_library(SoftmaxDialect
+  Dialect/Bufferization.cpp Dialect/NamedOps.cpp Dialect/RowsOp.cpp Dialect/RowsVerifier.cpp
+  Dialect/Schedule.cpp Dialect/SoftmaxDialect.cpp Dialect/Variation.cpp)
+
+softmax_library(SoftmaxAnalysis Analysis/Geometry.cpp Analysis/Shift.cpp Analysis/Sweeps.cpp
+  LINK SoftmaxDialect SoftmaxSupport)
+
+softmax_library(SoftmaxTransforms
+  Transforms/Decompose.cpp Transforms/FuseOnline.cpp Transforms/Raise.cpp Transforms/Schedule.cpp
+  Transforms/Stabilize.cpp Transforms/Tidy.cpp Transforms/TuningTable.cpp
+  LINK SoftmaxAnalysis)
+
+softmax_library(SoftmaxConversion
+  Conversion/Common/Bufferize.cpp Conversion/Common/Domain.cpp Conversion/Common/Entry.cpp
+  Conversion/Common/Evaluator.cpp Conversion/Common/Merge.cpp Conversion/Common/Workspace.cpp
+  Conversion/SoftmaxToGPU/Dispatch.cpp Conversion/SoftmaxToGPU/Hardware.cpp
+  Conversion/SoftmaxToGPU/Kernel.cpp Conversion/SoftmaxToGPU/Meeting.cpp
+  Conversion/SoftmaxToGPU/Problem.cpp Conversion/SoftmaxToGPU/Row.cpp
+  Conversion/SoftmaxToGPU/SoftmaxToGPU.cpp Conversion/SoftmaxToGPU/Staging.cpp
+  Conversion/SoftmaxToLoops/SoftmaxToLoops.cpp
+  Conversion/ToLLVM/DeviceMath.cpp Conversion/ToLLVM/HostToLLVM.cpp
+  Conversion/ToLLVM/KernelsToNVVM.cpp Conversion/ToLLVM/Upstream.cpp
+  LINK SoftmaxAnalysis)
+
+softmax_library(SoftmaxPipelines Pipelines/Dialects.cpp Pipelines/Pipelines.cpp
+  LINK SoftmaxConversion SoftmaxTransforms)
+
+softmax_library(SoftmaxTarget
+  Target/Backend.cpp Target/Descriptor.cpp Target/ExternalTools.cpp Target/Header.cpp
+  Target/Object.cpp Target/Program.cpp
+  LINK SoftmaxConversion)
+
+# Users link this with the C compiler, so it uses neither LLVM nor the C++ library.
+add_library(SoftmaxRuntime STATIC
+  Runtime/Call.cpp Runtime/Driver.cpp Runtime/Launch.cpp Runtime/Status.cpp)
+target_link_libraries(SoftmaxRuntime PUBLIC SoftmaxOptions Threads::Threads ${CMAKE_DL_LIBS})
+set_target_properties(SoftmaxRuntime PROPERTIES
+  OUTPUT_NAME softmax_runtime CXX_VISIBILITY_PRESET hidden)
+
+softmax_library(SoftmaxData Data/Npy.cpp Data/Tensor.cpp Data/Text.cpp)
+
+softmax_library(SoftmaxEmulator
+  Emulator/Hooks.cpp Emulator/Instrument.cpp Emulator/Launch.cpp Emulator/Machine.cpp
+  Emulator/Memory.cpp)
+
+softmax_library(SoftmaxExecution
+  Execution/CudaDevice.cpp Execution/Executable.cpp Execution/HostDevices.cpp
+  Execution/Invocation.cpp
+  LINK SoftmaxData SoftmaxEmulator SoftmaxRuntime SoftmaxTarget)
+
+softmax_library(SoftmaxReference
+  Reference/Check.cpp Reference/Integer.cpp Reference/Interpreter.cpp Reference/NamedOps.cpp
+  Reference/Rows.cpp Reference/Scalar.cpp
+  LINK SoftmaxData SoftmaxDialect ${MPFR_LIBRARY})
+target_include_directories(SoftmaxReference SYSTEM PRIVATE ${MPFR_INCLUDE_DIR})

@@ -1,0 +1,32 @@
+// Turns functions on tensors into the host functions of HostFunction.h.
+
+#ifndef SOFTMAX_LIB_CONVERSION_COMMON_ENTRY_H
+#define SOFTMAX_LIB_CONVERSION_COMMON_ENTRY_H
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "softmax/Dialect/SoftmaxOps.h"
+
+namespace mlir::softmax {
+
+/// Emits the code for a row program on memrefs, before it. May allocate.
+using RowLowering = function_ref<LogicalResult(RowsOp)>;
+
+/// Lowers each public function that is not yet a host function.
+LogicalResult lowerEntries(ModuleOp module, RowLowering lowerRows);
+
+/// Fails with a located error if `func` has a type or an op with no lowering.
+LogicalResult checkLowerable(func::FuncOp func);
+
+/// Adds `@func.sizes`, and makes `func` work on memrefs that the caller owns.
+LogicalResult bufferizeEntry(func::FuncOp func);
+
+/// Moves the allocations of `func` into a workspace argument, and adds
+/// `@func.workspace`.
+void planWorkspace(func::FuncOp func);
+
+/// Applies the canonicalizations of the dialects that compute sizes.
+LogicalResult simplifySizes(func::FuncOp func);
+
+} // namespace mlir::softmax
+
+#endif // SOFTMAX_LIB_CONVERSION_COMMON_ENTRY_H

@@ -1,0 +1,283 @@
+#include "Dispatch.h"
+
+#include "Kernel.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "softmax/Conversion/HostFunction.h"
+#include "llvm/ADT/StringExtras.h"
+
+using namespace mlir;
+using namespace mlir::softmax;
+
+/// No device runs more blocks at once than this.
+constexpr int64_t kMaxResidentBlocks = 4096;
+
+namespace {
+
+class Dispatcher {
+public:
+  Dispatcher(RowsOp op, SymbolTable &kernels, int64_t maxGrid)
+      : b(op.getLoc(), op), problem(b, op), kernels(kernels), maxGrid(maxGrid) {
+  }
+
+  void emit(ArrayRef<Schedule> schedules);
+
+private:
+  Int choose(ArrayRef<Schedule> schedules);
+  void allocateMailboxes();
+  int64_t countMailboxBlocks(const Schedule &schedule) const;
+  gpu::GPUFuncOp createKernel(const Schedule &schedule);
+  Int countResident(gpu::GPUFuncOp kernel, const Launch &launch);
+  Bool tryLaunch(const Schedule &schedule);
+  void launchCooperative(gpu::GPUFuncOp kernel, Launch launch,
+                         const Int &resident);
+  void launchInSlices(gpu::GPUFuncOp kernel, Launch launch);
+  void emitLaunch(gpu::GPUFuncOp kernel, const Launch &launch);
+
+  ImplicitLocOpBuilder b;
+  Problem problem;
+  SymbolTable &kernels;
+  int64_t maxGrid;
+  /// The distinct schedules that can be chosen. The last serves every case.
+  SmallVector<Schedule> variants;
+  Value mailboxes;
+};
+
+} // namespace
+
+/// Whether a launch depends on how many blocks the device holds at once.
+static bool needsRoom(const Schedule &schedule) {
+  if (schedule.usesWorkspace())
+    return !(schedule.streams() && schedule.elastic);
+  return schedule.blocks > kPortableClusterBlocks;
+}
+
+/// Runs any row program on any layout.
+static Schedule getGeneralSchedule(const RowProfile &profile) {
+  Schedule general{.vectors = 4, .threads = 256, .elastic = true};
+  if (profile.contiguous == Lanes::Row) {
+    general.lanes = Lanes::Row;
+    general.rows = kWarpSize;
+    general.threads = 8;
+  }
+  // One warp has the most registers, and needs no shared memory.
+  if (general.findFault(profile))
+    return {.vectors = 1, .threads = kWarpSize};
+  return general;
+}
+
+/// Lists the variants, and emits the number of the first that applies.
+Int Dispatcher::choose(ArrayRef<Schedule> schedules) {
+  MLIRContext *context = b.getContext();
+  SetVector<ScheduleAttr> distinct;
+  SmallVector<std::pair<Bool, ScheduleAttr>> cases;
+  ScheduleAttr last = getGeneralSchedule(problem.profile).toAttr(context);
+  for (Schedule schedule : schedules) {
+    Bool applies = problem.allows(schedule);
+    if (applies.isFalse())
+      continue;
+    schedule.maxWidth = schedule.maxRows = 0;
+    if (applies.isTrue() && !needsRoom(schedule)) {
+      last = schedule.toAttr(context);
+      break;
+    }
+    cases.emplace_back(applies, schedule.toAttr(context));
+    distinct.insert(cases.back().second);
+  }
+  distinct.remove(last);
+  distinct.insert(last);
+  variants = llvm::map_to_vector(distinct, Schedule::from);
+
+  Int choice = std::ssize(variants) - 1;
+  for (auto &[applies, attr] : llvm::reverse(cases))
+    choice = Int::select(applies, llvm::find(distinct, attr) - distinct.begin(),
+                         choice);
+  return choice;
+}
+
+int64_t Dispatcher::countMailboxBlocks(const Schedule &schedule) const {
+  int64_t bytes =
+      std::max<int64_t>(schedule.getExchangeBytes(problem.profile), 1);
+  int64_t rows = std::min(problem.domain.rows.getHigh(), kMaxResidentBlocks);
+  return std::min(
+      {kMaxExchangeBytes / bytes, kMaxResidentBlocks, rows * schedule.blocks});
+}
+
+void Dispatcher::allocateMailboxes() {
+  int64_t bytes = -1;
+  for (const Schedule &schedule : variants)
+    if (schedule.usesWorkspace())
+      bytes = std::max(bytes, countMailboxBlocks(schedule) *
+                                  schedule.getExchangeBytes(problem.profile));
+  if (bytes >= 0)
+    mailboxes =
+        memref::AllocOp::create(b, MemRefType::get(bytes, b.getI8Type()));
+}
+
+gpu::GPUFuncOp Dispatcher::createKernel(const Schedule &schedule) {
+  // PTX names are letters, digits and underscores, and none may be a keyword.
+  std::string name = "softmax_";
+  for (char c : problem.op->getParentOfType<func::FuncOp>().getName())
+    name += llvm::isAlnum(c) ? c : '_';
+  OpBuilder detached(b.getContext());
+  auto kernel = gpu::GPUFuncOp::create(detached, b.getLoc(), name + "_kernel",
+                                       b.getFunctionType({}, {}));
+  kernels.insert(kernel);
+  kernel->setAttr(gpu::GPUDialect::getKernelFuncAttrName(), b.getUnitAttr());
+  kernel->setAttr(kScheduleAttr, schedule.toAttr(b.getContext()));
+  // Tells ptxas how many registers a thread can have.
+  auto threads = static_cast<int32_t>(schedule.threads * schedule.rows);
+  kernel->setAttr(NVVM::NVVMDialect::getMaxntidAttrName(),
+                  b.getDenseI32ArrayAttr({threads, 1, 1}));
+  if (schedule.usesWorkspace())
+    kernel->setAttr(kCooperativeAttr, b.getUnitAttr());
+  return kernel;
+}
+
+/// Turns the host values that `kernel` uses into arguments, and returns them.
+static Values captureHostValues(gpu::GPUFuncOp kernel) {
+  Block &entry = kernel.front();
+  llvm::MapVector<Value, Value> arguments;
+  kernel.walk([&](Operation *op) {
+    for (OpOperand &operand : op->getOpOperands()) {
+      Value value = operand.get();
+      if (kernel.getBody().isAncestor(value.getParentRegion()))
+        continue;
+      Value &argument = arguments[value];
+      if (!argument)
+        argument = entry.addArgument(value.getType(), value.getLoc());
+      operand.set(argument);
+    }
+  });
+  kernel.setType(
+      FunctionType::get(kernel.getContext(), entry.getArgumentTypes(), {}));
+  return llvm::to_vector(llvm::make_first_range(arguments));
+}
+
+void Dispatcher::emitLaunch(gpu::GPUFuncOp kernel, const Launch &launch) {
+  {
+    OpBuilder::InsertionGuard guard(b);
+    b.setInsertionPointToStart(&kernel.front());
+    KernelContext context(b, kernel, problem, launch);
+    emitKernelBody(context);
+    gpu::ReturnOp::create(b);
+  }
+  auto dim3 = [&](const Int &x, const Int &y) -> gpu::KernelDim3 {
+    return {x.emit(b), y.emit(b), Int(1).emit(b)};
+  };
+  const Schedule &schedule = launch.schedule;
+  auto [threads, rows, blocks] = launch.geometry;
+  gpu::KernelDim3 grid = schedule.usesWorkspace()
+                             ? dim3(blocks, launch.launchedGroups)
+                             : dim3(blocks * launch.launchedGroups, 1);
+  gpu::KernelDim3 block =
+      schedule.lanes == Lanes::Row ? dim3(rows, threads) : dim3(threads, rows);
+  std::optional<gpu::KernelDim3> cluster;
+  if (schedule.usesCluster())
+    cluster = dim3(blocks, 1);
+  gpu::LaunchFuncOp::create(b, kernel, grid, block, /*shared=*/nullptr,
+                            captureHostValues(kernel), /*token=*/nullptr,
+                            /*dependencies=*/ValueRange(), cluster);
+}
+
+/// More groups than a grid holds take several launches.
+void Dispatcher::launchInSlices(gpu::GPUFuncOp kernel, Launch launch) {
+  int64_t slice = std::max<int64_t>(maxGrid / launch.schedule.blocks, 1);
+  emitFor(b, 0, launch.groups, slice, [&](const Int &first) {
+    launch.firstGroup = first;
+    launch.launchedGroups = min(launch.groups - first, slice).assume(1, slice);
+    emitLaunch(kernel, launch);
+  });
+}
+
+void Dispatcher::launchCooperative(gpu::GPUFuncOp kernel, Launch launch,
+                                   const Int &resident) {
+  // A streamed row can do with any number of blocks, so the rows share them.
+  Int &blocks = launch.geometry.blocks;
+  if (!needsRoom(launch.schedule))
+    blocks = min(blocks, max(resident / launch.groups, 1));
+  launch.launchedGroups = max(min(launch.groups, resident / blocks), 1);
+
+  Int bytes = launch.launchedGroups * blocks *
+              launch.schedule.getExchangeBytes(problem.profile);
+  Value used = memref::ViewOp::create(
+      b, MemRefType::get(ShapedType::kDynamic, b.getI8Type()), mailboxes,
+      Int(0).emit(b, b.getIndexType()), bytes.emit(b, b.getIndexType()));
+  gpu::MemsetOp::create(b, Type(), ValueRange(), used,
+                        Int(0).emit(b, b.getI8Type()));
+  launch.mailboxes = Hardware::getGlobalPointer(
+      b, Int(b, memref::ExtractAlignedPointerAsIndexOp::create(b, used)));
+  emitLaunch(kernel, launch);
+}
+
+Int Dispatcher::countResident(gpu::GPUFuncOp kernel, const Launch &launch) {
+  auto [threads, rows, blocks] = launch.geometry;
+  auto name = SymbolRefAttr::get(SymbolTable::getSymbolName(kernels.getOp()),
+                                 SymbolRefAttr::get(kernel));
+  Value perBlock = (threads * rows).emit(b);
+  Value cluster = (launch.schedule.usesCluster() ? blocks : 1).emit(b);
+  return {b,
+          ResidentBlocksOp::create(b, b.getI64Type(), name, perBlock, cluster),
+          0};
+}
+
+/// Launches `schedule` if the device has room for it, and says whether it had.
+Bool Dispatcher::tryLaunch(const Schedule &schedule) {
+  const Domain &domain = problem.domain;
+  gpu::GPUFuncOp kernel = createKernel(schedule);
+  Launch launch{schedule, fitGeometry(schedule, domain.width)};
+  Int perGroup =
+      launch.geometry.rows * (schedule.batch * schedule.getTileRows());
+  launch.groups = domain.rows.ceilDiv(perGroup).assume(1, Int::kMax);
+
+  Int resident = Int::kMax;
+  if (needsRoom(schedule) || schedule.usesWorkspace())
+    resident = countResident(kernel, launch);
+  if (schedule.usesWorkspace())
+    resident = min(resident, countMailboxBlocks(schedule));
+  Bool fits = needsRoom(schedule) ? launch.geometry.blocks <= resident : true;
+  emitIf(b, fits, [&] {
+    if (schedule.usesWorkspace())
+      launchCooperative(kernel, launch, resident);
+    else
+      launchInSlices(kernel, launch);
+  });
+  return fits;
+}
+
+void Dispatcher::emit(ArrayRef<Schedule> schedules) {
+  // Empty rows still have results, where an output has one element per row.
+  const Domain &domain = problem.domain;
+  Bool hasWork = 0 < domain.rows;
+  if (llvm::all_of(problem.buffers, [](const Buffer &buffer) {
+        return !buffer.isOutput || buffer.span.all();
+      }))
+    hasWork = hasWork & (0 < domain.width);
+  if (hasWork.isFalse())
+    return;
+
+  Int choice = choose(schedules);
+  allocateMailboxes();
+  emitIf(b, hasWork, [&] {
+    // A variant that the device has no room for hands over to the last one.
+    Bool useLast = choice.equals(std::ssize(variants) - 1);
+    for (auto [number, schedule] : llvm::enumerate(llvm::drop_end(variants))) {
+      Bool chosen = choice.equals(static_cast<int64_t>(number));
+      if (!needsRoom(schedule)) {
+        emitIf(b, chosen, [&] { tryLaunch(schedule); });
+        continue;
+      }
+      auto attempt = [&]() -> Values {
+        return {(!tryLaunch(schedule)).emit(b)};
+      };
+      useLast = {b, emitIfElse(b, chosen, attempt, useLast.emit(b)).front()};
+    }
+    emitIf(b, useLast, [&] { tryLaunch(variants.back()); });
+  });
+}
+
+void softmax::emitDispatch(RowsOp op, ArrayRef<Schedule> schedules,
+                           SymbolTable &kernels, int64_t maxGrid) {
+  Dispatcher(op, kernels, maxGrid).emit(schedules);
+}

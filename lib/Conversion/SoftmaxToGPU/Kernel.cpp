@@ -1,0 +1,274 @@
+// The sweeps of a kernel: load, reduce, meet, and store.
+
+#include "Kernel.h"
+
+#include "Meeting.h"
+#include "Row.h"
+#include "Staging.h"
+#include "softmax/Analysis/Shift.h"
+
+#include <deque>
+
+using namespace mlir;
+using namespace mlir::softmax;
+
+KernelContext::KernelContext(ImplicitLocOpBuilder &b, gpu::GPUFuncOp kernel,
+                             const Problem &problem, const Launch &launch)
+    : b(b), hardware(b, kernel), problem(problem), launch(launch),
+      schedule(launch.schedule), geometry(launch.geometry) {
+  using enum gpu::Dimension;
+  auto below = [&](Value id, const Int &count) {
+    return Int(b, id, 0, count.getHigh() - 1);
+  };
+  bool alongRow = schedule.lanes == Lanes::Reduced;
+  thread =
+      below(gpu::ThreadIdOp::create(b, alongRow ? x : y), geometry.threads);
+  rowSlot = below(gpu::ThreadIdOp::create(b, alongRow ? y : x), geometry.rows);
+  Value group = gpu::BlockIdOp::create(b, x);
+  if (schedule.usesCluster()) {
+    part = below(gpu::ClusterBlockIdOp::create(b, x), geometry.blocks);
+    group = gpu::ClusterIdOp::create(b, x);
+  } else if (schedule.usesWorkspace()) {
+    part = below(group, geometry.blocks);
+    group = gpu::BlockIdOp::create(b, y);
+  }
+  groupSlot = below(group, launch.launchedGroups);
+  for (const Buffer &buffer : problem.buffers)
+    bases.push_back(buffer.constant ? hardware.embedConstant(buffer.constant)
+                                    : buffer.pointer);
+}
+
+namespace {
+
+/// One thread's work on one row.
+class RowWork {
+public:
+  RowWork(KernelContext &context, const Int &group, int64_t member,
+          ValueRange staging);
+  RowWork(const RowWork &) = delete;
+
+  void reduce(unsigned depth, Meeting &meeting);
+  void store();
+
+private:
+  /// A tile whose inputs are in registers.
+  struct Loaded {
+    Place place;
+    /// By input; empty for those that are the same along the row.
+    SmallVector<Values> words;
+    /// Its number among the tiles that stay on chip.
+    size_t number;
+    std::optional<Evaluator> evaluator;
+  };
+  using Chunk = std::deque<Loaded>;
+
+  /// Exponentials that an online sum has left in registers.
+  struct Kept {
+    /// The maximum over the part of the row that they are relative to.
+    Value max;
+    Values tiles;
+  };
+
+  Chunk load(ArrayRef<Place> places);
+  void forget(Chunk &chunk);
+  Value emitLeaf(Value value, const Place &place, Loaded *tile);
+  Value reuseExponential(Value value, const Loaded &tile);
+  SmallVector<Tile> getTiles(Chunk &chunk);
+  Values stream(unsigned depth, ValueRange carried,
+                function_ref<Values(Chunk &, ValueRange)> body);
+  void storeResults(Evaluator &evaluator, const Place &place, bool perElement);
+
+  KernelContext &context;
+  const Problem &problem;
+  RowsOp op;
+  Row row;
+  Evaluator rowValues;
+  /// The whole of the thread's part of the row, unless it streams.
+  Chunk resident;
+  DenseMap<Value, Kept> keptByScore;
+};
+
+} // namespace
+
+RowWork::RowWork(KernelContext &context, const Int &group, int64_t member,
+                 ValueRange staging)
+    : context(context), problem(context.problem), op(problem.op),
+      row(context, group, member, staging),
+      rowValues(context.b, op, context.schedule.getTileRows(),
+                [this](Value value) {
+                  return emitLeaf(value, row.getOrigin(), nullptr);
+                }) {
+  if (context.schedule.streams())
+    return;
+  SmallVector<Place> places = row.getTiles(/*chunk=*/0);
+  places.append(row.getEnds());
+  resident = load(places);
+}
+
+/// Issues every load before anything uses one. Unused ones are erased later.
+RowWork::Chunk RowWork::load(ArrayRef<Place> places) {
+  Chunk chunk;
+  for (const Place &place : places) {
+    Loaded &tile = chunk.emplace_back(Loaded{place, {}, chunk.size()});
+    for (BlockArgument input : op.getBody()->getArguments())
+      tile.words.push_back(problem.variation.variesInRow(input)
+                               ? row.load(input.getArgNumber(), place)
+                               : Values());
+  }
+  return chunk;
+}
+
+/// With `keep = input`, a sweep starts again from the words that were loaded.
+void RowWork::forget(Chunk &chunk) {
+  if (context.schedule.keep != Keep::Input)
+    return;
+  for (Loaded &tile : chunk) {
+    if (!tile.evaluator)
+      continue;
+    tile.evaluator.reset();
+    for (Values &input : tile.words)
+      for (Value &words : input)
+        words = context.hardware.forget(words);
+  }
+}
+
+/// exp(s - p) = exp(s - own) * exp(own - p), and the first factor was kept.
+Value RowWork::reuseExponential(Value value, const Loaded &tile) {
+  std::optional<Shift> shift = matchShiftedExp(value);
+  auto kept = shift ? keptByScore.find(shift->score) : keptByScore.end();
+  if (!shift || kept == keptByScore.end())
+    return nullptr;
+  Value exponential = kept->second.tiles[tile.number];
+  if (shift->isClamped() && kept->second.max == rowValues.get(shift->max))
+    return exponential;
+  FloatBuilder f(context.b);
+  Value own = f.pivot(kept->second.max);
+  Value factor = f.quickExp(f.sub(own, rowValues.get(shift->pivot)));
+  return f.mul(exponential, f.broadcast(factor, tile.place.lanes));
+}
+
+Value RowWork::emitLeaf(Value value, const Place &place, Loaded *tile) {
+  if (auto argument = dyn_cast<BlockArgument>(value)) {
+    unsigned input = argument.getArgNumber();
+    return row.unpack(input, tile ? tile->words[input] : row.load(input, place),
+                      place);
+  }
+  if (auto index = value.getDefiningOp<IndexOp>())
+    return row.getIndex(index.getDim(), place);
+  if (auto size = value.getDefiningOp<SizeOp>())
+    return problem.domain.sizes[size.getDim()].emit(context.b,
+                                                    context.b.getIndexType());
+  return tile ? reuseExponential(value, *tile) : nullptr;
+}
+
+SmallVector<Tile> RowWork::getTiles(Chunk &chunk) {
+  SmallVector<Tile> tiles;
+  for (Loaded &tile : chunk) {
+    auto leaf = [this, &tile](Value value) {
+      return emitLeaf(value, tile.place, &tile);
+    };
+    Evaluator &evaluator =
+        tile.evaluator ? *tile.evaluator
+                       : tile.evaluator.emplace(context.b, op, tile.place.lanes,
+                                                leaf, &rowValues);
+    tiles.push_back({&evaluator, tile.place.valid});
+  }
+  return tiles;
+}
+
+/// Reads the row again, a chunk at a time. Sweeps alternate in direction, so
+/// that each starts on what the last has left in the L2 cache.
+Values RowWork::stream(unsigned depth, ValueRange carried,
+                       function_ref<Values(Chunk &, ValueRange)> body) {
+  Chunk ends = load(row.getEnds());
+  Int count = row.countChunks();
+  Values last = emitFor(
+      context.b, 0, count, 1, carried, [&](const Int &step, ValueRange state) {
+        Int index = depth % 2 == 0 ? step : count - 1 - step;
+        Chunk chunk = load(row.getTiles(index.assume(0, Int::kMax)));
+        return body(chunk, state);
+      });
+  return ends.empty() ? last : body(ends, last);
+}
+
+void RowWork::reduce(unsigned depth, Meeting &meeting) {
+  const Schedule &schedule = context.schedule;
+  const Sweep &sweep = problem.sweeps[depth];
+  Merger merger(context.b, sweep, schedule.getTileRows());
+  rowValues.emitRowValues(problem.variation, depth);
+
+  Partial state;
+  if (schedule.streams()) {
+    Values last =
+        stream(depth, merger.begin(), [&](Chunk &chunk, ValueRange carried) {
+          return merger.step(carried, getTiles(chunk));
+        });
+    state = merger.merge(merger.finish(last), meeting.getWarp());
+  } else {
+    forget(resident);
+    SmallVector<Values> exponentials;
+    state = merger.reduce(getTiles(resident), meeting.getWarp(), &exponentials);
+    for (auto [maximum, max, tiles] :
+         llvm::zip(sweep.maxima, state.maxima, exponentials))
+      if (maximum.isPivot && schedule.keep == Keep::Exponentials)
+        keptByScore[maximum.score] = {max, tiles};
+  }
+  merger.bind(meeting.acrossRow(merger, state), rowValues);
+}
+
+void RowWork::storeResults(Evaluator &evaluator, const Place &place,
+                           bool perElement) {
+  for (auto [output, value] : llvm::enumerate(op.getYielded())) {
+    unsigned operand = op.getInputs().size() + output;
+    if (problem.buffers[operand].span.all() == perElement)
+      row.store(operand, place, evaluator.get(value));
+  }
+}
+
+void RowWork::store() {
+  unsigned depth = problem.sweeps.size();
+  rowValues.emitRowValues(problem.variation, depth);
+  auto storeChunk = [&](Chunk &chunk, ValueRange) {
+    for (auto [tile, loaded] : llvm::zip(getTiles(chunk), chunk))
+      storeResults(*tile.evaluator, loaded.place, /*perElement=*/true);
+    return Values();
+  };
+  if (writesRows(op) && context.schedule.streams()) {
+    stream(depth, {}, storeChunk);
+  } else if (writesRows(op)) {
+    forget(resident);
+    storeChunk(resident, {});
+  }
+
+  Place first = row.getOrigin();
+  first.valid = context.thread.equals(0);
+  first.valid = first.valid & context.part.equals(0);
+  storeResults(rowValues, first, /*perElement=*/false);
+}
+
+static void emitGroup(KernelContext &context, const Int &group,
+                      const Int &round) {
+  Meeting meeting(context, round);
+  Staging staging(context, group);
+  staging.fill();
+  std::deque<RowWork> batch;
+  for (int64_t member = 0; member < context.schedule.batch; ++member)
+    batch.emplace_back(context, group, member, staging.getCopies());
+  for (unsigned depth = 0; depth < context.problem.sweeps.size(); ++depth)
+    for (RowWork &row : batch)
+      row.reduce(depth, meeting);
+  for (RowWork &row : batch)
+    row.store();
+  staging.drain();
+}
+
+void softmax::emitKernelBody(KernelContext &context) {
+  const Launch &launch = context.launch;
+  if (!context.schedule.usesWorkspace())
+    return emitGroup(context, launch.firstGroup + context.groupSlot, 0);
+  // Only as many blocks as run at once are launched, and they take turns.
+  emitFor(context.b, context.groupSlot, launch.groups, launch.launchedGroups,
+          [&](const Int &group) {
+            emitGroup(context, group, group / launch.launchedGroups);
+          });
+}

@@ -1,0 +1,59 @@
+// The row generator: one kernel from a row program and a schedule.
+//
+// A *group* is the rows that one block works on. With `lanes = reduced`,
+// `threads = 4` and `vectors = 2`, the threads t of a row own its vectors so:
+//
+//            | block 0 of the row      | block 1 of the row      |
+//   tile     | 0           1           | 0           1           |
+//   thread   | t0 t1 t2 t3 t0 t1 t2 t3 | t0 t1 t2 t3 t0 t1 t2 t3 |
+//
+// A streaming schedule repeats this pattern along the row. With `lanes = row`
+// each place in it is one element of `vector` neighbouring rows, and it is the
+// threads of neighbouring rows that are neighbours in a warp.
+
+#ifndef SOFTMAX_LIB_CONVERSION_SOFTMAXTOGPU_KERNEL_H
+#define SOFTMAX_LIB_CONVERSION_SOFTMAXTOGPU_KERNEL_H
+
+#include "Hardware.h"
+#include "Problem.h"
+#include "softmax/Analysis/Geometry.h"
+
+namespace mlir::softmax {
+
+/// Host values that describe one launch. A kernel may use any of them, and any
+/// of the problem's; those it does use become its arguments.
+struct Launch {
+  Schedule schedule;
+  Geometry geometry;
+  /// All groups, and the first of this launch and their number in it.
+  Int groups, firstGroup, launchedGroups;
+  /// Where the blocks of a row meet, if that is in the workspace. It is zeroed.
+  Value mailboxes;
+};
+
+/// What all parts of the generator know while they emit one kernel.
+struct KernelContext {
+  KernelContext(ImplicitLocOpBuilder &b, gpu::GPUFuncOp kernel,
+                const Problem &problem, const Launch &launch);
+
+  ImplicitLocOpBuilder &b;
+  Hardware hardware;
+  const Problem &problem;
+  const Launch &launch;
+  const Schedule &schedule;
+  const Geometry &geometry;
+
+  /// This thread's place along its row, and its row's place in the block.
+  Int thread, rowSlot;
+  /// This block's place along its rows, and its group's place in the launch.
+  Int part, groupSlot;
+  /// The first element of each operand.
+  Values bases;
+};
+
+/// Fills the body of `kernel`, at `b`'s insertion point.
+void emitKernelBody(KernelContext &context);
+
+} // namespace mlir::softmax
+
+#endif // SOFTMAX_LIB_CONVERSION_SOFTMAXTOGPU_KERNEL_H

@@ -1,0 +1,188 @@
+#include "Row.h"
+
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "softmax/Support/Float.h"
+
+using namespace mlir;
+using namespace mlir::softmax;
+
+constexpr int64_t kCacheLineBytes = 128;
+
+Row::Row(KernelContext &context, const Int &group, int64_t member,
+         ValueRange staging)
+    : context(context), schedule(context.schedule), problem(context.problem),
+      origin(problem.domain.sizes.size()), body(problem.domain.width) {
+  const Domain &domain = problem.domain;
+  Int perGroup = context.geometry.rows * schedule.batch;
+  Int local = context.rowSlot + context.geometry.rows * member;
+  Int count = domain.rows / schedule.getTileRows();
+  Int row = group * perGroup + local;
+  exists = row < count;
+  Int clamped = min(row, count - 1).assume(0, Int::kMax);
+  domain.delinearize(clamped * schedule.getTileRows(), domain.rowDims, origin);
+
+  for (auto [buffer, base, staged] :
+       llvm::zip(problem.buffers, context.bases, staging)) {
+    Int offset = staged ? local * domain.width : 0;
+    if (!staged)
+      for (unsigned dim : domain.rowDims)
+        offset = offset + origin[dim] * buffer.strides[dim];
+    starts.push_back(context.hardware.advance(staged ? staged : base,
+                                              buffer.element, offset));
+  }
+  if (schedule.access == Access::Ragged)
+    splitRagged();
+}
+
+/// The whole vectors start on the largest boundary, up to a cache line, that
+/// leaves no thread more than one element of the ends.
+void Row::splitRagged() {
+  const Int &width = problem.domain.width;
+  int64_t boundary = schedule.vector;
+  if (std::optional<unsigned> anchor = problem.findAnchor()) {
+    int64_t bytes = problem.buffers[*anchor].getBytes();
+    while (2 * boundary * bytes <= kCacheLineBytes &&
+           2 * boundary + schedule.vector - 2 <=
+               context.geometry.threads.getLow())
+      boundary *= 2;
+    Int start = context.hardware.getAddress(starts[*anchor]) / bytes;
+    head = min((0 - start) % boundary, width);
+  }
+  body =
+      (width - head).assume(0, Int::kMax) / schedule.vector * schedule.vector;
+  maxEnds = std::min(boundary + schedule.vector - 2, width.getHigh());
+}
+
+Place Row::getOrigin() const {
+  bool staged = schedule.access == Access::Staged;
+  return {0, 0, schedule.getTileRows(), staged ? exists : true};
+}
+
+Int Row::countChunks() const {
+  const Geometry &geometry = context.geometry;
+  return body.ceilDiv(geometry.blocks * geometry.threads *
+                      (schedule.vectors * schedule.getTileWidth()));
+}
+
+SmallVector<Place> Row::getTiles(const Int &chunk) const {
+  const Geometry &geometry = context.geometry;
+  Int step = geometry.threads * schedule.getTileWidth();
+  Int first =
+      (chunk * geometry.blocks + context.part) * step * schedule.vectors +
+      context.thread * schedule.getTileWidth();
+  Int left = body - first, base = head + first;
+  // Nothing is staged for a row that does not exist.
+  if (schedule.access == Access::Staged)
+    left = Int::select(exists, left, 0);
+  SmallVector<Place> places;
+  for (int64_t tile = 0; tile < schedule.vectors; ++tile) {
+    Int delta = step * tile;
+    places.push_back({base, delta, schedule.getTileLanes(), delta < left});
+  }
+  return places;
+}
+
+SmallVector<Place> Row::getEnds() const {
+  const Int &threads = context.geometry.threads;
+  SmallVector<Place> places;
+  for (int64_t tile = 0; tile * threads.getLow() < maxEnds; ++tile) {
+    Int end = context.thread + threads * tile;
+    Int column = end + Int::select(end < head, 0, body);
+    Bool valid = context.part.equals(0);
+    places.push_back({column, 0, 1, valid & (column < problem.domain.width)});
+  }
+  return places;
+}
+
+Position Row::locate(const Place &place, int64_t lane) const {
+  const Domain &domain = problem.domain;
+  Position position = origin;
+  Int column = place.base + place.delta;
+  if (schedule.lanes == Lanes::Reduced)
+    column = column + lane;
+  else if (lane)
+    position[domain.rowDims.back()] = origin[domain.rowDims.back()] + lane;
+  domain.delinearize(column, domain.reducedDims, position);
+  return position;
+}
+
+Value Row::getPointer(unsigned operand, const Place &place,
+                      int64_t lane) const {
+  const Buffer &buffer = problem.buffers[operand];
+  const Domain &domain = problem.domain;
+  auto advance = [&](Value pointer, const Int &count) {
+    return context.hardware.advance(pointer, buffer.element, count);
+  };
+  bool alongRow = schedule.lanes == Lanes::Reduced;
+  Value start = starts[operand];
+  if (!alongRow && lane)
+    start = advance(start, buffer.strides[domain.rowDims.back()] * lane);
+
+  Int stride = 1;
+  if (!alongRow || !problem.usesVectors(schedule, buffer)) {
+    if (domain.reducedDims.size() != 1) {
+      Position position = locate(place, lane);
+      Int offset;
+      for (unsigned dim : domain.reducedDims)
+        offset = offset + position[dim] * buffer.strides[dim];
+      return advance(start, offset);
+    }
+    stride = buffer.strides[domain.reducedDims.front()];
+  }
+  return advance(advance(start, place.base * stride),
+                 (place.delta + (alongRow ? lane : 0)) * stride);
+}
+
+int64_t Row::getAccessLanes(unsigned operand, const Place &place) const {
+  return problem.usesVectors(schedule, problem.buffers[operand]) ? place.lanes
+                                                                 : 1;
+}
+
+Values Row::load(unsigned operand, const Place &place) const {
+  const Buffer &buffer = problem.buffers[operand];
+  int64_t lanes = getAccessLanes(operand, place);
+  Values words;
+  for (int64_t lane = 0; lane < place.lanes; lane += lanes) {
+    Value pointer = getPointer(operand, place, lane);
+    words.push_back(context.hardware.loadWords(
+        pointer, withLanes(buffer.element, lanes), place.valid));
+    // Lanes that run along a dimension it lacks share one element.
+    if (schedule.lanes == Lanes::Row)
+      break;
+  }
+  return words;
+}
+
+Value Row::unpack(unsigned operand, ValueRange words,
+                  const Place &place) const {
+  Type element = problem.buffers[operand].element;
+  Type type = withLanes(element, getAccessLanes(operand, place));
+  Values parts = llvm::map_to_vector(words, [&](Value each) {
+    return context.hardware.fromWords(each, type);
+  });
+  if (parts.size() == 1)
+    return parts.front();
+  return vector::FromElementsOp::create(context.b,
+                                        withLanes(element, place.lanes), parts);
+}
+
+/// An output spans every row dimension, so it always has the place's lanes.
+void Row::store(unsigned operand, const Place &place, Value value) const {
+  Value pointer = getPointer(operand, place, 0);
+  Bool valid =
+      schedule.access == Access::Staged && problem.buffers[operand].span.all()
+          ? place.valid
+          : place.valid & exists;
+  context.hardware.store(pointer, value, valid);
+}
+
+Value Row::getIndex(unsigned dim, const Place &place) const {
+  ImplicitLocOpBuilder &b = context.b;
+  Values lanes;
+  for (int64_t lane = 0; lane < place.lanes; ++lane)
+    lanes.push_back(locate(place, lane)[dim].emit(b, b.getIndexType()));
+  if (lanes.size() == 1)
+    return lanes.front();
+  return vector::FromElementsOp::create(
+      b, withLanes(b.getIndexType(), place.lanes), lanes);
+}

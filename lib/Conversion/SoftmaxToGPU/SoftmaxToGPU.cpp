@@ -1,0 +1,102 @@
+// --softmax-to-gpu: kernels and their launches, as the schedules say.
+
+#include "../Common/Entry.h"
+#include "Dispatch.h"
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/Dominance.h"
+#include "mlir/Transforms/CSE.h"
+#include "softmax/Analysis/Shift.h"
+#include "softmax/Conversion/Passes.h"
+#include "softmax/Dialect/Variation.h"
+#include "softmax/Support/Arch.h"
+#include "softmax/Support/Float.h"
+
+namespace mlir::softmax {
+#define GEN_PASS_DEF_TOGPUPASS
+#include "softmax/Conversion/Passes.h.inc"
+} // namespace mlir::softmax
+
+using namespace mlir;
+using namespace mlir::softmax;
+
+/// Allows the GPU's approximate instructions where the operands' range keeps
+/// them within the numerical contract, and turns a division of the whole row by
+/// its normalizer into one reciprocal.
+static void allowApproximations(RowsOp op) {
+  for (auto exp : op.getOps<math::ExpOp>())
+    if (matchShiftedExp(exp))
+      exp.setFastmath(exp.getFastmath() | arith::FastMathFlags::afn);
+  for (auto div : llvm::make_early_inc_range(op.getOps<arith::DivFOp>())) {
+    if (!isNormalizer(div.getRhs()))
+      continue;
+    ImplicitLocOpBuilder b(div.getLoc(), div);
+    FloatBuilder f(b);
+    Value reciprocal = arith::DivFOp::create(b, f.like(div, 1), div.getRhs(),
+                                             arith::FastMathFlags::afn);
+    div.replaceAllUsesWith(f.mul(div.getLhs(), reciprocal));
+    div.erase();
+  }
+}
+
+static FailureOr<SmallVector<Schedule>> getSchedules(RowsOp op,
+                                                     const Arch &arch) {
+  SmallVector<Schedule> schedules;
+  if (ArrayAttr attrs = op.getSchedulesAttr())
+    for (auto attr : attrs.getAsRange<ScheduleAttr>())
+      schedules.push_back(Schedule::from(attr));
+  for (const Schedule &schedule : schedules)
+    if (schedule.usesCluster() && !arch.hasClusters)
+      return emitError(op.getLoc())
+             << "illegal schedule: " << arch.name
+             << " has no clusters, so blocks = " << schedule.blocks
+             << " needs exchange = workspace";
+  return schedules;
+}
+
+namespace {
+struct ToGPU : softmax::impl::ToGPUPassBase<ToGPU> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    ModuleOp module = getOperation();
+    FailureOr<Arch> found = lookupArch(arch, module.getLoc());
+    if (failed(found))
+      return signalPassFailure();
+    Arch target = *found;
+
+    OpBuilder builder(&getContext());
+    auto chip = NVVM::NVVMTargetAttr::get(&getContext(), /*optLevel=*/3,
+                                          "nvptx64-nvidia-cuda", target.name,
+                                          target.features);
+    auto kernels = gpu::GPUModuleOp::create(builder, module.getLoc(), "kernels",
+                                            ArrayRef<Attribute>{chip});
+    SymbolTable(module).insert(kernels, module.getBody()->begin());
+    SymbolTable table(kernels);
+
+    LogicalResult lowered = lowerEntries(module, [&](RowsOp op) {
+      FailureOr<SmallVector<Schedule>> schedules = getSchedules(op, target);
+      if (failed(schedules))
+        return failure();
+      allowApproximations(op);
+      emitDispatch(op, *schedules, table, maxGrid);
+      return success();
+    });
+    if (failed(lowered))
+      return signalPassFailure();
+
+    if (kernels.getBody()->empty())
+      return kernels.erase();
+    module->setAttr(gpu::GPUDialect::getContainerModuleAttrName(),
+                    builder.getUnitAttr());
+    // The generator emits freely, and leaves twins and dead ops to this.
+    IRRewriter rewriter(&getContext());
+    DominanceInfo dominance;
+    eliminateCommonSubExpressions(rewriter, dominance, kernels);
+  }
+};
+} // namespace

@@ -1,0 +1,17 @@
+// Expands transcendental functions for the GPU, so that no kernel needs
+// libdevice.
+
+#ifndef SOFTMAX_LIB_CONVERSION_TOLLVM_DEVICEMATH_H
+#define SOFTMAX_LIB_CONVERSION_TOLLVM_DEVICEMATH_H
+
+#include "mlir/IR/Operation.h"
+
+namespace mlir::softmax {
+
+/// Leaves only math ops that are one instruction. Emits an error for any that
+/// it cannot expand.
+LogicalResult expandDeviceMath(Operation *root);
+
+} // namespace mlir::softmax
+
+#endif // SOFTMAX_LIB_CONVERSION_TOLLVM_DEVICEMATH_H

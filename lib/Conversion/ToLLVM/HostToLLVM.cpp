@@ -1,0 +1,194 @@
+// Lowers host functions to the LLVM dialect and calls of Runtime/Abi.h.
+
+#include "Upstream.h"
+#include "mlir/Conversion/FuncToLLVM/ConvertFuncToLLVM.h"
+#include "mlir/Conversion/MathToLibm/MathToLibm.h"
+#include "mlir/Conversion/MemRefToLLVM/MemRefToLLVM.h"
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/MemRef/Transforms/Transforms.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+#include "softmax/Conversion/HostFunction.h"
+#include "softmax/Conversion/Passes.h"
+#include "softmax/Dialect/SoftmaxOps.h"
+#include "softmax/Support/Int.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+namespace mlir::softmax {
+#define GEN_PASS_DEF_HOSTTOLLVMPASS
+#include "softmax/Conversion/Passes.h.inc"
+} // namespace mlir::softmax
+
+using namespace mlir;
+using namespace mlir::softmax;
+
+namespace {
+
+/// Replaces the ops that need the runtime.
+class RuntimeCalls {
+public:
+  explicit RuntimeCalls(ModuleOp module)
+      : module(module), symbols(module),
+        b(module.getLoc(), module.getContext()),
+        pointer(LLVM::LLVMPointerType::get(module.getContext())) {}
+
+  void rewrite(Operation *op);
+
+private:
+  void launch(gpu::LaunchFuncOp op);
+  Value toWord(Value value);
+  Value word(int64_t number) { return Int(number).emit(b); }
+  Value getRecord(SymbolRefAttr kernel);
+  Value call(StringRef name, ValueRange arguments, Type result = nullptr);
+
+  ModuleOp module;
+  SymbolTable symbols;
+  SymbolTableCollection nested;
+  ImplicitLocOpBuilder b;
+  Type pointer;
+};
+
+} // namespace
+
+Value RuntimeCalls::call(StringRef name, ValueRange arguments, Type result) {
+  auto callee = symbols.lookup<LLVM::LLVMFuncOp>(name);
+  if (!callee) {
+    OpBuilder detached(b.getContext());
+    auto type = LLVM::LLVMFunctionType::get(
+        result ? result : LLVM::LLVMVoidType::get(b.getContext()),
+        llvm::to_vector(arguments.getTypes()));
+    callee = LLVM::LLVMFuncOp::create(detached, module.getLoc(), name, type);
+    symbols.insert(callee);
+  }
+  return LLVM::CallOp::create(b, callee, arguments).getResult();
+}
+
+Value RuntimeCalls::getRecord(SymbolRefAttr kernel) {
+  std::string name = (kernel.getLeafReference().strref() + kRecordSuffix).str();
+  auto record = symbols.lookup<LLVM::GlobalOp>(name);
+  if (!record) {
+    OpBuilder detached(b.getContext());
+    record = LLVM::GlobalOp::create(detached, module.getLoc(), b.getI8Type(),
+                                    /*isConstant=*/false,
+                                    LLVM::Linkage::External, name, nullptr);
+    symbols.insert(record);
+  }
+  return LLVM::AddressOfOp::create(b, record);
+}
+
+Value RuntimeCalls::toWord(Value value) {
+  Type type = value.getType();
+  if (isa<LLVM::LLVMPointerType>(type))
+    return LLVM::PtrToIntOp::create(b, b.getI64Type(), value);
+  if (isa<FloatType>(type))
+    value = arith::BitcastOp::create(
+        b, b.getIntegerType(type.getIntOrFloatBitWidth()), value);
+  if (type.isInteger(1))
+    value = arith::ExtUIOp::create(b, b.getI64Type(), value);
+  return Int(b, value).emit(b);
+}
+
+/// Fills a `SoftmaxRtLaunch`, which the arguments follow.
+void RuntimeCalls::launch(gpu::LaunchFuncOp op) {
+  Operation *kernel = nested.lookupSymbolIn(module, op.getKernel());
+  Values words;
+  for (gpu::KernelDim3 size :
+       {op.getGridSizeOperandValues(), op.getBlockSizeOperandValues()})
+    words.append({size.x, size.y, size.z});
+  words.push_back(op.hasClusterSize() ? op.getClusterSizeX() : word(0));
+  words.push_back(word(kernel->hasAttr(kCooperativeAttr)));
+  words.push_back(word(op.getNumKernelOperands()));
+  llvm::append_range(words, op.getKernelOperands());
+
+  Value array;
+  {
+    OpBuilder::InsertionGuard guard(b);
+    b.setInsertionPointToStart(&op->getParentOfType<func::FuncOp>().front());
+    array = LLVM::AllocaOp::create(b, pointer, b.getI64Type(),
+                                   word(std::ssize(words)));
+  }
+  // Lets all launches of a function share one stretch of the stack.
+  LLVM::LifetimeStartOp::create(b, array);
+  for (auto [index, value] : llvm::enumerate(words)) {
+    Value place = LLVM::GEPOp::create(b, pointer, b.getI64Type(), array,
+                                      ArrayRef<LLVM::GEPArg>{int32_t(index)});
+    LLVM::StoreOp::create(b, toWord(value), place);
+  }
+  call("softmaxRtLaunch", {getRecord(op.getKernel()), array});
+  LLVM::LifetimeEndOp::create(b, array);
+}
+
+void RuntimeCalls::rewrite(Operation *op) {
+  if (!isa<gpu::LaunchFuncOp, gpu::MemsetOp, ExpectSizeOp, ResidentBlocksOp>(
+          op))
+    return;
+  b.setLoc(op->getLoc());
+  b.setInsertionPoint(op);
+  TypeSwitch<Operation *>(op)
+      .Case([&](gpu::LaunchFuncOp op) { launch(op); })
+      .Case([&](gpu::MemsetOp op) {
+        Value bytes = op.getDst();
+        call("softmaxRtFill",
+             {toWord(memref::ExtractAlignedPointerAsIndexOp::create(b, bytes)),
+              toWord(memref::DimOp::create(b, bytes, 0)),
+              toWord(op.getValue())});
+      })
+      .Case([&](ExpectSizeOp op) {
+        call("softmaxRtExpectSize",
+             {toWord(op.getFound()), toWord(op.getExpected()),
+              word(op.getInputAttr().getInt()),
+              word(op.getDimAttr().getInt())});
+      })
+      .Case([&](ResidentBlocksOp op) {
+        op.replaceAllUsesWith(
+            call("softmaxRtResidentBlocks",
+                 {getRecord(op.getKernel()), op.getThreads(), op.getCluster()},
+                 b.getI64Type()));
+      });
+  op->erase();
+}
+
+/// Upstream assumes that strides are not negative. Ours may be.
+static void allowNegativeOffsets(Operation *op) {
+  if (auto gep = dyn_cast<LLVM::GEPOp>(op))
+    gep.setNoWrapFlags(LLVM::GEPNoWrapFlags::none);
+  else if (auto add = dyn_cast<LLVM::AddOp>(op))
+    add.setOverflowFlags(LLVM::IntegerOverflowFlags::none);
+  else if (auto mul = dyn_cast<LLVM::MulOp>(op))
+    mul.setOverflowFlags(LLVM::IntegerOverflowFlags::none);
+}
+
+namespace {
+struct HostToLLVM : softmax::impl::HostToLLVMPassBase<HostToLLVM> {
+  void runOnOperation() override {
+    ModuleOp module = getOperation();
+    RuntimeCalls calls(module);
+    for (auto func : llvm::to_vector(module.getOps<func::FuncOp>()))
+      func.walk([&](Operation *op) { calls.rewrite(op); });
+    for (auto kernels :
+         llvm::make_early_inc_range(module.getOps<gpu::GPUModuleOp>()))
+      kernels.erase();
+    module->removeAttr(gpu::GPUDialect::getContainerModuleAttrName());
+
+    RewritePatternSet expansions(&getContext());
+    memref::populateExpandStridedMetadataPatterns(expansions);
+    if (failed(applyPatternsGreedily(module, std::move(expansions))))
+      return signalPassFailure();
+
+    LLVMTypeConverter converter(&getContext());
+    RewritePatternSet patterns(&getContext());
+    populateFuncToLLVMConversionPatterns(converter, patterns);
+    populateFinalizeMemRefToLLVMConversionPatterns(converter, patterns);
+    // libm is accurate near 0, where LLVM's expansions of log1p and expm1 are
+    // not.
+    populateMathToLibmConversionPatterns(patterns, /*benefit=*/2);
+    if (failed(convertToLLVM(module, converter, std::move(patterns))))
+      return signalPassFailure();
+    module.walk(allowNegativeOffsets);
+  }
+};
+} // namespace

@@ -1,0 +1,175 @@
+// Building, querying, parsing and printing a row program.
+
+#include "mlir/IR/Builders.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "softmax/Dialect/SoftmaxOps.h"
+
+using namespace mlir;
+using namespace mlir::softmax;
+
+static SmallVector<Type> keepTensors(TypeRange types) {
+  return llvm::filter_to_vector(types, llvm::IsaPred<RankedTensorType>);
+}
+
+void RowsOp::build(OpBuilder &builder, OperationState &state, ValueRange inputs,
+                   ValueRange outputs, ArrayRef<int64_t> axes,
+                   ArrayRef<AffineMap> maps) {
+  build(builder, state, keepTensors(outputs.getTypes()), inputs, outputs, axes,
+        builder.getAffineMapArrayAttr(maps), /*schedules=*/nullptr);
+  Block &body = state.regions.front()->emplaceBlock();
+  for (Value input : inputs)
+    body.addArgument(getElementTypeOrSelf(input), state.location);
+}
+
+std::optional<unsigned> RowsOp::getOperandDim(unsigned operand, unsigned dim) {
+  return getMap(operand).getResultPosition(getAffineDimExpr(dim, getContext()));
+}
+
+DimSet RowsOp::getSpan(unsigned operand) {
+  DimSet span(getDomainRank());
+  for (AffineExpr result : getMap(operand).getResults())
+    if (auto dim = dyn_cast<AffineDimExpr>(result))
+      span.set(dim.getPosition());
+  return span;
+}
+
+DimSet RowsOp::getReducedDims() {
+  DimSet reduced(getDomainRank());
+  for (int64_t axis : getAxes())
+    reduced.set(axis);
+  return reduced;
+}
+
+SmallVector<int64_t> RowsOp::getStaticDomain() {
+  SmallVector<int64_t> sizes(getDomainRank(), ShapedType::kDynamic);
+  for (auto [operand, type] : llvm::enumerate(getOperandTypes()))
+    for (auto [result, size] : llvm::zip(getMap(operand).getResults(),
+                                         cast<ShapedType>(type).getShape()))
+      if (auto dim = dyn_cast<AffineDimExpr>(result))
+        if (ShapedType::isDynamic(sizes[dim.getPosition()]))
+          sizes[dim.getPosition()] = size;
+  return sizes;
+}
+
+void RowsOp::getEffects(
+    SmallVectorImpl<MemoryEffects::EffectInstance> &effects) {
+  for (OpOperand &operand : getOperation()->getOpOperands()) {
+    if (!isa<MemRefType>(operand.get().getType()))
+      continue;
+    if (isDpsInit(&operand))
+      effects.emplace_back(MemoryEffects::Write::get(), &operand);
+    else
+      effects.emplace_back(MemoryEffects::Read::get(), &operand);
+  }
+}
+
+/// The maps that the short syntax stands for, or null if an operand has none.
+static ArrayAttr inferMaps(MLIRContext *context, TypeRange types,
+                           ArrayRef<int64_t> axes) {
+  SmallVector<int64_t> ranks;
+  for (Type type : types) {
+    auto shaped = dyn_cast<ShapedType>(type);
+    ranks.push_back(shaped && shaped.hasRank() ? shaped.getRank() : 0);
+  }
+  int64_t domain = ranks.empty() ? 0 : *llvm::max_element(ranks);
+  SmallVector<AffineExpr> rowDims;
+  for (int64_t dim = 0; dim < domain; ++dim)
+    if (!llvm::is_contained(axes, dim))
+      rowDims.push_back(getAffineDimExpr(dim, context));
+
+  SmallVector<AffineMap> maps;
+  for (int64_t rank : ranks) {
+    if (rank == domain)
+      maps.push_back(AffineMap::getMultiDimIdentityMap(domain, context));
+    else if (rank == std::ssize(rowDims))
+      maps.push_back(AffineMap::get(domain, 0, rowDims, context));
+    else if (rank == 0)
+      maps.push_back(AffineMap::get(domain, 0, context));
+    else
+      return nullptr;
+  }
+  return Builder(context).getAffineMapArrayAttr(maps);
+}
+
+/// Parses `(%a, %b : types)`.
+static ParseResult parseOperandGroup(OpAsmParser &parser,
+                                     SmallVectorImpl<Value> &values) {
+  SmallVector<OpAsmParser::UnresolvedOperand> operands;
+  SmallVector<Type> types;
+  SMLoc loc = parser.getCurrentLocation();
+  return failure(parser.parseLParen() || parser.parseOperandList(operands) ||
+                 parser.parseColonTypeList(types) || parser.parseRParen() ||
+                 parser.resolveOperands(operands, types, loc, values));
+}
+
+/// Parses `axis 1` or `axes [1, 2]`.
+static ParseResult parseAxes(OpAsmParser &parser,
+                             SmallVectorImpl<int64_t> &axes) {
+  auto parseOne = [&] { return parser.parseInteger(axes.emplace_back()); };
+  if (succeeded(parser.parseOptionalKeyword("axes")))
+    return parser.parseCommaSeparatedList(AsmParser::Delimiter::Square,
+                                          parseOne);
+  return failure(parser.parseKeyword("axis", " or 'axes'") || parseOne());
+}
+
+ParseResult RowsOp::parse(OpAsmParser &parser, OperationState &state) {
+  Builder &builder = parser.getBuilder();
+  auto &properties = state.getOrAddProperties<Properties>();
+  SmallVector<int64_t> axes;
+  if (parseAxes(parser, axes))
+    return failure();
+  properties.axes = builder.getDenseI64ArrayAttr(axes);
+
+  if (succeeded(parser.parseOptionalKeyword("maps")) &&
+      parser.parseAttribute(properties.maps))
+    return failure();
+  if (succeeded(parser.parseOptionalKeyword("schedule"))) {
+    Attribute schedule;
+    if (parser.parseAttribute(schedule))
+      return failure();
+    auto list = dyn_cast<ArrayAttr>(schedule);
+    properties.schedules = list ? list : builder.getArrayAttr(schedule);
+  }
+
+  SmallVector<Value> inputs, outputs;
+  if (succeeded(parser.parseOptionalKeyword("ins")) &&
+      parseOperandGroup(parser, inputs))
+    return failure();
+  if (parser.parseKeyword("outs") || parseOperandGroup(parser, outputs))
+    return failure();
+  state.addOperands(inputs);
+  state.addOperands(outputs);
+  state.addTypes(keepTensors(ValueRange(outputs).getTypes()));
+  properties.operandSegmentSizes = {static_cast<int32_t>(inputs.size()),
+                                    static_cast<int32_t>(outputs.size())};
+
+  if (!properties.maps)
+    properties.maps = inferMaps(parser.getContext(),
+                                ValueRange(state.operands).getTypes(), axes);
+  if (!properties.maps)
+    return parser.emitError(parser.getNameLoc())
+           << "needs 'maps': an operand has neither the domain's rank, nor the "
+              "rows' rank, nor rank 0";
+  return failure(parser.parseOptionalAttrDictWithKeyword(state.attributes) ||
+                 parser.parseRegion(*state.addRegion()));
+}
+
+void RowsOp::print(OpAsmPrinter &printer) {
+  if (getAxes().size() == 1)
+    printer << " axis " << getAxes().front();
+  else
+    printer << " axes [" << getAxes() << "]";
+  if (getMaps() != inferMaps(getContext(), getOperandTypes(), getAxes()))
+    printer << " maps " << getMaps();
+  if (ArrayAttr schedules = getSchedulesAttr())
+    printer << " schedule "
+            << (schedules.size() == 1 ? schedules[0] : schedules);
+  if (!getInputs().empty())
+    printer << " ins(" << getInputs() << " : " << getInputs().getTypes() << ")";
+  printer << " outs(" << getOutputs() << " : " << getOutputs().getTypes()
+          << ")";
+  printer.printOptionalAttrDictWithKeyword(
+      llvm::to_vector(getOperation()->getDiscardableAttrs()));
+  printer << " ";
+  printer.printRegion(getRegion());
+}

@@ -1,0 +1,160 @@
+// The verifiers of a row program and its body. The numbers are those in
+// RowOps.td.
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "softmax/Dialect/Schedule.h"
+#include "softmax/Dialect/Variation.h"
+
+using namespace mlir;
+using namespace mlir::softmax;
+
+/// (R2)
+static LogicalResult verifyMap(RowsOp op, unsigned operand) {
+  AffineMap map = op.getMap(operand);
+  auto type = cast<ShapedType>(op.getOperand(operand).getType());
+  if (map.getNumResults() != type.getRank())
+    return op.emitOpError()
+           << "expects the map of operand " << operand << " to have "
+           << type.getRank() << " results, but got " << map.getNumResults();
+  DimSet seen(map.getNumDims());
+  for (auto [result, size] : llvm::zip(map.getResults(), type.getShape())) {
+    auto dim = dyn_cast<AffineDimExpr>(result);
+    if (dim ? seen.test(dim.getPosition()) : !(result == 0 && size == 1))
+      return op.emitOpError()
+             << "expects the map of operand " << operand
+             << " to give distinct dimensions, or 0 where the size is 1, but "
+                "got "
+             << AffineMapAttr::get(map);
+    if (dim)
+      seen.set(dim.getPosition());
+  }
+  return success();
+}
+
+/// (R3)
+static LogicalResult verifyDomain(RowsOp op) {
+  for (auto [dim, size] : llvm::enumerate(op.getStaticDomain())) {
+    bool spanned = false;
+    for (auto [operand, type] : llvm::enumerate(op.getOperandTypes())) {
+      std::optional<unsigned> own = op.getOperandDim(operand, dim);
+      if (!own)
+        continue;
+      spanned = true;
+      int64_t found = cast<ShapedType>(type).getDimSize(*own);
+      if (ShapedType::isStatic(found) && found != size)
+        return op.emitOpError()
+               << "expects size " << size << " along dimension " << dim
+               << " of the domain, but operand " << operand << " has " << found;
+    }
+    if (!spanned)
+      return op.emitOpError() << "expects an operand to span dimension " << dim
+                              << " of the domain, but none does";
+  }
+  return success();
+}
+
+LogicalResult RowsOp::verify() {
+  if (getOutputs().empty()) // (R5)
+    return emitOpError() << "expects at least one output";
+  if (!hasPureTensorSemantics() && !hasPureBufferSemantics()) // (R6)
+    return emitOpError() << "expects all tensors or all memrefs, but got both";
+  if (getMaps().size() != getNumOperands()) // (R1)
+    return emitOpError() << "expects " << getNumOperands()
+                         << " maps, one per operand, but got "
+                         << getMaps().size();
+  int64_t rank = getDomainRank();
+  for (unsigned operand = 0; operand < getNumOperands(); ++operand) {
+    AffineMap map = getMap(operand);
+    if (map.getNumDims() != rank || map.getNumSymbols() != 0) // (R1)
+      return emitOpError() << "expects every map to have " << rank
+                           << " dimensions and no symbols, but got "
+                           << AffineMapAttr::get(map);
+    if (failed(verifyMap(*this, operand)))
+      return failure();
+  }
+  if (failed(verifyDomain(*this)))
+    return failure();
+
+  int64_t previous = -1;
+  for (int64_t axis : getAxes()) {
+    if (axis <= previous || axis >= rank) // (R4)
+      return emitOpError() << "expects increasing axes in [0, " << rank
+                           << "), but got [" << getAxes() << "]";
+    previous = axis;
+  }
+
+  DimSet rowDims = ~getReducedDims();
+  for (unsigned output = 0; output < getOutputs().size(); ++output) {
+    unsigned operand = getInputs().size() + output;
+    DimSet span = getSpan(operand);
+    if (!span.all() && span != rowDims) // (R5)
+      return emitOpError() << "expects output " << output
+                           << " to span the domain or exactly its row "
+                              "dimensions, but got "
+                           << AffineMapAttr::get(getMap(operand));
+  }
+  return success();
+}
+
+static bool isPlainScalar(Type type) {
+  if (type.isSignlessInteger())
+    return type.getIntOrFloatBitWidth() <= 64;
+  return type.isIndex() || isSupportedFloat(type);
+}
+
+static SmallVector<Type> getElementTypes(ValueRange values) {
+  return llvm::map_to_vector(
+      values, [](Value value) { return getElementTypeOrSelf(value); });
+}
+
+LogicalResult RowsOp::verifyRegions() {
+  Block *body = getBody();
+  SmallVector<Type> arguments(body->getArgumentTypes());
+  if (arguments != getElementTypes(getInputs())) // (R7)
+    return emitOpError() << "expects body arguments of types ("
+                         << getElementTypes(getInputs()) << "), but got ("
+                         << arguments << ")";
+  for (Operation &op : *body) // (R8)
+    if (!isa_and_present<arith::ArithDialect, math::MathDialect,
+                         SoftmaxDialect>(op.getDialect()) ||
+        !llvm::all_of(op.getOperandTypes(), isPlainScalar) ||
+        !llvm::all_of(op.getResultTypes(), isPlainScalar))
+      return op.emitOpError() << "cannot be in a row program, which holds only "
+                                 "scalar arith, math and softmax ops";
+
+  SmallVector<Type> yielded(getYielded().getTypes());
+  if (yielded != getElementTypes(getOutputs())) // (R9)
+    return emitOpError() << "expects the body to yield ("
+                         << getElementTypes(getOutputs()) << "), but got ("
+                         << yielded << ")";
+  Variation variation(*this);
+  for (auto [output, value] : llvm::enumerate(getYielded()))
+    if (variation.variesInRow(value) &&
+        !getSpan(getInputs().size() + output).all()) // (R10)
+      return emitOpError() << "yields a value that varies along the row into "
+                              "output "
+                           << output << ", which has one element per row";
+
+  if (ArrayAttr schedules = getSchedulesAttr()) {
+    RowProfile profile(*this);
+    for (auto attr : schedules.getAsRange<ScheduleAttr>())
+      if (auto fault = Schedule::from(attr).findFault(profile))
+        return emitOpError() << "has an illegal schedule: " << *fault;
+  }
+  return success();
+}
+
+/// (D1)
+static LogicalResult verifyDomainDim(Operation *op, IntegerAttr dim) {
+  int64_t rank = cast<RowsOp>(op->getParentOp()).getDomainRank();
+  if (dim.getInt() < 0 || dim.getInt() >= rank)
+    return op->emitOpError() << "expects a dimension in [0, " << rank
+                             << "), but got " << dim.getInt();
+  return success();
+}
+
+LogicalResult IndexOp::verify() { return verifyDomainDim(*this, getDimAttr()); }
+
+LogicalResult SizeOp::verify() { return verifyDomainDim(*this, getDimAttr()); }

@@ -1,0 +1,156 @@
+#include "softmax/Execution/Executable.h"
+
+#include "softmax/Conversion/HostFunction.h"
+#include "softmax/Runtime/Driver.h"
+#include "softmax/Target/Emit.h"
+#include "llvm/ExecutionEngine/Orc/AbsoluteSymbols.h"
+#include "llvm/ExecutionEngine/Orc/LLJIT.h"
+#include "llvm/Support/SaveAndRestore.h"
+#include "llvm/Support/TargetSelect.h"
+
+#include <bit>
+
+using namespace mlir;
+using namespace mlir::softmax;
+namespace orc = llvm::orc;
+
+/// The executable whose host code this thread is in.
+static thread_local Executable *running = nullptr;
+
+/// LLVM calls this where the CPU lacks the instruction, and libgcc has it only
+/// from version 13. A bf16 is returned in the low half of a float's register.
+template <typename T>
+static float truncateToBFloat(T number) {
+  APFloat rounded(number);
+  bool inexact = false;
+  rounded.convert(APFloat::BFloat(), APFloat::rmNearestTiesToEven, &inexact);
+  return std::bit_cast<float>(
+      static_cast<uint32_t>(rounded.bitcastToAPInt().getZExtValue()));
+}
+
+Executable::Executable(Device &device)
+    : device(device), context(std::make_unique<orc::ThreadSafeContext>(
+                          std::make_unique<llvm::LLVMContext>())) {}
+
+Executable::~Executable() {
+  for (SoftmaxRtKernel &record : records)
+    softmaxrt::unloadKernel(&record);
+}
+
+Error Executable::link() {
+  llvm::InitializeNativeTarget();
+  llvm::InitializeNativeTargetAsmPrinter();
+  if (Error error = orc::LLJITBuilder().create().moveInto(jit))
+    return error;
+
+  orc::SymbolMap symbols;
+  auto define = [&](const Twine &name, auto *address) {
+    symbols[jit->mangleAndIntern(name.str())] = {
+        orc::ExecutorAddr::fromPtr(address), llvm::JITSymbolFlags::Exported};
+  };
+  for (const Kernel &kernel : program.kernels)
+    records.push_back({kernel.name.c_str()});
+  for (SoftmaxRtKernel &record : records)
+    define(record.name + kRecordSuffix, &record);
+  for (const auto &hook : emulator::getHooks())
+    define(hook.first(), hook.second);
+  define("__truncsfbf2", truncateToBFloat<float>);
+  define("__truncdfbf2", truncateToBFloat<double>);
+  define("softmaxRtExpectSize", softmaxRtExpectSize);
+  define(
+      "softmaxRtLaunch",
+      +[](SoftmaxRtKernel *kernel, const SoftmaxRtLaunch *launch) {
+        if (softmaxrt::hasFailed())
+          return;
+        if (running->onLaunch)
+          running->onLaunch(
+              running->program.kernels[kernel - running->records.data()],
+              *launch);
+        running->device.launch(*running, *kernel, *launch);
+      });
+  define(
+      "softmaxRtResidentBlocks",
+      +[](SoftmaxRtKernel *kernel, int64_t threads, int64_t cluster) {
+        return running->device.countResidentBlocks(*running, *kernel, threads,
+                                                   cluster);
+      });
+  define(
+      "softmaxRtFill", +[](int64_t address, int64_t bytes, int64_t byte) {
+        running->device.fill(address, bytes, byte);
+      });
+  if (Error error =
+          jit->getMainJITDylib().define(orc::absoluteSymbols(symbols)))
+    return error;
+
+  if (Error error = addModule(std::move(program.host),
+                              program.device ? "default<O1>" : "default<O2>"))
+    return error;
+  Expected<void *> descriptor = lookup(program.entries.front().descriptor);
+  if (!descriptor)
+    return descriptor.takeError();
+  function = static_cast<const SoftmaxRtFunction *>(*descriptor);
+  return Error::success();
+}
+
+FailureOr<std::unique_ptr<Executable>> Executable::create(ModuleOp module,
+                                                          Device &device) {
+  std::unique_ptr<Executable> executable(new Executable(device));
+  FailureOr<Program> program =
+      executable->context->withContextDo([&](llvm::LLVMContext *context) {
+        return Program::translate(module, *context);
+      });
+  if (failed(program))
+    return failure();
+  executable->program = std::move(*program);
+  if (Error error = executable->link())
+    return emitError(module.getLoc()) << llvm::toString(std::move(error));
+  return executable;
+}
+
+Error Executable::addModule(std::unique_ptr<llvm::Module> module,
+                            StringRef passes) {
+  auto host = orc::JITTargetMachineBuilder::detectHost();
+  if (!host)
+    return host.takeError();
+  auto machine = host->createTargetMachine();
+  if (!machine)
+    return machine.takeError();
+  optimize(*module, **machine, passes);
+  return jit->addIRModule({std::move(module), *context});
+}
+
+Expected<void *> Executable::lookup(StringRef symbol) {
+  Expected<orc::ExecutorAddr> address = jit->lookup(symbol);
+  if (!address)
+    return address.takeError();
+  return address->toPtr<void *>();
+}
+
+Error Executable::compileKernel(SoftmaxRtKernel &kernel) {
+  if (kernel.image)
+    return Error::success();
+  Expected<std::string> ptx = emitPtx(program, kernel.name);
+  if (!ptx)
+    return ptx.takeError();
+  kernel.image = images.emplace_back(std::move(*ptx)).c_str();
+  return Error::success();
+}
+
+static Error toError(int32_t status) {
+  return status == SOFTMAX_OK ? Error::success()
+                              : makeError("{0}", softmaxRtError());
+}
+
+Error Executable::query(const SoftmaxTensor *inputs,
+                        int64_t *const *outputSizes, size_t &workspaceBytes) {
+  return toError(
+      softmaxRtQuery(function, inputs, outputSizes, &workspaceBytes));
+}
+
+Error Executable::call(const SoftmaxTensor *inputs,
+                       const SoftmaxTensor *outputs, void *workspace,
+                       size_t workspaceBytes, void *stream) {
+  llvm::SaveAndRestore scope(running, this);
+  return toError(softmaxRtCall(function, inputs, outputs, workspace,
+                               workspaceBytes, stream));
+}

@@ -1,0 +1,62 @@
+#include "softmax/Pipelines/Pipelines.h"
+
+#include "mlir/Transforms/Passes.h"
+#include "softmax/Conversion/Passes.h"
+#include "softmax/Transforms/Passes.h"
+
+using namespace mlir;
+using namespace mlir::softmax;
+
+void softmax::buildRewritePipeline(OpPassManager &pm,
+                                   const PipelineOptions &options) {
+  // A compiled function is one sequence of launches, so it makes no calls.
+  pm.addPass(createInlinerPass({}, [](OpPassManager &) {}));
+  pm.addPass(createSymbolDCEPass());
+  pm.addPass(createRaisePass({options.remarks}));
+  pm.addPass(createDecomposePass({options.remarks}));
+  if (!llvm::is_contained(options.skip, Step::Stabilize))
+    pm.addPass(createStabilizePass({options.remarks}));
+  // Fusion looks for the subtraction that stabilizing has inserted.
+  if (!llvm::is_contained(options.skip, Step::FuseOnline))
+    pm.addPass(createFuseOnlinePass({options.remarks}));
+}
+
+void softmax::buildGPUPipeline(OpPassManager &pm,
+                               const PipelineOptions &options) {
+  pm.addPass(
+      createSchedulePass({options.arch, options.tuning, options.remarks}));
+  pm.addPass(createToGPUPass({options.arch}));
+  pm.addNestedPass<gpu::GPUModuleOp>(createKernelsToNVVMPass());
+}
+
+void softmax::buildCPUPipeline(OpPassManager &pm) {
+  pm.addPass(createToLoopsPass());
+}
+
+namespace {
+struct NVVMOptions : PassPipelineOptions<NVVMOptions> {
+  Option<std::string> arch{*this, "arch", llvm::cl::desc("sm_80 or sm_90"),
+                           llvm::cl::init("sm_90")};
+  Option<std::string> tuning{
+      *this, "tuning",
+      llvm::cl::desc("A tuning file to use in place of the built-in table")};
+  ListOption<Step> skip{*this, "skip", llvm::cl::desc("Steps to leave out"),
+                        getStepNames()};
+  Option<bool> remarks{*this, "remarks",
+                       llvm::cl::desc("Emit a remark for each decision")};
+};
+} // namespace
+
+void softmax::registerPasses() {
+  registerTransformsPasses();
+  registerConversionPasses();
+  PassPipelineRegistration<NVVMOptions>(
+      "softmax-to-nvvm",
+      "Compile softmax IR to NVVM kernels and host functions that launch them",
+      [](OpPassManager &pm, const NVVMOptions &flags) {
+        PipelineOptions options{flags.arch, flags.tuning,
+                                llvm::to_vector(flags.skip), flags.remarks};
+        buildRewritePipeline(pm, options);
+        buildGPUPipeline(pm, options);
+      });
+}

@@ -1,0 +1,231 @@
+// Floating-point ops. Bounds follow to first order.
+
+#include "Scalar.h"
+
+#include "Contract.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "llvm/ADT/APSInt.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace mlir::softmax;
+using namespace mlir::softmax::reference;
+using Operands = ArrayRef<const Scalar *>;
+
+Scalar reference::makeFloat(const Real &value, const Real &bound) {
+  if (!value.isFinite())
+    return {value};
+  return {value, bound.isNaN() ? Real(INFINITY) : bound};
+}
+
+Real reference::scaleBound(const Real &magnitude, const Real &bound) {
+  return bound.isZero() || magnitude.isZero() ? Real()
+                                              : magnitude.abs() * bound;
+}
+
+/// Adds `ulps` units in the last place of `type` to the bound.
+static Scalar rounded(const Real &value, const Real &bound, Type type,
+                      double ulps = 1) {
+  return makeFloat(value, bound + value.abs() * (ulps * getUlp(1, type)));
+}
+
+Scalar reference::getMaximum(const Scalar &x, const Scalar &y) {
+  if (x.value.isNaN() || y.value.isNaN())
+    return {NAN};
+  const Scalar &high = x.value < y.value ? y : x, &low = &high == &x ? y : x;
+  // The lower one matters only if its error can lift it past the other.
+  Real overtakes = low.value + low.bound - high.value;
+  return makeFloat(high.value, high.bound < overtakes ? overtakes : high.bound);
+}
+
+static Scalar negate(const Scalar &x) { return {-x.value, x.bound}; }
+
+/// A term takes a quarter of a probability's constant error. The sum that it is
+/// divided by takes the rest.
+Scalar reference::exponentiate(const Scalar &x, const Real &top, Type type) {
+  Real value = x.value.apply(mpfr_exp);
+  double scale = getScale(type);
+  Real relative = Real(1e-6 * scale + getStorageError(1, type)) +
+                  (top - x.value).abs() * (2e-7 * scale);
+  return makeFloat(value,
+                   scaleBound(value, relative + x.bound.apply(mpfr_expm1)));
+}
+
+Scalar reference::multiply(const Scalar &x, const Scalar &y, Type type) {
+  return rounded(x.value * y.value,
+                 scaleBound(x.value, y.bound) + scaleBound(y.value, x.bound),
+                 type);
+}
+
+static Scalar add(const Scalar &x, const Scalar &y, Type type) {
+  return rounded(x.value + y.value, x.bound + y.bound, type);
+}
+
+static Scalar divide(const Scalar &x, const Scalar &y, Type type) {
+  Real value = x.value / y.value;
+  Real error = x.bound + scaleBound(value, y.bound);
+  return rounded(value, error.isZero() ? error : error / y.value.abs(), type);
+}
+
+/// An exact value is rounded as written. Any other may round either way.
+static Scalar narrow(const Scalar &x, Type type) {
+  if (!x.bound.isZero())
+    return makeFloat(x.value, x.bound + getUlp(x.value.toDouble(), type));
+  APFloat number(x.value.toDouble());
+  bool inexact = false;
+  number.convert(cast<FloatType>(type).getFloatSemantics(),
+                 APFloat::rmNearestTiesToEven, &inexact);
+  return {number.convertToDouble()};
+}
+
+static bool compare(arith::CmpFPredicate predicate, const Real &x,
+                    const Real &y) {
+  double order = x < y ? -1 : y < x ? 1 : x == y ? 0 : NAN;
+  return arith::applyCmpPredicate(predicate, APFloat(order), APFloat(0.0));
+}
+
+/// A function of one value. Its slope is found by trying the operand's error.
+static ScalarFunction unary(Real::Unary function, Type type, double ulps) {
+  return [=](Operands x) {
+    Real value = x[0]->value.apply(function), error;
+    if (!x[0]->bound.isZero())
+      for (const Real &step : {x[0]->bound, -x[0]->bound})
+        error = error.apply(
+            mpfr_max, ((x[0]->value + step).apply(function) - value).abs());
+    return rounded(value, error, type, ulps);
+  };
+}
+
+static ScalarFunction getMathFunction(Operation *op, Type type) {
+  auto inexact = [&](Real::Unary function) { return unary(function, type, 4); };
+  auto exact = [&](Real::Unary function) { return unary(function, type, 0); };
+  return TypeSwitch<Operation *, ScalarFunction>(op)
+      .Case([&](math::ExpOp) {
+        return
+            [=](Operands x) { return exponentiate(*x[0], x[0]->value, type); };
+      })
+      .Case([&](math::FmaOp) {
+        return [=](Operands x) {
+          return add(multiply(*x[0], *x[1], type), *x[2], type);
+        };
+      })
+      .Case([&](math::CopySignOp) {
+        return [](Operands x) -> Scalar {
+          return {x[0]->value.apply(mpfr_copysign, x[1]->value), x[0]->bound};
+        };
+      })
+      .Case([&](math::IsNaNOp) {
+        return [](Operands x) -> Scalar {
+          return {.integer = x[0]->value.isNaN()};
+        };
+      })
+      .Case([&](math::IsFiniteOp) {
+        return [](Operands x) -> Scalar {
+          return {.integer = x[0]->value.isFinite()};
+        };
+      })
+      .Case([&](math::IsInfOp) {
+        return [](Operands x) -> Scalar {
+          return {.integer = x[0]->value.abs() == INFINITY};
+        };
+      })
+      .Case([&](math::Exp2Op) { return inexact(mpfr_exp2); })
+      .Case([&](math::ExpM1Op) { return inexact(mpfr_expm1); })
+      .Case([&](math::LogOp) { return inexact(mpfr_log); })
+      .Case([&](math::Log2Op) { return inexact(mpfr_log2); })
+      .Case([&](math::Log10Op) { return inexact(mpfr_log10); })
+      .Case([&](math::Log1pOp) { return inexact(mpfr_log1p); })
+      .Case([&](math::TanhOp) { return inexact(mpfr_tanh); })
+      .Case([&](math::SqrtOp) { return inexact(mpfr_sqrt); })
+      .Case([&](math::RsqrtOp) { return inexact(mpfr_rec_sqrt); })
+      .Case([&](math::ErfOp) { return inexact(mpfr_erf); })
+      .Case([&](math::SinOp) { return inexact(mpfr_sin); })
+      .Case([&](math::CosOp) { return inexact(mpfr_cos); })
+      .Case([&](math::AbsFOp) { return exact(mpfr_abs); })
+      .Case([&](math::FloorOp) { return exact(mpfr_rint_floor); })
+      .Case([&](math::CeilOp) { return exact(mpfr_rint_ceil); })
+      .Case([&](math::TruncOp) { return exact(mpfr_rint_trunc); })
+      .Case([&](math::RoundOp) { return exact(mpfr_rint_round); })
+      .Case([&](math::RoundEvenOp) { return exact(mpfr_rint_roundeven); })
+      .Default(getIntegerFunction(op));
+}
+
+/// `maximumf` and its kin. `sign` is -1 for a minimum.
+static ScalarFunction extremum(double sign, bool propagatesNaN) {
+  return [=](Operands x) {
+    if (!propagatesNaN && (x[0]->value.isNaN() || x[1]->value.isNaN()))
+      return *x[x[0]->value.isNaN() ? 1 : 0];
+    return sign > 0 ? getMaximum(*x[0], *x[1])
+                    : negate(getMaximum(negate(*x[0]), negate(*x[1])));
+  };
+}
+
+static ScalarFunction getConstant(Attribute attr, Type type) {
+  Scalar constant;
+  if (auto real = dyn_cast<FloatAttr>(attr))
+    constant = {real.getValueAsDouble()};
+  else if (auto integer = dyn_cast<IntegerAttr>(attr))
+    constant = makeInteger(integer.getValue(), type);
+  else
+    return nullptr;
+  return [=](Operands) { return constant; };
+}
+
+ScalarFunction reference::getScalarFunction(Operation *op) {
+  if (op->getNumResults() != 1 ||
+      !op->getResult(0).getType().isIntOrIndexOrFloat())
+    return nullptr;
+  Type type = op->getResult(0).getType();
+  auto binary = [&](Scalar (*function)(const Scalar &, const Scalar &, Type)) {
+    return [=](Operands x) { return function(*x[0], *x[1], type); };
+  };
+  return TypeSwitch<Operation *, ScalarFunction>(op)
+      .Case([&](arith::ConstantOp op) {
+        return getConstant(op.getValue(), type);
+      })
+      .Case([&](arith::AddFOp) { return binary(add); })
+      .Case([&](arith::MulFOp) { return binary(multiply); })
+      .Case([&](arith::DivFOp) { return binary(divide); })
+      .Case([&](arith::SubFOp) {
+        return [=](Operands x) { return add(*x[0], negate(*x[1]), type); };
+      })
+      .Case([](arith::NegFOp) {
+        return [](Operands x) { return negate(*x[0]); };
+      })
+      .Case([](arith::MaximumFOp) { return extremum(1, true); })
+      .Case([](arith::MinimumFOp) { return extremum(-1, true); })
+      .Case([](arith::MaxNumFOp) { return extremum(1, false); })
+      .Case([](arith::MinNumFOp) { return extremum(-1, false); })
+      .Case([](arith::ExtFOp) { return [](Operands x) { return *x[0]; }; })
+      .Case([&](arith::TruncFOp) {
+        return [=](Operands x) { return narrow(*x[0], type); };
+      })
+      .Case([](arith::SelectOp) {
+        return [](Operands x) { return *x[x[0]->integer ? 1 : 2]; };
+      })
+      .Case([](arith::CmpFOp op) {
+        return [predicate = op.getPredicate()](Operands x) -> Scalar {
+          return {.integer = compare(predicate, x[0]->value, x[1]->value)};
+        };
+      })
+      .Case<arith::SIToFPOp, arith::UIToFPOp>([&](auto) {
+        return [=](Operands x) {
+          bool isSigned = isa<arith::SIToFPOp>(op);
+          APInt number = toAPInt(*x[0], op->getOperand(0).getType());
+          number = isSigned ? number.sext(64) : number.zext(64);
+          return narrow({Real::fromInteger(number.getSExtValue(), isSigned)},
+                        type);
+        };
+      })
+      .Case<arith::FPToSIOp, arith::FPToUIOp>([&](auto) {
+        return [=](Operands x) {
+          APSInt number(type.getIntOrFloatBitWidth(), isa<arith::FPToUIOp>(op));
+          bool exact = false;
+          APFloat(x[0]->value.toDouble())
+              .convertToInteger(number, APFloat::rmTowardZero, &exact);
+          return makeInteger(number, type);
+        };
+      })
+      .Default([&](Operation *) { return getMathFunction(op, type); });
+}

@@ -1,0 +1,46 @@
+// Evaluates scalar arith and math ops, and tracks how far a correct
+// implementation may stray from each result.
+
+#ifndef SOFTMAX_LIB_REFERENCE_SCALAR_H
+#define SOFTMAX_LIB_REFERENCE_SCALAR_H
+
+#include "Real.h"
+#include "mlir/IR/Operation.h"
+
+namespace mlir::softmax::reference {
+
+struct Scalar {
+  Real value, bound;
+  /// For an integer or index type, extended by its sign. An i1 is 0 or 1.
+  int64_t integer = 0;
+};
+
+/// A result with the given bound. A value that is not finite is exact, and a
+/// bound that is undefined allows anything.
+Scalar makeFloat(const Real &value, const Real &bound);
+
+/// `magnitude * bound`, where no error stays none even at infinity.
+Real scaleBound(const Real &magnitude, const Real &bound);
+
+/// The larger value, or NaN if either is.
+Scalar getMaximum(const Scalar &x, const Scalar &y);
+
+/// `exp(x)`, as a term whose row has `top` as its largest exponent.
+Scalar exponentiate(const Scalar &x, const Real &top, Type type);
+
+Scalar multiply(const Scalar &x, const Scalar &y, Type type);
+
+using ScalarFunction = std::function<Scalar(ArrayRef<const Scalar *>)>;
+
+/// The meaning of an op with one result, or null if it is not known.
+ScalarFunction getScalarFunction(Operation *op);
+/// The part of `getScalarFunction` for ops on integers alone.
+ScalarFunction getIntegerFunction(Operation *op);
+
+/// `number` in the representation that `Scalar::integer` has for `type`.
+Scalar makeInteger(const APInt &number, Type type);
+APInt toAPInt(const Scalar &scalar, Type type);
+
+} // namespace mlir::softmax::reference
+
+#endif // SOFTMAX_LIB_REFERENCE_SCALAR_H

@@ -1,0 +1,14 @@
+#include "softmax/Support/Arch.h"
+
+using namespace mlir;
+using namespace mlir::softmax;
+
+FailureOr<Arch> softmax::lookupArch(StringRef name, Location loc) {
+  for (Arch arch :
+       {Arch{"sm_80", "+ptx80", false}, Arch{"sm_90", "+ptx80", true}})
+    if (arch.name == name)
+      return arch;
+  return emitError(loc) << "unknown architecture '" << name
+                        << "': expected sm_80 or sm_90 (newer GPUs run the PTX "
+                           "of older ones)";
+}

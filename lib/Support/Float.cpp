@@ -1,0 +1,54 @@
+#include "softmax/Support/Float.h"
+
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/Matchers.h"
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+using namespace mlir::softmax;
+
+double softmax::getLowest(Type type) {
+  if (getElementTypeOrSelf(type).isF64())
+    return std::numeric_limits<double>::lowest();
+  return std::numeric_limits<float>::lowest();
+}
+
+bool softmax::isConstant(Value value, double number) {
+  APFloat constant(0.0);
+  return matchPattern(value, m_ConstantFloat(&constant)) &&
+         constant.convertToDouble() == number;
+}
+
+Type softmax::withLanes(Type element, int64_t lanes) {
+  return lanes == 1 ? element : VectorType::get(lanes, element);
+}
+
+int64_t softmax::countLanes(Type type) {
+  auto vector = dyn_cast<VectorType>(type);
+  return vector ? vector.getNumElements() : 1;
+}
+
+Value FloatBuilder::constant(Type type, double number) const {
+  TypedAttr attr = b.getFloatAttr(getElementTypeOrSelf(type), number);
+  if (auto vector = dyn_cast<VectorType>(type))
+    attr = DenseElementsAttr::get(vector, attr);
+  return arith::ConstantOp::create(b, attr);
+}
+
+Value FloatBuilder::convert(Value x, Type element) const {
+  Type from = getElementTypeOrSelf(x);
+  if (from == element)
+    return x;
+  Type to = withLanes(element, countLanes(x.getType()));
+  if (from.getIntOrFloatBitWidth() < element.getIntOrFloatBitWidth())
+    return arith::ExtFOp::create(b, to, x);
+  if (from.getIntOrFloatBitWidth() == element.getIntOrFloatBitWidth())
+    x = convert(x, b.getF32Type());
+  return arith::TruncFOp::create(b, to, x);
+}
+
+Value FloatBuilder::broadcast(Value x, int64_t lanes) const {
+  if (lanes == 1 || isa<VectorType>(x.getType()))
+    return x;
+  return b.createOrFold<vector::BroadcastOp>(withLanes(x.getType(), lanes), x);
+}

@@ -1,0 +1,168 @@
+// --softmax-schedule: picks from the tuning table what a row program can meet.
+
+#include "TuningTable.h"
+#include "softmax/Analysis/Geometry.h"
+#include "softmax/Transforms/Passes.h"
+
+namespace mlir::softmax {
+#define GEN_PASS_DEF_SCHEDULEPASS
+#include "softmax/Transforms/Passes.h.inc"
+} // namespace mlir::softmax
+
+using namespace mlir;
+using namespace mlir::softmax;
+
+/// The table is measured on one input of 2-byte or 4-byte elements. A program
+/// that holds more bytes per element gets as many bytes per thread, in fewer
+/// elements.
+static Schedule rescale(Schedule schedule, const RowProfile &profile) {
+  int64_t tuned = profile.elementBytes > 2 ? 4 : 2;
+  int64_t factor = std::max<int64_t>(profile.inputBytes / tuned, 1);
+  auto halve = [&](int64_t &count) {
+    count = (count + 1) / 2;
+    factor /= 2;
+  };
+  int64_t tileWidth = schedule.getTileWidth(), vectors = schedule.vectors;
+  while (schedule.vector * profile.elementBytes > kMaxAccessBytes) {
+    if (schedule.access == Access::Staged)
+      schedule.vector /= 2;
+    else
+      halve(schedule.vector);
+  }
+  while (factor > 1 && schedule.batch > 1)
+    halve(schedule.batch);
+  while (factor > 1 && schedule.vectors > 1)
+    halve(schedule.vectors);
+  if (schedule.maxWidth)
+    schedule.maxWidth =
+        std::max<int64_t>(1, schedule.maxWidth * schedule.getTileWidth() /
+                                 tileWidth * schedule.vectors / vectors);
+  return schedule;
+}
+
+/// Where the contiguous dimension is short, lanes that would straddle it go
+/// along the reduced one instead, as long as the block stays busy.
+static void narrowRows(Schedule &schedule, const RowProfile &profile) {
+  if (schedule.lanes != Lanes::Row || ShapedType::isDynamic(profile.laneSize))
+    return;
+  while (schedule.rows % 2 == 0 && schedule.rows <= kWarpSize &&
+         schedule.rows * schedule.vector >= 2 * profile.laneSize &&
+         profile.width >= 2 * schedule.threads * schedule.vectors) {
+    schedule.rows /= 2;
+    schedule.threads *= 2;
+  }
+}
+
+/// Settles now what a static width would settle at every launch.
+static void specialize(Schedule &schedule, int64_t width) {
+  if (schedule.access == Access::Ragged && width % schedule.vector == 0)
+    schedule.access = Access::Aligned;
+  schedule.maxWidth = 0;
+  if (!schedule.elastic)
+    return;
+  Geometry geometry = fitGeometry(schedule, width);
+  schedule.threads = geometry.threads.getLow();
+  schedule.rows = geometry.rows.getLow();
+  schedule.blocks = geometry.blocks.getLow();
+  int64_t tiles = std::max<int64_t>(width / schedule.getTileWidth(), 1);
+  schedule.vectors = std::min(
+      schedule.vectors,
+      llvm::divideCeilSigned(tiles, schedule.threads * schedule.blocks));
+  if (schedule.blocks == 1)
+    schedule.exchange = Exchange::Cluster;
+  // How many blocks can stream one row depends on the device.
+  schedule.elastic = schedule.streams() && schedule.usesWorkspace();
+}
+
+/// Fits an entry of the table to a program, unless it can never apply.
+static std::optional<Schedule> adapt(const Schedule &entry,
+                                     const RowProfile &profile) {
+  Schedule schedule = rescale(entry, profile);
+  if (ShapedType::isStatic(profile.rows)) {
+    if (schedule.maxRows && profile.rows > schedule.maxRows)
+      return std::nullopt;
+    schedule.maxRows = 0;
+  }
+  if (ShapedType::isStatic(profile.width)) {
+    if (profile.width > schedule.getMaxWidth() ||
+        (schedule.maxWidth && profile.width > schedule.maxWidth))
+      return std::nullopt;
+    narrowRows(schedule, profile);
+    specialize(schedule, profile.width);
+  }
+  if (schedule.findFault() || schedule.findFault(profile))
+    return std::nullopt;
+  return schedule;
+}
+
+/// Whether `schedule` applies at every size that the program can be run with.
+static bool coversEverySize(const Schedule &schedule,
+                            const RowProfile &profile) {
+  int64_t extent =
+      schedule.lanes == Lanes::Row ? profile.laneSize : profile.width;
+  bool wholeVectors = schedule.access != Access::Aligned ||
+                      schedule.vector == 1 || ShapedType::isStatic(extent);
+  return wholeVectors && !schedule.maxWidth && !schedule.maxRows &&
+         (schedule.streams() || ShapedType::isStatic(profile.width));
+}
+
+/// The entries that a launch can reach: those with vectors, for operands whose
+/// layout allows it, and then those without, for all others.
+static SmallVector<Schedule> select(const TuningTable &table,
+                                    const RowProfile &profile) {
+  SmallVector<Schedule> chosen;
+  bool vectorsCover = false;
+  for (const Schedule &entry :
+       table.get(profile.contiguous, profile.elementBytes)) {
+    std::optional<Schedule> schedule = adapt(entry, profile);
+    if (!schedule || (vectorsCover && schedule->vector > 1))
+      continue;
+    chosen.push_back(*schedule);
+    if (!coversEverySize(*schedule, profile))
+      continue;
+    if (schedule->vector == 1)
+      break;
+    vectorsCover = true;
+  }
+  return chosen;
+}
+
+namespace {
+struct ScheduleRows : softmax::impl::SchedulePassBase<ScheduleRows> {
+  using Base::Base;
+
+  void getDependentDialects(DialectRegistry &registry) const override {
+    registry.insert<SoftmaxDialect>();
+  }
+
+  LogicalResult initialize(MLIRContext *context) override {
+    FailureOr<Arch> target = lookupArch(arch, UnknownLoc::get(context));
+    if (failed(target))
+      return failure();
+    FailureOr<TuningTable> loaded = TuningTable::load(tuning, *target, context);
+    if (failed(loaded))
+      return failure();
+    table = std::move(*loaded);
+    return success();
+  }
+
+  void runOnOperation() override {
+    getOperation()->walk([&](RowsOp op) {
+      bool byHand = op.getSchedules().has_value();
+      if (!byHand) {
+        SmallVector<Attribute> attrs;
+        for (const Schedule &schedule : select(table, RowProfile(op)))
+          attrs.push_back(schedule.toAttr(&getContext()));
+        op.setSchedulesAttr(ArrayAttr::get(&getContext(), attrs));
+      }
+      if (remarks)
+        emitRemark(op.getLoc())
+            << (byHand ? "kept " : "chose ") << op.getSchedulesAttr().size()
+            << (op.getSchedulesAttr().size() == 1 ? " schedule" : " schedules")
+            << (byHand ? " written by hand" : " from the tuning table");
+    });
+  }
+
+  TuningTable table;
+};
+} // namespace

@@ -1,0 +1,96 @@
+#include "common/Source.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Parser/Parser.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/MemoryBuffer.h"
+#include "llvm/Support/WithColor.h"
+
+using namespace mlir;
+using namespace mlir::softmax;
+namespace cl = llvm::cl;
+
+cl::OptionCategory &softmax::getFlagCategory() {
+  static cl::OptionCategory category("Options");
+  return category;
+}
+
+SourceFlags::SourceFlags()
+    : file(cl::Positional, cl::Required, cl::desc("FILE"),
+           cl::cat(getFlagCategory())),
+      entry("entry", cl::value_desc("NAME"), cl::desc("The function to use"),
+            cl::cat(getFlagCategory())),
+      arch("arch", cl::value_desc("ARCH"), cl::desc("sm_80 or sm_90"),
+           cl::cat(getFlagCategory())),
+      tuning("tuning", cl::value_desc("FILE"),
+             cl::desc("A tuning file to use in place of the built-in table"),
+             cl::cat(getFlagCategory())),
+      skip("skip", cl::CommaSeparated, cl::desc("Steps to leave out"),
+           getStepNames(), cl::cat(getFlagCategory())) {}
+
+PipelineOptions SourceFlags::getPipelineOptions(StringRef defaultArch) const {
+  return {arch.getNumOccurrences() ? arch.getValue() : defaultArch.str(),
+          tuning, llvm::to_vector(skip)};
+}
+
+void softmax::parseFlags(int argc, char **argv, const char *overview) {
+  cl::HideUnrelatedOptions(getFlagCategory());
+  cl::SetVersionPrinter(
+      [](raw_ostream &os) { os << "softmax-mlir " SOFTMAX_VERSION "\n"; });
+  cl::ParseCommandLineOptions(argc, argv, overview);
+}
+
+LogicalResult softmax::report(Error error) {
+  if (!error)
+    return success();
+  llvm::outs().flush();
+  llvm::WithColor::error() << llvm::toString(std::move(error)) << "\n";
+  return failure();
+}
+
+Source::Source()
+    : context(MLIRContext::Threading::DISABLED), printer(files, &context) {
+  DialectRegistry registry;
+  registerDialects(registry);
+  context.appendDialectRegistry(registry);
+  context.printOpOnDiagnostic(false);
+}
+
+LogicalResult Source::load(StringRef path) {
+  auto buffer = llvm::MemoryBuffer::getFileOrSTDIN(path);
+  if (!buffer)
+    return report(
+        makeError("cannot read '{0}': {1}", path, buffer.getError().message()));
+  files.AddNewSourceBuffer(std::move(*buffer), SMLoc());
+  module = parseSourceFile<ModuleOp>(files, &context);
+  return success(static_cast<bool>(module));
+}
+
+LogicalResult Source::selectEntry(StringRef name, bool needsOne) {
+  name.consume_front("@");
+  SmallVector<func::FuncOp> entries;
+  SmallVector<std::string> names;
+  for (auto func : module->getOps<func::FuncOp>()) {
+    if (func.isPublic() && !func.isExternal()) {
+      entries.push_back(func);
+      names.push_back(func.getName().str());
+    }
+  }
+  std::string found = names.empty() ? "none" : "@" + llvm::join(names, ", @");
+  if (names.empty() || (!name.empty() && !llvm::is_contained(names, name)))
+    return report(makeError("expected a public function{0}, but found {1}",
+                            name.empty() ? "" : " @" + name.str(), found));
+  if (name.empty() && needsOne && names.size() > 1)
+    return report(
+        makeError("choose a function with --entry: found {0}", found));
+  for (func::FuncOp func : entries)
+    if (!name.empty() && func.getName() != name)
+      func.setPrivate();
+  return success();
+}
+
+LogicalResult Source::runPasses(function_ref<void(OpPassManager &)> build) {
+  PassManager pm(&context, ModuleOp::getOperationName());
+  build(pm);
+  return pm.run(*module);
+}

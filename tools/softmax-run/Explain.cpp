@@ -1,0 +1,59 @@
+#include "softmax-run/Explain.h"
+
+#include "softmax/Analysis/Sweeps.h"
+#include "softmax/Dialect/Schedule.h"
+
+using namespace mlir;
+using namespace mlir::softmax;
+
+static raw_ostream &beginLine(Location loc) {
+  if (auto place = loc->findInstanceOf<FileLineColLoc>())
+    llvm::outs() << "line " << place.getLine() << ": ";
+  return llvm::outs();
+}
+
+LogicalResult softmax::explainRemark(Diagnostic &diagnostic) {
+  if (diagnostic.getSeverity() != DiagnosticSeverity::Remark)
+    return failure();
+  beginLine(diagnostic.getLocation()) << diagnostic << "\n";
+  return success();
+}
+
+void softmax::explainSweeps(ModuleOp module) {
+  module.walk([](RowsOp op) {
+    unsigned count = countSweeps(op);
+    raw_ostream &os = beginLine(op.getLoc());
+    os << count << (count == 1 ? " sweep" : " sweeps") << " of each row: ";
+    llvm::ListSeparator then("; ");
+    for (const Sweep &sweep : planSweeps(op, Variation(op))) {
+      os << then;
+      if (sweep.maxima.empty() || sweep.sums.empty())
+        os << (sweep.sums.empty() ? "max" : "sum");
+      else
+        os << "max and sum";
+    }
+    if (writesRows(op))
+      os << then << "write";
+    os << "\n";
+  });
+}
+
+void softmax::explainLaunch(const Kernel &kernel,
+                            const SoftmaxRtLaunch &launch) {
+  raw_ostream &os = llvm::outs();
+  int64_t blocks = launch.grid[0] * launch.grid[1] * launch.grid[2];
+  os << "launch " << kernel.name << ": " << blocks
+     << (blocks == 1 ? " block of " : " blocks of ")
+     << launch.block[0] * launch.block[1] * launch.block[2] << " threads";
+  if (launch.cluster > 1)
+    os << ", in clusters of " << launch.cluster;
+  os << (launch.cooperative ? ", cooperative\n" : "\n");
+  auto attr = dyn_cast_if_present<ScheduleAttr>(kernel.schedule);
+  if (!attr)
+    return;
+  os << "  " << attr << "\n  sweeps over memory: "
+     << (Schedule::from(attr).streams()
+             ? "one for each sweep of the row, which streams"
+             : "1, since the row stays on chip")
+     << "\n";
+}
