@@ -1,0 +1,13 @@
+find_program(SOFTMAX_LIT NAMES lit llvm-lit HINTS ${LLVM_TOOLS_BINARY_DIR})
+if(NOT SOFTMAX_LIT)
+  message(STATUS "lit was not found, so there is no check-softmax target")
+  return()
+endif()
+
+set(SOFTMAX_LIT_ARGS "-sv" CACHE STRING "Flags for lit")
+separate_arguments(flags UNIX_COMMAND "${SOFTMAX_LIT_ARGS}")
+add_custom_target(check-softmax
+  COMMAND ${SOFTMAX_LIT} ${flags} ${CMAKE_CURRENT_SOURCE_DIR}
+          --param build=${PROJECT_BINARY_DIR} --param llvm_tools=${LLVM_TOOLS_BINARY_DIR}
+  DEPENDS softmax-opt softmax-compile softmax-run
+  USES_TERMINAL VERBATIM)

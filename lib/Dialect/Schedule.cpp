@@ -18,7 +18,7 @@ static int64_t multiplySizes(int64_t a, int64_t b) {
   return llvm::checkedMul(a, b).value_or(ShapedType::kDynamic);
 }
 
-RowProfile::RowProfile(RowsOp op) : rows(1), width(1) {
+RowProfile::RowProfile(RowsOp op) : rows(1), width(1), operands(op.getNumOperands()) {
   SmallVector<int64_t> sizes = op.getStaticDomain();
   DimSet reduced = op.getReducedDims();
   for (auto [dim, size] : llvm::enumerate(sizes)) {
@@ -51,7 +51,8 @@ RowProfile::RowProfile(RowsOp op) : rows(1), width(1) {
   }
 
   for (Operation &inner : *op.getBody()) {
-    if (!inner.hasTrait<Reduction>())
+    ops += !inner.hasTrait<OpTrait::ConstantLike>();
+ if (!inner.hasTrait<Reduction>())
       continue;
     for (Type type : inner.getResultTypes()) {
       accumulatorBytes = std::max(accumulatorBytes, getStorageBytes(type));
@@ -64,24 +65,23 @@ Schedule Schedule::from(ScheduleAttr attr) {
   return {attr.getLanes(),   attr.getAccess(),  attr.getVector(),
           attr.getVectors(), attr.getThreads(), attr.getRows(),
           attr.getBatch(),   attr.getBlocks(),  attr.getExchange(),
-          attr.getKeep(),    attr.getElastic(), attr.getMaxWidth(),
+          attr.getKeep(), attr.getRegisters(),    attr.getElastic(), attr.getMaxWidth(),
           attr.getMaxRows()};
 }
 
 ScheduleAttr Schedule::toAttr(MLIRContext *context) const {
   return ScheduleAttr::get(context, lanes, access, vector, vectors, threads,
-                           rows, batch, blocks, exchange, keep, elastic,
-                           maxWidth, maxRows);
+                           rows, batch, blocks, exchange, keep, registers, elastic, maxWidth, maxRows);
 }
 
 LogicalResult ScheduleAttr::verify(function_ref<InFlightDiagnostic()> emitError,
                                    Lanes lanes, Access access, int64_t vector,
                                    int64_t vectors, int64_t threads,
                                    int64_t rows, int64_t batch, int64_t blocks,
-                                   Exchange exchange, Keep keep, bool elastic,
+                                   Exchange exchange, Keep keep, int64_t registers, bool elastic,
                                    int64_t maxWidth, int64_t maxRows) {
   Schedule schedule{lanes,  access,   vector, vectors, threads,  rows,   batch,
-                    blocks, exchange, keep,   elastic, maxWidth, maxRows};
+                    blocks, exchange, keep, registers, elastic, maxWidth, maxRows};
   if (std::optional<std::string> fault = schedule.findFault())
     return emitError() << "illegal schedule: " << *fault;
   return success();
@@ -113,7 +113,7 @@ std::optional<std::string> Schedule::findFault() const {
         Bound{"threads", threads, 1, kMaxBlockThreads},
         Bound{"rows", rows, 1, kMaxBlockThreads}, Bound{"batch", batch, 1, 32},
         Bound{"blocks", blocks, 1, 4096},
-        Bound{"max_width", maxWidth, 0, unbounded},
+        Bound{"registers", registers, registers ? 24 : 0, 255}, Bound{"max_width", maxWidth, 0, unbounded},
         Bound{"max_rows", maxRows, 0, unbounded}})
     if (value < least || value > most) // (S1)
       return formatv("{0} must be in [{1}, {2}], but is {3}", name, least, most,
@@ -152,14 +152,11 @@ std::optional<std::string> Schedule::findFault() const {
   return std::nullopt;
 }
 
-/// The 32-bit registers of a thread that hold its part of the row.
-static int64_t countRowRegisters(const Schedule &schedule,
-                                 const RowProfile &profile) {
+int64_t Schedule::countRowRegisters(const RowProfile &profile) const {
   int64_t bytes = profile.inputBytes;
-  if (schedule.keep == Keep::Exponentials)
+  if (keep == Keep::Exponentials)
     bytes = std::max(bytes, profile.accumulatorBytes);
-  int64_t tile = std::max<int64_t>(schedule.getTileLanes() * bytes / 4, 1);
-  return tile * schedule.vectors * schedule.batch;
+  return std::max<int64_t>(getTileLanes() * bytes / 4, 1) * vectors * batch;
 }
 
 static int64_t countSharedBytes(const Schedule &schedule,
@@ -197,14 +194,15 @@ Schedule::findFault(const RowProfile &profile) const {
                    getMaxWidth(), profile.width);
 
   // The rest of the thread's registers go to addresses and the partial state.
-  constexpr int64_t reserved = 24;
-  int64_t available =
-      std::min<int64_t>(255, 65536 / (threads * rows)) - reserved;
-  int64_t registers = countRowRegisters(*this, profile);
-  if (registers > available) // (S12)
-    return formatv("a block of {0} threads leaves each {1} registers for the "
-                   "row, but it needs {2}",
-                   threads * rows, available, registers);
+  constexpr int64_t reserved = 16;
+  int64_t most = std::min<int64_t>(255, 65536 / (threads * rows) / 8 * 8);
+  int64_t needed = std::max(registers, countRowRegisters(profile) + reserved);
+  if (registers)
+    most = std::min(most, registers);
+  if (needed > most) // (S12)
+    return formatv("each of a block's {0} threads has at most {1} registers, "
+                   "but needs {2}",
+                   threads * rows, most, needed);
   int64_t shared = countSharedBytes(*this, profile);
   if (shared > kMaxSharedBytes) // (S13)
     return formatv("a block has {0} bytes of shared memory, but it needs {1}",

@@ -3,7 +3,6 @@
 #include "Machine.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/IR/IRBuilder.h"
-#include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Support/NVPTXAddrSpace.h"
@@ -62,15 +61,8 @@ static void checkAccess(Instruction &access) {
 /// Calls the hook of an intrinsic. The new call has none of its attributes, as
 /// even reading a register depends on which fiber runs.
 static Error redirect(CallInst &call) {
-  if (auto *assembly = dyn_cast<InlineAsm>(call.getCalledOperand())) {
-    if (!assembly->getAsmString().empty() || call.arg_size() != 1)
-      return makeError("inline assembly is not emulated");
-    call.replaceAllUsesWith(call.getArgOperand(0));
-    call.eraseFromParent();
-    return Error::success();
-  }
   Function *callee = call.getCalledFunction();
-  StringRef name = callee ? callee->getName() : "an indirect call";
+  StringRef name = callee ? callee->getName() : "inline assembly";
   if (name.consume_front("llvm.") && !name.starts_with("nvvm."))
     return Error::success();
   if (!getHooks().contains(name))

@@ -12,6 +12,15 @@ namespace mlir::softmax {
 using namespace mlir;
 using namespace mlir::softmax;
 
+/// Whether a program needs no more registers than the softmax that the table was
+/// measured on. Any other would spill under the table's limits.
+static bool isAsLightAsTuned(const RowProfile &profile) {
+  constexpr int64_t kSoftmaxOps = 8;
+  return profile.operands <= 2 && profile.ops <= kSoftmaxOps &&
+         profile.stateBytes <= 8 && profile.inputBytes == profile.elementBytes &&
+         profile.accumulatorBytes == 4;
+}
+
 /// The table is measured on one input of 2-byte or 4-byte elements. A program
 /// that holds more bytes per element gets as many bytes per thread, in fewer
 /// elements.
@@ -33,9 +42,9 @@ static Schedule rescale(Schedule schedule, const RowProfile &profile) {
     halve(schedule.batch);
   while (factor > 1 && schedule.vectors > 1)
     halve(schedule.vectors);
-  if (schedule.maxWidth)
-    schedule.maxWidth =
-        std::max<int64_t>(1, schedule.maxWidth * schedule.getTileWidth() /
+  if (!isAsLightAsTuned(profile))
+    schedule.registers = 0;
+  if (schedule.maxWidth) schedule.maxWidth = std::max<int64_t>(1, schedule.maxWidth * schedule.getTileWidth() /
                                  tileWidth * schedule.vectors / vectors);
   return schedule;
 }
@@ -54,7 +63,8 @@ static void narrowRows(Schedule &schedule, const RowProfile &profile) {
 }
 
 /// Settles now what a static width would settle at every launch.
-static void specialize(Schedule &schedule, int64_t width) {
+static void specialize(Schedule &schedule, const RowProfile &profile) {
+  int64_t width = profile.width;
   if (schedule.access == Access::Ragged && width % schedule.vector == 0)
     schedule.access = Access::Aligned;
   schedule.maxWidth = 0;
@@ -65,9 +75,13 @@ static void specialize(Schedule &schedule, int64_t width) {
   schedule.rows = geometry.rows.getLow();
   schedule.blocks = geometry.blocks.getLow();
   int64_t tiles = std::max<int64_t>(width / schedule.getTileWidth(), 1);
+  int64_t spare = schedule.registers - schedule.countRowRegisters(profile);
   schedule.vectors = std::min(
       schedule.vectors,
       llvm::divideCeilSigned(tiles, schedule.threads * schedule.blocks));
+  // Registers are handed out in eights.
+  if (schedule.registers)
+    schedule.registers = static_cast<int64_t>(llvm::alignTo(schedule.countRowRegisters(profile) + spare, 8));
   if (schedule.blocks == 1)
     schedule.exchange = Exchange::Cluster;
   // How many blocks can stream one row depends on the device.
@@ -88,7 +102,7 @@ static std::optional<Schedule> adapt(const Schedule &entry,
         (schedule.maxWidth && profile.width > schedule.maxWidth))
       return std::nullopt;
     narrowRows(schedule, profile);
-    specialize(schedule, profile.width);
+    specialize(schedule, profile);
   }
   if (schedule.findFault() || schedule.findFault(profile))
     return std::nullopt;

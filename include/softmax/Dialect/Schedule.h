@@ -35,6 +35,8 @@ struct RowProfile {
   int64_t inputBytes = 0, outputBytes = 0;
   /// The largest accumulator, and the partial state of all reductions.
   int64_t accumulatorBytes = 4, stateBytes = 0;
+  /// The operands, and the ops of the body other than constants.
+  int64_t operands, ops = 0;
 };
 
 /// The fields of a `ScheduleAttr`; docs/schedules.md explains each.
@@ -68,6 +70,8 @@ struct Schedule {
     return lanes == Lanes::Row ? std::max<int64_t>(kWarpSize / rows, 1)
                                : kWarpSize;
   }
+  /// The 32-bit registers of a thread that hold its part of the row.
+  int64_t countRowRegisters(const RowProfile &profile) const;
   /// The workspace that one block needs to meet the others of its rows.
   int64_t getExchangeBytes(const RowProfile &profile) const;
 
@@ -82,6 +86,7 @@ struct Schedule {
   int64_t rows = 1, batch = 1, blocks = 1;
   Exchange exchange = Exchange::Cluster;
   Keep keep = Keep::Nothing;
+  int64_t registers = 0;
   bool elastic = false;
   int64_t maxWidth = 0, maxRows = 0;
 };

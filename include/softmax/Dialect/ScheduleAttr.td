@@ -50,6 +50,7 @@ def Softmax_ScheduleAttr : AttrDef<Softmax_Dialect, "Schedule"> {
     DefaultValuedParameter<"int64_t", "1">:$blocks,
     Softmax_EnumOr<Softmax_Exchange, "Cluster">:$exchange,
     EnumParameter<Softmax_Keep>:$keep,
+    DefaultValuedParameter<"int64_t", "0">:$registers,
     DefaultValuedParameter<"bool", "false">:$elastic,
     DefaultValuedParameter<"int64_t", "0">:$max_width,
     DefaultValuedParameter<"int64_t", "0">:$max_rows

@@ -130,8 +130,10 @@ gpu::GPUFuncOp Dispatcher::createKernel(const Schedule &schedule) {
   auto threads = static_cast<int32_t>(schedule.threads * schedule.rows);
   kernel->setAttr(NVVM::NVVMDialect::getMaxntidAttrName(),
                   b.getDenseI32ArrayAttr({threads, 1, 1}));
-  if (schedule.usesWorkspace())
-    kernel->setAttr(kCooperativeAttr, b.getUnitAttr());
+  if (schedule.registers)
+    kernel->setAttr(NVVM::NVVMDialect::getMaxnregAttrName(),
+                    b.getI32IntegerAttr(static_cast<int32_t>(schedule.registers)));
+  if (schedule.usesWorkspace()) kernel->setAttr(kCooperativeAttr, b.getUnitAttr());
   return kernel;
 }
 

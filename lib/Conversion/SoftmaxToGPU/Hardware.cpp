@@ -132,19 +132,14 @@ Value Hardware::joinWords(ValueRange words, Type type) {
                    type);
 }
 
+/// Grids are flat, so this xors with 0, but no compiler can know that. Empty
+/// inline assembly would hide the words from LLVM only, and not from ptxas.
 Value Hardware::forget(Value words) {
-  if (countBytes(words.getType()) < 4)
-    return words;
-  Values split = splitWords(words);
-  for (Value &word : split) {
-    LLVM::InlineAsmOp::Properties empty;
-    empty.asm_string = b.getStringAttr("");
-    empty.constraints = b.getStringAttr("=r,0");
-    word = LLVM::InlineAsmOp::create(b, TypeRange(word.getType()),
-                                     ValueRange(word), empty)
-               .getResult(0);
-  }
-  return joinWords(split, words.getType());
+  Value zero = arith::IndexCastOp::create(
+      b, getElementTypeOrSelf(words),
+      gpu::BlockIdOp::create(b, gpu::Dimension::z));
+  return arith::XOrIOp::create(
+      b, words, FloatBuilder(b).broadcast(zero, countLanes(words.getType())));
 }
 
 Value Hardware::shuffle(Value value, const Int &mask) {

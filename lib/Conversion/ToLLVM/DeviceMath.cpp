@@ -28,6 +28,7 @@ public:
 private:
   Value expandUnary(Operation *op, Value x);
   Value perLane(Value x, function_ref<Value(Value)> scalar);
+  Value widenPairs(Value x);
   Value ex2(Value x);
   Value exp(Value x);
   Value expF64(Value x);
@@ -74,6 +75,24 @@ Value Expander::toBits(Value x) {
   Type bits = b.getIntegerType(isF64(x) ? 64 : 32);
   return arith::BitcastOp::create(b, withLanes(bits, countLanes(x.getType())),
                                   x);
+}
+
+/// Extends bf16 values to f32 with one instruction each. The back end would
+/// take two for the upper half of each register.
+Value Expander::widenPairs(Value x) {
+  int64_t pairs = countLanes(x.getType()) / 2;
+  Value words = vector::BitCastOp::create(
+      b, VectorType::get(pairs, b.getI32Type()), x);
+  SmallVector<Value> lanes;
+  for (int64_t pair = 0; pair < pairs; ++pair) {
+    Value word = vector::ExtractOp::create(b, words, pair);
+    Value low = arith::ShLIOp::create(b, word, integer(word, 16));
+    Value high = arith::AndIOp::create(b, word, integer(word, -0x10000));
+    for (Value bits : {low, high})
+      lanes.push_back(arith::BitcastOp::create(b, b.getF32Type(), bits));
+  }
+  return vector::FromElementsOp::create(
+      b, VectorType::get(2 * pairs, b.getF32Type()), lanes);
 }
 
 /// 2^x in f32, to 2 units in the last place. Subnormal results become 0.
@@ -211,6 +230,13 @@ Value Expander::expandUnary(Operation *op, Value x) {
 }
 
 Value Expander::expand(Operation *op) {
+  if (auto extend = dyn_cast<arith::ExtFOp>(op)) {
+    Value x = extend.getIn();
+    if (!getElementTypeOrSelf(x).isBF16() || isF64(extend) ||
+        countLanes(x.getType()) % 2 != 0)
+      return nullptr;
+    return widenPairs(x);
+  }
   if (auto div = dyn_cast<arith::DivFOp>(op)) {
     if (!isApproximate(op) || !isConstant(div.getLhs(), 1) ||
         !getElementTypeOrSelf(div.getType()).isF32())

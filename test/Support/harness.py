@@ -1,0 +1,104 @@
+"""Runs IR through `softmax-run --check`, on NumPy arrays."""
+
+import os
+import subprocess
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+DEVICE = os.environ.get("SOFTMAX_TEST_DEVICE", "cpu")
+FLOATS = ("f16", "bf16", "f32", "f64")
+STORED = {"f16": "f2", "f32": "f4", "f64": "f8", "i1": "?", "i32": "i4", "i64": "i8"}
+LARGEST = {
+    "f16": 65504.0,
+    "bf16": 3.3895313892515355e38,
+    "f32": float(np.finfo("f4").max),
+    "f64": float(np.finfo("f8").max),
+}
+
+
+def encode(values, dtype):
+    """An array as it is stored. bf16 is rounded toward zero."""
+    if dtype != "bf16":
+        return np.asarray(values, STORED[dtype])
+    return np.asarray(np.asarray(values, "f4").view("u4") >> 16, "u2").view("V2")
+
+
+def decode(stored):
+    if stored.dtype.kind == "V":
+        stored = np.asarray(stored.view("u2").astype("u4") << np.uint32(16), "u4").view("f4")
+    return stored.astype("f8")
+
+
+def tensor(shape, dtype):
+    return f"tensor<{''.join(f'{size}x' for size in shape)}{dtype}>"
+
+
+def run(source, inputs, *flags, results=1, device=DEVICE, prefix=()):
+    """The results, in f64. Fails unless they agree with the reference."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        command = [*prefix, "softmax-run", "-", f"--device={device}", "--check", *flags]
+        for n, array in enumerate(inputs):
+            np.save(folder / f"in{n}.npy", array)
+            command.append(f"--input={folder}/in{n}.npy")
+        command += [f"--output={folder}/out{n}.npy" for n in range(results)]
+        done = subprocess.run(command, input=source, capture_output=True, text=True, check=False)
+        shapes = [array.shape for array in inputs]
+        assert done.returncode == 0, f"{source}\n{flags} {shapes}\n{done.stdout}{done.stderr}"
+        return Results([decode(np.load(folder / f"out{n}.npy")) for n in range(results)], done.stdout)
+
+
+class Results(list):
+    def __init__(self, arrays, printed):
+        super().__init__(arrays)
+        self.printed = printed
+
+
+def in_parallel(function, items):
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        return list(pool.map(function, items))
+
+
+def run_tests(namespace):
+    """Calls every `test_` function of a module."""
+    tests = [f for name, f in namespace.items() if name.startswith("test_")]
+    assert tests
+    in_parallel(lambda test: test(), tests)
+
+
+def peaked(shape, axis=-1, seed=0):
+    """Random logits in which each row has its own peak, so that wrong addressing shows."""
+    rng = np.random.default_rng([seed, *shape])
+    x = rng.normal(0, 3, shape)
+    if x.size and x.ndim:
+        top = rng.integers(0, shape[axis], x.sum(axis, keepdims=True).shape)
+        np.put_along_axis(x, top, rng.uniform(8, 14, top.shape), axis)
+    return x
+
+
+@dataclass
+class Softmax:
+    x: np.ndarray
+    dtype: str = "f32"
+    axis: int = -1
+    out: str = ""
+    dynamic: bool = False
+
+
+def softmax(cases, *flags):
+    """The result of each case. They share one function, to save on processes."""
+    arguments, types, body = [], [], []
+    for n, case in enumerate(cases):
+        shape = ["?"] * np.ndim(case.x) if case.dynamic else np.shape(case.x)
+        x, y = tensor(shape, case.dtype), tensor(shape, case.out or case.dtype)
+        arguments.append(f"%x{n}: {x}")
+        types.append(y)
+        body.append(f"%y{n} = softmax.softmax %x{n} axis {case.axis} : {x} -> {y}")
+    body.append(f"return {', '.join(f'%y{n}' for n in range(len(cases)))} : {', '.join(types)}")
+    source = f"func.func @f({', '.join(arguments)}) -> ({', '.join(types)}) {{\n"
+    source += "\n".join(body) + "\n}"
+    return run(source, [encode(c.x, c.dtype) for c in cases], *flags, results=len(cases))

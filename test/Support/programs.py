@@ -1,0 +1,132 @@
+"""Row programs that stress different parts of the generator, on `outer x width x inner`."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from harness import encode, peaked, tensor
+
+MAPS = {"all": "a, w, b", "row": "a, b", "column": "w", "scalar": ""}
+
+
+@dataclass
+class Program:
+    """Operands are (span, type), where type T is the element type and C the computing type."""
+
+    inputs: list
+    outputs: list
+    # Sees %in0, ... as they are stored and %x, input 0 as C. Defines %out0, ... as C.
+    body: str
+
+
+PROGRAMS = {
+    "softmax": Program(
+        [("all", "T")],
+        [("all", "T")],
+        """%e = math.exp %x : C
+        %l = softmax.sum %e : C
+        %out0 = arith.divf %e, %l : C""",
+    ),
+    "log_softmax_and_logsumexp": Program(
+        [("all", "T")],
+        [("all", "C"), ("row", "C")],
+        """%e = math.exp %x : C
+        %l = softmax.sum %e : C
+        %out1 = math.log %l : C
+        %out0 = arith.subf %x, %out1 : C""",
+    ),
+    "weighted_mean": Program(
+        [("all", "T"), ("column", "C")],
+        [("row", "C")],
+        """%e = math.exp %x : C
+        %ew = arith.mulf %e, %in1 : C
+        %a = softmax.sum %ew : C
+        %l = softmax.sum %e : C
+        %out0 = arith.divf %a, %l : C""",
+    ),
+    "masked_with_row_scale": Program(
+        [("all", "T"), ("all", "i1"), ("row", "C")],
+        [("all", "T")],
+        """%i = softmax.index 1
+        %c0 = arith.constant 0 : index
+        %first = arith.cmpi eq, %i, %c0 : index
+        %keep = arith.ori %in1, %first : i1
+        %s = arith.mulf %x, %in2 : C
+        %e = math.exp %s : C
+        %zero = arith.constant 0.0 : C
+        %kept = arith.select %keep, %e, %zero : C
+        %l = softmax.sum %kept : C
+        %out0 = arith.divf %kept, %l : C""",
+    ),
+    "three_sweeps_with_positions": Program(
+        [("all", "T")],
+        [("all", "T"), ("row", "C")],
+        """%a = softmax.index 0
+        %w = softmax.index 1
+        %b = softmax.index 2
+        %aw = arith.addi %a, %w : index
+        %awb = arith.subi %aw, %b : index
+        %n = arith.index_cast %awb : index to i32
+        %place = arith.sitofp %n : i32 to C
+        %m = softmax.max %x : C
+        %d = arith.subf %x, %m : C
+        %dp = arith.mulf %d, %place : C
+        %out1 = softmax.sum %dp : C
+        %out0 = arith.addf %d, %place : C""",
+    ),
+}
+
+
+def instantiate(program, shape, dtype, schedule="", dynamic=False, seed=0):
+    """The source of `program`, and inputs for it."""
+    compute = "f64" if dtype == "f64" else "f32"
+    sizes = dict(zip("awb", shape, strict=True))
+
+    def resolve(kind):
+        return {"T": dtype, "C": compute}.get(kind, kind)
+
+    def dims(span):
+        return MAPS[span].split(", ") if MAPS[span] else []
+
+    def type_of(span, kind):
+        return tensor(["?" if dynamic else sizes[d] for d in dims(span)], resolve(kind))
+
+    ins, outs = ([type_of(*each) for each in side] for side in (program.inputs, program.outputs))
+    lines = [f"func.func @f({', '.join(f'%t{n}: {t}' for n, t in enumerate(ins))})"]
+    lines.append(f"-> ({', '.join(outs)}) {{")
+    for n, d in enumerate("awb"):
+        lines += [f"%k{n} = arith.constant {n} : index", f"%size_{d} = tensor.dim %t0, %k{n} : {ins[0]}"]
+    for n, (span, _) in enumerate(program.outputs):
+        extents = ", ".join(f"%size_{d}" for d in dims(span)) if dynamic else ""
+        lines.append(f"%o{n} = tensor.empty({extents}) : {outs[n]}")
+
+    def names(stem, items):
+        return ", ".join(f"%{stem}{n}" for n in range(len(items)))
+
+    spans = [span for span, _ in program.inputs + program.outputs]
+    maps = ", ".join(f"affine_map<(a, w, b) -> ({MAPS[span]})>" for span in spans)
+    lines.append(f"{names('r', outs)} = softmax.rows axis 1 maps [{maps}]")
+    lines.append(f"schedule {schedule}" if schedule else "")
+    lines.append(f"ins({names('t', ins)} : {', '.join(ins)})")
+    lines.append(f"outs({names('o', outs)} : {', '.join(outs)}) {{")
+    stored = ", ".join(f"%in{n}: {resolve(k)}" for n, (_, k) in enumerate(program.inputs))
+    lines.append(f"^bb0({stored}):")
+    body = program.body.replace(" C", f" {compute}")
+    if dtype == compute:
+        body = body.replace("%x", "%in0")
+    else:
+        lines.append(f"%x = arith.extf %in0 : {dtype} to {compute}")
+    lines.append(body)
+    kinds, yielded = [resolve(kind) for _, kind in program.outputs], []
+    for n, kind in enumerate(kinds):
+        yielded.append(f"%out{n}" if kind == compute else f"%narrow{n}")
+        if kind != compute:
+            lines.append(f"%narrow{n} = arith.truncf %out{n} : {compute} to {kind}")
+    lines.append(f"softmax.yield {', '.join(yielded)} : {', '.join(kinds)}\n}}")
+    lines.append(f"return {names('r', outs)} : {', '.join(outs)}\n}}")
+
+    rng = np.random.default_rng(seed)
+    arrays = [encode(peaked(shape, 1, seed), dtype)]
+    for span, kind in program.inputs[1:]:
+        values = rng.normal(0, 1, [sizes[d] for d in dims(span)])
+        arrays.append(encode(values > 0 if kind == "i1" else values, resolve(kind)))
+    return "\n".join(lines), arrays
