@@ -64,7 +64,10 @@ def choose_path(costs: list[dict[Schedule, float]], kernels: set[Schedule]) -> l
     for point in costs:
         paths = [
             min(
-                ((sofar + cost + ENTRY_PRICE * (path[-1:] != [s]), [*path, s]) for sofar, path in paths),
+                (
+                    (sofar + cost + ENTRY_PRICE * (path[-1:] != [s]), [*path, s])
+                    for sofar, path in paths
+                ),
                 key=lambda option: option[0],
             )
             for s, cost in point.items()
@@ -109,7 +112,5 @@ def fit_table(gpu: str, timings: dict[str, Timings]) -> str:
     ]
     return (
         f"// Written by benchmarks/tune.py on one {gpu}. See docs/tuning.md.\n"
-        "module attributes {softmax.tuning = {\n  version = 1,\n"
-        + ",\n".join(tables)
-        + "\n}} {}\n"
+        "module attributes {softmax.tuning = {\n  version = 1,\n" + ",\n".join(tables) + "\n}} {}\n"
     )

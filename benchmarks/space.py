@@ -1,6 +1,5 @@
 """What the tuning sweep tries: schedules, and the shapes to try them on."""
 
-import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -86,7 +85,7 @@ def with_limits(schedules: list[Schedule], size: int) -> tuple[Schedule, ...]:
         state = 3 * s.vector if s.lanes == "row" else 0
         # At each of these, a multiprocessor holds one more warp per scheduler.
         steps = [n for n in (56, 64, 72, 80, 96, 128, 168) if n >= held + state + 24]
-        if held >= 32 and s.keep != "nothing":
+        if held >= 32 and s.keep != "nothing" and (s.vectors > 4 or s.lanes == "row"):
             yield from (replace(s, registers=n) for n in steps[:2])
 
     return tuple(v for s in schedules for v in variants(s))
@@ -96,14 +95,11 @@ def short_schedules(vector: int) -> tuple[list[Schedule], list[Schedule]]:
     """For short rows of whole vectors, and of any length."""
     kept = Schedule(vector, 1, 32, "exponentials")
     tiles = [(1, 2), (1, 4), (2, 1), (2, 2), (3, 1), (4, 1)]
-    in_warp = [replace(kept, vectors=v, batch=b, rows=r) for v, b in tiles for r in (4, 8)]
+    in_warp = [replace(kept, vectors=v, batch=b, rows=4) for v, b in tiles]
     in_block = [replace(kept, vectors=v, threads=512) for v in (1, 2, 3, 4)]
-    scalars = [(4, 4), (4, 8), (6, 4), (8, 2), (8, 4), (12, 2), (16, 1), (16, 2), (24, 1)]
-    staged = [
-        replace(kept, access="staged", vectors=v, batch=b, rows=r)
-        for (v, b), r in itertools.product(scalars, (4, 8))
-    ]
-    ragged = [replace(s, access="ragged") for s in in_warp + in_block if s.rows != 8]
+    scalars = [(2, 8), (3, 8), (4, 4), (4, 8), (5, 4), (6, 4), (8, 4), (10, 4), (12, 2), (16, 2)]
+    staged = [replace(kept, access="staged", vectors=v, batch=b, rows=4) for v, b in scalars]
+    ragged = [replace(s, access="ragged") for s in in_warp + in_block]
     return in_warp + in_block, staged + ragged
 
 
@@ -113,46 +109,53 @@ def spread(base: Schedule, workspace_blocks: int) -> list[Schedule]:
 
 def long_schedules(size: int) -> list[Schedule]:
     base = Schedule(16 // size, 1, 1, "exponentials", access="ragged")
-    small = [(128, 1), (128, 2), (256, 2), (512, 2), (128, 4), (256, 4), (512, 4), (1024, 4)]
+    small = [(128, 2), (256, 2), (128, 4), (256, 4), (512, 4), (1024, 4)]
     large = [(128, 8), (256, 8), (512, 8), (256, 12), (128, 16), (256, 16), (512, 16)]
-    large += [(128, 24), (128, 32), (256, 32)]
+    large += [(256, 10), (512, 12), (128, 20), (128, 24), (128, 32)]
     kept = [replace(base, threads=t, vectors=v) for t, v in small]
     keep = "input" if size == 2 else "exponentials"
     kept += [replace(base, threads=t, vectors=v, keep=keep) for t, v in large]
     streamed = [
-        replace(base, threads=t, vectors=v, keep="nothing")
-        for t, v in [(256, 8), (512, 4), (1024, 2), (1024, 4)]
+        replace(base, threads=t, vectors=v, keep="nothing") for t, v in [(512, 4), (1024, 4)]
     ]
     return [s for each in kept + streamed for s in spread(each, 1024)]
 
 
 def scalar_schedules() -> list[Schedule]:
     kept = Schedule(1, 1, 32, "exponentials")
-    in_warp = [replace(kept, vectors=v, batch=b, rows=4) for v, b in [(1, 8), (4, 4), (16, 1)]]
-    wide = [replace(kept, vectors=v, threads=t, blocks=8) for v, t in [(16, 256), (32, 512)]]
+    in_warp = [replace(kept, vectors=v, batch=b, rows=4) for v, b in [(4, 4), (16, 1)]]
+    wide = [
+        replace(kept, vectors=v, threads=t, blocks=8) for v, t in [(16, 256), (32, 256), (32, 512)]
+    ]
     streamed = replace(kept, vectors=16, threads=512, keep="nothing")
     return [*in_warp, *wide, streamed, replace(streamed, blocks=512, exchange="workspace")]
 
 
 def across_schedules(size: int, vector: int) -> list[Schedule]:
     """For an axis other than the last."""
-    base = Schedule(vector, 1, 1, "input" if size == 2 else "exponentials", lanes="row")
+    keep = "input" if size == 2 and vector > 1 else "exponentials"
+    base = Schedule(vector, 1, 1, keep, lanes="row")
     # Each entry is rows, threads and vectors.
-    in_block = [(128, 1, 4), (128, 1, 8), (128, 1, 12), (64, 8, 8), (32, 16, 4), (32, 16, 8)]
-    in_block += [(64, 8, 12), (32, 16, 12), (16, 32, 4), (16, 32, 8), (8, 64, 8), (8, 64, 12)]
-    wide = [(8, 32, 8), (8, 32, 16), (4, 64, 8), (4, 64, 16), (8, 64, 16), (4, 32, 16)]
-    wide += [(4, 128, 16), (2, 128, 16), (16, 16, 16)]
-    streamed = [(8, 32, 4), (8, 64, 4), (32, 16, 4)]
+    in_block = [(128, 1, 4), (128, 1, 12), (128, 1, 24), (64, 8, 8), (16, 32, 8), (16, 32, 12)]
+    in_block += [(8, 64, 8), (8, 64, 12)]
+    wide = [(8, 32, 16), (4, 64, 8), (4, 64, 16), (8, 64, 16), (4, 32, 16), (4, 32, 24)]
+    wide += [(4, 128, 16), (2, 128, 16), (16, 16, 16), (8, 32, 24)]
+    streamed = [(8, 64, 4)]
     if vector == 1:
-        in_block = [(256, 1, 8), (128, 1, 24), (64, 8, 16), (32, 16, 16), (32, 16, 32)]
-        wide, streamed = [(32, 16, 32), (16, 32, 32)], [(32, 16, 16)]
+        in_block = [(256, 1, 4), (256, 1, 8), (128, 1, 16), (128, 1, 24), (64, 8, 16), (32, 16, 32)]
+        wide, streamed = [(32, 16, 32), (16, 32, 32), (16, 16, 64)], [(32, 16, 16)]
 
     def make(shapes: list[tuple[int, int, int]], model: Schedule) -> list[Schedule]:
         return [replace(model, rows=r, threads=t, vectors=v) for r, t, v in shapes]
 
+    blocks, split = make(in_block, base), make(wide, base)
+    if vector == 8:
+        # Half a vector halves the state that each thread must merge.
+        half = replace(base, vector=4)
+        blocks += make([(128, 1, 16), (128, 1, 24), (16, 32, 12), (16, 32, 16), (16, 32, 24)], half)
+        split += make([(8, 32, 32), (16, 32, 32), (8, 32, 16), (8, 64, 16), (16, 16, 32)], half)
     streams = make(streamed, replace(base, keep="nothing"))
-    split = [s for each in make(wide, base) + streams for s in spread(each, 128)]
-    return make(in_block, base) + streams + split
+    return blocks + streams + [s for each in split + streams for s in spread(each, 128)]
 
 
 def fill(width: int, inner: int = 1) -> Point:
@@ -191,7 +194,7 @@ def other_axis_sections(size: int) -> Iterator[Section]:
         widths = ladder(2, 256, 1.3 if vector > 1 else 2)
         points = tuple(fill(w, 16384 + skew) for w in widths)
         yield Section(f"short {name}", points, tried, max_width=256)
-        for rows in ROW_LIMITS["row"] if vector > 1 else ROW_LIMITS["row"][1:2]:
+        for rows in ROW_LIMITS["row"] if vector > 1 else ROW_LIMITS["row"][:2]:
             long = ladder(512, ELEMENTS // rows * 2, 2 if vector > 1 else 4)
             points = tuple(Point(1, w, rows // 2 + skew) for w in long)
             yield Section(f"long {name}", points, tried, max_rows=rows)

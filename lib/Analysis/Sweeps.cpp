@@ -1,7 +1,14 @@
 #include "softmax/Analysis/Sweeps.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
+
 using namespace mlir;
 using namespace mlir::softmax;
+
+Value Sweep::Maximum::getNarrowScore() const {
+  auto widened = score.getDefiningOp<arith::ExtFOp>();
+  return widened ? widened.getIn() : score;
+}
 
 /// Records that `result` is the maximum of `score`, and returns its index.
 static unsigned addMaximum(Sweep &sweep, Value score, Value result) {

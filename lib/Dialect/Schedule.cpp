@@ -87,9 +87,10 @@ LogicalResult ScheduleAttr::verify(function_ref<InFlightDiagnostic()> emitError,
   return success();
 }
 
-bool Schedule::isGeneral() const {
-  bool anyDevice = usesWorkspace() ? elastic : blocks <= kPortableClusterBlocks;
-  return vector == 1 && streams() && anyDevice && !maxWidth && !maxRows;
+bool Schedule::needsRoom() const {
+  if (usesWorkspace())
+    return !(streams() && elastic);
+  return blocks > kPortableClusterBlocks;
 }
 
 int64_t Schedule::getMaxWidth() const {

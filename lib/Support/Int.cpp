@@ -42,11 +42,6 @@ Int::Int(ImplicitLocOpBuilder &builder, Value value, int64_t low, int64_t high)
     this->low = this->high = *known;
   if (isKnown())
     this->value = nullptr;
-  else if (value.getType().isIndex())
-    this->value =
-        arith::IndexCastOp::create(builder, builder.getI64Type(), value);
-  else if (!value.getType().isInteger(64))
-    this->value = arith::ExtSIOp::create(builder, builder.getI64Type(), value);
 }
 
 Int Int::assume(int64_t least, int64_t most) const {
@@ -65,9 +60,21 @@ Value Int::emit(ImplicitLocOpBuilder &b) const {
 Value Int::emit(ImplicitLocOpBuilder &b, Type type) const {
   if (isKnown())
     return arith::ConstantOp::create(b, b.getIntegerAttr(type, low));
-  if (type.isIndex())
+  Type own = value.getType();
+  if (own == type)
+    return value;
+  if (own.isIndex() || type.isIndex())
     return arith::IndexCastOp::create(b, type, value);
-  return type.isInteger(64) ? value : arith::TruncIOp::create(b, type, value);
+  if (own.getIntOrFloatBitWidth() > type.getIntOrFloatBitWidth())
+    return arith::TruncIOp::create(b, type, value);
+  if (low >= 0)
+    return arith::ExtUIOp::create(b, type, value);
+  return arith::ExtSIOp::create(b, type, value);
+}
+
+/// A GPU takes two instructions for most of what it does in 64 bits.
+static Type chooseType(Builder &b, std::initializer_list<int64_t> bounds) {
+  return b.getIntegerType(llvm::all_of(bounds, llvm::isInt<32>) ? 32 : 64);
 }
 
 template <typename OpType>
@@ -78,14 +85,16 @@ Int Int::combine(const Int &a, const Int &b, Wide low, Wide high) {
   if (least == most)
     return least;
   ImplicitLocOpBuilder &builder = *(a.isKnown() ? b : a).builder;
-  Value lhs = a.emit(builder), rhs = b.emit(builder);
+  Type type = chooseType(builder, {a.low, a.high, b.low, b.high, least, most});
+  Value lhs = a.emit(builder, type), rhs = b.emit(builder, type);
   return {builder, OpType::create(builder, lhs, rhs), least, most};
 }
 
 template <auto Predicate>
 Bool Int::compare(const Int &a, const Int &b) {
   ImplicitLocOpBuilder &builder = *(a.isKnown() ? b : a).builder;
-  Value lhs = a.emit(builder), rhs = b.emit(builder);
+  Type type = chooseType(builder, {a.low, a.high, b.low, b.high});
+  Value lhs = a.emit(builder, type), rhs = b.emit(builder, type);
   return {builder, arith::CmpIOp::create(builder, Predicate, lhs, rhs)};
 }
 
@@ -174,7 +183,7 @@ Int Int::ceilPowerOfTwo() const {
   if (least == most)
     return least;
   Value below = (*this - 1).emit(*builder);
-  Int zeros(*builder, math::CountLeadingZerosOp::create(*builder, below));
+  Int zeros(*builder, math::CountLeadingZerosOp::create(*builder, below), 1, 64);
   return combine<arith::ShLIOp>(1, 64 - zeros, least, most);
 }
 
@@ -182,8 +191,9 @@ Int Int::select(const Bool &condition, const Int &a, const Int &b) {
   if (!condition.value)
     return condition.known ? a : b;
   ImplicitLocOpBuilder &builder = *condition.builder;
-  Value lhs = a.emit(builder), rhs = b.emit(builder);
-  return {builder, arith::SelectOp::create(builder, condition.value, lhs, rhs),
+  Type type = chooseType(builder, {a.low, a.high, b.low, b.high});
+  Value lhs = a.emit(builder, type), rhs = b.emit(builder, type);
+ return {builder, arith::SelectOp::create(builder, condition.value, lhs, rhs),
           std::min(a.low, b.low), std::max(a.high, b.high)};
 }
 

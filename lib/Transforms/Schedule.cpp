@@ -125,18 +125,22 @@ static bool coversEverySize(const Schedule &schedule,
 static SmallVector<Schedule> select(const TuningTable &table,
                                     const RowProfile &profile) {
   SmallVector<Schedule> chosen;
-  bool vectorsCover = false;
+  // By whether an entry has vectors: whether one that is chosen covers every
+  // size, and whether it does so on every device.
+  std::array<bool, 2> sizesCovered{}, covered{};
   for (const Schedule &entry :
        table.get(profile.contiguous, profile.elementBytes)) {
     std::optional<Schedule> schedule = adapt(entry, profile);
-    if (!schedule || (vectorsCover && schedule->vector > 1))
+    if (!schedule || covered[0])
+      continue;
+    bool kind = schedule->vector > 1;
+    if (covered[kind] || (sizesCovered[kind] && schedule->needsRoom()))
       continue;
     chosen.push_back(*schedule);
-    if (!coversEverySize(*schedule, profile))
-      continue;
-    if (schedule->vector == 1)
-      break;
-    vectorsCover = true;
+    if (coversEverySize(*schedule, profile)) {
+      sizesCovered[kind] = true;
+      covered[kind] = !schedule->needsRoom();
+    }
   }
   return chosen;
 }

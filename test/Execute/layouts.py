@@ -24,7 +24,9 @@ def test_strided_output_leaves_its_gaps():
 
 
 def test_padded_rows():
-    work = [((6, w), "f32", f"{w + a},1", f"{w + b},1") for w in WIDTHS for a, b in [(4, 8), (1, 2)]]
+    work = [
+        ((6, w), "f32", f"{w + a},1", f"{w + b},1") for w in WIDTHS for a, b in [(4, 8), (1, 2)]
+    ]
     in_parallel(lambda each: check(*each), work)
 
 
@@ -41,7 +43,12 @@ def test_a_slice_of_a_batch():
 
 
 def test_other_axes():
-    layouts = [("+1", "dense"), ("dense", "1400,66,1"), ("1344,1,21", "dense"), ("2720,128,2", "+4")]
+    layouts = [
+        ("+1", "dense"),
+        ("dense", "1400,66,1"),
+        ("1344,1,21", "dense"),
+        ("2720,128,2", "+4"),
+    ]
     in_parallel(lambda pair: check((2, 21, 64), "bf16", *pair, axis=1), layouts)
 
 

@@ -54,7 +54,9 @@ def draw_shape(rng, s):
 
 
 def is_legal(source):
-    done = subprocess.run(["softmax-opt"], input=source, capture_output=True, text=True, check=False)
+    done = subprocess.run(
+        ["softmax-opt"], input=source, capture_output=True, text=True, check=False
+    )
     assert done.returncode == 0 or "illegal schedule" in done.stderr, done.stderr
     return done.returncode == 0
 
@@ -66,7 +68,9 @@ def attempt(seed):
     while True:
         s = draw_schedule(rng, dtype)
         attribute = f"#softmax.schedule<{', '.join(f'{k} = {v}' for k, v in s.items())}>"
-        source, inputs = instantiate(program, draw_shape(rng, s), dtype, attribute, rng.random() < 0.5)
+        source, inputs = instantiate(
+            program, draw_shape(rng, s), dtype, attribute, rng.random() < 0.5
+        )
         if is_legal(source):
             break
     # A small device makes the blocks of a cooperative launch take turns.
@@ -82,7 +86,10 @@ def attempt(seed):
             return None
         raise AssertionError(f"seed {seed}") from error
     launched = re.search(r"#softmax.schedule<.*>", printed)[0]
-    if f"vector = {s['vector']}, vectors = {s['vectors']}, threads = {s['threads']}," not in launched:
+    if (
+        f"vector = {s['vector']}, vectors = {s['vectors']}, threads = {s['threads']},"
+        not in launched
+    ):
         return None
     return s["lanes"], s["access"], s["exchange"] if s["blocks"] > 1 else "block"
 

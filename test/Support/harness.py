@@ -49,7 +49,9 @@ def run(source, inputs, *flags, results=1, device=DEVICE, prefix=()):
         done = subprocess.run(command, input=source, capture_output=True, text=True, check=False)
         shapes = [array.shape for array in inputs]
         assert done.returncode == 0, f"{source}\n{flags} {shapes}\n{done.stdout}{done.stderr}"
-        return Results([decode(np.load(folder / f"out{n}.npy")) for n in range(results)], done.stdout)
+        return Results(
+            [decode(np.load(folder / f"out{n}.npy")) for n in range(results)], done.stdout
+        )
 
 
 class Results(list):

@@ -94,7 +94,10 @@ def instantiate(program, shape, dtype, schedule="", dynamic=False, seed=0):
     lines = [f"func.func @f({', '.join(f'%t{n}: {t}' for n, t in enumerate(ins))})"]
     lines.append(f"-> ({', '.join(outs)}) {{")
     for n, d in enumerate("awb"):
-        lines += [f"%k{n} = arith.constant {n} : index", f"%size_{d} = tensor.dim %t0, %k{n} : {ins[0]}"]
+        lines += [
+            f"%k{n} = arith.constant {n} : index",
+            f"%size_{d} = tensor.dim %t0, %k{n} : {ins[0]}",
+        ]
     for n, (span, _) in enumerate(program.outputs):
         extents = ", ".join(f"%size_{d}" for d in dims(span)) if dynamic else ""
         lines.append(f"%o{n} = tensor.empty({extents}) : {outs[n]}")

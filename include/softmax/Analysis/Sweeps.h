@@ -16,6 +16,9 @@ struct Sweep {
     SmallVector<Value, 1> results;
     /// Whether a sum is kept relative to it.
     bool isPivot = false;
+
+    /// The value that `score` merely widens, or else `score`.
+    Value getNarrowScore() const;
   };
   /// The sum of `weight * exp(score - pivot)`, where either factor may be
   /// absent. `pivot` indexes `maxima`.

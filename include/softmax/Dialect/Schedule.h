@@ -51,8 +51,8 @@ struct Schedule {
   bool usesWorkspace() const {
     return blocks > 1 && exchange == Exchange::Workspace;
   }
-  /// Whether it serves every size, layout and device.
-  bool isGeneral() const;
+  /// Whether a device may be too small to run all the blocks of a row at once.
+  bool needsRoom() const;
 
   /// The elements that a thread computes on at once. A staged schedule uses its
   /// vectors only to fill and drain shared memory.

@@ -29,7 +29,7 @@ private:
   bool known = false;
 };
 
-/// An integer: known while compiling, or an `i64` in the IR with known bounds.
+/// An integer: known while compiling, or a value in the IR with known bounds.
 /// One piece of code can thus serve static and dynamic shapes, and guards that
 /// the bounds decide are never emitted. New ops go to the insertion point of
 /// the builder that an operand was made with.
@@ -50,8 +50,9 @@ public:
   /// The same value, with bounds that the caller vouches for.
   Int assume(int64_t least, int64_t most) const;
 
+  /// As an `i64`, unless a type is given.
   Value emit(ImplicitLocOpBuilder &b) const;
-  Value emit(ImplicitLocOpBuilder &b, Type type) const;
+ Value emit(ImplicitLocOpBuilder &b, Type type) const;
 
   friend Int operator+(const Int &a, const Int &b);
   friend Int operator-(const Int &a, const Int &b);

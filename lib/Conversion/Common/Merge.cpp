@@ -62,10 +62,9 @@ static Value maskWith(ImplicitLocOpBuilder &b, const Bool &valid, Value value,
   return f.select(valid.emit(b), value, otherwise);
 }
 
-/// The value that `score` merely widens, or else `score`.
-static Value getNarrow(Value score) {
-  auto widened = score.getDefiningOp<arith::ExtFOp>();
-  return widened ? widened.getIn() : score;
+/// Whether a score is -inf by itself wherever a tile is not valid.
+static bool isPadded(const Sweep::Maximum &maximum) {
+  return isa<BlockArgument>(maximum.getNarrowScore());
 }
 
 Partial Merger::getIdentity() const {
@@ -94,7 +93,7 @@ Values Merger::emitMaxima(ArrayRef<Tile> tiles) const {
   auto max = [&](Value x, Value y) { return f.max(x, y); };
   Values maxima;
   for (const Sweep::Maximum &maximum : sweep.maxima) {
-    Value score = getNarrow(maximum.score);
+    Value score = maximum.getNarrowScore();
     int64_t lanes = rows;
     if (score.getType().getIntOrFloatBitWidth() == 16)
       lanes = std::max<int64_t>(rows, 2);
@@ -102,7 +101,8 @@ Values Merger::emitMaxima(ArrayRef<Tile> tiles) const {
     llvm::MapVector<Type, Tree> byType;
     for (const Tile &tile : tiles) {
       Value top = foldLanes(b, tile.evaluator->get(score), lanes, max);
-      top = maskWith(b, tile.valid, top, -kInfinity);
+      if (!isPadded(maximum))
+ top = maskWith(b, tile.valid, top, -kInfinity);
       byType.try_emplace(top.getType(), max).first->second.add(top);
     }
     Tree all(max);
@@ -136,7 +136,9 @@ Values Merger::emitSums(ArrayRef<Tile> tiles, ValueRange pivots,
         Value weight = tile.evaluator->get(sum.weight);
         term = term ? f.mul(term, weight) : weight;
       }
-      tree.add(maskWith(b, tile.valid, foldLanes(b, term, rows, add), 0));
+      term = foldLanes(b, term, rows, add);
+ bool vanishes = sum.pivot && !sum.weight && isPadded(sweep.maxima[*sum.pivot]);
+ tree.add(vanishes ? term : maskWith(b, tile.valid, term, 0));
     }
   }
   if (kept)

@@ -23,6 +23,7 @@ struct Partial {
 };
 
 /// Elements that one evaluator covers. They count only where `valid` holds.
+/// Elsewhere, floating-point inputs must read as -inf.
 struct Tile {
   Evaluator *evaluator;
   Bool valid;

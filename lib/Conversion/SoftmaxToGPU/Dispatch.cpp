@@ -24,14 +24,19 @@ public:
   void emit(ArrayRef<Schedule> schedules);
 
 private:
+  struct Variant {
+    Schedule schedule;
+    gpu::GPUFuncOp kernel;
+  };
+
   Int choose(ArrayRef<Schedule> schedules);
-  void allocateMailboxes();
-  int64_t countMailboxBlocks(const Schedule &schedule) const;
+  int64_t addVariant(Schedule schedule);
   gpu::GPUFuncOp createKernel(const Schedule &schedule);
-  Int countResident(gpu::GPUFuncOp kernel, const Launch &launch);
-  Bool tryLaunch(const Schedule &schedule);
-  void launchCooperative(gpu::GPUFuncOp kernel, Launch launch,
-                         const Int &resident);
+  Int countResident(const Variant &variant, const Geometry &geometry);
+  int64_t countMailboxBlocks(const Schedule &schedule) const;
+  void allocateMailboxes();
+  void launch(const Variant &variant);
+  void launchCooperative(const Variant &variant, Launch launch);
   void launchInSlices(gpu::GPUFuncOp kernel, Launch launch);
   void emitLaunch(gpu::GPUFuncOp kernel, const Launch &launch);
 
@@ -39,19 +44,12 @@ private:
   Problem problem;
   SymbolTable &kernels;
   int64_t maxGrid;
-  /// The distinct schedules that can be chosen. The last serves every case.
-  SmallVector<Schedule> variants;
+  /// The distinct schedules that can be chosen.
+  llvm::MapVector<ScheduleAttr, Variant> variants;
   Value mailboxes;
 };
 
 } // namespace
-
-/// Whether a launch depends on how many blocks the device holds at once.
-static bool needsRoom(const Schedule &schedule) {
-  if (schedule.usesWorkspace())
-    return !(schedule.streams() && schedule.elastic);
-  return schedule.blocks > kPortableClusterBlocks;
-}
 
 /// Runs any row program on any layout.
 static Schedule getGeneralSchedule(const RowProfile &profile) {
@@ -67,33 +65,40 @@ static Schedule getGeneralSchedule(const RowProfile &profile) {
   return general;
 }
 
-/// Lists the variants, and emits the number of the first that applies.
-Int Dispatcher::choose(ArrayRef<Schedule> schedules) {
-  MLIRContext *context = b.getContext();
-  SetVector<ScheduleAttr> distinct;
-  SmallVector<std::pair<Bool, ScheduleAttr>> cases;
-  ScheduleAttr last = getGeneralSchedule(problem.profile).toAttr(context);
-  for (Schedule schedule : schedules) {
-    Bool applies = problem.allows(schedule);
-    if (applies.isFalse())
-      continue;
-    schedule.maxWidth = schedule.maxRows = 0;
-    if (applies.isTrue() && !needsRoom(schedule)) {
-      last = schedule.toAttr(context);
-      break;
-    }
-    cases.emplace_back(applies, schedule.toAttr(context));
-    distinct.insert(cases.back().second);
-  }
-  distinct.remove(last);
-  distinct.insert(last);
-  variants = llvm::map_to_vector(distinct, Schedule::from);
+/// Entries of a list that differ only in when they apply share a kernel.
+int64_t Dispatcher::addVariant(Schedule schedule) {
+  schedule.maxWidth = schedule.maxRows = 0;
+  auto [entry, isNew] = variants.try_emplace(schedule.toAttr(b.getContext()));
+  if (isNew)
+    entry->second = {schedule, createKernel(schedule)};
+  return entry - variants.begin();
+}
 
-  Int choice = std::ssize(variants) - 1;
-  for (auto &[applies, attr] : llvm::reverse(cases))
-    choice = Int::select(applies, llvm::find(distinct, attr) - distinct.begin(),
-                         choice);
-  return choice;
+/// Emits the number of the variant for the first schedule that applies.
+Int Dispatcher::choose(ArrayRef<Schedule> schedules) {
+  Int choice = 0;
+  Bool pending = true;
+  for (const Schedule &schedule : schedules) {
+    Bool allowed = problem.allows(schedule);
+    if (allowed.isFalse())
+      continue;
+    Bool applies = pending & allowed;
+    int64_t number = addVariant(schedule);
+    // Asking the device loads the kernel, so that is done only when it matters.
+    if (schedule.needsRoom()) {
+      auto hasRoom = [&]() -> Values {
+        Geometry geometry = fitGeometry(schedule, problem.domain.width);
+        const Variant &variant = variants.begin()[number].second;
+        return {(geometry.blocks <= countResident(variant, geometry)).emit(b)};
+      };
+      applies = {b, emitIfElse(b, applies, hasRoom, Bool(false).emit(b)).front()};
+    }
+    choice = Int::select(applies, number, choice);
+    if (!schedule.needsRoom() && allowed.isTrue())
+      return choice;
+    pending = pending & !applies;
+  }
+  return Int::select(pending, addVariant(getGeneralSchedule(problem.profile)), choice);
 }
 
 int64_t Dispatcher::countMailboxBlocks(const Schedule &schedule) const {
@@ -106,13 +111,17 @@ int64_t Dispatcher::countMailboxBlocks(const Schedule &schedule) const {
 
 void Dispatcher::allocateMailboxes() {
   int64_t bytes = -1;
-  for (const Schedule &schedule : variants)
+  for (const auto &[schedule, kernel] : llvm::make_second_range(variants))
     if (schedule.usesWorkspace())
       bytes = std::max(bytes, countMailboxBlocks(schedule) *
                                   schedule.getExchangeBytes(problem.profile));
-  if (bytes >= 0)
-    mailboxes =
-        memref::AllocOp::create(b, MemRefType::get(bytes, b.getI8Type()));
+  if (bytes < 0)
+    return;
+  // Only what is allocated outside of all branches is planned.
+  OpBuilder::InsertionGuard guard(b);
+  if (b.getInsertionBlock() != problem.op->getBlock())
+    b.setInsertionPoint(b.getInsertionBlock()->getParentOp());
+  mailboxes = memref::AllocOp::create(b, MemRefType::get(bytes, b.getI8Type()));
 }
 
 gpu::GPUFuncOp Dispatcher::createKernel(const Schedule &schedule) {
@@ -193,11 +202,11 @@ void Dispatcher::launchInSlices(gpu::GPUFuncOp kernel, Launch launch) {
   });
 }
 
-void Dispatcher::launchCooperative(gpu::GPUFuncOp kernel, Launch launch,
-                                   const Int &resident) {
+void Dispatcher::launchCooperative(const Variant &variant, Launch launch) {
+  Int resident = countResident(variant, launch.geometry);
   // A streamed row can do with any number of blocks, so the rows share them.
   Int &blocks = launch.geometry.blocks;
-  if (!needsRoom(launch.schedule))
+  if (!launch.schedule.needsRoom())
     blocks = min(blocks, max(resident / launch.groups, 1));
   launch.launchedGroups = max(min(launch.groups, resident / blocks), 1);
 
@@ -210,42 +219,30 @@ void Dispatcher::launchCooperative(gpu::GPUFuncOp kernel, Launch launch,
                         Int(0).emit(b, b.getI8Type()));
   launch.mailboxes = Hardware::getGlobalPointer(
       b, Int(b, memref::ExtractAlignedPointerAsIndexOp::create(b, used)));
-  emitLaunch(kernel, launch);
+  emitLaunch(variant.kernel, launch);
 }
 
-Int Dispatcher::countResident(gpu::GPUFuncOp kernel, const Launch &launch) {
-  auto [threads, rows, blocks] = launch.geometry;
+/// How many blocks can be part of one launch and wait for each other.
+Int Dispatcher::countResident(const Variant &variant, const Geometry &geometry) {
+  const Schedule &schedule = variant.schedule;
   auto name = SymbolRefAttr::get(SymbolTable::getSymbolName(kernels.getOp()),
-                                 SymbolRefAttr::get(kernel));
-  Value perBlock = (threads * rows).emit(b);
-  Value cluster = (launch.schedule.usesCluster() ? blocks : 1).emit(b);
-  return {b,
-          ResidentBlocksOp::create(b, b.getI64Type(), name, perBlock, cluster),
-          0};
+                                 SymbolRefAttr::get(variant.kernel));
+  Value threads = (geometry.threads * geometry.rows).emit(b);
+  Value cluster = (schedule.usesCluster() ? geometry.blocks : 1).emit(b);
+  Int resident(b, ResidentBlocksOp::create(b, b.getI64Type(), name, threads, cluster), 0);
+  return schedule.usesWorkspace() ? min(resident, countMailboxBlocks(schedule)) : resident;
 }
 
-/// Launches `schedule` if the device has room for it, and says whether it had.
-Bool Dispatcher::tryLaunch(const Schedule &schedule) {
-  const Domain &domain = problem.domain;
-  gpu::GPUFuncOp kernel = createKernel(schedule);
-  Launch launch{schedule, fitGeometry(schedule, domain.width)};
+void Dispatcher::launch(const Variant &variant) {
+  const Schedule &schedule = variant.schedule;
+  Launch launch{schedule, fitGeometry(schedule, problem.domain.width)};
   Int perGroup =
       launch.geometry.rows * (schedule.batch * schedule.getTileRows());
-  launch.groups = domain.rows.ceilDiv(perGroup).assume(1, Int::kMax);
-
-  Int resident = Int::kMax;
-  if (needsRoom(schedule) || schedule.usesWorkspace())
-    resident = countResident(kernel, launch);
+  launch.groups = problem.domain.rows.ceilDiv(perGroup).assume(1, Int::kMax);
   if (schedule.usesWorkspace())
-    resident = min(resident, countMailboxBlocks(schedule));
-  Bool fits = needsRoom(schedule) ? launch.geometry.blocks <= resident : true;
-  emitIf(b, fits, [&] {
-    if (schedule.usesWorkspace())
-      launchCooperative(kernel, launch, resident);
-    else
-      launchInSlices(kernel, launch);
-  });
-  return fits;
+    launchCooperative(variant, launch);
+  else
+    launchInSlices(variant.kernel, launch);
 }
 
 void Dispatcher::emit(ArrayRef<Schedule> schedules) {
@@ -259,23 +256,12 @@ void Dispatcher::emit(ArrayRef<Schedule> schedules) {
   if (hasWork.isFalse())
     return;
 
-  Int choice = choose(schedules);
-  allocateMailboxes();
   emitIf(b, hasWork, [&] {
-    // A variant that the device has no room for hands over to the last one.
-    Bool useLast = choice.equals(std::ssize(variants) - 1);
-    for (auto [number, schedule] : llvm::enumerate(llvm::drop_end(variants))) {
-      Bool chosen = choice.equals(static_cast<int64_t>(number));
-      if (!needsRoom(schedule)) {
-        emitIf(b, chosen, [&] { tryLaunch(schedule); });
-        continue;
-      }
-      auto attempt = [&]() -> Values {
-        return {(!tryLaunch(schedule)).emit(b)};
-      };
-      useLast = {b, emitIfElse(b, chosen, attempt, useLast.emit(b)).front()};
-    }
-    emitIf(b, useLast, [&] { tryLaunch(variants.back()); });
+    Int choice = choose(schedules);
+    allocateMailboxes();
+    for (auto [number, entry] : llvm::enumerate(variants))
+      emitIf(b, choice.equals(static_cast<int64_t>(number)),
+             [&, &variant = entry.second] { launch(variant); });
   });
 }
 

@@ -102,11 +102,13 @@ static unsigned getAlignment(Type type) {
 
 Value Hardware::loadWords(Value pointer, Type type, const Bool &valid) {
   Type words = getWordsType(type);
-  Value zero = arith::ConstantOp::create(b, b.getZeroAttr(words));
+  Value padding = isa<FloatType>(getElementTypeOrSelf(type))
+      ? toWords(FloatBuilder(b).constant(type, -kInfinity))
+      : arith::ConstantOp::create(b, b.getZeroAttr(words));
   auto read = [&]() -> Values {
     return {LLVM::LoadOp::create(b, words, pointer, getAlignment(type))};
   };
-  return emitIfElse(b, valid, read, zero).front();
+  return emitIfElse(b, valid, read, padding).front();
 }
 
 void Hardware::storeWords(Value pointer, Value words, const Bool &valid) {
@@ -183,7 +185,7 @@ void Hardware::post(Value pointer, Value value, const Int &tag) {
   Type i64 = b.getI64Type();
   Int high = tag * (int64_t{1} << 32);
   for (auto [index, word] : llvm::enumerate(splitWords(value))) {
-    Int tagged = high + Int(b, arith::ExtUIOp::create(b, i64, word));
+    Int tagged = high + Int(b, arith::ExtUIOp::create(b, i64, word), 0);
     Value place = advance(pointer, i64, static_cast<int64_t>(index));
     makeAtomic(LLVM::StoreOp::create(b, tagged.emit(b), place, 8));
   }

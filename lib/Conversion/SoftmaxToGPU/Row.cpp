@@ -11,7 +11,7 @@ constexpr int64_t kCacheLineBytes = 128;
 Row::Row(KernelContext &context, const Int &group, int64_t member,
          ValueRange staging)
     : context(context), schedule(context.schedule), problem(context.problem),
-      origin(problem.domain.sizes.size()), body(problem.domain.width) {
+      origin(problem.domain.sizes.size()), body(problem.domain.width.assume(0, schedule.getMaxWidth())) {
   const Domain &domain = problem.domain;
   Int perGroup = context.geometry.rows * schedule.batch;
   Int local = context.rowSlot + context.geometry.rows * member;
@@ -23,7 +23,7 @@ Row::Row(KernelContext &context, const Int &group, int64_t member,
 
   for (auto [buffer, base, staged] :
        llvm::zip(problem.buffers, context.bases, staging)) {
-    Int offset = staged ? local * domain.width : 0;
+    Int offset = staged ? local * body : 0;
     if (!staged)
       for (unsigned dim : domain.rowDims)
         offset = offset + origin[dim] * buffer.strides[dim];
@@ -37,7 +37,7 @@ Row::Row(KernelContext &context, const Int &group, int64_t member,
 /// The whole vectors start on the largest boundary, up to a cache line, that
 /// leaves no thread more than one element of the ends.
 void Row::splitRagged() {
-  const Int &width = problem.domain.width;
+  Int width = body;
   int64_t boundary = schedule.vector;
   if (std::optional<unsigned> anchor = problem.findAnchor()) {
     int64_t bytes = problem.buffers[*anchor].getBytes();
@@ -54,8 +54,7 @@ void Row::splitRagged() {
 }
 
 Place Row::getOrigin() const {
-  bool staged = schedule.access == Access::Staged;
-  return {0, 0, schedule.getTileRows(), staged ? exists : true};
+  return {0, schedule.getTileRows(), true};
 }
 
 Int Row::countChunks() const {
@@ -70,15 +69,12 @@ SmallVector<Place> Row::getTiles(const Int &chunk) const {
   Int first =
       (chunk * geometry.blocks + context.part) * step * schedule.vectors +
       context.thread * schedule.getTileWidth();
-  Int left = body - first, base = head + first;
-  // Nothing is staged for a row that does not exist.
-  if (schedule.access == Access::Staged)
-    left = Int::select(exists, left, 0);
+  // Clamped, it is compared in 32 bits.
+  Int left = min(max(body - first, 0), step.getHigh() * schedule.vectors);
+  Int base = head + first;
   SmallVector<Place> places;
-  for (int64_t tile = 0; tile < schedule.vectors; ++tile) {
-    Int delta = step * tile;
-    places.push_back({base, delta, schedule.getTileLanes(), delta < left});
-  }
+  for (int64_t tile = 0; tile < schedule.vectors; ++tile)
+    places.push_back({base, schedule.getTileLanes(), step * tile < left, step, tile});
   return places;
 }
 
@@ -89,7 +85,7 @@ SmallVector<Place> Row::getEnds() const {
     Int end = context.thread + threads * tile;
     Int column = end + Int::select(end < head, 0, body);
     Bool valid = context.part.equals(0);
-    places.push_back({column, 0, 1, valid & (column < problem.domain.width)});
+    places.push_back({column, 1, valid & (column < problem.domain.width)});
   }
   return places;
 }
@@ -97,7 +93,7 @@ SmallVector<Place> Row::getEnds() const {
 Position Row::locate(const Place &place, int64_t lane) const {
   const Domain &domain = problem.domain;
   Position position = origin;
-  Int column = place.base + place.delta;
+  Int column = place.base + place.step * place.count;
   if (schedule.lanes == Lanes::Reduced)
     column = column + lane;
   else if (lane)
@@ -129,8 +125,16 @@ Value Row::getPointer(unsigned operand, const Place &place,
     }
     stride = buffer.strides[domain.reducedDims.front()];
   }
-  return advance(advance(start, place.base * stride),
-                 (place.delta + (alongRow ? lane : 0)) * stride);
+  Value tile = advance(start, place.base * stride);
+  if (stride.isKnown()) {
+    tile = advance(tile, place.step * stride * place.count);
+  } else {
+    // From tile to tile: an addition is cheaper than a 64-bit product.
+    Int step = place.step * stride;
+    for (int64_t passed = 0; passed < place.count; ++passed)
+      tile = advance(tile, step);
+  }
+  return advance(tile, stride * (alongRow ? lane : 0));
 }
 
 int64_t Row::getAccessLanes(unsigned operand, const Place &place) const {
@@ -169,8 +173,8 @@ Value Row::unpack(unsigned operand, ValueRange words,
 /// An output spans every row dimension, so it always has the place's lanes.
 void Row::store(unsigned operand, const Place &place, Value value) const {
   Value pointer = getPointer(operand, place, 0);
-  Bool valid =
-      schedule.access == Access::Staged && problem.buffers[operand].span.all()
+  // What is staged for a row that does not exist is never drained.
+ Bool valid = schedule.access == Access::Staged && problem.buffers[operand].span.all()
           ? place.valid
           : place.valid & exists;
   context.hardware.store(pointer, value, valid);

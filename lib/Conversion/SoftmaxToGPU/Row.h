@@ -7,12 +7,14 @@
 
 namespace mlir::softmax {
 
-/// The place of a tile: `lanes` elements from column `base + delta` on. The two
-/// parts stay apart so that `delta` can become part of the instruction.
+/// The place of a tile: `lanes` elements from column `base + step * count` on.
+/// The parts stay apart so that the tiles of a chunk share their arithmetic.
 struct Place {
-  Int base, delta;
+  Int base;
   int64_t lanes;
   Bool valid;
+  Int step = 0;
+  int64_t count = 0;
 };
 
 /// One row as one thread sees it. With `lanes = row`, `vector` rows at once.

@@ -11,7 +11,7 @@ Staging::Staging(KernelContext &context, const Int &group)
   if (schedule.access != Access::Staged)
     return;
   const Domain &domain = context.problem.domain;
-  Int perGroup = context.geometry.rows * schedule.batch * domain.width;
+  Int perGroup = context.geometry.rows * schedule.batch * domain.width.assume(0, schedule.getMaxWidth());
   capacity = std::min(perGroup.getHigh(),
                       schedule.rows * schedule.batch * schedule.getMaxWidth());
   first = group * perGroup;
@@ -42,6 +42,7 @@ void Staging::copy(bool outputs) {
                    .assume(0, schedule.threads * schedule.rows - 1);
   int64_t step = schedule.threads * schedule.rows * schedule.vector;
   Int whole = count / schedule.vector * schedule.vector;
+ Int mine = thread * schedule.vector;
 
   // All loads are issued before the first store waits for one.
   SmallVector<std::tuple<Value, Value, Bool>> stores;
@@ -52,8 +53,10 @@ void Staging::copy(bool outputs) {
     Value from = hardware.advance(base, buffer.element, first), to = shared;
     if (outputs)
       std::swap(from, to);
+    // A fill also pads past the last row, so that rows which do not exist can be
+    // computed like the others. It stores wherever `fills` holds.
     auto move = [&, element = buffer.element](const Int &own, int64_t delta,
-                                              int64_t lanes, const Int &end) {
+                                              int64_t lanes, const Int &end, const Bool &fills) {
       auto at = [&](Value pointer) {
         return hardware.advance(hardware.advance(pointer, element, own),
                                 element, delta);
@@ -61,12 +64,15 @@ void Staging::copy(bool outputs) {
       Bool valid = delta < end - own;
       Value words =
           hardware.loadWords(at(from), withLanes(element, lanes), valid);
-      stores.emplace_back(at(to), words, valid);
+      stores.emplace_back(at(to), words, outputs ? valid : fills);
     };
-    for (int64_t delta = 0; delta < capacity; delta += step)
-      move(thread * schedule.vector, delta, schedule.vector, whole);
-    // The last group may end within a vector.
-    move(whole + thread, 0, 1, count);
+    // The last group may end within a vector, which then moves by elements.
+    for (int64_t delta = 0; delta < capacity; delta += step) {
+      Bool fills = mine + delta < capacity;
+      move(mine, delta, schedule.vector, whole, fills & !(whole - mine).equals(delta));
+    }
+    Bool fills = thread < schedule.vector;
+    move(whole + thread, 0, 1, count, fills & (whole < capacity));
   }
   for (auto &[pointer, words, valid] : stores)
     hardware.storeWords(pointer, words, valid);
