@@ -49,7 +49,7 @@ def time_calls(call: Callable[[int], object], calls: int, replays: int = 9) -> f
 
 
 def softmax_error(x: torch.Tensor, y: torch.Tensor, axis: int) -> float:
-    """The largest error of `y` as a fraction of its bound in docs/numerics.md. NaN counts as inf."""
+    """The largest error of `y` as a fraction of its bound in docs/numerics.md; NaN is inf."""
     gap = x.double() - x.amax(axis, keepdim=True).double()
     exact = gap.exp()
     exact /= exact.sum(axis, keepdim=True)

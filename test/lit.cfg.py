@@ -46,12 +46,16 @@ if python is None:
 config.substitutions += [
     ("%python", python),
     ("%root", str(root)),
+    ("%llvm_tools", str(llvm_tools)),
     ("%runtime", str(build / "lib" / "libsoftmax_runtime.a")),
 ]
 
-for tool in ("ptxas", "compute-sanitizer"):
+for tool in ("compute-sanitizer", "nvcc", "ptxas"):
     if shutil.which(tool, path=path):
         config.available_features.add(tool)
+
+if (llvm_tools / "mlir-tblgen").exists():
+    config.available_features.add("mlir-tblgen")
 
 # Asks the driver itself, so that a fault in our runtime fails tests rather than skips them.
 PROBE = """import ctypes, sys

@@ -10,7 +10,7 @@ using namespace mlir::softmax::emulator;
 
 static const Thread &self() { return Machine::get().getThread(); }
 static const SoftmaxRtLaunch &grid() { return Machine::get().getLaunch(); }
-static int64_t getClusterSize() { return std::max<int64_t>(grid().cluster, 1); }
+
 
 static float flushSubnormal(float x) {
   return std::fpclassify(x) == FP_SUBNORMAL ? std::copysign(0.0F, x) : x;
@@ -39,10 +39,6 @@ static void addRegisters(llvm::StringMap<void *> &hooks) {
   add("ntid", [] { return grid().block[Axis]; });
   add("ctaid", [] { return self().block->id[Axis]; });
   add("nctaid", [] { return grid().grid[Axis]; });
-  add("cluster.ctaid", [] { return Axis == 0 ? self().block->rank : 0; });
-  add("clusterid", [] {
-    return self().block->id[Axis] / (Axis == 0 ? getClusterSize() : 1);
-  });
 }
 
 static llvm::StringMap<void *> listHooks() {

@@ -14,10 +14,10 @@ void softmax::buildRewritePipeline(OpPassManager &pm,
   pm.addPass(createSymbolDCEPass());
   pm.addPass(createRaisePass({options.remarks}));
   pm.addPass(createDecomposePass({options.remarks}));
-  if (!llvm::is_contained(options.skip, Step::Stabilize))
+  if (options.stabilize)
     pm.addPass(createStabilizePass({options.remarks}));
   // Fusion looks for the subtraction that stabilizing has inserted.
-  if (!llvm::is_contained(options.skip, Step::FuseOnline))
+  if (options.fuseOnline)
     pm.addPass(createFuseOnlinePass({options.remarks}));
 }
 
@@ -40,8 +40,8 @@ struct NVVMOptions : PassPipelineOptions<NVVMOptions> {
   Option<std::string> tuning{
       *this, "tuning",
       llvm::cl::desc("A tuning file to use in place of the built-in table")};
-  ListOption<Step> skip{*this, "skip", llvm::cl::desc("Steps to leave out"),
-                        getStepNames()};
+  Option<bool> stabilize{*this, "stabilize", llvm::cl::desc("Run --softmax-stabilize"), llvm::cl::init(true)};
+  Option<bool> fuseOnline{*this, "fuse-online", llvm::cl::desc("Run --softmax-fuse-online"), llvm::cl::init(true)};
   Option<bool> remarks{*this, "remarks",
                        llvm::cl::desc("Emit a remark for each decision")};
 };
@@ -55,7 +55,7 @@ void softmax::registerPasses() {
       "Compile softmax IR to NVVM kernels and host functions that launch them",
       [](OpPassManager &pm, const NVVMOptions &flags) {
         PipelineOptions options{flags.arch, flags.tuning,
-                                llvm::to_vector(flags.skip), flags.remarks};
+                                flags.stabilize, flags.fuseOnline, flags.remarks};
         buildRewritePipeline(pm, options);
         buildGPUPipeline(pm, options);
       });

@@ -97,6 +97,12 @@ static ScalarFunction unary(Real::Unary function, Type type, double ulps) {
   };
 }
 
+/// MPFR's own differs from `1 / sqrt(x)` at -0.
+static int reciprocalRoot(mpfr_ptr result, mpfr_srcptr x, mpfr_rnd_t rounding) {
+  mpfr_sqrt(result, x, rounding);
+  return mpfr_ui_div(result, 1, result, rounding);
+}
+
 static ScalarFunction getMathFunction(Operation *op, Type type) {
   auto inexact = [&](Real::Unary function) { return unary(function, type, 4); };
   auto exact = [&](Real::Unary function) { return unary(function, type, 0); };
@@ -138,7 +144,7 @@ static ScalarFunction getMathFunction(Operation *op, Type type) {
       .Case([&](math::Log1pOp) { return inexact(mpfr_log1p); })
       .Case([&](math::TanhOp) { return inexact(mpfr_tanh); })
       .Case([&](math::SqrtOp) { return inexact(mpfr_sqrt); })
-      .Case([&](math::RsqrtOp) { return inexact(mpfr_rec_sqrt); })
+      .Case([&](math::RsqrtOp) { return inexact(reciprocalRoot); })
       .Case([&](math::ErfOp) { return inexact(mpfr_erf); })
       .Case([&](math::SinOp) { return inexact(mpfr_sin); })
       .Case([&](math::CosOp) { return inexact(mpfr_cos); })

@@ -37,11 +37,11 @@ def tensor(shape, dtype):
     return f"tensor<{''.join(f'{size}x' for size in shape)}{dtype}>"
 
 
-def run(source, inputs, *flags, results=1, device=DEVICE, prefix=()):
+def run(source, inputs, *flags, results=1, device=DEVICE, prefix=(), check=True):
     """The results, in f64. Fails unless they agree with the reference."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        command = [*prefix, "softmax-run", "-", f"--device={device}", "--check", *flags]
+        command = [*prefix, "softmax-run", "-", f"--device={device}", *flags] + ["--check"] * check
         for n, array in enumerate(inputs):
             np.save(folder / f"in{n}.npy", array)
             command.append(f"--input={folder}/in{n}.npy")

@@ -13,6 +13,8 @@ namespace mlir::softmax {
 /// The category of every flag that `--help` shows.
 llvm::cl::OptionCategory &getFlagCategory();
 
+enum class Step : uint8_t { Stabilize, FuseOnline };
+
 struct SourceFlags {
   SourceFlags();
   /// `defaultArch` is used unless `--arch` was given.

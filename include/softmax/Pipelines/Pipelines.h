@@ -7,20 +7,12 @@
 
 namespace mlir::softmax {
 
-/// The optimizations that can be left out, to show what each buys.
-enum class Step : uint8_t { Stabilize, FuseOnline };
-
-inline auto getStepNames() {
-  return llvm::cl::values(
-      clEnumValN(Step::Stabilize, "stabilize", "The max-subtraction"),
-      clEnumValN(Step::FuseOnline, "fuse-online", "The online reductions"));
-}
-
 struct PipelineOptions {
   std::string arch = "sm_90";
   /// A tuning file; empty for the built-in table.
   std::string tuning;
-  SmallVector<Step> skip;
+  /// These can be left out, to show what each buys.
+ bool stabilize = true, fuseOnline = true;
   bool remarks = false;
 };
 

@@ -24,15 +24,17 @@ KernelContext::KernelContext(ImplicitLocOpBuilder &b, gpu::GPUFuncOp kernel,
   thread =
       below(gpu::ThreadIdOp::create(b, alongRow ? x : y), geometry.threads);
   rowSlot = below(gpu::ThreadIdOp::create(b, alongRow ? y : x), geometry.rows);
-  Value group = gpu::BlockIdOp::create(b, x);
-  if (schedule.usesCluster()) {
-    part = below(gpu::ClusterBlockIdOp::create(b, x), geometry.blocks);
-    group = gpu::ClusterIdOp::create(b, x);
-  } else if (schedule.usesWorkspace()) {
-    part = below(group, geometry.blocks);
-    group = gpu::BlockIdOp::create(b, y);
+  if (schedule.usesWorkspace()) {
+    part = below(gpu::BlockIdOp::create(b, x), geometry.blocks);
+    groupSlot = below(gpu::BlockIdOp::create(b, y), launch.launchedGroups);
+  } else {
+    // Not from the cluster's own registers: ptxas derives those in floating
+    // point, which goes wrong in a grid of more than 2^24 blocks.
+    Int block = below(gpu::BlockIdOp::create(b, x),
+                      geometry.blocks.getHigh() * launch.launchedGroups.getHigh());
+    part = block % geometry.blocks;
+    groupSlot = (block / geometry.blocks).assume(0, launch.launchedGroups.getHigh() - 1);
   }
-  groupSlot = below(group, launch.launchedGroups);
   for (const Buffer &buffer : problem.buffers)
     bases.push_back(buffer.constant ? hardware.embedConstant(buffer.constant)
                                     : buffer.pointer);

@@ -31,7 +31,7 @@ private:
   Value widenPairs(Value x);
   Value ex2(Value x);
   Value exp(Value x);
-  Value expF64(Value x);
+  Value expF64(Value x, bool baseTwo);
   Value expm1(Value x);
   Value log(Value x);
   Value log1p(Value x);
@@ -109,7 +109,7 @@ Value Expander::ex2(Value x) {
 /// lost.
 Value Expander::exp(Value x) {
   if (isF64(x))
-    return expF64(x);
+    return expF64(x, /*baseTwo=*/false);
   constexpr auto high = static_cast<double>(static_cast<float>(ln2));
   x = f.min(f.max(x, f.like(x, -128)), f.like(x, 128));
   Value t = f.mul(x, f.like(x, log2e));
@@ -117,16 +117,16 @@ Value Expander::exp(Value x) {
   return f.mul(ex2(t), f.add(r, f.like(x, 1)));
 }
 
-/// exp(x) = 2^n * exp(r) with abs(r) <= ln(2) / 2, by Taylor's series.
-Value Expander::expF64(Value x) {
+/// exp(x) or 2^x = 2^n * exp(r) with abs(r) <= ln(2) / 2, by Taylor's series.
+Value Expander::expF64(Value x, bool baseTwo) {
   // ln(2) less the double nearest to it.
   constexpr double kLn2Low = 2.3190468138462996e-17;
-  x = f.min(f.max(x, f.like(x, -800)), f.like(x, 800));
+  x = f.min(f.max(x, f.like(x, -1100)), f.like(x, 1100));
   // Adding this rounds to an integer, which ends up in the low bits.
   Value magic = f.like(x, 0x1.8p52);
-  Value shifted = f.fma(x, f.like(x, log2e), magic);
+  Value shifted = f.fma(x, f.like(x, baseTwo ? 1 : log2e), magic);
   Value n = f.sub(shifted, magic);
-  Value r = f.fma(n, f.like(x, -kLn2Low), f.fma(n, f.like(x, -ln2), x));
+  Value r = baseTwo ? f.mul(f.sub(x, n), f.like(x, ln2)) : f.fma(n, f.like(x, -kLn2Low), f.fma(n, f.like(x, -ln2), x));
   SmallVector<double> taylor{1};
   for (int power = 1; power <= 13; ++power)
     taylor.insert(taylor.begin(), taylor.front() / power);
@@ -219,7 +219,7 @@ Value Expander::expandUnary(Operation *op, Value x) {
         return isApproximate(op) ? ex2(scaled(x, log2e)) : exp(x);
       })
       .Case(
-          [&](math::Exp2Op) { return isF64(x) ? exp(scaled(x, ln2)) : ex2(x); })
+          [&](math::Exp2Op) { return isF64(x) ? expF64(x, /*baseTwo=*/true) : ex2(x); })
       .Case([&](math::ExpM1Op) { return expm1(x); })
       .Case([&](math::LogOp) { return log(x); })
       .Case([&](math::Log2Op) { return scaled(log(x), log2e); })

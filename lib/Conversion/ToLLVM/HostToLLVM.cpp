@@ -8,6 +8,7 @@
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Math/Transforms/Passes.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/MemRef/Transforms/Transforms.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -176,6 +177,8 @@ struct HostToLLVM : softmax::impl::HostToLLVMPassBase<HostToLLVM> {
 
     RewritePatternSet expansions(&getContext());
     memref::populateExpandStridedMetadataPatterns(expansions);
+ // Not every libm has this.
+ math::populateExpansionPatterns(expansions, {"rsqrt"});
     if (failed(applyPatternsGreedily(module, std::move(expansions))))
       return signalPassFailure();
 

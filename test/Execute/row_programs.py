@@ -1,0 +1,119 @@
+# RUN: %python %s
+
+# Row programs written by hand, and what surrounds them in a function.
+
+import numpy as np
+from harness import LARGEST, encode, in_parallel, peaked, run, run_tests
+from numpy import inf, nan
+from numpy.testing import assert_allclose, assert_array_equal
+from programs import PROGRAMS, Program, instantiate
+
+
+def evaluate(body, rows, *others, outputs=(("row", "C"),), dtype="f32", flags=()):
+    """Runs a body on matrices: %x, and then %in1, ..."""
+    arrays = [np.asarray(each, "f8")[:, :, None] for each in (rows, *others)]
+    program = Program([("all", "T")] * len(arrays), list(outputs), body)
+    source, _ = instantiate(program, arrays[0].shape, dtype, dynamic=True)
+    results = run(source, [encode(a, dtype) for a in arrays], *flags, results=len(outputs))
+    return [each[..., 0] for each in results]
+
+
+def test_every_program_on_several_shapes():
+    def check(case):
+        program, shape, dtype = case
+        source, inputs = instantiate(program, shape, dtype)
+        run(source, inputs, results=len(program.outputs))
+
+    shapes = [(33, 5, 1), (4, 1024, 1), (2, 9001, 1), (2, 30, 24), (3, 0, 1)]
+    in_parallel(check, [(p, s, d) for p in PROGRAMS.values() for s in shapes for d in ("bf16", "f64")])
+
+
+def test_log_domain_special_rows():
+    m, body = LARGEST["f32"], PROGRAMS["log_softmax_and_logsumexp"].body
+    rows = [[-inf, 0, 0], [-inf] * 3, [1, inf, 2], [1, nan, 2], [1e8, 1e8, -inf]]
+    both = [("all", "C"), ("row", "C")]
+    logs, total = evaluate(body, rows, outputs=both)
+    assert_allclose(total, [np.log(2), -inf, inf, nan, 1e8], rtol=1e-6)
+    assert_allclose(logs[[0, 4]], -np.log(2) - np.array([[inf, 0, 0], [0, 0, inf]]), rtol=1e-6)
+    assert_array_equal(evaluate(body, np.zeros((2, 0)), outputs=both)[1], -inf)
+    # exp(M) is beyond even MPFR, so the reference has nothing to say.
+    source, _ = instantiate(PROGRAMS["log_softmax_and_logsumexp"], (2, 3, 1), "f32")
+    extremes = encode([[[m], [-m], [0]], [[-m], [-m], [-m]]], "f32")
+    logs, total = run(source, [extremes], results=2, check=False)
+    assert_allclose(logs[..., 0], [[0, -inf, -m], [-np.log(3)] * 3], rtol=1e-6)
+    assert_array_equal(total[:, 0], [m, -m])
+
+
+def test_a_zero_weight_hides_a_large_score():
+    body = """%e = math.exp %x : C
+        %ew = arith.mulf %e, %in1 : C
+        %l = softmax.sum %ew : C
+        %out0 = arith.divf %ew, %l : C"""
+    assert_array_equal(evaluate(body, [[60, -60]], [[0, 1]], outputs=[("all", "C")])[0], [[0, 1]])
+
+
+def test_a_scaled_score_is_rounded_once():
+    body = """%c = arith.constant 0.3 : C
+        %s = arith.mulf %x, %c : C
+        %e = math.exp %s : C
+        %l = softmax.sum %e : C
+        %out0 = arith.divf %e, %l : C"""
+    assert_array_equal(evaluate(body, [[1e10, 0]], outputs=[("all", "C")])[0], [[1, 0]])
+
+
+def test_an_unclamped_maximum_keeps_its_meaning():
+    body = """%m = softmax.max %x : C
+        %d = arith.subf %x, %m : C
+        %e = math.exp %d : C
+        %out0 = softmax.sum %e : C"""
+    assert_array_equal(evaluate(body, [[-inf, -inf], [5, 5]])[0], [nan, 2])
+    assert_array_equal(evaluate(body, np.zeros((1, 0)))[0], [0])
+
+
+def test_a_sum_that_overflows_is_infinite():
+    x = np.ones((1, 70000))
+    x[0, 3] = inf
+    assert_array_equal(evaluate("%out0 = softmax.sum %x : C", x)[0], [inf])
+
+
+def test_math_functions():
+    names = "exp exp2 expm1 log log2 log10 log1p tanh sqrt rsqrt".split()
+    body = "\n".join(f"%out{n} = math.{name} %x : C" for n, name in enumerate(names))
+    sizes = np.concatenate([np.logspace(-30, 1.9, 400), 1 + np.logspace(-7, -1, 50), [0, inf, nan]])
+    x = np.concatenate([sizes, -sizes])[:, None]
+    for dtype in ("f32", "f64"):
+        evaluate(body, x, outputs=[("all", "C")] * len(names), dtype=dtype)
+
+
+def test_several_axes():
+    source = """func.func @f(%x: tensor<?x3x?xf32>, %o: tensor<3xf32>) -> tensor<3xf32> {
+      %y = softmax.rows axes [0, 2] ins(%x : tensor<?x3x?xf32>) outs(%o : tensor<3xf32>) {
+      ^bb0(%s: f32):
+        %e = math.exp %s : f32
+        %l = softmax.sum %e : f32
+        %r = math.log %l : f32
+        softmax.yield %r : f32
+      }
+      return %y : tensor<3xf32>
+    }"""
+    for shape in [(5, 3, 7), (1, 3, 1024), (40, 3, 400), (0, 3, 4)]:
+        run(source, [encode(peaked(shape) + 500, "f32"), np.zeros(3, "f4")])
+
+
+def test_chains_constants_reshapes_and_copies():
+    source = """func.func @f(%x: tensor<?x4x8xf32>) -> (tensor<?x32xf16>, tensor<?x4x8xf32>, tensor<3xf32>, tensor<3xf32>) {
+      %a = softmax.softmax %x axis 1 : tensor<?x4x8xf32> -> tensor<?x4x8xf32>
+      %b = tensor.collapse_shape %a [[0], [1, 2]] : tensor<?x4x8xf32> into tensor<?x32xf32>
+      %c = softmax.softmax %b axis 0 : tensor<?x32xf32> -> tensor<?x32xf32>
+      %d = softmax.softmax %c axis 1 : tensor<?x32xf32> -> tensor<?x32xf16>
+      %k = arith.constant dense<[1000.0, 1001.0, 1002.0]> : tensor<3xf32>
+      %p = softmax.softmax %k axis 0 : tensor<3xf32> -> tensor<3xf32>
+      return %d, %x, %p, %p : tensor<?x32xf16>, tensor<?x4x8xf32>, tensor<3xf32>, tensor<3xf32>
+    }"""  # noqa: E501
+    x = encode(peaked((50, 4, 8)), "f32")
+    _, same, first, second = run(source, [x], results=4)
+    assert_array_equal(same, x)
+    assert_allclose([first, second], [[0.09003057, 0.24472847, 0.66524096]] * 2, rtol=1e-6)
+
+
+run_tests(globals())

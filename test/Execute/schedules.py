@@ -1,0 +1,40 @@
+# UNSUPPORTED: cpu
+# REQUIRES: emulator || gpu-clusters
+# RUN: %python %s
+
+# Special values, and repeated runs, on every kind of schedule.
+
+import numpy as np
+from harness import Softmax, encode, in_parallel, peaked, run, run_tests, softmax
+from kinds import KINDS, get_attribute
+from programs import PROGRAMS, instantiate
+
+
+def test_special_values_on_every_kind():
+    def check(kind):
+        _, width, inner = KINDS[kind][1]
+        shape = (6, width, inner)
+        source, _ = instantiate(PROGRAMS["softmax"], shape, "f32", get_attribute(kind))
+        x = peaked(shape, 1)
+        x[0] += 1000
+        x[1, :-1] = -np.inf
+        x[2] = -np.inf
+        x[3, width // 2] = np.nan
+        x[4, -1] = np.inf
+        results = run(source, [encode(x, "f32")], "--explain", "--internal-repeat=3")
+        assert get_attribute(kind) in results.printed
+        assert (results[0][1] == np.isfinite(x[1])).all()
+        assert np.isnan(results[0][2:5]).all()
+
+    in_parallel(check, KINDS)
+
+
+def test_sm_80():
+    shapes = [(70, 16), (9, 1500), (3, 50257), (600, 9001), (1, 300001)]
+    cases = [Softmax(peaked(s), d) for s in shapes for d in ("bf16", "f32")]
+    cases += [Softmax(peaked((9000, 64), 0), "bf16", 0), Softmax(peaked((2, 150, 64), 1), axis=1)]
+    printed = softmax(cases, "--arch=sm_80", "--explain").printed
+    assert "cooperative" in printed and "clusters" not in printed
+
+
+run_tests(globals())
