@@ -9,25 +9,26 @@ from space import Point, Schedule, Section, sections
 Timings = dict[str, dict[str, float]]
 
 # A kernel, or an entry, is worth having if it saves this much cost.
-KERNEL_PRICE = 3.0
-ENTRY_PRICE = 0.02
+KERNEL_PRICE = 4.0
+ENTRY_PRICE = 0.25
 
 
 def label(section: Section, point: Point) -> str:
     return f"{point.outer}x{point.width}x{point.inner}{' offset' if section.offset else ''}"
 
 
-def get_costs(section: Section, timings: Timings, clusters: bool) -> list[dict[Schedule, float]]:
+def get_costs(section: Section, timings: Timings, sm_90: bool) -> list[dict[Schedule, float]]:
     """For each point, what each schedule loses against the best: 1 is about 3%."""
     # Layouts without vectors are rare, and a launch of microseconds is hard to time.
     weight = 0.02 if section.schedules[0].vector == 1 else 0.2 if section.max_rows else 1
     costs = []
+    # The limits on registers were checked for spills on sm_90 alone.
     for point in section.points:
         measured = timings[label(section, point)]
         times = {
             s: measured[s.attribute()]
             for s in section.schedules
-            if s.attribute() in measured and (clusters or not s.uses_cluster)
+            if s.attribute() in measured and (sm_90 or not (s.uses_cluster or s.registers))
         }
         best = min(times.values())
         losses = {s: math.log(time / best) / 0.03 for s, time in times.items()}
@@ -89,9 +90,9 @@ def get_entries(section: Section, path: list[Schedule]) -> Iterator[str]:
         yield schedule.attribute(limit if limit < schedule.capacity else 0, section.max_rows)
 
 
-def fit_list(key: str, timings: Timings, clusters: bool) -> str:
+def fit_list(key: str, timings: Timings, sm_90: bool) -> str:
     parts = sections(key)
-    costs = [get_costs(section, timings, clusters) for section in parts]
+    costs = [get_costs(section, timings, sm_90) for section in parts]
     kernels = choose_kernels([point for each in costs for point in each])
     lines = []
     for section, each in zip(parts, costs, strict=True):

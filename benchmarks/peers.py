@@ -18,18 +18,15 @@ Runner = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
 
 
 @triton.jit  # type: ignore[untyped-decorator]
-def copy_kernel(source, target, count, BLOCK: tl.constexpr):  # type: ignore[no-untyped-def]
+def copy_kernel(source, target, BLOCK: tl.constexpr):  # type: ignore[no-untyped-def]
     at = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
-    inside = at < count // 4 * 4
-    tl.store(target + at, tl.load(source + at, inside), inside)
+    tl.store(target + at, tl.load(source + at))
 
 
 def copy(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
-    """16 bytes per thread. A last part of fewer is left out."""
-    source, target = (t.view(-1).view(torch.uint8) for t in (x, y))
-    words = len(source) // 16 * 4
-    as_words = [t[: 4 * words].view(torch.int32) for t in (source, target)]
-    copy_kernel[(triton.cdiv(words, 1024),)](*as_words, words, BLOCK=1024, num_warps=8)
+    """16 bytes per thread. A mask would split the accesses, so a last part of a block is left."""
+    block = 4096 // x.element_size()
+    copy_kernel[(x.numel() // block,)](x, y, BLOCK=block, num_warps=8)
     return y
 
 

@@ -168,6 +168,7 @@ def last_axis_sections(size: int) -> Iterator[Section]:
     # A width just past a power of two leaves the most lanes idle.
     whole = {n * vector for k in range(10) for n in (2**k, 2**k + 1, 3 * 2**k // 2)}
     odd = {n for k in range(1, 12) for n in (2**k + 1, 3 * 2**k // 2 + 1, 2 ** (k + 1) - 1)}
+    odd |= {5 * 2**k + 1 for k in range(1, 7)} | {7 * 2**k + 1 for k in range(2, 5)}
     for name, widths, tried in [("aligned", whole, aligned), ("ragged", odd | {2, 6}, unaligned)]:
         fits = [w for w in sorted(widths) if w <= short and (name == "aligned" or w % vector)]
         yield Section(f"short {name}", tuple(map(fill, fits)), tried, max_width=short)

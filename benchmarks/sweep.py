@@ -8,7 +8,7 @@ import torch
 from compiled import Function
 from compiler import CompileError, build, softmax_source, spills, with_schedule
 from fit import Timings, label
-from space import ELEMENTS, Point, Schedule, Section, sections
+from space import ELEMENTS, Point, Schedule, Section
 from timing import DTYPES, carve, count_sets, softmax_error, time_calls
 from tqdm import tqdm
 
@@ -73,13 +73,11 @@ def time_point(
     return times
 
 
-def sweep(key: str) -> Timings:
-    """The timings for one list of a table."""
+def sweep(key: str, work: list[tuple[Section, Point]]) -> Timings:
+    """The timings of some points of one list of a table."""
     dtype = "bf16" if key.endswith("16") else "f32"
-    parts = sections(key)
-    functions = build_all((s for section in parts for s in section.schedules), dtype)
+    functions = build_all((s for section, _ in work for s in section.schedules), dtype)
     pools = torch.randn((2, 4 * ELEMENTS), dtype=DTYPES[dtype], device="cuda")
-    work = [(section, point) for section in parts for point in section.points]
     with torch.cuda.stream(torch.cuda.Stream()):
         torch.cuda.synchronize()
         return {

@@ -5,8 +5,8 @@ import argparse
 import json
 from pathlib import Path
 
-from fit import fit_table
-from space import KEYS
+from fit import fit_table, label
+from space import KEYS, sections
 
 
 def main() -> None:
@@ -15,7 +15,7 @@ def main() -> None:
     parser.add_argument(
         "--timings",
         type=Path,
-        help="a JSON file that keeps the measurements; lists already in it are not measured again",
+        help="a JSON file that keeps the measurements; shapes already in it are not measured again",
     )
     args = parser.parse_args()
     for path in filter(None, [args.output, args.timings]):
@@ -23,14 +23,18 @@ def main() -> None:
             parser.error(f"the folder of {path} does not exist")
 
     saved = json.loads(args.timings.read_text()) if args.timings and args.timings.exists() else {}
-    for key in [key for key in KEYS if key not in saved]:
+    for key in KEYS:
+        known = saved.get(key, {})
+        work = [(s, p) for s in sections(key) for p in s.points if label(s, p) not in known]
+        if not work:
+            continue
         # Fitting saved timings needs neither PyTorch nor a GPU.
         import torch
         from sweep import sweep
 
         if not torch.cuda.is_available():
             raise SystemExit("error: tuning needs a CUDA GPU, and PyTorch finds none")
-        saved |= {"gpu": torch.cuda.get_device_name(), key: sweep(key)}
+        saved |= {"gpu": torch.cuda.get_device_name(), key: known | sweep(key, work)}
         if args.timings:
             args.timings.write_text(json.dumps(saved))
     args.output.write_text(fit_table(saved["gpu"], {key: saved[key] for key in KEYS}))

@@ -42,8 +42,12 @@ static Schedule rescale(Schedule schedule, const RowProfile &profile) {
     halve(schedule.batch);
   while (factor > 1 && schedule.vectors > 1)
     halve(schedule.vectors);
-  if (!isAsLightAsTuned(profile))
+  if (!isAsLightAsTuned(profile)) {
     schedule.registers = 0;
+    // The largest blocks leave a thread only 64 registers.
+    if (schedule.threads * schedule.rows == kMaxBlockThreads && schedule.threads % 64 == 0)
+      schedule.threads /= 2;
+  }
   if (schedule.maxWidth) schedule.maxWidth = std::max<int64_t>(1, schedule.maxWidth * schedule.getTileWidth() /
                                  tileWidth * schedule.vectors / vectors);
   return schedule;
