@@ -18,7 +18,8 @@ static int64_t multiplySizes(int64_t a, int64_t b) {
   return llvm::checkedMul(a, b).value_or(ShapedType::kDynamic);
 }
 
-RowProfile::RowProfile(RowsOp op) : rows(1), width(1), operands(op.getNumOperands()) {
+RowProfile::RowProfile(RowsOp op)
+    : rows(1), width(1), operands(op.getNumOperands()) {
   SmallVector<int64_t> sizes = op.getStaticDomain();
   DimSet reduced = op.getReducedDims();
   for (auto [dim, size] : llvm::enumerate(sizes)) {
@@ -52,7 +53,7 @@ RowProfile::RowProfile(RowsOp op) : rows(1), width(1), operands(op.getNumOperand
 
   for (Operation &inner : *op.getBody()) {
     ops += !inner.hasTrait<OpTrait::ConstantLike>();
- if (!inner.hasTrait<Reduction>())
+    if (!inner.hasTrait<Reduction>())
       continue;
     for (Type type : inner.getResultTypes()) {
       accumulatorBytes = std::max(accumulatorBytes, getStorageBytes(type));
@@ -62,26 +63,29 @@ RowProfile::RowProfile(RowsOp op) : rows(1), width(1), operands(op.getNumOperand
 }
 
 Schedule Schedule::from(ScheduleAttr attr) {
-  return {attr.getLanes(),   attr.getAccess(),  attr.getVector(),
-          attr.getVectors(), attr.getThreads(), attr.getRows(),
-          attr.getBatch(),   attr.getBlocks(),  attr.getExchange(),
-          attr.getKeep(), attr.getRegisters(),    attr.getElastic(), attr.getMaxWidth(),
-          attr.getMaxRows()};
+  return {attr.getLanes(),    attr.getAccess(),    attr.getVector(),
+          attr.getVectors(),  attr.getThreads(),   attr.getRows(),
+          attr.getBatch(),    attr.getBlocks(),    attr.getExchange(),
+          attr.getKeep(),     attr.getRegisters(), attr.getElastic(),
+          attr.getMaxWidth(), attr.getMaxRows()};
 }
 
 ScheduleAttr Schedule::toAttr(MLIRContext *context) const {
   return ScheduleAttr::get(context, lanes, access, vector, vectors, threads,
-                           rows, batch, blocks, exchange, keep, registers, elastic, maxWidth, maxRows);
+                           rows, batch, blocks, exchange, keep, registers,
+                           elastic, maxWidth, maxRows);
 }
 
 LogicalResult ScheduleAttr::verify(function_ref<InFlightDiagnostic()> emitError,
                                    Lanes lanes, Access access, int64_t vector,
                                    int64_t vectors, int64_t threads,
                                    int64_t rows, int64_t batch, int64_t blocks,
-                                   Exchange exchange, Keep keep, int64_t registers, bool elastic,
+                                   Exchange exchange, Keep keep,
+                                   int64_t registers, bool elastic,
                                    int64_t maxWidth, int64_t maxRows) {
-  Schedule schedule{lanes,  access,   vector, vectors, threads,  rows,   batch,
-                    blocks, exchange, keep, registers, elastic, maxWidth, maxRows};
+  Schedule schedule{lanes,     access,  vector,   vectors,  threads,
+                    rows,      batch,   blocks,   exchange, keep,
+                    registers, elastic, maxWidth, maxRows};
   if (std::optional<std::string> fault = schedule.findFault())
     return emitError() << "illegal schedule: " << *fault;
   return success();
@@ -114,7 +118,8 @@ std::optional<std::string> Schedule::findFault() const {
         Bound{"threads", threads, 1, kMaxBlockThreads},
         Bound{"rows", rows, 1, kMaxBlockThreads}, Bound{"batch", batch, 1, 32},
         Bound{"blocks", blocks, 1, 4096},
-        Bound{"registers", registers, registers ? 24 : 0, 255}, Bound{"max_width", maxWidth, 0, unbounded},
+        Bound{"registers", registers, registers ? 24 : 0, 255},
+        Bound{"max_width", maxWidth, 0, unbounded},
         Bound{"max_rows", maxRows, 0, unbounded}})
     if (value < least || value > most) // (S1)
       return formatv("{0} must be in [{1}, {2}], but is {3}", name, least, most,
@@ -196,7 +201,8 @@ Schedule::findFault(const RowProfile &profile) const {
 
   // The rest of the thread's registers go to addresses and the partial state.
   constexpr int64_t reserved = 16;
-  int64_t most = std::min<int64_t>(255, 65536 / (threads * rows) / 8 * 8);
+  int64_t most =
+      std::min<int64_t>(255, kBlockRegisters / (threads * rows) / 8 * 8);
   int64_t needed = std::max(registers, countRowRegisters(profile) + reserved);
   if (registers)
     most = std::min(most, registers);

@@ -11,7 +11,6 @@ using namespace mlir::softmax::emulator;
 static const Thread &self() { return Machine::get().getThread(); }
 static const SoftmaxRtLaunch &grid() { return Machine::get().getLaunch(); }
 
-
 static float flushSubnormal(float x) {
   return std::fpclassify(x) == FP_SUBNORMAL ? std::copysign(0.0F, x) : x;
 }

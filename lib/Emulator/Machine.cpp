@@ -126,7 +126,7 @@ static void initialize(ThreadBlock &block, int64_t flat,
   const int64_t *grid = launch.grid;
   block.id = {flat % grid[0], flat / grid[0] % grid[1],
               flat / grid[0] / grid[1]};
-  
+
   block.running = launch.block[0] * launch.block[1] * launch.block[2];
   block.threads.resize(block.running);
   block.warps.resize(llvm::divideCeil(block.running, kLanes));

@@ -58,7 +58,7 @@ struct Warp {
 
 struct ThreadBlock {
   std::array<int64_t, 3> id;
-  
+
   std::vector<Thread> threads;
   std::vector<Warp> warps;
   std::vector<Thread *> atBarrier;

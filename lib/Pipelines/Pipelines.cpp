@@ -40,8 +40,12 @@ struct NVVMOptions : PassPipelineOptions<NVVMOptions> {
   Option<std::string> tuning{
       *this, "tuning",
       llvm::cl::desc("A tuning file to use in place of the built-in table")};
-  Option<bool> stabilize{*this, "stabilize", llvm::cl::desc("Run --softmax-stabilize"), llvm::cl::init(true)};
-  Option<bool> fuseOnline{*this, "fuse-online", llvm::cl::desc("Run --softmax-fuse-online"), llvm::cl::init(true)};
+  Option<bool> stabilize{*this, "stabilize",
+                         llvm::cl::desc("Run --softmax-stabilize"),
+                         llvm::cl::init(true)};
+  Option<bool> fuseOnline{*this, "fuse-online",
+                          llvm::cl::desc("Run --softmax-fuse-online"),
+                          llvm::cl::init(true)};
   Option<bool> remarks{*this, "remarks",
                        llvm::cl::desc("Emit a remark for each decision")};
 };
@@ -54,8 +58,8 @@ void softmax::registerPasses() {
       "softmax-to-nvvm",
       "Compile softmax IR to NVVM kernels and host functions that launch them",
       [](OpPassManager &pm, const NVVMOptions &flags) {
-        PipelineOptions options{flags.arch, flags.tuning,
-                                flags.stabilize, flags.fuseOnline, flags.remarks};
+        PipelineOptions options{flags.arch, flags.tuning, flags.stabilize,
+                                flags.fuseOnline, flags.remarks};
         buildRewritePipeline(pm, options);
         buildGPUPipeline(pm, options);
       });

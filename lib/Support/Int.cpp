@@ -183,7 +183,8 @@ Int Int::ceilPowerOfTwo() const {
   if (least == most)
     return least;
   Value below = (*this - 1).emit(*builder);
-  Int zeros(*builder, math::CountLeadingZerosOp::create(*builder, below), 1, 64);
+  Int zeros(*builder, math::CountLeadingZerosOp::create(*builder, below), 1,
+            64);
   return combine<arith::ShLIOp>(1, 64 - zeros, least, most);
 }
 
@@ -193,7 +194,7 @@ Int Int::select(const Bool &condition, const Int &a, const Int &b) {
   ImplicitLocOpBuilder &builder = *condition.builder;
   Type type = chooseType(builder, {a.low, a.high, b.low, b.high});
   Value lhs = a.emit(builder, type), rhs = b.emit(builder, type);
- return {builder, arith::SelectOp::create(builder, condition.value, lhs, rhs),
+  return {builder, arith::SelectOp::create(builder, condition.value, lhs, rhs),
           std::min(a.low, b.low), std::max(a.high, b.high)};
 }
 

@@ -12,12 +12,13 @@ namespace mlir::softmax {
 using namespace mlir;
 using namespace mlir::softmax;
 
-/// Whether a program needs no more registers than the softmax that the table was
-/// measured on. Any other would spill under the table's limits.
+/// Whether a program needs no more registers than the softmax that the table
+/// was measured on. Any other would spill under the table's limits.
 static bool isAsLightAsTuned(const RowProfile &profile) {
   constexpr int64_t kSoftmaxOps = 8;
   return profile.operands <= 2 && profile.ops <= kSoftmaxOps &&
-         profile.stateBytes <= 8 && profile.inputBytes == profile.elementBytes &&
+         profile.stateBytes <= 8 &&
+         profile.inputBytes == profile.elementBytes &&
          profile.accumulatorBytes == 4;
 }
 
@@ -44,11 +45,16 @@ static Schedule rescale(Schedule schedule, const RowProfile &profile) {
     halve(schedule.vectors);
   if (!isAsLightAsTuned(profile)) {
     schedule.registers = 0;
-    // The largest blocks leave a thread only 64 registers.
-    if (schedule.threads * schedule.rows == kMaxBlockThreads && schedule.threads % 64 == 0)
+    // A smaller block leaves each thread more registers beside its row.
+    constexpr int64_t kSpare = 64;
+    while (schedule.threads % 64 == 0 &&
+           schedule.countRowRegisters(profile) + kSpare >=
+               kBlockRegisters / (schedule.threads * schedule.rows))
       schedule.threads /= 2;
   }
-  if (schedule.maxWidth) schedule.maxWidth = std::max<int64_t>(1, schedule.maxWidth * schedule.getTileWidth() /
+  if (schedule.maxWidth)
+    schedule.maxWidth =
+        std::max<int64_t>(1, schedule.maxWidth * schedule.getTileWidth() /
                                  tileWidth * schedule.vectors / vectors);
   return schedule;
 }
@@ -85,7 +91,8 @@ static void specialize(Schedule &schedule, const RowProfile &profile) {
       llvm::divideCeilSigned(tiles, schedule.threads * schedule.blocks));
   // Registers are handed out in eights.
   if (schedule.registers)
-    schedule.registers = static_cast<int64_t>(llvm::alignTo(schedule.countRowRegisters(profile) + spare, 8));
+    schedule.registers = static_cast<int64_t>(
+        llvm::alignTo(schedule.countRowRegisters(profile) + spare, 8));
   if (schedule.blocks == 1)
     schedule.exchange = Exchange::Cluster;
   // How many blocks can stream one row depends on the device.

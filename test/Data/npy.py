@@ -38,7 +38,9 @@ def test_versions_orders_and_types():
         plain = VALUES.astype(code)
         swapped = plain.astype(plain.dtype.newbyteorder(">"))
         forms = [to_bytes(plain, (v, 0)) for v in (1, 2, 3)]
-        forms += [to_bytes(each) for each in (np.asfortranarray(plain), swapped, swapped.T.copy().T)]
+        forms += [
+            to_bytes(each) for each in (np.asfortranarray(plain), swapped, swapped.T.copy().T)
+        ]
         for content in forms:
             found = np.load(io.BytesIO(feed(content, "???", dtype)))
             assert found.dtype == plain.dtype and np.array_equal(found, plain)

@@ -25,7 +25,9 @@ def test_every_program_on_several_shapes():
         run(source, inputs, results=len(program.outputs))
 
     shapes = [(33, 5, 1), (4, 1024, 1), (2, 9001, 1), (2, 30, 24), (3, 0, 1)]
-    in_parallel(check, [(p, s, d) for p in PROGRAMS.values() for s in shapes for d in ("bf16", "f64")])
+    in_parallel(
+        check, [(p, s, d) for p in PROGRAMS.values() for s in shapes for d in ("bf16", "f64")]
+    )
 
 
 def test_log_domain_special_rows():
@@ -77,7 +79,7 @@ def test_a_sum_that_overflows_is_infinite():
 
 
 def test_math_functions():
-    names = "exp exp2 expm1 log log2 log10 log1p tanh sqrt rsqrt".split()
+    names = ["exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "tanh", "sqrt", "rsqrt"]
     body = "\n".join(f"%out{n} = math.{name} %x : C" for n, name in enumerate(names))
     sizes = np.concatenate([np.logspace(-30, 1.9, 400), 1 + np.logspace(-7, -1, 50), [0, inf, nan]])
     x = np.concatenate([sizes, -sizes])[:, None]

@@ -58,7 +58,9 @@ check_peaks(2097153, 1024)
 check_peaks(4194305, 1024, dynamic=True)
 check_peaks(85461, 50257)
 # More rows than a grid has blocks.
-check_peaks(2**31 + 5, 2, schedule="#softmax.schedule<vector = 1, vectors = 1, threads = 32, keep = input>")
+check_peaks(
+    2**31 + 5, 2, schedule="#softmax.schedule<vector = 1, vectors = 1, threads = 32, keep = input>"
+)
 if SM90:
     # More clusters than a float counts exactly.
     clusters = "#softmax.schedule<vector = 1, vectors = 1, threads = 32, blocks = 3, keep = input>"

@@ -22,7 +22,9 @@ def check(case):
       return %y : {t}
     }}"""
     compiler = ["softmax-compile", "-", f"--arch={arch}", "--emit=ptx", "-o=-"]
-    ptx = subprocess.run(compiler, input=source, stdout=subprocess.PIPE, text=True, check=True).stdout
+    ptx = subprocess.run(
+        compiler, input=source, stdout=subprocess.PIPE, text=True, check=True
+    ).stdout
     assembler = ["ptxas", "-v", f"-arch={arch}", "-o", "/dev/null", "-"]
     report = subprocess.run(assembler, input=ptx, capture_output=True, text=True, check=True).stderr
     found = re.findall(r"for (\w+)\n +(\d+) bytes stack frame, (\d+) bytes spill stores", report)

@@ -73,7 +73,8 @@ static void report(const char *name, int32_t status) {
 static void call(const char *name, uintptr_t data, const int64_t *sizes,
                  const int64_t *strides) {
   SoftmaxTensor output = {(void *)data, sizes, strides};
-  report(name, softmax_main(inputs, &output, (void *)0x9000000, bytes, (void *)0x50));
+  report(name,
+         softmax_main(inputs, &output, (void *)0x9000000, bytes, (void *)0x50));
 }
 
 int main(void) {

@@ -28,12 +28,19 @@ for page in [root / "README.md", *sorted((root / "docs").glob("*.md"))]:
         assert (page.parent / link).exists(), (page, link)
     for source in blocks(page, "mlir"):
         if "func.func" in source:
-            subprocess.run(["softmax-opt", "--softmax-to-nvvm", "-o=/dev/null"], input=source, text=True, check=True)
+            subprocess.run(
+                ["softmax-opt", "--softmax-to-nvvm", "-o=/dev/null"],
+                input=source,
+                text=True,
+                check=True,
+            )
     with tempfile.TemporaryDirectory() as folder:
         (Path(folder) / "examples").symlink_to(root / "examples")
         for session in blocks(page, "console"):
             for command, shown in re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", session, re.MULTILINE):
-                done = subprocess.run(shlex.split(command), cwd=folder, stdout=subprocess.PIPE, text=True, check=True)
+                done = subprocess.run(
+                    shlex.split(command), cwd=folder, stdout=subprocess.PIPE, text=True, check=True
+                )
                 assert loosely(done.stdout) == loosely(shown), (command, done.stdout)
                 commands += 1
 assert commands >= 6

@@ -26,12 +26,16 @@ SourceFlags::SourceFlags()
              cl::desc("A tuning file to use in place of the built-in table"),
              cl::cat(getFlagCategory())),
       skip("skip", cl::CommaSeparated, cl::desc("Steps to leave out"),
-           cl::values(clEnumValN(Step::Stabilize, "stabilize", "The max-subtraction"),
-      clEnumValN(Step::FuseOnline, "fuse-online", "The online reductions")), cl::cat(getFlagCategory())) {}
+           cl::values(
+               clEnumValN(Step::Stabilize, "stabilize", "The max-subtraction"),
+               clEnumValN(Step::FuseOnline, "fuse-online",
+                          "The online reductions")),
+           cl::cat(getFlagCategory())) {}
 
 PipelineOptions SourceFlags::getPipelineOptions(StringRef defaultArch) const {
   return {arch.getNumOccurrences() ? arch.getValue() : defaultArch.str(),
-          tuning, !llvm::is_contained(skip, Step::Stabilize), !llvm::is_contained(skip, Step::FuseOnline)};
+          tuning, !llvm::is_contained(skip, Step::Stabilize),
+          !llvm::is_contained(skip, Step::FuseOnline)};
 }
 
 void softmax::parseFlags(int argc, char **argv, const char *overview) {

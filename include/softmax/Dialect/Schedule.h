@@ -10,6 +10,7 @@ namespace mlir::softmax {
 
 constexpr int64_t kWarpSize = 32;
 constexpr int64_t kMaxBlockThreads = 1024;
+constexpr int64_t kBlockRegisters = 65536;
 constexpr int64_t kMaxAccessBytes = 16;
 constexpr int64_t kMaxClusterBlocks = 16;
 /// Every sm_90 device can run a cluster of this size.

@@ -12,7 +12,7 @@ struct PipelineOptions {
   /// A tuning file; empty for the built-in table.
   std::string tuning;
   /// These can be left out, to show what each buys.
- bool stabilize = true, fuseOnline = true;
+  bool stabilize = true, fuseOnline = true;
   bool remarks = false;
 };
 

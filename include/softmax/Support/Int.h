@@ -52,7 +52,7 @@ public:
 
   /// As an `i64`, unless a type is given.
   Value emit(ImplicitLocOpBuilder &b) const;
- Value emit(ImplicitLocOpBuilder &b, Type type) const;
+  Value emit(ImplicitLocOpBuilder &b, Type type) const;
 
   friend Int operator+(const Int &a, const Int &b);
   friend Int operator-(const Int &a, const Int &b);

@@ -102,7 +102,7 @@ Values Merger::emitMaxima(ArrayRef<Tile> tiles) const {
     for (const Tile &tile : tiles) {
       Value top = foldLanes(b, tile.evaluator->get(score), lanes, max);
       if (!isPadded(maximum))
- top = maskWith(b, tile.valid, top, -kInfinity);
+        top = maskWith(b, tile.valid, top, -kInfinity);
       byType.try_emplace(top.getType(), max).first->second.add(top);
     }
     Tree all(max);
@@ -137,8 +137,9 @@ Values Merger::emitSums(ArrayRef<Tile> tiles, ValueRange pivots,
         term = term ? f.mul(term, weight) : weight;
       }
       term = foldLanes(b, term, rows, add);
- bool vanishes = sum.pivot && !sum.weight && isPadded(sweep.maxima[*sum.pivot]);
- tree.add(vanishes ? term : maskWith(b, tile.valid, term, 0));
+      bool vanishes =
+          sum.pivot && !sum.weight && isPadded(sweep.maxima[*sum.pivot]);
+      tree.add(vanishes ? term : maskWith(b, tile.valid, term, 0));
     }
   }
   if (kept)

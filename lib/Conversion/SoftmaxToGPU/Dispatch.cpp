@@ -91,14 +91,16 @@ Int Dispatcher::choose(ArrayRef<Schedule> schedules) {
         const Variant &variant = variants.begin()[number].second;
         return {(geometry.blocks <= countResident(variant, geometry)).emit(b)};
       };
-      applies = {b, emitIfElse(b, applies, hasRoom, Bool(false).emit(b)).front()};
+      applies = {b,
+                 emitIfElse(b, applies, hasRoom, Bool(false).emit(b)).front()};
     }
     choice = Int::select(applies, number, choice);
     if (!schedule.needsRoom() && allowed.isTrue())
       return choice;
     pending = pending & !applies;
   }
-  return Int::select(pending, addVariant(getGeneralSchedule(problem.profile)), choice);
+  return Int::select(pending, addVariant(getGeneralSchedule(problem.profile)),
+                     choice);
 }
 
 int64_t Dispatcher::countMailboxBlocks(const Schedule &schedule) const {
@@ -140,9 +142,11 @@ gpu::GPUFuncOp Dispatcher::createKernel(const Schedule &schedule) {
   kernel->setAttr(NVVM::NVVMDialect::getMaxntidAttrName(),
                   b.getDenseI32ArrayAttr({threads, 1, 1}));
   if (schedule.registers)
-    kernel->setAttr(NVVM::NVVMDialect::getMaxnregAttrName(),
-                    b.getI32IntegerAttr(static_cast<int32_t>(schedule.registers)));
-  if (schedule.usesWorkspace()) kernel->setAttr(kCooperativeAttr, b.getUnitAttr());
+    kernel->setAttr(
+        NVVM::NVVMDialect::getMaxnregAttrName(),
+        b.getI32IntegerAttr(static_cast<int32_t>(schedule.registers)));
+  if (schedule.usesWorkspace())
+    kernel->setAttr(kCooperativeAttr, b.getUnitAttr());
   return kernel;
 }
 
@@ -223,14 +227,18 @@ void Dispatcher::launchCooperative(const Variant &variant, Launch launch) {
 }
 
 /// How many blocks can be part of one launch and wait for each other.
-Int Dispatcher::countResident(const Variant &variant, const Geometry &geometry) {
+Int Dispatcher::countResident(const Variant &variant,
+                              const Geometry &geometry) {
   const Schedule &schedule = variant.schedule;
   auto name = SymbolRefAttr::get(SymbolTable::getSymbolName(kernels.getOp()),
                                  SymbolRefAttr::get(variant.kernel));
   Value threads = (geometry.threads * geometry.rows).emit(b);
   Value cluster = (schedule.usesCluster() ? geometry.blocks : 1).emit(b);
-  Int resident(b, ResidentBlocksOp::create(b, b.getI64Type(), name, threads, cluster), 0);
-  return schedule.usesWorkspace() ? min(resident, countMailboxBlocks(schedule)) : resident;
+  Int resident(
+      b, ResidentBlocksOp::create(b, b.getI64Type(), name, threads, cluster),
+      0);
+  return schedule.usesWorkspace() ? min(resident, countMailboxBlocks(schedule))
+                                  : resident;
 }
 
 void Dispatcher::launch(const Variant &variant) {

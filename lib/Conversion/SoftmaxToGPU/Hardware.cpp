@@ -103,8 +103,8 @@ static unsigned getAlignment(Type type) {
 Value Hardware::loadWords(Value pointer, Type type, const Bool &valid) {
   Type words = getWordsType(type);
   Value padding = isa<FloatType>(getElementTypeOrSelf(type))
-      ? toWords(FloatBuilder(b).constant(type, -kInfinity))
-      : arith::ConstantOp::create(b, b.getZeroAttr(words));
+                      ? toWords(FloatBuilder(b).constant(type, -kInfinity))
+                      : arith::ConstantOp::create(b, b.getZeroAttr(words));
   auto read = [&]() -> Values {
     return {LLVM::LoadOp::create(b, words, pointer, getAlignment(type))};
   };
@@ -137,9 +137,9 @@ Value Hardware::joinWords(ValueRange words, Type type) {
 /// Grids are flat, so this xors with 0, but no compiler can know that. Empty
 /// inline assembly would hide the words from LLVM only, and not from ptxas.
 Value Hardware::forget(Value words) {
-  Value zero = arith::IndexCastOp::create(
-      b, getElementTypeOrSelf(words),
-      gpu::BlockIdOp::create(b, gpu::Dimension::z));
+  Value zero =
+      arith::IndexCastOp::create(b, getElementTypeOrSelf(words),
+                                 gpu::BlockIdOp::create(b, gpu::Dimension::z));
   return arith::XOrIOp::create(
       b, words, FloatBuilder(b).broadcast(zero, countLanes(words.getType())));
 }

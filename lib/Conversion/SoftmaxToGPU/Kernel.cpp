@@ -30,10 +30,12 @@ KernelContext::KernelContext(ImplicitLocOpBuilder &b, gpu::GPUFuncOp kernel,
   } else {
     // Not from the cluster's own registers: ptxas derives those in floating
     // point, which goes wrong in a grid of more than 2^24 blocks.
-    Int block = below(gpu::BlockIdOp::create(b, x),
-                      geometry.blocks.getHigh() * launch.launchedGroups.getHigh());
+    Int block =
+        below(gpu::BlockIdOp::create(b, x),
+              geometry.blocks.getHigh() * launch.launchedGroups.getHigh());
     part = block % geometry.blocks;
-    groupSlot = (block / geometry.blocks).assume(0, launch.launchedGroups.getHigh() - 1);
+    groupSlot = (block / geometry.blocks)
+                    .assume(0, launch.launchedGroups.getHigh() - 1);
   }
   for (const Buffer &buffer : problem.buffers)
     bases.push_back(buffer.constant ? hardware.embedConstant(buffer.constant)

@@ -11,7 +11,8 @@ constexpr int64_t kCacheLineBytes = 128;
 Row::Row(KernelContext &context, const Int &group, int64_t member,
          ValueRange staging)
     : context(context), schedule(context.schedule), problem(context.problem),
-      origin(problem.domain.sizes.size()), body(problem.domain.width.assume(0, schedule.getMaxWidth())) {
+      origin(problem.domain.sizes.size()),
+      body(problem.domain.width.assume(0, schedule.getMaxWidth())) {
   const Domain &domain = problem.domain;
   Int perGroup = context.geometry.rows * schedule.batch;
   Int local = context.rowSlot + context.geometry.rows * member;
@@ -53,9 +54,7 @@ void Row::splitRagged() {
   maxEnds = std::min(boundary + schedule.vector - 2, width.getHigh());
 }
 
-Place Row::getOrigin() const {
-  return {0, schedule.getTileRows(), true};
-}
+Place Row::getOrigin() const { return {0, schedule.getTileRows(), true}; }
 
 Int Row::countChunks() const {
   const Geometry &geometry = context.geometry;
@@ -74,7 +73,8 @@ SmallVector<Place> Row::getTiles(const Int &chunk) const {
   Int base = head + first;
   SmallVector<Place> places;
   for (int64_t tile = 0; tile < schedule.vectors; ++tile)
-    places.push_back({base, schedule.getTileLanes(), step * tile < left, step, tile});
+    places.push_back(
+        {base, schedule.getTileLanes(), step * tile < left, step, tile});
   return places;
 }
 
@@ -174,7 +174,8 @@ Value Row::unpack(unsigned operand, ValueRange words,
 void Row::store(unsigned operand, const Place &place, Value value) const {
   Value pointer = getPointer(operand, place, 0);
   // What is staged for a row that does not exist is never drained.
- Bool valid = schedule.access == Access::Staged && problem.buffers[operand].span.all()
+  Bool valid =
+      schedule.access == Access::Staged && problem.buffers[operand].span.all()
           ? place.valid
           : place.valid & exists;
   context.hardware.store(pointer, value, valid);

@@ -11,7 +11,8 @@ Staging::Staging(KernelContext &context, const Int &group)
   if (schedule.access != Access::Staged)
     return;
   const Domain &domain = context.problem.domain;
-  Int perGroup = context.geometry.rows * schedule.batch * domain.width.assume(0, schedule.getMaxWidth());
+  Int perGroup = context.geometry.rows * schedule.batch *
+                 domain.width.assume(0, schedule.getMaxWidth());
   capacity = std::min(perGroup.getHigh(),
                       schedule.rows * schedule.batch * schedule.getMaxWidth());
   first = group * perGroup;
@@ -42,7 +43,7 @@ void Staging::copy(bool outputs) {
                    .assume(0, schedule.threads * schedule.rows - 1);
   int64_t step = schedule.threads * schedule.rows * schedule.vector;
   Int whole = count / schedule.vector * schedule.vector;
- Int mine = thread * schedule.vector;
+  Int mine = thread * schedule.vector;
 
   // All loads are issued before the first store waits for one.
   SmallVector<std::tuple<Value, Value, Bool>> stores;
@@ -53,10 +54,11 @@ void Staging::copy(bool outputs) {
     Value from = hardware.advance(base, buffer.element, first), to = shared;
     if (outputs)
       std::swap(from, to);
-    // A fill also pads past the last row, so that rows which do not exist can be
-    // computed like the others. It stores wherever `fills` holds.
+    // A fill also pads past the last row, so that rows which do not exist can
+    // be computed like the others. It stores wherever `fills` holds.
     auto move = [&, element = buffer.element](const Int &own, int64_t delta,
-                                              int64_t lanes, const Int &end, const Bool &fills) {
+                                              int64_t lanes, const Int &end,
+                                              const Bool &fills) {
       auto at = [&](Value pointer) {
         return hardware.advance(hardware.advance(pointer, element, own),
                                 element, delta);
@@ -69,7 +71,8 @@ void Staging::copy(bool outputs) {
     // The last group may end within a vector, which then moves by elements.
     for (int64_t delta = 0; delta < capacity; delta += step) {
       Bool fills = mine + delta < capacity;
-      move(mine, delta, schedule.vector, whole, fills & !(whole - mine).equals(delta));
+      move(mine, delta, schedule.vector, whole,
+           fills & !(whole - mine).equals(delta));
     }
     Bool fills = thread < schedule.vector;
     move(whole + thread, 0, 1, count, fills & (whole < capacity));

@@ -81,8 +81,8 @@ Value Expander::toBits(Value x) {
 /// take two for the upper half of each register.
 Value Expander::widenPairs(Value x) {
   int64_t pairs = countLanes(x.getType()) / 2;
-  Value words = vector::BitCastOp::create(
-      b, VectorType::get(pairs, b.getI32Type()), x);
+  Value words =
+      vector::BitCastOp::create(b, VectorType::get(pairs, b.getI32Type()), x);
   SmallVector<Value> lanes;
   for (int64_t pair = 0; pair < pairs; ++pair) {
     Value word = vector::ExtractOp::create(b, words, pair);
@@ -126,7 +126,9 @@ Value Expander::expF64(Value x, bool baseTwo) {
   Value magic = f.like(x, 0x1.8p52);
   Value shifted = f.fma(x, f.like(x, baseTwo ? 1 : log2e), magic);
   Value n = f.sub(shifted, magic);
-  Value r = baseTwo ? f.mul(f.sub(x, n), f.like(x, ln2)) : f.fma(n, f.like(x, -kLn2Low), f.fma(n, f.like(x, -ln2), x));
+  Value r = baseTwo
+                ? f.mul(f.sub(x, n), f.like(x, ln2))
+                : f.fma(n, f.like(x, -kLn2Low), f.fma(n, f.like(x, -ln2), x));
   SmallVector<double> taylor{1};
   for (int power = 1; power <= 13; ++power)
     taylor.insert(taylor.begin(), taylor.front() / power);
@@ -218,8 +220,9 @@ Value Expander::expandUnary(Operation *op, Value x) {
       .Case([&](math::ExpOp) {
         return isApproximate(op) ? ex2(scaled(x, log2e)) : exp(x);
       })
-      .Case(
-          [&](math::Exp2Op) { return isF64(x) ? expF64(x, /*baseTwo=*/true) : ex2(x); })
+      .Case([&](math::Exp2Op) {
+        return isF64(x) ? expF64(x, /*baseTwo=*/true) : ex2(x);
+      })
       .Case([&](math::ExpM1Op) { return expm1(x); })
       .Case([&](math::LogOp) { return log(x); })
       .Case([&](math::Log2Op) { return scaled(log(x), log2e); })

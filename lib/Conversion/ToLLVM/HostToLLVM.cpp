@@ -177,8 +177,8 @@ struct HostToLLVM : softmax::impl::HostToLLVMPassBase<HostToLLVM> {
 
     RewritePatternSet expansions(&getContext());
     memref::populateExpandStridedMetadataPatterns(expansions);
- // Not every libm has this.
- math::populateExpansionPatterns(expansions, {"rsqrt"});
+    // Not every libm has this.
+    math::populateExpansionPatterns(expansions, {"rsqrt"});
     if (failed(applyPatternsGreedily(module, std::move(expansions))))
       return signalPassFailure();
 

@@ -11,8 +11,13 @@ static int result(const char *name) {
   return failing && strcmp(failing, name) == 0 ? 999 : 0;
 }
 
-#define SUCCEED(name) int name(void) { return result(#name); }
-#define GIVE(name, type, value) int name(type *out) { *out = (type)(value); return result(#name); }
+#define SUCCEED(name)                                                          \
+  int name(void) { return result(#name); }
+#define GIVE(name, type, value)                                                \
+  int name(type *out) {                                                        \
+    *out = (type)(value);                                                      \
+    return result(#name);                                                      \
+  }
 
 SUCCEED(cuInit)
 SUCCEED(cuCtxSetCurrent)
@@ -62,13 +67,15 @@ struct Config {
 };
 
 int cuLaunchKernelEx(const struct Config *c) {
-  printf("launch %ux%u blocks of %u on %p%s\n", c->grid[0], c->grid[1], c->block[0], c->stream,
+  printf("launch %ux%u blocks of %u on %p%s\n", c->grid[0], c->grid[1],
+         c->block[0], c->stream,
          c->count && c->attributes[0] == 2 ? ", cooperative" : "");
   return result("cuLaunchKernelEx");
 }
 
 /* The runtime looks these up, but a compiled function must not call them. */
-#define FORBID(name) int name(void) { abort(); }
+#define FORBID(name)                                                           \
+  int name(void) { abort(); }
 FORBID(cuCtxSynchronize)
 FORBID(cuDeviceGetName)
 FORBID(cuEventCreate)
