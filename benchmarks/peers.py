@@ -17,7 +17,7 @@ import triton.language as tl
 Runner = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
 
 
-@triton.jit  # type: ignore[untyped-decorator]
+@triton.jit  # type: ignore[misc]
 def copy_kernel(source, target, BLOCK: tl.constexpr):  # type: ignore[no-untyped-def]
     at = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
     tl.store(target + at, tl.load(source + at))
@@ -46,7 +46,7 @@ def inductor(example: torch.Tensor, axis: int, autotune: bool = False) -> Runner
     return lambda x, _: function(x)
 
 
-@triton.jit  # type: ignore[untyped-decorator]
+@triton.jit  # type: ignore[misc]
 def row_kernel(source, target, width, BLOCK: tl.constexpr):  # type: ignore[no-untyped-def]
     column = tl.arange(0, BLOCK)
     at = tl.program_id(0).to(tl.int64) * width + column

@@ -7,7 +7,7 @@ import importlib.util
 import math
 import multiprocessing
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 
@@ -112,7 +112,10 @@ def main() -> None:
     flags += [f"--tuning={args.tuning}"] if args.tuning else []
 
     def get_sources(r: Result) -> dict[str, str]:
-        shapes = {"ours": r.case.shape, "dynamic": ("?",) * len(r.case.shape)}
+        shapes: dict[str, Sequence[int | str]] = {
+            "ours": r.case.shape,
+            "dynamic": "?" * len(r.case.shape),
+        }
         return {name: softmax_source(s, r.dtype, r.case.axis) for name, s in shapes.items()}
 
     # All compiling comes first, so that nothing else runs while the GPU is timed.

@@ -2,6 +2,7 @@
 
 #include "Entry.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Bufferization/Transforms/OneShotAnalysis.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -89,6 +90,17 @@ static void expectCastable(tensor::CastOp op) {
                  arith::ConstantIndexOp::create(b, size));
 }
 
+static void expectExpandable(tensor::ExpandShapeOp op) {
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  SmallVector<OpFoldResult> sizes = op.getMixedOutputShape();
+  for (auto [dim, group] : llvm::enumerate(op.getReassociationIndices())) {
+    Value product = arith::ConstantIndexOp::create(b, 1);
+    for (int64_t part : group)
+      product = arith::MulIOp::create(b, product, getValueOrCreateConstantIndexOp(b, b.getLoc(), sizes[part]));
+    expectSize(b, op.getSrc(), dim, product);
+  }
+}
+
 /// Drops checks that cannot fail, and names the input that each other tests.
 static void attributeChecks(func::FuncOp func) {
   for (auto check : llvm::make_early_inc_range(func.getOps<ExpectSizeOp>())) {
@@ -116,6 +128,7 @@ static LogicalResult addSizesFunction(func::FuncOp func) {
   func->setAttr(kSizesAttr, SymbolRefAttr::get(sizes));
   llvm::for_each(sizes.getOps<RowsOp>(), expectOneDomain);
   llvm::for_each(sizes.getOps<tensor::CastOp>(), expectCastable);
+ llvm::for_each(sizes.getOps<tensor::ExpandShapeOp>(), expectExpandable);
 
   Operation *terminator = sizes.front().getTerminator();
   b.setInsertionPoint(terminator);

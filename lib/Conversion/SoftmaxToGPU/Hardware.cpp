@@ -102,9 +102,11 @@ static unsigned getAlignment(Type type) {
 
 Value Hardware::loadWords(Value pointer, Type type, const Bool &valid) {
   Type words = getWordsType(type);
-  Value padding = isa<FloatType>(getElementTypeOrSelf(type))
-                      ? toWords(FloatBuilder(b).constant(type, -kInfinity))
-                      : arith::ConstantOp::create(b, b.getZeroAttr(words));
+  Type element = getElementTypeOrSelf(type);
+  FloatBuilder f(b);
+  Value padding = toWords(isa<FloatType>(element)
+          ? f.constant(type, -kInfinity)
+          : f.broadcast(Int(element.isInteger(1) ? 0 : 1).emit(b, element), countLanes(type)));
   auto read = [&]() -> Values {
     return {LLVM::LoadOp::create(b, words, pointer, getAlignment(type))};
   };

@@ -27,7 +27,8 @@ public:
   Value advance(Value pointer, Type type, const Int &count);
 
   /// Loads a scalar or a vector, aligned to its size, as untyped words. Where
-  /// `valid` fails, nothing is read, and the words are those of -inf or of 0.
+  /// `valid` fails nothing is read: a float is then -inf, which adds nothing as a
+  /// score, and an integer 1, which is safe to divide by.
   Value loadWords(Value pointer, Type type, const Bool &valid = true);
   void storeWords(Value pointer, Value words, const Bool &valid = true);
   Value toWords(Value value);

@@ -11,6 +11,7 @@
 #include "mlir/IR/Dominance.h"
 #include "mlir/Transforms/CSE.h"
 #include "softmax/Analysis/Shift.h"
+#include "softmax/Conversion/HostFunction.h"
 #include "softmax/Conversion/Passes.h"
 #include "softmax/Dialect/Variation.h"
 #include "softmax/Support/Arch.h"
@@ -58,6 +59,16 @@ static FailureOr<SmallVector<Schedule>> getSchedules(RowsOp op,
   return schedules;
 }
 
+/// Loops for the CPU would read the GPU's memory from the host.
+static LogicalResult rejectLoops(ModuleOp module) {
+  for (auto func : module.getOps<func::FuncOp>())
+    if (func->hasAttr(kSignatureAttr) &&
+        func.walk([](memref::StoreOp) { return WalkResult::interrupt(); }).wasInterrupted())
+      return emitError(func.getLoc()) << "cannot compile @" << func.getName()
+             << " for a GPU: it is already lowered for the CPU";
+  return success();
+}
+
 namespace {
 struct ToGPU : softmax::impl::ToGPUPassBase<ToGPU> {
   using Base::Base;
@@ -65,7 +76,7 @@ struct ToGPU : softmax::impl::ToGPUPassBase<ToGPU> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
     FailureOr<Arch> found = lookupArch(arch, module.getLoc());
-    if (failed(found))
+    if (failed(found) || failed(rejectLoops(module)))
       return signalPassFailure();
     Arch target = *found;
 
