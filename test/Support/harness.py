@@ -61,7 +61,8 @@ class Results(list):
 
 
 def in_parallel(function, items):
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
+    # Each process on a GPU has a context of its own, which takes half a gigabyte.
+    with ThreadPoolExecutor(min(os.cpu_count(), 4)) as pool:
         return list(pool.map(function, items))
 
 
