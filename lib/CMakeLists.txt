@@ -2,7 +2,7 @@ softmax_library(SoftmaxSupport Support/Arch.cpp Support/Float.cpp Support/Int.cp
 
 softmax_library(SoftmaxDialect
   Dialect/Bufferization.cpp Dialect/NamedOps.cpp Dialect/RowsOp.cpp Dialect/RowsVerifier.cpp
-  Dialect/Schedule.cpp Dialect/SoftmaxDialect.cpp Dialect/Variation.cpp)
+  Dialect/Schedule.cpp Dialect/SoftmaxDialect.cpp Dialect/Syntax.cpp Dialect/Variation.cpp)
 
 softmax_library(SoftmaxAnalysis Analysis/Geometry.cpp Analysis/Shift.cpp Analysis/Sweeps.cpp
   LINK SoftmaxDialect SoftmaxSupport)

@@ -29,7 +29,7 @@ struct RowsModel : DstBufferizableOpInterfaceExternalModel<RowsModel, RowsOp> {
     ValueRange outputs = ValueRange(buffers).drop_front(inputs.size());
     auto onBuffers =
         RowsOp::create(rewriter, op->getLoc(), TypeRange(), inputs, outputs,
-                       rows.getAxes(), rows.getMaps(), rows.getSchedulesAttr());
+                       rows.getAxes(), rows.getSide(), rows.getMaps(), rows.getSchedulesAttr());
     rewriter.inlineRegionBefore(rows.getRegion(), onBuffers.getRegion(),
                                 onBuffers.getRegion().end());
     replaceOpWithBufferizedValues(rewriter, op, outputs);

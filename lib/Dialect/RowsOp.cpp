@@ -1,8 +1,10 @@
 // Building, querying, parsing and printing a row program.
 
+#include "Syntax.h"
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "softmax/Dialect/SoftmaxOps.h"
+#include "llvm/Support/CheckedArithmetic.h"
 
 using namespace mlir;
 using namespace mlir::softmax;
@@ -13,9 +15,8 @@ static SmallVector<Type> keepTensors(TypeRange types) {
 
 void RowsOp::build(OpBuilder &builder, OperationState &state, ValueRange inputs,
                    ValueRange outputs, ArrayRef<int64_t> axes,
-                   ArrayRef<AffineMap> maps) {
-  build(builder, state, keepTensors(outputs.getTypes()), inputs, outputs, axes,
-        builder.getAffineMapArrayAttr(maps), /*schedules=*/nullptr);
+                   ArrayRef<AffineMap> maps, ArrayRef<int64_t> side) {
+  build(builder, state, keepTensors(outputs.getTypes()), inputs, outputs, axes, side, builder.getAffineMapArrayAttr(maps), /*schedules=*/nullptr);
   Block &body = state.regions.front()->emplaceBlock();
   for (Value input : inputs)
     body.addArgument(getElementTypeOrSelf(input), state.location);
@@ -33,12 +34,16 @@ DimSet RowsOp::getSpan(unsigned operand) {
   return span;
 }
 
-DimSet RowsOp::getReducedDims() {
-  DimSet reduced(getDomainRank());
-  for (int64_t axis : getAxes())
-    reduced.set(axis);
-  return reduced;
+static DimSet toSet(ArrayRef<int64_t> dims, unsigned rank) {
+  DimSet set(rank);
+  for (int64_t dim : dims)
+    set.set(dim);
+  return set;
 }
+
+DimSet RowsOp::getReducedDims() { return toSet(getAxes(), getDomainRank()); }
+
+DimSet RowsOp::getSideDims() { return toSet(getSide(), getDomainRank()); }
 
 SmallVector<int64_t> RowsOp::getStaticDomain() {
   SmallVector<int64_t> sizes(getDomainRank(), ShapedType::kDynamic);
@@ -50,6 +55,23 @@ SmallVector<int64_t> RowsOp::getStaticDomain() {
           sizes[dim.getPosition()] = size;
   return sizes;
 }
+
+static int64_t multiplySizes(ArrayRef<int64_t> sizes, const DimSet &dims) {
+  std::optional<int64_t> product = 1;
+  for (int dim : dims.set_bits()) {
+    if (sizes[dim] == 0)
+      return 0;
+    if (product && ShapedType::isStatic(sizes[dim]))
+      product = llvm::checkedMul(*product, sizes[dim]);
+    else
+      product.reset();
+  }
+  return product.value_or(ShapedType::kDynamic);
+}
+
+int64_t RowsOp::getStaticRows() { return multiplySizes(getStaticDomain(), getRowDims()); }
+
+int64_t RowsOp::getStaticWidth() { return multiplySizes(getStaticDomain(), getReducedDims()); }
 
 void RowsOp::getEffects(
     SmallVectorImpl<MemoryEffects::EffectInstance> &effects) {
@@ -102,23 +124,16 @@ static ParseResult parseOperandGroup(OpAsmParser &parser,
                  parser.resolveOperands(operands, types, loc, values));
 }
 
-/// Parses `axis 1` or `axes [1, 2]`.
-static ParseResult parseAxes(OpAsmParser &parser,
-                             SmallVectorImpl<int64_t> &axes) {
-  auto parseOne = [&] { return parser.parseInteger(axes.emplace_back()); };
-  if (succeeded(parser.parseOptionalKeyword("axes")))
-    return parser.parseCommaSeparatedList(AsmParser::Delimiter::Square,
-                                          parseOne);
-  return failure(parser.parseKeyword("axis", " or 'axes'") || parseOne());
-}
-
 ParseResult RowsOp::parse(OpAsmParser &parser, OperationState &state) {
   Builder &builder = parser.getBuilder();
   auto &properties = state.getOrAddProperties<Properties>();
-  SmallVector<int64_t> axes;
-  if (parseAxes(parser, axes))
+  if (parseAxes(parser, properties.axes))
     return failure();
-  properties.axes = builder.getDenseI64ArrayAttr(axes);
+  SmallVector<int64_t> side;
+  if (succeeded(parser.parseOptionalKeyword("side")) &&
+      parser.parseInteger(side.emplace_back()))
+    return failure();
+  properties.side = builder.getDenseI64ArrayAttr(side);
 
   if (succeeded(parser.parseOptionalKeyword("maps")) &&
       parser.parseAttribute(properties.maps))
@@ -143,9 +158,11 @@ ParseResult RowsOp::parse(OpAsmParser &parser, OperationState &state) {
   properties.operandSegmentSizes = {static_cast<int32_t>(inputs.size()),
                                     static_cast<int32_t>(outputs.size())};
 
+  if (!properties.maps && !side.empty())
+ return parser.emitError(parser.getNameLoc()) << "needs 'maps' with 'side'";
   if (!properties.maps)
-    properties.maps = inferMaps(parser.getContext(),
-                                ValueRange(state.operands).getTypes(), axes);
+ properties.maps = inferMaps(parser.getContext(),
+                                ValueRange(state.operands).getTypes(), properties.axes);
   if (!properties.maps)
     return parser.emitError(parser.getNameLoc())
            << "needs 'maps': an operand has neither the domain's rank, nor the "
@@ -155,11 +172,11 @@ ParseResult RowsOp::parse(OpAsmParser &parser, OperationState &state) {
 }
 
 void RowsOp::print(OpAsmPrinter &printer) {
-  if (getAxes().size() == 1)
-    printer << " axis " << getAxes().front();
-  else
-    printer << " axes [" << getAxes() << "]";
-  if (getMaps() != inferMaps(getContext(), getOperandTypes(), getAxes()))
+  printer << " ";
+  printAxes(printer, *this, getAxesAttr());
+  if (!getSide().empty())
+    printer << " side " << getSide().front();
+  if (!getSide().empty() || getMaps() != inferMaps(getContext(), getOperandTypes(), getAxes()))
     printer << " maps " << getMaps();
   if (ArrayAttr schedules = getSchedulesAttr())
     printer << " schedule "

@@ -6,6 +6,7 @@
 #include "mlir/IR/TypeUtilities.h"
 #include "softmax/Dialect/Schedule.h"
 #include "softmax/Dialect/Variation.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 using namespace mlir::softmax;
@@ -55,6 +56,26 @@ static LogicalResult verifyDomain(RowsOp op) {
   return success();
 }
 
+/// (R11)
+static LogicalResult verifySide(RowsOp op) {
+  if (op.getSide().empty())
+    return success();
+  int64_t side = op.getSide().front();
+  if (op.getSide().size() > 1 || side < 0 || side >= op.getDomainRank() ||
+      llvm::is_contained(op.getAxes(), side))
+    return op.emitOpError() << "expects one side dimension in [0, " << op.getDomainRank()
+           << ") that is not reduced, but got [" << op.getSide() << "]";
+  int64_t size = op.getSideSize();
+  if (size < 1 || size > kMaxSideSize)
+    return op.emitOpError() << "expects the side dimension to have a static size in [1, "
+           << kMaxSideSize << "], but got " << (size < 0 ? "?" : std::to_string(size));
+  for (unsigned operand = 0; operand < op.getNumOperands(); ++operand)
+    if (DimSet span = op.getSpan(operand); span.test(side) && span.anyCommon(op.getReducedDims()))
+      return op.emitOpError() << "expects no operand to span both the side dimension and a "
+             "reduced one, but operand " << operand << " does";
+  return success();
+}
+
 LogicalResult RowsOp::verify() {
   if (getOutputs().empty()) // (R5)
     return emitOpError() << "expects at least one output";
@@ -85,14 +106,16 @@ LogicalResult RowsOp::verify() {
     previous = axis;
   }
 
-  DimSet rowDims = ~getReducedDims();
+  if (failed(verifySide(*this)))
+ return failure();
+
+  DimSet rowDims = getRowDims();
   for (unsigned output = 0; output < getOutputs().size(); ++output) {
     unsigned operand = getInputs().size() + output;
     DimSet span = getSpan(operand);
-    if (!span.all() && span != rowDims) // (R5)
+ if (!spansRows(operand) && span != rowDims && span != ~getReducedDims()) // (R5)
       return emitOpError() << "expects output " << output
-                           << " to span the domain or exactly its row "
-                              "dimensions, but got "
+                           << " to span the row dimensions, alone or with all reduced or all side dimensions, but got "
                            << AffineMapAttr::get(getMap(operand));
   }
   return success();
@@ -107,6 +130,22 @@ static bool isPlainScalar(Type type) {
 static SmallVector<Type> getElementTypes(ValueRange values) {
   return llvm::map_to_vector(
       values, [](Value value) { return getElementTypeOrSelf(value); });
+}
+
+/// (R12)
+static LogicalResult verifyReduction(Operation *op, const Variation &variation) {
+  for (OpOperand &operand : op->getOpOperands())
+    if (variation.variesOnSide(operand.get()))
+      return op->emitOpError() << "expects operands that do not vary along the side "
+             "dimension, but operand " << operand.getOperandNumber() << " does";
+  Value perRow = TypeSwitch<Operation *, Value>(op)
+          .Case<OnlineSumOp, OnlineMomentOp>([](auto online) { return online.getRate(); })
+          .Case([](GatherOp gather) { return gather.getPosition(); })
+          .Default(Value());
+  if (perRow && variation.variesInRow(perRow))
+    return op->emitOpError() << "expects one " << (isa<GatherOp>(op) ? "position" : "rate")
+           << " per row, but got one that varies along the row";
+  return success();
 }
 
 LogicalResult RowsOp::verifyRegions() {
@@ -130,12 +169,15 @@ LogicalResult RowsOp::verifyRegions() {
                          << getElementTypes(getOutputs()) << "), but got ("
                          << yielded << ")";
   Variation variation(*this);
-  for (auto [output, value] : llvm::enumerate(getYielded()))
-    if (variation.variesInRow(value) &&
-        !getSpan(getInputs().size() + output).all()) // (R10)
-      return emitOpError() << "yields a value that varies along the row into "
-                              "output "
-                           << output << ", which has one element per row";
+  for (Operation &op : *body)
+    if (op.hasTrait<Reduction>() && failed(verifyReduction(&op, variation)))
+      return failure();
+  for (auto [output, value] : llvm::enumerate(getYielded())) {
+    DimSet lacking = variation.getDims(value) & ~getSpan(getInputs().size() + output);
+    if (lacking.any()) // (R10)
+      return emitOpError() << "yields a value that varies along dimension "
+             << lacking.find_first() << " into output " << output << ", which does not span it";
+  }
 
   if (ArrayAttr schedules = getSchedulesAttr()) {
     RowProfile profile(*this);
@@ -158,3 +200,37 @@ static LogicalResult verifyDomainDim(Operation *op, IntegerAttr dim) {
 LogicalResult IndexOp::verify() { return verifyDomainDim(*this, getDimAttr()); }
 
 LogicalResult SizeOp::verify() { return verifyDomainDim(*this, getDimAttr()); }
+
+/// (D2)
+static LogicalResult verifySideDim(Operation *op, IntegerAttr dim) {
+  ArrayRef<int64_t> side = cast<RowsOp>(op->getParentOp()).getSide();
+  if (!llvm::is_contained(side, dim.getInt()))
+    return op->emitOpError() << "expects one of the side dimensions [" << side
+                             << "], but got " << dim.getInt();
+  return success();
+}
+
+LogicalResult SideSumOp::verify() { return verifySideDim(*this, getDimAttr()); }
+
+LogicalResult LargestOp::verify() {
+  if (failed(verifySideDim(*this, getDimAttr())))
+    return failure();
+  RowsOp rows = cast<RowsOp>(getOperation()->getParentOp());
+  int64_t width = rows.getStaticWidth(), count = rows.getSideSize();
+  if (ShapedType::isStatic(width) && (width < count || width > kMaxRankedWidth)) // (D3)
+    return emitOpError() << "expects rows of " << count << " to " << kMaxRankedWidth
+                         << " elements, but got " << width;
+  return success();
+}
+
+LogicalResult OnlineMomentOp::verify() {
+  if (getFactors().empty() || getFactors().size() > kMaxMomentFactors) // (M1)
+    return emitOpError() << "expects 1 to " << kMaxMomentFactors
+                         << " factors, but got " << getFactors().size();
+  for (Type type : getOperandTypes())
+    if (type != getType() && !type.isInteger(1)) // (M1)
+      return emitOpError() << "expects operands of type " << getType() << ", but got " << type;
+  if (getRate() && !getScore()) // (M2)
+    return emitOpError() << "expects a score for its rate";
+  return success();
+}

@@ -2,31 +2,17 @@
 
 #include "softmax/Dialect/Schedule.h"
 
-#include "llvm/Support/CheckedArithmetic.h"
+
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
 using namespace mlir::softmax;
 using llvm::formatv;
 
-/// The product of two sizes: dynamic if either is, or if it overflows.
-static int64_t multiplySizes(int64_t a, int64_t b) {
-  if (a == 0 || b == 0)
-    return 0;
-  if (ShapedType::isDynamic(a) || ShapedType::isDynamic(b))
-    return ShapedType::kDynamic;
-  return llvm::checkedMul(a, b).value_or(ShapedType::kDynamic);
-}
-
 RowProfile::RowProfile(RowsOp op)
-    : rows(1), width(1), operands(op.getNumOperands()) {
+    : rows(op.getStaticRows()), width(op.getStaticWidth()), operands(op.getNumOperands()) {
   SmallVector<int64_t> sizes = op.getStaticDomain();
-  DimSet reduced = op.getReducedDims();
-  for (auto [dim, size] : llvm::enumerate(sizes)) {
-    int64_t &product = reduced.test(dim) ? width : rows;
-    product = multiplySizes(product, size);
-  }
-
+  DimSet reduced = op.getReducedDims(), side = op.getSideDims();
   unsigned largest = 0;
   for (auto [operand, type] : llvm::enumerate(op.getOperandTypes())) {
     DimSet span = op.getSpan(operand);

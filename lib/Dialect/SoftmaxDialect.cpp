@@ -1,5 +1,6 @@
 // Registers the dialect, and holds the code that TableGen generates for it.
 
+#include "Syntax.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"

@@ -4,7 +4,7 @@ using namespace mlir;
 using namespace mlir::softmax;
 
 Variation::Variation(RowsOp op)
-    : body(op.getBody()), reduced(op.getReducedDims()) {
+    : body(op.getBody()), reduced(op.getReducedDims()), side(op.getSideDims()) {
   for (BlockArgument argument : body->getArguments())
     facts[argument] = {op.getSpan(argument.getArgNumber())};
   for (Operation &inner : *body)
@@ -49,6 +49,10 @@ void Variation::visit(Operation *op) const {
     joined.dims.reset(reduced);
     ++joined.depth;
   }
+  if (isa<LargestOp>(op))
+    joined.dims |= side;
+  if (isa<SideSumOp>(op))
+    joined.dims.reset(side);
   for (Value result : op->getResults())
     facts[result] = joined;
 }

@@ -141,7 +141,7 @@ Interpreter::Results Interpreter::evaluate(Operation *op) {
   return TypeSwitch<Operation *, Results>(op)
       .Case([&](softmax::SoftmaxOp op) {
         return only(
-            evaluateSoftmax(*in[0], op.getAxisAttr().getInt(), element));
+            evaluateSoftmax(*in[0], op.getAxes().front(), element));
       })
       .Case([&](linalg::SoftmaxOp softmax) -> Results {
         if (!isa_and_present<FloatType>(element) ||

@@ -18,7 +18,7 @@ static Value decompose(ImplicitLocOpBuilder &b, SoftmaxOp op) {
   Value input = op.getInput();
   SmallVector<int64_t> axes;
   if (type.getRank() > 0)
-    axes.push_back(normalizeAxis(op.getAxisAttr().getInt(), type.getRank()));
+    axes.push_back(normalizeAxis(op.getAxes().front(), type.getRank()));
   Value init = tensor::EmptyOp::create(
       b, tensor::getMixedSizes(b, b.getLoc(), input), type.getElementType());
   AffineMap identity = b.getMultiDimIdentityMap(type.getRank());

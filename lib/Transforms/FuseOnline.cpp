@@ -125,7 +125,7 @@ static LogicalResult fuse(RowsOp op, SumOp sum) {
   if (replacesMax)
     b.setInsertionPoint(max);
   auto online = OnlineSumOp::create(b, sum.getType(), sum.getType(),
-                                    term->shift.score, weight);
+                                    term->shift.score, nullptr, weight);
   if (replacesMax)
     max.replaceAllUsesWith(online.getMax());
 

@@ -6,7 +6,6 @@
 
 namespace mlir::softmax {
 #define GEN_PASS_DEF_RAISEPASS
-#include "softmax/Support/Storage.h"
 #include "softmax/Transforms/Passes.h.inc"
 } // namespace mlir::softmax
 
@@ -32,7 +31,7 @@ static void raise(RewriterBase &rewriter, linalg::SoftmaxOp op) {
   Type type = op.getInput().getType().clone(wanted.getElementType());
   rewriter.setInsertionPoint(op);
   Value result = softmax::SoftmaxOp::create(rewriter, op.getLoc(), type,
-                                            op.getInput(), op.getDimension());
+                                            op.getInput(), op.getDimensionAttr().getInt(), /*temperature=*/Value(), /*constant=*/FloatAttr());
   // Upstream lets the output be more or less static than the input.
   if (type != wanted)
     result = tensor::CastOp::create(rewriter, op.getLoc(), wanted, result);

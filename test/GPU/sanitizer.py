@@ -1,20 +1,20 @@
 # REQUIRES: compute-sanitizer, gpu-clusters
 # RUN: %python %s
 
-import itertools
-
 from harness import in_parallel, run
 from kinds import KINDS, get_attribute
 from programs import PROGRAMS, instantiate
+from server import Server
 
 
-def check(case):
-    kind, tool = case
-    source, inputs = instantiate(PROGRAMS["softmax"], KINDS[kind][1], "bf16", get_attribute(kind))
-    sanitizer = ["compute-sanitizer", f"--tool={tool}", "--error-exitcode=1"]
-    printed = run(source, inputs, "--explain", device="cuda", prefix=sanitizer).printed
-    assert get_attribute(kind) in printed, printed
-    assert "SUMMARY: 0 " in printed, printed
+def check(tool):
+    server = Server(["compute-sanitizer", f"--tool={tool}", "--error-exitcode=1"])
+    for kind, (_, shape) in KINDS.items():
+        source, inputs = instantiate(PROGRAMS["softmax"], shape, "bf16", get_attribute(kind))
+        printed = run(source, inputs, "--explain", device="cuda", call=server.call).printed
+        assert get_attribute(kind) in printed, printed
+    status, summary = server.close()
+    assert status == 0 and "SUMMARY: 0 " in summary, summary
 
 
-in_parallel(check, list(itertools.product(KINDS, ["memcheck", "racecheck", "synccheck"])))
+in_parallel(check, ["memcheck", "racecheck", "synccheck"])

@@ -1,13 +1,14 @@
 """Runs IR through `softmax-run --check`, on NumPy arrays."""
 
 import os
-import subprocess
+
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import server
 
 DEVICE = os.environ.get("SOFTMAX_TEST_DEVICE", "cpu")
 FLOATS = ("f16", "bf16", "f32", "f64")
@@ -37,21 +38,20 @@ def tensor(shape, dtype):
     return f"tensor<{''.join(f'{size}x' for size in shape)}{dtype}>"
 
 
-def run(source, inputs, *flags, results=1, device=DEVICE, prefix=(), check=True):
+def run(source, inputs, *flags, results=1, device=DEVICE, call=server.call, check=True):
     """The results, in f64. Fails unless they agree with the reference."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        command = [*prefix, "softmax-run", "-", f"--device={device}", *flags] + ["--check"] * check
+        (folder / "f.mlir").write_text(source)
+        command = [folder / "f.mlir", f"--device={device}", *flags] + ["--check"] * check
         for n, array in enumerate(inputs):
             np.save(folder / f"in{n}.npy", array)
             command.append(f"--input={folder}/in{n}.npy")
         command += [f"--output={folder}/out{n}.npy" for n in range(results)]
-        done = subprocess.run(command, input=source, capture_output=True, text=True, check=False)
+        status, printed = call(command)
         shapes = [array.shape for array in inputs]
-        assert done.returncode == 0, f"{source}\n{flags} {shapes}\n{done.stdout}{done.stderr}"
-        return Results(
-            [decode(np.load(folder / f"out{n}.npy")) for n in range(results)], done.stdout
-        )
+        assert status == 0, f"{source}\n{flags} {shapes}\n{printed}"
+        return Results([decode(np.load(folder / f"out{n}.npy")) for n in range(results)], printed)
 
 
 class Results(list):

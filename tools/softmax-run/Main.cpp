@@ -3,6 +3,8 @@
 #include "softmax-run/Runner.h"
 #include "llvm/Support/InitLLVM.h"
 
+#include <iostream>
+
 using namespace mlir::softmax;
 namespace cl = llvm::cl;
 
@@ -49,9 +51,29 @@ RunFlags::RunFlags()
                      cl::desc("How many blocks the emulator runs at once"),
                      cl::cat(getFlagCategory())) {}
 
+/// Runs one command for each line of input, with tabs between its arguments,
+/// and ends the output of each with a line that holds its exit status. The
+/// tests thus set up the GPU once, and not for each case.
+static int serve(RunFlags &flags) {
+  for (std::string line; std::getline(std::cin, line);) {
+    std::replace(line.begin(), line.end(), '\t', '\0');
+    llvm::SmallVector<const char *> arguments{"softmax-run"};
+    for (size_t at = 0; at < line.size(); at += strlen(arguments.back()) + 1)
+      arguments.push_back(&line[at]);
+    cl::ResetAllOptionOccurrences();
+    cl::ParseCommandLineOptions(static_cast<int>(arguments.size()), arguments.data());
+    int status = mlir::failed(run(flags));
+    llvm::outs() << "exit status " << status << "\n";
+    llvm::outs().flush();
+  }
+  return 0;
+}
+
 int main(int argc, char **argv) {
   llvm::InitLLVM init(argc, argv);
   RunFlags flags;
+  if (argc == 2 && llvm::StringRef(argv[1]) == "--internal-serve")
+    return serve(flags);
   parseFlags(argc, argv, "Runs a function of softmax IR.\n");
   return mlir::failed(run(flags));
 }

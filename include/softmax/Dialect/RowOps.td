@@ -19,14 +19,15 @@ def Softmax_RowsOp : Softmax_Op<"rows", [
     DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
   let summary = "A row program: scalar code for one element, with reductions along the row";
   let description = [{
-    The op ranges over a domain. The dimensions in `axes` are *reduced*, and the
-    others tell rows apart. The body receives one element of each input and
+    The op ranges over a domain. The dimensions in `axes` are *reduced*, the
+    one in `side` numbers a few values that each row has, such as its top k, and
+    the others tell rows apart. The body receives one element of each input and
     yields one of each output. Outputs are never read.
 
     Each operand has a map from the domain to its own dimensions. Without
     `maps`, the domain has the largest rank among the operands; an operand of
     that rank spans it, one with a dimension for each row dimension spans those,
-    and a rank-0 operand is the same everywhere.
+    and a rank-0 operand is the same everywhere. `side` needs `maps`.
 
     (R1) There is one map per operand, all over one domain.
     (R2) A map has one result per dimension of its operand: a dimension of the
@@ -34,13 +35,17 @@ def Softmax_RowsOp : Softmax_Op<"rows", [
     (R3) Every dimension of the domain is spanned by an operand, and the operands
     agree on its size.
     (R4) `axes` are increasing dimensions of the domain.
-    (R5) There is at least one output. Each spans every row dimension, and all
-    of the reduced dimensions or none.
+    (R5) There is at least one output. Each spans every row dimension, and
+    besides all of the reduced dimensions, the side dimension or nothing.
     (R6) The operands are all tensors or all memrefs.
     (R7) The body's arguments have the inputs' element types.
     (R8) The body holds scalar `arith`, `math` and `softmax` ops only.
     (R9) The body yields the outputs' element types.
     (R10) A yielded value varies along no dimension that its output lacks.
+    (R11) There is at most one side dimension. It is not reduced, and has a static
+    size from 1 to 64. No operand spans both it and a reduced dimension.
+    (R12) No operand of a reduction varies along the side dimension, and a rate or
+    a gather's position does not vary along the row.
 
     `schedule` lists ways to run on a GPU. A launch takes the first that applies.
 
@@ -58,6 +63,7 @@ def Softmax_RowsOp : Softmax_Op<"rows", [
     Variadic<Softmax_RowOperand>:$inputs,
     Variadic<Softmax_RowOperand>:$outputs,
     DenseI64ArrayAttr:$axes,
+    DefaultValuedAttr<DenseI64ArrayAttr, "{}">:$side,
     AffineMapArrayAttr:$maps,
     OptionalAttr<Softmax_ScheduleArrayAttr>:$schedules
   );
@@ -66,7 +72,8 @@ def Softmax_RowsOp : Softmax_Op<"rows", [
   let builders = [
     // Leaves a body that has its arguments and no ops.
     OpBuilder<(ins "ValueRange":$inputs, "ValueRange":$outputs,
-                   "ArrayRef<int64_t>":$axes, "ArrayRef<AffineMap>":$maps)>
+                   "ArrayRef<int64_t>":$axes, "ArrayRef<AffineMap>":$maps,
+                   CArg<"ArrayRef<int64_t>", "{}">:$side)>
   ];
   let extraClassDeclaration = [{
     MutableOperandRange getDpsInitsMutable() { return getOutputsMutable(); }
@@ -81,8 +88,19 @@ def Softmax_RowsOp : Softmax_Op<"rows", [
     /// The dimensions of the domain that `operand` spans.
     DimSet getSpan(unsigned operand);
     DimSet getReducedDims();
+    DimSet getSideDims();
+    DimSet getRowDims() { return ~(getReducedDims() | getSideDims()); }
+    /// Whether `operand` has an element for each element of each row.
+    bool spansRows(unsigned operand) { return getSpan(operand) == ~getSideDims(); }
+    /// The size of the side dimension, or 1 without one.
+    int64_t getSideSize() {
+      return getSide().empty() ? 1 : getStaticDomain()[getSide().front()];
+    }
     /// The domain's sizes, dynamic where no operand has a static one.
     SmallVector<int64_t> getStaticDomain();
+    /// The number of rows, and their length. Dynamic also if it overflows.
+    int64_t getStaticRows();
+    int64_t getStaticWidth();
     ValueRange getYielded() { return getBody()->getTerminator()->getOperands(); }
   }];
   let hasCustomAssemblyFormat = 1;
@@ -141,12 +159,15 @@ def Softmax_SumOp : Softmax_PlainReductionOp<"sum"> {
   }];
 }
 
-def Softmax_OnlineSumOp : Softmax_ReductionOp<"online_sum"> {
+def Softmax_OnlineSumOp : Softmax_BodyOp<"online_sum", [
+    Softmax_Reduction, SameOperandsAndResultType, AttrSizedOperandSegments]> {
   let summary = "A row's maximum and its shifted exponential sum, in one sweep";
   let description = [{
     `max` is the `softmax.max` of `score`. With the *pivot* `p`, which is `max`
     clamped below at the lowest finite value,
-    `sum = sum_i weight_i * exp(score_i - p)`. The weight defaults to 1.
+    `sum = sum_i weight_i * exp(rate * (score_i - p))`. The weight and the rate
+    default to 1. The rate must be above 0. It may be `+inf`: the exponent is 0
+    wherever `score_i = p`.
 
     Partial states `(max, sum)` merge by moving both sums to the larger pivot and
     adding, so a row can be split in any way. Ops with one score share a pivot.
@@ -156,13 +177,100 @@ def Softmax_OnlineSumOp : Softmax_ReductionOp<"online_sum"> {
 
     ```mlir
     %m, %l = softmax.online_sum %s : f32
-    %n, %a = softmax.online_sum %s weight %w : f32
+    %n, %a = softmax.online_sum %s rate %c weight %w : f32
     ```
   }];
   let arguments = (ins Softmax_Accumulator:$score,
+                       Optional<Softmax_Accumulator>:$rate,
                        Optional<Softmax_Accumulator>:$weight);
   let results = (outs Softmax_Accumulator:$max, Softmax_Accumulator:$sum);
-  let assemblyFormat = "$score (`weight` $weight^)? attr-dict `:` type($sum)";
+  let assemblyFormat = [{
+    $score (`rate` $rate^)? (`weight` $weight^)? attr-dict `:` type($sum)
+  }];
+}
+
+def Softmax_OnlineMomentOp : Softmax_BodyOp<"online_moment", [
+    Softmax_Reduction, AttrSizedOperandSegments]> {
+  let summary = "A sum with shifted scores as factors, in the sweep that finds their maxima";
+  let description = [{
+    The sum over the row of `weight * exp(rate * (score - p)) * (t - q) * ...`,
+    with one `t - q` for each of `factors`. `p` is the pivot of `score`, as in
+    `softmax.online_sum`, and each `q` that of its `t`. Without a score there is
+    no exponential. A term is 0 where `mask` is false or its exponential is 0.
+
+    (M1) There are 1 to 3 factors. All operands but the mask have the result's type.
+    (M2) A rate needs a score.
+
+    ```mlir
+    %entropy_part = softmax.online_moment of %s score %s : f32
+    ```
+  }];
+  let arguments = (ins Variadic<Softmax_Accumulator>:$factors,
+                       Optional<Softmax_Accumulator>:$score,
+                       Optional<Softmax_Accumulator>:$rate,
+                       Optional<Softmax_Accumulator>:$weight, Optional<I1>:$mask);
+  let results = (outs Softmax_Accumulator:$result);
+  let assemblyFormat = [{
+    `of` $factors (`score` $score^)? (`rate` $rate^)? (`weight` $weight^)?
+    (`mask` $mask^)? attr-dict `:` type($result)
+    `` custom<SameTypes>(ref(type($result)), ref($factors), type($factors), ref($score),
+                      type($score), ref($rate), type($rate), ref($weight), type($weight))
+  }];
+  let hasVerifier = 1;
+}
+
+def Softmax_GatherOp : Softmax_BodyOp<"gather", [
+    Softmax_Reduction, AllTypesMatch<["value", "result"]>]> {
+  let summary = "A value at one position of the row";
+  let description = [{
+    Positions count the row's elements from 0, with the last axis fastest. One
+    outside the row gives NaN, and nothing is read there.
+
+    ```mlir
+    %logit = softmax.gather %s at %label : f32
+    ```
+  }];
+  let arguments = (ins Softmax_Accumulator:$value, Index:$position);
+  let results = (outs Softmax_Accumulator:$result);
+  let assemblyFormat = "$value `at` $position attr-dict `:` type($result)";
+}
+
+def Softmax_LargestOp : Softmax_BodyOp<"largest", [
+    Softmax_Reduction, AllTypesMatch<["value", "result"]>]> {
+  let summary = "The largest values of the row and their positions, along the side";
+  let description = [{
+    At place `j` of the side dimension `dim`, the results are the value of rank
+    `j` in the row, and its position. Ties go to the lower position, -0 counts
+    as 0 and NaN as the largest.
+
+    (D2) `dim` is the side dimension.
+    (D3) A row is no shorter than the side dimension, and no longer than 2^32.
+
+    ```mlir
+    %top, %position = softmax.largest %s dim 2 : f32
+    ```
+  }];
+  let arguments = (ins Softmax_Accumulator:$value, I64Attr:$dim);
+  let results = (outs Softmax_Accumulator:$result, Index:$position);
+  let assemblyFormat = "$value `dim` $dim attr-dict `:` type($result)";
+  let hasVerifier = 1;
+}
+
+def Softmax_SideSumOp : Softmax_BodyOp<"side_sum", [SameOperandsAndResultType]> {
+  let summary = "The sum of a value over the side dimension";
+  let description = [{
+    It takes no sweep, and its result may vary along the row.
+
+    (D2) `dim` is the side dimension.
+
+    ```mlir
+    %total = softmax.side_sum %t dim 2 : f32
+    ```
+  }];
+  let arguments = (ins Softmax_Accumulator:$value, I64Attr:$dim);
+  let results = (outs Softmax_Accumulator:$result);
+  let assemblyFormat = "$value `dim` $dim attr-dict `:` type($result)";
+  let hasVerifier = 1;
 }
 
 #endif // SOFTMAX_DIALECT_ROWOPS_TD

@@ -11,6 +11,23 @@ def Softmax_Dialect : Dialect {
     Named ops say what to compute, on tensors. A row program, `softmax.rows`,
     says how, for one element of one row. The passes after
     `--softmax-decompose` see row programs only.
+
+    A named op computes in f64 if any operand or result is f64, and otherwise
+    in f32. Its element types may all differ. These rules hold for each:
+
+    (C1) `axis a` or `axes [a, b]` names at least one dimension, none twice, each
+    in `[-rank, rank)`. A negative one counts from the end. A *row* is the
+    elements that differ only along these. A rank-0 tensor is one row of one
+    element, with axis 0 or -1. Top-k and cross-entropy take exactly one axis, of
+    a tensor of rank 1 or more.
+    (C2) A tensor "in the input's shape" has its rank and sizes. A size may be
+    dynamic in one and static in the other, and is then checked at run time.
+    (C3) A tensor "per row" has the input's shape without the axes, or with a
+    static size of 1 along each.
+    (C4) `temperature T` is a number, a rank-0 tensor or a tensor per row, and 1
+    by default. The maximum is subtracted before the division, so finite logits
+    never give NaN. `T = 0` gives the limit from above: equal shares for the
+    maxima.
   }];
   let dependentDialects = ["arith::ArithDialect", "math::MathDialect",
                            "tensor::TensorDialect"];

@@ -23,6 +23,17 @@ using DimSet = llvm::SmallBitVector;
 template <typename ConcreteType>
 class Reduction : public OpTrait::TraitBase<ConcreteType, Reduction> {};
 
+/// Marks an op that `--softmax-decompose` turns into row programs.
+template <typename ConcreteType>
+class Named : public OpTrait::TraitBase<ConcreteType, Named> {};
+
+/// The label that cross-entropy ignores unless it is given another.
+constexpr int64_t kDefaultIgnoreIndex = -100;
+constexpr int64_t kMaxSideSize = 64;
+/// The longest row that `softmax.largest` can tell the positions of.
+constexpr int64_t kMaxRankedWidth = int64_t{1} << 32;
+constexpr size_t kMaxMomentFactors = 3;
+
 /// Counts a negative axis from the end.
 inline int64_t normalizeAxis(int64_t axis, int64_t rank) {
   return axis < 0 ? axis + rank : axis;

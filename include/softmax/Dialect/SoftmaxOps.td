@@ -2,7 +2,9 @@
 #define SOFTMAX_DIALECT_SOFTMAXOPS_TD
 
 include "softmax/Dialect/HostOps.td"
+include "softmax/Dialect/LossOps.td"
 include "softmax/Dialect/NamedOps.td"
 include "softmax/Dialect/RowOps.td"
+include "softmax/Dialect/StateOps.td"
 
 #endif // SOFTMAX_DIALECT_SOFTMAXOPS_TD

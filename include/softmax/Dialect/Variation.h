@@ -21,6 +21,10 @@ public:
     return lookup(value).dims.anyCommon(reduced);
   }
 
+  bool variesOnSide(Value value) const {
+    return lookup(value).dims.anyCommon(side);
+  }
+
   /// How many sweeps of the row must finish before `value` is known.
   unsigned getDepth(Value value) const { return lookup(value).depth; }
 
@@ -35,7 +39,7 @@ private:
   void visit(Operation *op) const;
 
   Block *body;
-  DimSet reduced;
+  DimSet reduced, side;
   mutable DenseMap<Value, Facts> facts;
 };
 
