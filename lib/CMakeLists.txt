@@ -8,13 +8,21 @@ softmax_library(SoftmaxAnalysis Analysis/Geometry.cpp Analysis/Shift.cpp Analysi
   LINK SoftmaxDialect SoftmaxSupport)
 
 softmax_library(SoftmaxTransforms
-  Transforms/Decompose.cpp Transforms/FuseOnline.cpp Transforms/Raise.cpp Transforms/Schedule.cpp
-  Transforms/Stabilize.cpp Transforms/Tidy.cpp Transforms/TuningTable.cpp
+  Transforms/Decompose/CrossEntropy.cpp Transforms/Decompose/Decompose.cpp
+  Transforms/Decompose/Draft.cpp Transforms/Decompose/Elementwise.cpp
+  Transforms/Decompose/Formula.cpp Transforms/Decompose/Fusion.cpp
+  Transforms/Decompose/LossOps.cpp Transforms/Decompose/NamedOps.cpp
+  Transforms/Decompose/StateOps.cpp
+  Transforms/Stabilize/Scaled.cpp Transforms/Stabilize/Sigmoid.cpp
+  Transforms/Stabilize/Stabilize.cpp
+  Transforms/FuseOnline.cpp Transforms/Raise.cpp Transforms/Schedule.cpp
+  Transforms/Streaming.cpp Transforms/Tidy.cpp Transforms/TuningTable.cpp
   LINK SoftmaxAnalysis)
 
 softmax_library(SoftmaxConversion
   Conversion/Common/Bufferize.cpp Conversion/Common/Domain.cpp Conversion/Common/Entry.cpp
-  Conversion/Common/Evaluator.cpp Conversion/Common/Merge.cpp Conversion/Common/Workspace.cpp
+  Conversion/Common/Evaluator.cpp Conversion/Common/Merge.cpp Conversion/Common/Ranking.cpp
+  Conversion/Common/Workspace.cpp
   Conversion/SoftmaxToGPU/Dispatch.cpp Conversion/SoftmaxToGPU/Hardware.cpp
   Conversion/SoftmaxToGPU/Kernel.cpp Conversion/SoftmaxToGPU/Meeting.cpp
   Conversion/SoftmaxToGPU/Problem.cpp Conversion/SoftmaxToGPU/Row.cpp

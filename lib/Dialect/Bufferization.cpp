@@ -27,9 +27,9 @@ struct RowsModel : DstBufferizableOpInterfaceExternalModel<RowsModel, RowsOp> {
     }
     ValueRange inputs = ValueRange(buffers).take_front(rows.getInputs().size());
     ValueRange outputs = ValueRange(buffers).drop_front(inputs.size());
-    auto onBuffers =
-        RowsOp::create(rewriter, op->getLoc(), TypeRange(), inputs, outputs,
-                       rows.getAxes(), rows.getSide(), rows.getMaps(), rows.getSchedulesAttr());
+    auto onBuffers = RowsOp::create(rewriter, op->getLoc(), TypeRange(), inputs,
+                                    outputs, rows.getAxes(), rows.getSide(),
+                                    rows.getMaps(), rows.getSchedulesAttr());
     rewriter.inlineRegionBefore(rows.getRegion(), onBuffers.getRegion(),
                                 onBuffers.getRegion().end());
     replaceOpWithBufferizedValues(rewriter, op, outputs);

@@ -16,7 +16,8 @@ static SmallVector<Type> keepTensors(TypeRange types) {
 void RowsOp::build(OpBuilder &builder, OperationState &state, ValueRange inputs,
                    ValueRange outputs, ArrayRef<int64_t> axes,
                    ArrayRef<AffineMap> maps, ArrayRef<int64_t> side) {
-  build(builder, state, keepTensors(outputs.getTypes()), inputs, outputs, axes, side, builder.getAffineMapArrayAttr(maps), /*schedules=*/nullptr);
+  build(builder, state, keepTensors(outputs.getTypes()), inputs, outputs, axes,
+        side, builder.getAffineMapArrayAttr(maps), /*schedules=*/nullptr);
   Block &body = state.regions.front()->emplaceBlock();
   for (Value input : inputs)
     body.addArgument(getElementTypeOrSelf(input), state.location);
@@ -24,6 +25,12 @@ void RowsOp::build(OpBuilder &builder, OperationState &state, ValueRange inputs,
 
 std::optional<unsigned> RowsOp::getOperandDim(unsigned operand, unsigned dim) {
   return getMap(operand).getResultPosition(getAffineDimExpr(dim, getContext()));
+}
+
+std::pair<unsigned, unsigned> RowsOp::findOperandDim(unsigned dim) {
+  for (unsigned operand = 0;; ++operand)
+    if (std::optional<unsigned> own = getOperandDim(operand, dim))
+      return {operand, *own};
 }
 
 DimSet RowsOp::getSpan(unsigned operand) {
@@ -69,9 +76,13 @@ static int64_t multiplySizes(ArrayRef<int64_t> sizes, const DimSet &dims) {
   return product.value_or(ShapedType::kDynamic);
 }
 
-int64_t RowsOp::getStaticRows() { return multiplySizes(getStaticDomain(), getRowDims()); }
+int64_t RowsOp::getStaticRows() {
+  return multiplySizes(getStaticDomain(), getRowDims());
+}
 
-int64_t RowsOp::getStaticWidth() { return multiplySizes(getStaticDomain(), getReducedDims()); }
+int64_t RowsOp::getStaticWidth() {
+  return multiplySizes(getStaticDomain(), getReducedDims());
+}
 
 void RowsOp::getEffects(
     SmallVectorImpl<MemoryEffects::EffectInstance> &effects) {
@@ -159,10 +170,11 @@ ParseResult RowsOp::parse(OpAsmParser &parser, OperationState &state) {
                                     static_cast<int32_t>(outputs.size())};
 
   if (!properties.maps && !side.empty())
- return parser.emitError(parser.getNameLoc()) << "needs 'maps' with 'side'";
+    return parser.emitError(parser.getNameLoc()) << "needs 'maps' with 'side'";
   if (!properties.maps)
- properties.maps = inferMaps(parser.getContext(),
-                                ValueRange(state.operands).getTypes(), properties.axes);
+    properties.maps =
+        inferMaps(parser.getContext(), ValueRange(state.operands).getTypes(),
+                  properties.axes);
   if (!properties.maps)
     return parser.emitError(parser.getNameLoc())
            << "needs 'maps': an operand has neither the domain's rank, nor the "
@@ -176,7 +188,8 @@ void RowsOp::print(OpAsmPrinter &printer) {
   printAxes(printer, *this, getAxesAttr());
   if (!getSide().empty())
     printer << " side " << getSide().front();
-  if (!getSide().empty() || getMaps() != inferMaps(getContext(), getOperandTypes(), getAxes()))
+  if (!getSide().empty() ||
+      getMaps() != inferMaps(getContext(), getOperandTypes(), getAxes()))
     printer << " maps " << getMaps();
   if (ArrayAttr schedules = getSchedulesAttr())
     printer << " schedule "

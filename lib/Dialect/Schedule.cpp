@@ -2,23 +2,34 @@
 
 #include "softmax/Dialect/Schedule.h"
 
-
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
 using namespace mlir::softmax;
 using llvm::formatv;
 
+/// The most accumulators that the partial state of a reduction has.
+static int64_t countStateValues(Operation *reduction, int64_t side) {
+  if (isa<LargestOp>(reduction))
+    return 2 * side;
+  // A maximum for each score, and a sum for each subset of the factors.
+  if (auto moment = dyn_cast<OnlineMomentOp>(reduction))
+    return std::ssize(moment.getFactors()) + 1 +
+           (1 << moment.getFactors().size());
+  return reduction->getNumResults();
+}
+
 RowProfile::RowProfile(RowsOp op)
-    : rows(op.getStaticRows()), width(op.getStaticWidth()), operands(op.getNumOperands()) {
+    : rows(op.getStaticRows()), width(op.getStaticWidth()),
+      operands(op.getNumOperands()) {
   SmallVector<int64_t> sizes = op.getStaticDomain();
   DimSet reduced = op.getReducedDims(), side = op.getSideDims();
   unsigned largest = 0;
   for (auto [operand, type] : llvm::enumerate(op.getOperandTypes())) {
     DimSet span = op.getSpan(operand);
-    if (span.count() > op.getSpan(largest).count())
+    if (!span.anyCommon(side) && span.count() > op.getSpan(largest).count())
       largest = operand;
-    if (!span.all())
+    if (!op.spansRows(operand))
       continue;
     int64_t bytes = getStorageBytes(type);
     elementBytes = std::max(elementBytes, bytes);
@@ -28,7 +39,7 @@ RowProfile::RowProfile(RowsOp op)
   // Dimensions of size 1 say nothing about the layout.
   for (AffineExpr result : op.getMap(largest).getResults()) {
     auto dim = dyn_cast<AffineDimExpr>(result);
-    if (!dim || sizes[dim.getPosition()] == 1)
+    if (!dim || sizes[dim.getPosition()] == 1 || side.test(dim.getPosition()))
       continue;
     contiguous = reduced.test(dim.getPosition()) ? Lanes::Reduced : Lanes::Row;
     if (contiguous == Lanes::Row) {
@@ -37,14 +48,17 @@ RowProfile::RowProfile(RowsOp op)
     }
   }
 
+  onlyGathers = outputBytes == 0 && !op.getOps<GatherOp>().empty();
   for (Operation &inner : *op.getBody()) {
     ops += !inner.hasTrait<OpTrait::ConstantLike>();
     if (!inner.hasTrait<Reduction>())
       continue;
-    for (Type type : inner.getResultTypes()) {
-      accumulatorBytes = std::max(accumulatorBytes, getStorageBytes(type));
-      stateBytes += getStorageBytes(type);
-    }
+    int64_t bytes = getStorageBytes(inner.getResult(0).getType());
+    accumulatorBytes = std::max(accumulatorBytes, bytes);
+    stateBytes += bytes * countStateValues(&inner, op.getSideSize());
+    onlyGathers &= isa<GatherOp>(inner);
+    if (isa<LargestOp>(inner))
+      ranked = op.getSideSize();
   }
 }
 
@@ -205,5 +219,9 @@ Schedule::findFault(const RowProfile &profile) const {
     return formatv("blocks meet in at most {0} bytes of workspace, but these "
                    "need {1}",
                    kMaxExchangeBytes, workspace);
+  if (profile.ranked && getTileRows() > 1) // (S15)
+    return formatv(
+        "softmax.largest needs vector = 1 with lanes = row, but it is {0}",
+        vector);
   return std::nullopt;
 }

@@ -25,12 +25,12 @@ void printTemperature(OpAsmPrinter &printer, Operation *op, Value operand,
                       FloatAttr constant);
 
 /// Has no text: gives `type` to the operands of an online moment.
-ParseResult parseSameTypes(OpAsmParser &parser, Type type,
-                           ArrayRef<Unresolved> factors,
-                           SmallVectorImpl<Type> &factorTypes,
-                           const std::optional<Unresolved> &score, Type &scoreType,
-                           const std::optional<Unresolved> &rate, Type &rateType,
-                           const std::optional<Unresolved> &weight, Type &weightType);
+ParseResult
+parseSameTypes(OpAsmParser &parser, Type type, ArrayRef<Unresolved> factors,
+               SmallVectorImpl<Type> &factorTypes,
+               const std::optional<Unresolved> &score, Type &scoreType,
+               const std::optional<Unresolved> &rate, Type &rateType,
+               const std::optional<Unresolved> &weight, Type &weightType);
 template <typename... Ignored>
 void printSameTypes(OpAsmPrinter &, const Ignored &...) {}
 

@@ -57,6 +57,7 @@ Error Executable::link() {
   define("__truncsfbf2", truncateToBFloat<float>);
   define("__truncdfbf2", truncateToBFloat<double>);
   define("softmaxRtExpectSize", softmaxRtExpectSize);
+  define("softmaxRtExpectWidth", softmaxRtExpectWidth);
   define(
       "softmaxRtLaunch",
       +[](SoftmaxRtKernel *kernel, const SoftmaxRtLaunch *launch) {

@@ -114,6 +114,14 @@ void softmaxRtExpectSize(int64_t found, int64_t expected, int64_t input,
          found, dim, expected);
 }
 
+void softmaxRtExpectWidth(int64_t width, int64_t least, int64_t most) {
+  if (width < least || width > most)
+    fail(SOFTMAX_BAD_ARGUMENT,
+         "top-k: expected rows of %" PRId64 " to %" PRId64
+         " elements, but found %" PRId64,
+         least, most, width);
+}
+
 /// Takes `sizes`, or the declared ones if it is null.
 static bool setSizes(const Operand &operand, const int64_t *sizes) {
   int64_t elements = 1;

@@ -13,10 +13,15 @@ double softmax::getLowest(Type type) {
   return std::numeric_limits<float>::lowest();
 }
 
-bool softmax::isConstant(Value value, double number) {
+std::optional<double> softmax::getConstant(Value value) {
   APFloat constant(0.0);
-  return matchPattern(value, m_ConstantFloat(&constant)) &&
-         constant.convertToDouble() == number;
+  if (!matchPattern(value, m_ConstantFloat(&constant)))
+    return std::nullopt;
+  return constant.convertToDouble();
+}
+
+bool softmax::isConstant(Value value, double number) {
+  return getConstant(value) == number;
 }
 
 Type softmax::withLanes(Type element, int64_t lanes) {
@@ -33,6 +38,27 @@ Value FloatBuilder::constant(Type type, double number) const {
   if (auto vector = dyn_cast<VectorType>(type))
     attr = DenseElementsAttr::get(vector, attr);
   return arith::ConstantOp::create(b, attr);
+}
+
+Value FloatBuilder::scale(Value x, Value rate) const {
+  if (!rate)
+    return x;
+  bool isFinite = getConstant(rate).value_or(kInfinity) < kInfinity;
+  rate = broadcast(rate, countLanes(x.getType()));
+  return isFinite ? mul(x, rate) : mulOrZero(x, rate);
+}
+
+Value FloatBuilder::widen(Value x) const {
+  return getElementTypeOrSelf(x).isF64() ? x : convert(x, b.getF32Type());
+}
+
+void FloatBuilder::unify(Value &x, Value &y) const {
+  if (x.getType() == y.getType())
+    return;
+  Type wide = x.getType().isF64() || y.getType().isF64() ? b.getF64Type()
+                                                         : b.getF32Type();
+  x = convert(x, wide);
+  y = convert(y, wide);
 }
 
 Value FloatBuilder::convert(Value x, Type element) const {

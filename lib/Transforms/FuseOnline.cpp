@@ -1,10 +1,15 @@
 // --softmax-fuse-online: a maximum and the sums shifted by it, in one sweep.
+//
+// A summand is multiplied out into terms of the form
+// `weight * exp(s - m) * (t - n) * ...`. Each becomes one online reduction, and
+// what is the same along the row moves out of it.
 
 #include "Tidy.h"
 #include "softmax/Analysis/Shift.h"
 #include "softmax/Analysis/Sweeps.h"
 #include "softmax/Support/Float.h"
 #include "softmax/Transforms/Passes.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 namespace mlir::softmax {
 #define GEN_PASS_DEF_FUSEONLINEPASS
@@ -16,136 +21,280 @@ using namespace mlir::softmax;
 
 namespace {
 
-/// A summand of the form `w * exp(s - m)`.
+/// The factors of one term that stay under the sum.
 struct Term {
-  Shift shift;
-  /// The ops that apply `w`, from the exponential outwards: each entry is the
-  /// operand that carries the exponential.
-  SmallVector<OpOperand *> path;
+  std::optional<Shift> exponential;
+  SmallVector<Shift, 1> factors;
+  Value weight, mask;
+  /// An exponential that makes the term 0 where it is 0 itself.
+  std::optional<Shift> guard;
+  /// Factors that have yet to be taken apart.
+  SmallVector<Value> pending;
+};
+
+/// Rewrites one sum so that it needs one sweep fewer. Each step gives the sum
+/// of a term, or null if there is no such form; what it emitted is then left
+/// dead.
+class Fuser {
+public:
+  Fuser(RowsOp op, SumOp sum)
+      : op(op), sum(sum), variation(op), b(sum.getLoc(), sum), f(b),
+        depth(variation.getDepth(sum) - 1) {}
+
+  LogicalResult run();
+
+private:
+  bool isEarly(Value value) const { return variation.getDepth(value) < depth; }
+  bool isNow(const std::optional<Shift> &shift) const {
+    return shift && variation.getDepth(shift->max) == depth &&
+           (!shift->rate ||
+            (isEarly(shift->rate) && !variation.variesInRow(shift->rate)));
+  }
+  bool holdsSum(Value value, unsigned levels = 4) const;
+  std::optional<Shift> findExponential(Value value, unsigned levels = 4) const;
+
+  Value expand(Term term);
+  Value expandWith(Term term, ValueRange factors);
+  Value applyFactor(Term term, Value factor, bool divides,
+                    ValueRange rest = {});
+  Value expandSum(const Term &term, Operation *addition);
+  Value expandSelect(Term term, arith::SelectOp select);
+  Value emitReduction(const Term &term);
+  Value emitOnlineSum(const Shift &shift, Value weight);
+  Value emitIsEmpty();
+
+  RowsOp op;
+  SumOp sum;
+  Variation variation;
+  ImplicitLocOpBuilder b;
+  FloatBuilder f;
+  /// The depth of the maxima that the sum waits for.
+  unsigned depth;
+  /// No formula worth fusing takes more steps than this.
+  unsigned budget = 200;
+  bool hoisted = false;
+  SmallVector<Shift> shifts;
+  /// Maxima, and the online sums that can stand in for them.
+  SmallVector<std::pair<MaxOp, OnlineSumOp>> standIns;
 };
 
 } // namespace
 
-/// Products nest no deeper than this in any formula worth fusing.
-constexpr unsigned kMaxPath = 12;
-
-/// Whether the op that owns `operand` is linear in it.
-static bool isLinearIn(OpOperand &operand) {
-  Operation *op = operand.getOwner();
-  unsigned position = operand.getOperandNumber();
-  if (isa<arith::SelectOp>(op))
-    return position > 0 && isConstant(op->getOperand(3 - position), 0);
-  return isa<arith::MulFOp, arith::NegFOp>(op) ||
-         (isa<arith::DivFOp>(op) && position == 0);
+/// Whether multiplying `value` out gives several terms.
+bool Fuser::holdsSum(Value value, unsigned levels) const {
+  if (isEarly(value) || !variation.variesInRow(value) || matchShift(value) ||
+      matchShiftedExp(value))
+    return false;
+  Operation *owner = value.getDefiningOp();
+  if (isa<math::ExpOp, arith::CmpFOp>(owner))
+    return false;
+  return levels == 0 || isa<arith::AddFOp, arith::SubFOp>(owner) ||
+         llvm::any_of(owner->getOperands(), [&](Value operand) {
+           return holdsSum(operand, levels - 1);
+         });
 }
 
-/// The operands of a linear op other than the one it is linear in.
-static SmallVector<Value> getCofactors(OpOperand &linear) {
-  SmallVector<Value> others(linear.getOwner()->getOperands());
-  others.erase(others.begin() + linear.getOperandNumber());
-  return others;
-}
-
-static std::optional<Term> matchTerm(Value value, unsigned budget = kMaxPath) {
+/// The exponential that `value` is a multiple of, by factors per row.
+std::optional<Shift> Fuser::findExponential(Value value,
+                                            unsigned levels) const {
   if (std::optional<Shift> shift = matchShiftedExp(value))
-    return Term{*shift};
-  Operation *op = value.getDefiningOp();
-  if (!op || budget == 0)
+    return shift;
+  Operation *owner = value.getDefiningOp();
+  if (auto exp = dyn_cast_if_present<math::ExpOp>(owner))
+    if (std::optional<LogProbability> log =
+            matchLogProbability(exp.getOperand()))
+      return log->shift;
+  if (levels == 0 || !isa_and_present<arith::DivFOp>(owner) ||
+      !isNormalizer(owner->getOperand(1)))
     return std::nullopt;
-  for (OpOperand &operand : op->getOpOperands()) {
-    if (!isLinearIn(operand))
-      continue;
-    if (std::optional<Term> term = matchTerm(operand.get(), budget - 1)) {
-      term->path.push_back(&operand);
-      return term;
-    }
-  }
-  return std::nullopt;
+  return findExponential(owner->getOperand(0), levels - 1);
 }
 
-/// Repeats the op that owns `linear`, on `value`.
-static Value reapply(ImplicitLocOpBuilder &b, OpOperand &linear, Value value) {
-  Operation *copy = b.clone(*linear.getOwner());
-  copy->setOperand(linear.getOperandNumber(), value);
-  return copy->getResult(0);
+Value Fuser::expandWith(Term term, ValueRange factors) {
+  llvm::append_range(term.pending, factors);
+  return expand(std::move(term));
+}
+
+/// The sum of `term * rest`, times or over a factor that is not taken apart.
+Value Fuser::applyFactor(Term term, Value factor, bool divides,
+                         ValueRange rest) {
+  auto apply = [&](Value value) {
+    return divides ? f.div(value, factor) : f.mul(value, factor);
+  };
+  // A mask may be hiding a NaN, so factors stay behind it where they can.
+  if (variation.variesInRow(factor) || (term.mask && isEarly(factor))) {
+    if (!isEarly(factor))
+      return nullptr;
+    term.weight = term.weight || divides
+                      ? apply(term.weight ? term.weight : f.like(factor, 1))
+                      : factor;
+    return expandWith(std::move(term), rest);
+  }
+  hoisted = true;
+  bool masked = static_cast<bool>(term.mask);
+  Value total = expandWith(std::move(term), rest);
+  if (!total)
+    return nullptr;
+  Value result = apply(total), isZero = masked ? f.equals(total, 0) : nullptr;
+  return masked ? f.select(isZero, total, result) : result;
+}
+
+/// Only where that cancels no worse than the formula as written: there is no
+/// product of two sums, and what waits for the row is a logarithm.
+Value Fuser::expandSum(const Term &term, Operation *addition) {
+  if (llvm::any_of(term.pending, [&](Value other) { return holdsSum(other); }))
+    return nullptr;
+  SmallVector<Value, 2> parts;
+  for (Value operand : addition->getOperands()) {
+    auto guard = operand.getDefiningOp<arith::SelectOp>();
+    bool isLogarithm =
+        (guard ? guard.getFalseValue() : operand).getDefiningOp<math::LogOp>();
+    if (!isEarly(operand) && !variation.variesInRow(operand) && !isLogarithm)
+      return nullptr;
+    if (!parts.emplace_back(expandWith(term, operand)))
+      return nullptr;
+  }
+  return isa<arith::AddFOp>(addition) ? f.add(parts[0], parts[1])
+                                      : f.sub(parts[0], parts[1]);
+}
+
+Value Fuser::expandSelect(Term term, arith::SelectOp select) {
+  bool keepsTrue = isConstant(select.getFalseValue(), 0);
+  if (!keepsTrue && !isConstant(select.getTrueValue(), 0))
+    return nullptr;
+  Value condition = select.getCondition(),
+        kept = select->getOperand(keepsTrue ? 1 : 2);
+  if (isEarly(condition)) {
+    if (!keepsTrue)
+      condition = arith::XOrIOp::create(b, condition,
+                                        arith::ConstantIntOp::create(b, 1, 1));
+    term.mask =
+        term.mask ? arith::AndIOp::create(b, term.mask, condition) : condition;
+    return expandWith(std::move(term), kept);
+  }
+  // select(p == 0, 0, p * x) is how 0 * log(0) is taken as 0.
+  using enum arith::CmpFPredicate;
+  auto test = condition.getDefiningOp<arith::CmpFOp>();
+  if (!test || term.guard || !isConstant(test.getRhs(), 0) ||
+      !(keepsTrue ? llvm::is_contained({OGT, ONE, UNE}, test.getPredicate())
+                  : test.getPredicate() == OEQ))
+    return nullptr;
+  term.guard = findExponential(test.getLhs());
+  return term.guard ? expandWith(std::move(term), kept) : nullptr;
+}
+
+Value Fuser::expand(Term term) {
+  if (budget == 0)
+    return nullptr;
+  --budget;
+  if (term.pending.empty())
+    return emitReduction(term);
+  Value value = term.pending.pop_back_val();
+  if (isEarly(value) || !variation.variesInRow(value))
+    return applyFactor(std::move(term), value, /*divides=*/false);
+
+  if (std::optional<Shift> shift = matchShift(value); isNow(shift)) {
+    term.factors.push_back(*shift);
+    Value total = expand(std::move(term));
+    return total ? f.scale(total, shift->rate) : nullptr;
+  }
+  return TypeSwitch<Operation *, Value>(value.getDefiningOp())
+      .Case([&](math::ExpOp exp) -> Value {
+        std::optional<Shift> shift = findExponential(exp);
+        if (term.exponential || !isNow(shift))
+          return nullptr;
+        term.exponential = shift;
+        std::optional<LogProbability> log =
+            matchLogProbability(exp.getOperand());
+        return log ? applyFactor(term, log->normalizer, /*divides=*/true)
+                   : expand(term);
+      })
+      .Case([&](arith::MulFOp product) {
+        return expandWith(term, product.getOperands());
+      })
+      .Case([&](arith::DivFOp quotient) {
+        return applyFactor(term, quotient.getRhs(), /*divides=*/true,
+                           quotient.getLhs());
+      })
+      .Case([&](arith::NegFOp negated) -> Value {
+        Value total = expandWith(term, negated.getOperand());
+        return total ? f.neg(total) : nullptr;
+      })
+      .Case<arith::AddFOp, arith::SubFOp>(
+          [&](auto addition) { return expandSum(term, addition); })
+      .Case([&](arith::SelectOp select) { return expandSelect(term, select); })
+      .Default(Value());
+}
+
+/// The plain sum takes the place of the maximum, whose users may come first.
+Value Fuser::emitOnlineSum(const Shift &shift, Value weight) {
+  auto online = OnlineSumOp::create(b, sum.getType(), sum.getType(),
+                                    shift.score, shift.rate, weight);
+  if (auto max = shift.max.getDefiningOp<MaxOp>(); max && !weight)
+    standIns.emplace_back(max, online);
+  return online.getSum();
+}
+
+Value Fuser::emitReduction(const Term &term) {
+  // Only a moment lets an exponential of 0 win over the rest of its term.
+  if (term.factors.size() > kMaxMomentFactors ||
+      (term.guard && (term.guard != term.exponential ||
+                      (term.weight && term.factors.empty()))))
+    return nullptr;
+  shifts.append(term.factors);
+  if (term.exponential)
+    shifts.push_back(*term.exponential);
+  if (!term.factors.empty()) {
+    Shift shift = term.exponential.value_or(Shift());
+    auto scores = llvm::map_to_vector(
+        term.factors, [](const Shift &factor) { return factor.score; });
+    return OnlineMomentOp::create(b, sum.getType(), scores, shift.score,
+                                  shift.rate, term.weight, term.mask);
+  }
+  Value weight = term.weight;
+  if (term.mask) {
+    weight = weight ? weight : f.like(sum, 1);
+    weight = f.select(term.mask, weight, f.like(sum, 0));
+  }
+  if (term.exponential)
+    return emitOnlineSum(*term.exponential, weight);
+  return weight ? SumOp::create(b, weight)
+                : emitCount(b, op.getAxes(), sum.getType());
 }
 
 /// Emits whether the rows are empty, or returns null if they never are.
-static Value emitIsEmpty(ImplicitLocOpBuilder &b, RowsOp op) {
-  SmallVector<int64_t> sizes = op.getStaticDomain();
-  Value empty;
-  for (int64_t axis : op.getAxes()) {
-    if (sizes[axis] > 0)
-      continue;
-    Value size = SizeOp::create(b, axis);
-    Value zero = arith::ConstantIndexOp::create(b, 0);
-    Value here = arith::CmpIOp::create(b, arith::CmpIPredicate::eq, size, zero);
-    empty = empty ? arith::OrIOp::create(b, empty, here) : here;
-  }
-  return empty;
+Value Fuser::emitIsEmpty() {
+  if (op.getStaticWidth() > 0)
+    return nullptr;
+  return f.equals(emitCount(b, op.getAxes(), sum.getType()), 0);
 }
 
-static LogicalResult fuse(RowsOp op, SumOp sum) {
-  std::optional<Term> term = matchTerm(sum.getValue());
-  if (!term)
+LogicalResult Fuser::run() {
+  Value result = depth > 0 ? expandWith({}, sum.getValue()) : nullptr;
+  if (!result || shifts.empty())
     return failure();
-
-  // Factors that are the same all along the row move out of the sum, but not
-  // past a select, which may be hiding a NaN. The rest must not wait for `m`.
-  Variation variation(op);
-  SmallVector<OpOperand *> inside, outside;
-  bool selected = false;
-  for (OpOperand *step : llvm::reverse(term->path)) {
-    SmallVector<Value> others = getCofactors(*step);
-    selected |= isa<arith::SelectOp>(step->getOwner());
-    bool stays = selected || llvm::any_of(others, [&](Value other) {
-                   return variation.variesInRow(other);
-                 });
-    if (stays && llvm::any_of(others, [&](Value other) {
-          return variation.getDepth(other) >=
-                 variation.getDepth(term->shift.max);
-        }))
-      return failure();
-    (stays ? inside : outside).push_back(step);
-  }
-
-  ImplicitLocOpBuilder b(sum.getLoc(), sum);
-  FloatBuilder f(b);
-  Value weight;
-  for (OpOperand *step : llvm::reverse(inside)) {
-    if (!weight && isa<arith::MulFOp>(step->getOwner()))
-      weight = getCofactors(*step).front();
-    else
-      weight = reapply(b, *step, weight ? weight : f.like(sum, 1));
-  }
-
-  // The plain sum takes the place of the maximum, whose users may come first.
-  auto max = term->shift.max.getDefiningOp<MaxOp>();
-  bool replacesMax = max && !weight;
-  if (replacesMax)
-    b.setInsertionPoint(max);
-  auto online = OnlineSumOp::create(b, sum.getType(), sum.getType(),
-                                    term->shift.score, nullptr, weight);
-  if (replacesMax)
-    max.replaceAllUsesWith(online.getMax());
-
-  b.setInsertionPoint(sum);
-  Value result = online.getSum();
-  bool clamped = term->shift.isClamped();
-  Value empty = clamped && outside.empty() ? nullptr : emitIsEmpty(b, op);
   // As written, a row of -inf computes `-inf - -inf`.
-  if (!clamped) {
-    Value invalid = f.equals(online.getMax(), -kInfinity);
-    if (empty)
-      invalid = arith::SelectOp::create(
-          b, empty, arith::ConstantIntOp::create(b, 0, 1), invalid);
+  SetVector<Value> unclamped;
+  for (const Shift &shift : shifts)
+    if (!shift.isClamped())
+      unclamped.insert(shift.max);
+  for (Value max : unclamped) {
+    Value invalid = f.equals(max, -kInfinity);
     result = f.select(invalid, f.like(result, NAN), result);
   }
-  for (OpOperand *step : llvm::reverse(outside))
-    result = reapply(b, *step, result);
-  if (empty && !outside.empty())
+  if (Value empty = hoisted || !unclamped.empty() ? emitIsEmpty() : nullptr)
     result = f.select(empty, f.like(result, 0), result);
   sum.replaceAllUsesWith(result);
+
+  for (auto [max, online] : standIns) {
+    Operation *rate =
+        online.getRate() ? online.getRate().getDefiningOp() : nullptr;
+    if (rate && rate->getBlock() == max->getBlock() &&
+        max->isBeforeInBlock(rate))
+      continue;
+    online->moveBefore(max);
+    max.replaceAllUsesWith(online.getMax());
+  }
   return success();
 }
 
@@ -158,7 +307,7 @@ struct FuseOnline : softmax::impl::FuseOnlinePassBase<FuseOnline> {
       tidyBody(op);
       unsigned before = countSweeps(op), fused = 0;
       for (SumOp sum : llvm::to_vector(op.getOps<SumOp>()))
-        fused += succeeded(fuse(op, sum));
+        fused += succeeded(Fuser(op, sum).run());
       tidyBody(op);
       if (remarks && fused)
         emitRemark(op.getLoc())

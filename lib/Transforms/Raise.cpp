@@ -30,8 +30,10 @@ static void raise(RewriterBase &rewriter, linalg::SoftmaxOp op) {
   auto wanted = cast<RankedTensorType>(op->getResult(0).getType());
   Type type = op.getInput().getType().clone(wanted.getElementType());
   rewriter.setInsertionPoint(op);
-  Value result = softmax::SoftmaxOp::create(rewriter, op.getLoc(), type,
-                                            op.getInput(), op.getDimensionAttr().getInt(), /*temperature=*/Value(), /*constant=*/FloatAttr());
+  Value result = softmax::SoftmaxOp::create(
+      rewriter, op.getLoc(), type, op.getInput(),
+      op.getDimensionAttr().getInt(), /*temperature=*/Value(),
+      /*constant=*/FloatAttr());
   // Upstream lets the output be more or less static than the input.
   if (type != wanted)
     result = tensor::CastOp::create(rewriter, op.getLoc(), wanted, result);

@@ -1,5 +1,6 @@
 // --softmax-schedule: picks from the tuning table what a row program can meet.
 
+#include "Streaming.h"
 #include "TuningTable.h"
 #include "softmax/Analysis/Geometry.h"
 #include "softmax/Transforms/Passes.h"
@@ -133,14 +134,17 @@ static bool coversEverySize(const Schedule &schedule,
 
 /// The entries that a launch can reach: those with vectors, for operands whose
 /// layout allows it, and then those without, for all others.
-static SmallVector<Schedule> select(const TuningTable &table,
-                                    const RowProfile &profile) {
+static SmallVector<Schedule>
+select(const TuningTable &table, const RowProfile &profile, const Arch &arch) {
+  SmallVector<Schedule> entries(
+      table.get(profile.contiguous, profile.elementBytes));
+  if (profile.outputBytes == 0)
+    entries = adaptToReading(entries, profile, arch);
   SmallVector<Schedule> chosen;
   // By whether an entry has vectors: whether one that is chosen covers every
   // size, and whether it does so on every device.
   std::array<bool, 2> sizesCovered{}, covered{};
-  for (const Schedule &entry :
-       table.get(profile.contiguous, profile.elementBytes)) {
+  for (const Schedule &entry : entries) {
     std::optional<Schedule> schedule = adapt(entry, profile);
     if (!schedule || covered[0])
       continue;
@@ -172,6 +176,7 @@ struct ScheduleRows : softmax::impl::SchedulePassBase<ScheduleRows> {
     if (failed(loaded))
       return failure();
     table = std::move(*loaded);
+    chip = *target;
     return success();
   }
 
@@ -180,7 +185,7 @@ struct ScheduleRows : softmax::impl::SchedulePassBase<ScheduleRows> {
       bool byHand = op.getSchedules().has_value();
       if (!byHand) {
         SmallVector<Attribute> attrs;
-        for (const Schedule &schedule : select(table, RowProfile(op)))
+        for (const Schedule &schedule : select(table, RowProfile(op), chip))
           attrs.push_back(schedule.toAttr(&getContext()));
         op.setSchedulesAttr(ArrayAttr::get(&getContext(), attrs));
       }
@@ -193,5 +198,6 @@ struct ScheduleRows : softmax::impl::SchedulePassBase<ScheduleRows> {
   }
 
   TuningTable table;
+  Arch chip;
 };
 } // namespace

@@ -1,5 +1,6 @@
 #include "Tidy.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/Dominance.h"
 #include "mlir/IR/PatternMatch.h"
 #include "mlir/Transforms/CSE.h"
@@ -24,4 +25,13 @@ DenseSet<Operation *> softmax::findLiveOps(RowsOp op) {
                      [&](Operation *user) { return live.contains(user); }))
       live.insert(&inner);
   return live;
+}
+
+Value softmax::emitCount(ImplicitLocOpBuilder &b, ArrayRef<int64_t> dims,
+                         Type type) {
+  Value count = arith::ConstantIndexOp::create(b, 1);
+  for (int64_t dim : dims)
+    count = b.createOrFold<arith::MulIOp>(SizeOp::create(b, dim), count);
+  return arith::SIToFPOp::create(
+      b, type, arith::IndexCastOp::create(b, b.getI64Type(), count));
 }

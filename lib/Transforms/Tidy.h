@@ -1,4 +1,4 @@
-// Keeps the body of a row program free of twins and dead ops.
+// What the rewrites of a row program's body share.
 
 #ifndef SOFTMAX_LIB_TRANSFORMS_TIDY_H
 #define SOFTMAX_LIB_TRANSFORMS_TIDY_H
@@ -13,6 +13,9 @@ void tidyBody(RowsOp op);
 
 /// The ops of the body that a yielded value depends on.
 DenseSet<Operation *> findLiveOps(RowsOp op);
+
+/// The product of the domain's sizes along `dims`, as a float of `type`.
+Value emitCount(ImplicitLocOpBuilder &b, ArrayRef<int64_t> dims, Type type);
 
 } // namespace mlir::softmax
 

@@ -61,7 +61,8 @@ static int serve(RunFlags &flags) {
     for (size_t at = 0; at < line.size(); at += strlen(arguments.back()) + 1)
       arguments.push_back(&line[at]);
     cl::ResetAllOptionOccurrences();
-    cl::ParseCommandLineOptions(static_cast<int>(arguments.size()), arguments.data());
+    cl::ParseCommandLineOptions(static_cast<int>(arguments.size()),
+                                arguments.data());
     int status = mlir::failed(run(flags));
     llvm::outs() << "exit status " << status << "\n";
     llvm::outs().flush();

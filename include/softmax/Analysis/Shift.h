@@ -7,25 +7,36 @@
 
 namespace mlir::softmax {
 
-/// A score less its own row's maximum: `score - pivot`.
+/// A score less its own row's maximum: `rate * (score - pivot)`.
 struct Shift {
   Value score;
   /// The true maximum, from a `softmax.max` or a `softmax.online_sum`.
   Value max;
   /// What is subtracted: `max`, or `max` clamped below at the lowest value.
   Value pivot;
+  /// Known to be above 0. Null stands for 1.
+  Value rate;
 
   bool isClamped() const { return pivot != max; }
+  bool operator==(const Shift &) const = default;
 };
 
 std::optional<Shift> matchShift(Value value);
 
-/// Matches `exp(score - pivot)`, which lies in [0, 1].
+/// Matches the exponential of a shift, which lies in [0, 1].
 std::optional<Shift> matchShiftedExp(Value value);
 
 /// Whether `value` is an unweighted sum of shifted exponentials. Such a sum is
 /// 0, NaN or between 1 and the row's length, so its reciprocal is safe to take.
 bool isNormalizer(Value value);
+
+/// A shift less the logarithm of a normalizer, which is at most 0.
+struct LogProbability {
+  Shift shift;
+  Value normalizer;
+};
+
+std::optional<LogProbability> matchLogProbability(Value value);
 
 } // namespace mlir::softmax
 

@@ -14,27 +14,41 @@ struct Sweep {
   struct Maximum {
     Value score;
     SmallVector<Value, 1> results;
-    /// Whether a sum is kept relative to it.
+    /// Whether a sum takes the exponential of `rate * (score - pivot)`.
     bool isPivot = false;
+    Value rate;
 
     /// The value that `score` merely widens, or else `score`.
     Value getNarrowScore() const;
   };
-  /// The sum of `weight * exp(score - pivot)`, where either factor may be
-  /// absent. `pivot` indexes `maxima`.
+  /// When pivots move, a sum gains sum number `source` times the distance that
+  /// each of `maxima` has moved.
+  struct Correction {
+    unsigned source;
+    SmallVector<unsigned, 2> maxima;
+  };
+  /// The sum, where `mask` holds, of `weight`, the exponential of `pivot`, and
+  /// the shifted score of each of `factors`. Any of these may be absent. The
+  /// numbers index `maxima`.
   struct Sum {
-    Value weight;
+    Value weight, mask;
     std::optional<unsigned> pivot;
-    Value result;
+    SmallVector<unsigned, 2> factors;
+    /// For a gather: the one element whose `weight` counts.
+    Value position;
+    SmallVector<Value, 1> results;
+    SmallVector<Correction, 1> corrections;
+    Type type;
   };
 
   SmallVector<Maximum> maxima;
-  SmallVector<Sum> sums;
+  SmallVector<Sum, 0> sums;
+  SmallVector<LargestOp, 1> rankings;
 };
 
 /// The sweeps that reduce, in order. Each starts as early as its operands
 /// allow.
-SmallVector<Sweep> planSweeps(RowsOp op, const Variation &variation);
+SmallVector<Sweep, 0> planSweeps(RowsOp op, const Variation &variation);
 
 /// Whether an output has an element for each element of the row. These are all
 /// written in one last sweep, so that an output may replace an input.

@@ -15,6 +15,12 @@ def Softmax_ExpectSizeOp : Softmax_Op<"internal.expect_size"> {
   let assemblyFormat = "$found `,` $expected `input` $input `dim` $dim attr-dict";
 }
 
+def Softmax_ExpectWidthOp : Softmax_Op<"internal.expect_width"> {
+  let summary = "Internal: fails the call unless rows are of a length that can be ranked";
+  let arguments = (ins Index:$width, I64Attr:$least, I64Attr:$most);
+  let assemblyFormat = "$width `from` $least `to` $most attr-dict";
+}
+
 def Softmax_ResidentBlocksOp : Softmax_Op<"internal.resident_blocks"> {
   let summary = "Internal: how many blocks of a kernel the device runs at once";
   let description = [{

@@ -85,6 +85,8 @@ def Softmax_RowsOp : Softmax_Op<"rows", [
     }
     /// The dimension of `operand` that runs along `dim` of the domain, if any.
     std::optional<unsigned> getOperandDim(unsigned operand, unsigned dim);
+    /// The first operand that spans `dim` of the domain, and its own dimension.
+    std::pair<unsigned, unsigned> findOperandDim(unsigned dim);
     /// The dimensions of the domain that `operand` spans.
     DimSet getSpan(unsigned operand);
     DimSet getReducedDims();
@@ -98,6 +100,10 @@ def Softmax_RowsOp : Softmax_Op<"rows", [
     }
     /// The domain's sizes, dynamic where no operand has a static one.
     SmallVector<int64_t> getStaticDomain();
+    /// How many places along the side `operand` has.
+    int64_t getSideSize(unsigned operand) {
+      return getSpan(operand).anyCommon(getSideDims()) ? getSideSize() : 1;
+    }
     /// The number of rows, and their length. Dynamic also if it overflows.
     int64_t getStaticRows();
     int64_t getStaticWidth();

@@ -33,7 +33,7 @@ def Softmax_ScheduleAttr : AttrDef<Softmax_Dialect, "Schedule"> {
   let summary = "How a row program maps onto a GPU";
   let description = [{
     A set of numbers that the one row generator obeys. `docs/schedules.md` gives
-    the meaning of each, and the limits (S1) to (S14).
+    the meaning of each, and the limits (S1) to (S15).
 
     ```mlir
     #softmax.schedule<vector = 8, vectors = 4, threads = 128, keep = input>

@@ -58,6 +58,7 @@ const char *softmaxRtError();
 // Host functions call these. After a failure the rest of the call does nothing.
 void softmaxRtExpectSize(int64_t found, int64_t expected, int64_t input,
                          int64_t dim);
+void softmaxRtExpectWidth(int64_t width, int64_t least, int64_t most);
 void softmaxRtLaunch(SoftmaxRtKernel *kernel, const SoftmaxRtLaunch *launch);
 int64_t softmaxRtResidentBlocks(SoftmaxRtKernel *kernel, int64_t threads,
                                 int64_t cluster);

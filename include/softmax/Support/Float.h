@@ -17,6 +17,9 @@ double getLowest(Type type);
 /// Whether `value` is a constant equal to `number`.
 bool isConstant(Value value, double number);
 
+/// The number that `value` is, if it is a constant.
+std::optional<double> getConstant(Value value);
+
 /// `element`, or a vector of it where there are several lanes.
 Type withLanes(Type element, int64_t lanes);
 int64_t countLanes(Type type);
@@ -47,6 +50,7 @@ public:
     return math::ExpOp::create(b, x, arith::FastMathFlags::afn);
   }
   Value log(Value x) const { return math::LogOp::create(b, x); }
+  Value log1p(Value x) const { return math::Log1pOp::create(b, x); }
   Value fma(Value x, Value y, Value z) const {
     return math::FmaOp::create(b, x, y, z);
   }
@@ -67,6 +71,18 @@ public:
     return arith::SelectOp::create(b, condition, x, y);
   }
 
+  /// `x * y`, but 0 where `x` is, whatever `y` may be.
+  Value mulOrZero(Value x, Value y) const {
+    Value isZero = equals(x, 0), product = mul(x, y);
+    return select(isZero, like(x, 0), product);
+  }
+  /// `x * rate`, for a rate in (0, +inf]. Null stands for 1.
+  Value scale(Value x, Value rate) const;
+
+  /// Extends `x` to f32 if it is narrower.
+  Value widen(Value x) const;
+  /// Extends the narrower of two scalars to the type of the other.
+  void unify(Value &x, Value &y) const;
   /// Extends or truncates `x` to another element type.
   Value convert(Value x, Type element) const;
   /// Repeats a scalar over `lanes` lanes. Any other value is returned as it is.

@@ -82,6 +82,26 @@ static void expectOneDomain(RowsOp op) {
   }
 }
 
+/// (D3), for a width that is not static.
+static void expectRankable(LargestOp op) {
+  auto rows = cast<RowsOp>(op->getParentOp());
+  ImplicitLocOpBuilder b(op.getLoc(), rows);
+  Value width = arith::ConstantIndexOp::create(b, 1);
+  for (int64_t axis : rows.getAxes()) {
+    auto [operand, dim] = rows.findOperandDim(axis);
+    width = b.createOrFold<arith::MulIOp>(
+        width, tensor::DimOp::create(b, rows.getOperand(operand), dim));
+  }
+  // A position that is narrowed to 32 bits must not turn negative.
+  bool isNarrowed =
+      llvm::any_of(op.getPosition().getUsers(), [](Operation *user) {
+        return isa<arith::IndexCastOp>(user) &&
+               user->getResult(0).getType().isInteger(32);
+      });
+  ExpectWidthOp::create(b, width, rows.getSideSize(),
+                        kMaxRankedWidth / (isNarrowed ? 2 : 1));
+}
+
 static void expectCastable(tensor::CastOp op) {
   ImplicitLocOpBuilder b(op.getLoc(), op);
   for (auto [dim, size] : llvm::enumerate(op.getType().getShape()))
@@ -96,7 +116,9 @@ static void expectExpandable(tensor::ExpandShapeOp op) {
   for (auto [dim, group] : llvm::enumerate(op.getReassociationIndices())) {
     Value product = arith::ConstantIndexOp::create(b, 1);
     for (int64_t part : group)
-      product = arith::MulIOp::create(b, product, getValueOrCreateConstantIndexOp(b, b.getLoc(), sizes[part]));
+      product = arith::MulIOp::create(
+          b, product,
+          getValueOrCreateConstantIndexOp(b, b.getLoc(), sizes[part]));
     expectSize(b, op.getSrc(), dim, product);
   }
 }
@@ -127,8 +149,9 @@ static LogicalResult addSizesFunction(func::FuncOp func) {
   sizes.setPrivate();
   func->setAttr(kSizesAttr, SymbolRefAttr::get(sizes));
   llvm::for_each(sizes.getOps<RowsOp>(), expectOneDomain);
+  sizes.walk(expectRankable);
   llvm::for_each(sizes.getOps<tensor::CastOp>(), expectCastable);
- llvm::for_each(sizes.getOps<tensor::ExpandShapeOp>(), expectExpandable);
+  llvm::for_each(sizes.getOps<tensor::ExpandShapeOp>(), expectExpandable);
 
   Operation *terminator = sizes.front().getTerminator();
   b.setInsertionPoint(terminator);

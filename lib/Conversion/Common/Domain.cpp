@@ -9,20 +9,17 @@ using namespace mlir::softmax;
 constexpr int64_t kMaxElements = int64_t{1} << 56;
 
 static Int readSize(ImplicitLocOpBuilder &b, RowsOp op, unsigned dim) {
-  unsigned operand = 0;
-  std::optional<unsigned> own;
-  while (!(own = op.getOperandDim(operand, dim)))
-    ++operand;
-  return {b, memref::DimOp::create(b, op.getOperand(operand), *own), 0,
+  auto [operand, own] = op.findOperandDim(dim);
+  return {b, memref::DimOp::create(b, op.getOperand(operand), own), 0,
           kMaxElements};
 }
 
 Domain::Domain(ImplicitLocOpBuilder &b, RowsOp op) {
-  DimSet reduced = op.getReducedDims();
+  DimSet reduced = op.getReducedDims(), side = op.getSideDims();
   for (auto [dim, known] : llvm::enumerate(op.getStaticDomain())) {
     Int size = ShapedType::isStatic(known) ? known : readSize(b, op, dim);
     sizes.push_back(size);
-    if (size.is(1))
+    if (size.is(1) || side.test(dim))
       continue;
     (reduced.test(dim) ? reducedDims : rowDims).push_back(dim);
     Int &product = reduced.test(dim) ? width : rows;

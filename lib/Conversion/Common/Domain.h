@@ -18,8 +18,14 @@ struct Domain {
   /// Sets the coordinates along `dims`, outermost first, from their flat index.
   void delinearize(Int flat, ArrayRef<unsigned> dims, Position &position) const;
 
+  Bool hasColumn(const Int &column) const {
+    Bool started = 0 <= column;
+    return started & (column < width);
+  }
+
   SmallVector<Int> sizes;
-  /// Dimensions whose size is known to be 1 are in neither list.
+  /// The side dimension, and those whose size is known to be 1, are in neither
+  /// list.
   SmallVector<unsigned> rowDims, reducedDims;
   Int rows = 1, width = 1;
 };

@@ -71,7 +71,7 @@ static bool mayAlias(BlockArgument input, BlockArgument output) {
       getStorageBytes(input.getType()) != getStorageBytes(output.getType()))
     return false;
   auto writer = cast<RowsOp>(write->getOwner());
-  if (!writer.getSpan(write->getOperandNumber()).all())
+  if (!writer.spansRows(write->getOperandNumber()))
     return false;
   return llvm::all_of(input.getUses(), [&](OpOperand &use) {
     Operation *user = use.getOwner();

@@ -1,40 +1,13 @@
 #include "Merge.h"
 
+#include "Tree.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
 using namespace mlir::softmax;
 
-namespace {
-
-/// Combines values pairwise as they come, so that rounding error grows with the
-/// logarithm of their number and few of them are live at once.
-class Tree {
-public:
-  explicit Tree(std::function<Value(Value, Value)> combine)
-      : combine(std::move(combine)) {}
-
-  void add(Value value) {
-    for (unsigned carry = count++; carry % 2 == 1; carry /= 2)
-      value = combine(pending.pop_back_val(), value);
-    pending.push_back(value);
-  }
-
-  Value finish() {
-    Value total = pending.pop_back_val();
-    while (!pending.empty())
-      total = combine(pending.pop_back_val(), total);
-    return total;
-  }
-
-private:
-  std::function<Value(Value, Value)> combine;
-  Values pending;
-  unsigned count = 0;
-};
-
-} // namespace
+using Combiner = function_ref<Value(Value, Value)>;
 
 /// Combines the halves of a vector until `lanes` are left.
 static Value foldLanes(ImplicitLocOpBuilder &b, Value value, int64_t lanes,
@@ -67,20 +40,37 @@ static bool isPadded(const Sweep::Maximum &maximum) {
   return isa<BlockArgument>(maximum.getNarrowScore());
 }
 
+Merger::Merger(ImplicitLocOpBuilder &b, const Sweep &sweep, Evaluator &row,
+               Gather gather)
+    : b(b), f(b), sweep(sweep), row(row), rows(row.getLanes()) {
+  for (const Sweep::Maximum &maximum : sweep.maxima)
+    rates.push_back(maximum.rate ? row.get(maximum.rate) : nullptr);
+  for (const Sweep::Sum &sum : sweep.sums)
+    gathered.push_back(sum.position ? gather(sum) : nullptr);
+  for (LargestOp op : sweep.rankings)
+    rankings.emplace_back(b, op, row.getSideSize());
+}
+
 Partial Merger::getIdentity() const {
   Partial identity;
   for (const Sweep::Maximum &maximum : sweep.maxima)
     identity.maxima.push_back(
         f.constant(withLanes(maximum.score.getType(), rows), -kInfinity));
   for (const Sweep::Sum &sum : sweep.sums)
-    identity.sums.push_back(
-        f.constant(withLanes(sum.result.getType(), rows), 0));
+    identity.sums.push_back(f.constant(withLanes(sum.type, rows), 0));
+  for (const Ranking &ranking : rankings)
+    identity.keys.append(ranking.getEmpty());
   return identity;
 }
 
 Partial Merger::unflatten(ValueRange values) const {
   return {values.take_front(sweep.maxima.size()),
-          values.slice(sweep.maxima.size(), sweep.sums.size())};
+          values.slice(sweep.maxima.size(), sweep.sums.size()),
+          values.drop_front(sweep.maxima.size() + sweep.sums.size())};
+}
+
+Values Merger::getList(ValueRange keys, size_t ranking) const {
+  return keys.slice(ranking * row.getSideSize(), row.getSideSize());
 }
 
 Values Merger::getPivots(ValueRange maxima) const {
@@ -98,14 +88,14 @@ Values Merger::emitMaxima(ArrayRef<Tile> tiles) const {
     if (score.getType().getIntOrFloatBitWidth() == 16)
       lanes = std::max<int64_t>(rows, 2);
 
-    llvm::MapVector<Type, Tree> byType;
+    llvm::MapVector<Type, Tree<Value>> byType;
     for (const Tile &tile : tiles) {
       Value top = foldLanes(b, tile.evaluator->get(score), lanes, max);
       if (!isPadded(maximum))
         top = maskWith(b, tile.valid, top, -kInfinity);
       byType.try_emplace(top.getType(), max).first->second.add(top);
     }
-    Tree all(max);
+    Tree<Value> all(max);
     for (auto &[type, tree] : byType) {
       Value top = f.convert(tree.finish(), maximum.score.getType());
       all.add(foldLanes(b, top, rows, max));
@@ -115,127 +105,228 @@ Values Merger::emitMaxima(ArrayRef<Tile> tiles) const {
   return maxima;
 }
 
-/// sum = sum_i weight_i * exp(score_i - pivot)
+/// exponential * weight * factors. The exponential is 0 where a score is -inf,
+/// and then wins over an infinite factor.
+Value Merger::emitTerm(const Sweep::Sum &sum, const Tile &tile,
+                       ValueRange shifted, Value exponential) const {
+  Value term = sum.weight ? tile.evaluator->get(sum.weight) : nullptr;
+  for (unsigned factor : sum.factors)
+    term = term ? f.mul(term, shifted[factor]) : shifted[factor];
+  if (!term)
+    term = exponential
+               ? exponential
+               : f.constant(withLanes(sum.type, tile.evaluator->getLanes()), 1);
+  else if (exponential)
+    term = sum.factors.empty() ? f.mul(exponential, term)
+                               : f.mulOrZero(exponential, term);
+  if (!sum.mask)
+    return term;
+  Value mask = tile.evaluator->get(sum.mask);
+  return f.select(mask, term, f.like(term, 0));
+}
+
 Values Merger::emitSums(ArrayRef<Tile> tiles, ValueRange pivots,
                         SmallVector<Values> *kept) const {
   auto add = [&](Value x, Value y) { return f.add(x, y); };
-  SmallVector<Tree> trees(sweep.sums.size(), Tree(add));
+  SmallVector<Tree<Value>> trees(sweep.sums.size(), Tree<Value>(add));
   SmallVector<Values> exponentials(pivots.size());
   for (const Tile &tile : tiles) {
-    for (auto [maximum, pivot, all] :
-         llvm::zip(sweep.maxima, pivots, exponentials)) {
-      if (!maximum.isPivot)
-        continue;
+    Values shifted;
+    for (auto [maximum, pivot, rate, all] :
+         llvm::zip(sweep.maxima, pivots, rates, exponentials)) {
       Value score = tile.evaluator->get(maximum.score);
-      Value shift = f.broadcast(pivot, countLanes(score.getType()));
-      all.push_back(f.quickExp(f.sub(score, shift)));
+      shifted.push_back(
+          f.sub(score, f.broadcast(pivot, countLanes(score.getType()))));
+      if (maximum.isPivot)
+        all.push_back(f.quickExp(f.scale(shifted.back(), rate)));
     }
     for (auto [sum, tree] : llvm::zip(sweep.sums, trees)) {
-      Value term = sum.pivot ? exponentials[*sum.pivot].back() : nullptr;
-      if (sum.weight) {
-        Value weight = tile.evaluator->get(sum.weight);
-        term = term ? f.mul(term, weight) : weight;
-      }
+      if (sum.position)
+        continue;
+      Value exponential = sum.pivot ? exponentials[*sum.pivot].back() : nullptr;
+      Value term = emitTerm(sum, tile, shifted, exponential);
+      bool vanishes = sum.pivot && term == exponential &&
+                      isPadded(sweep.maxima[*sum.pivot]);
       term = foldLanes(b, term, rows, add);
-      bool vanishes =
-          sum.pivot && !sum.weight && isPadded(sweep.maxima[*sum.pivot]);
       tree.add(vanishes ? term : maskWith(b, tile.valid, term, 0));
     }
   }
   if (kept)
     *kept = exponentials;
-  return llvm::map_to_vector(trees, [](Tree &tree) { return tree.finish(); });
+  Values sums;
+  for (auto [sum, tree] : llvm::zip(sweep.sums, trees))
+    sums.push_back(sum.position ? f.constant(withLanes(sum.type, rows), 0)
+                                : tree.finish());
+  return sums;
 }
 
-/// sum' = sum * exp(from - to)
-Values Merger::move(Values sums, ValueRange from, ValueRange to) const {
-  for (auto [sum, value] : llvm::zip(sweep.sums, sums))
-    if (sum.pivot && from[*sum.pivot] != to[*sum.pivot])
-      value = f.mul(value, f.quickExp(f.sub(from[*sum.pivot], to[*sum.pivot])));
+Values Merger::withGathers(Values sums) const {
+  for (auto [sum, value] : llvm::zip(sums, gathered))
+    sum = value ? value : sum;
   return sums;
+}
+
+/// sum' = sum * exp(rate * (from - to))
+Values Merger::rescale(Values sums, ValueRange from, ValueRange to) const {
+  for (auto [sum, value] : llvm::zip(sweep.sums, sums)) {
+    if (!sum.pivot)
+      continue;
+    unsigned pivot = *sum.pivot;
+    Value factor =
+        f.quickExp(f.scale(f.sub(from[pivot], to[pivot]), rates[pivot]));
+    value =
+        sum.factors.empty() ? f.mul(value, factor) : f.mulOrZero(factor, value);
+  }
+  return sums;
+}
+
+/// Adds to `sums` what the factors of `rescaled` gain, by the binomial theorem,
+/// as each grows by `from - to`.
+Values Merger::correct(Values sums, ValueRange rescaled, ValueRange from,
+                       ValueRange to) const {
+  for (auto [sum, value] : llvm::zip(sweep.sums, sums)) {
+    for (const Sweep::Correction &correction : sum.corrections) {
+      Value gain = rescaled[correction.source];
+      // The distance from the pivot of an empty part may overflow.
+      for (unsigned maximum : correction.maxima)
+        gain = f.mulOrZero(gain, f.sub(from[maximum], to[maximum]));
+      value = f.add(value, gain);
+    }
+  }
+  return sums;
+}
+
+Values Merger::move(const Values &sums, ValueRange from, ValueRange to) const {
+  Values rescaled = rescale(sums, from, to);
+  return correct(rescaled, rescaled, from, to);
+}
+
+/// Combines values with those of all peers, from `distance` on, and gives each
+/// peer the result.
+static Values butterfly(ImplicitLocOpBuilder &b, const Values &values,
+                        const Peers &peers, Combiner combine,
+                        int64_t distance = 1) {
+  auto step = [&] {
+    Values combined = llvm::map_to_vector(values, [&](Value own) {
+      return combine(own, peers.exchange(own, distance));
+    });
+    return butterfly(b, combined, peers, combine, 2 * distance);
+  };
+  return values.empty() ? values
+                        : emitIfElse(b, distance < peers.count, step, values);
+}
+
+Values Merger::admit(ValueRange keys, ArrayRef<Tile> tiles,
+                     const Peers &peers) const {
+  Values admitted;
+  for (auto [number, ranking] : llvm::enumerate(rankings))
+    admitted.append(ranking.admit(getList(keys, number), tiles, peers));
+  return admitted;
+}
+
+Values Merger::mergeKeys(ArrayRef<Partial> parts, const Peers &peers) const {
+  Values keys;
+  for (size_t number = 0; number < rankings.size(); ++number) {
+    const Ranking &ranking = rankings[number];
+    Tree<Values> tree(
+        [&](const Values &x, const Values &y) { return ranking.merge(x, y); });
+    for (const Partial &part : parts)
+      tree.add(getList(part.keys, number));
+    keys.append(ranking.mergeWithPeers(tree.finish(), peers));
+  }
+  return keys;
 }
 
 Partial Merger::reduce(ArrayRef<Tile> tiles, const Peers &peers,
                        SmallVector<Values> *kept) const {
   // Peers agree on the pivot first, which saves each of them a rescale.
-  Partial state{emitMaxima(tiles)};
-  if (peers)
-    state.maxima =
-        peers(state.maxima, [&](Value x, Value y) { return f.max(x, y); });
-  state.sums = emitSums(tiles, getPivots(state.maxima), kept);
-  if (peers)
-    state.sums =
-        peers(state.sums, [&](Value x, Value y) { return f.add(x, y); });
+  Partial state;
+  state.maxima = butterfly(b, emitMaxima(tiles), peers,
+                           [&](Value x, Value y) { return f.max(x, y); });
+  state.sums =
+      butterfly(b, withGathers(emitSums(tiles, getPivots(state.maxima), kept)),
+                peers, [&](Value x, Value y) { return f.add(x, y); });
+  state.keys = admit(getIdentity().keys, tiles, peers);
+  state.keys = mergeKeys(state, peers);
   return state;
 }
 
 /// Combines lists of values element by element, and then with the peers.
-static Values combineAll(ArrayRef<Values> lists, const Peers &peers,
-                         Combiner combine) {
+static Values combineAll(ImplicitLocOpBuilder &b, ArrayRef<Values> lists,
+                         const Peers &peers, Combiner combine) {
   Values combined;
   for (size_t position = 0; position < lists.front().size(); ++position) {
-    Tree tree(combine);
+    Tree<Value> tree(combine);
     for (const Values &list : lists)
       tree.add(list[position]);
     combined.push_back(tree.finish());
   }
-  return peers ? peers(combined, combine) : combined;
+  return butterfly(b, combined, peers, combine);
 }
 
 Partial Merger::merge(ArrayRef<Partial> parts, const Peers &peers) const {
-  if (parts.size() == 1 && !peers)
+  if (parts.size() == 1 && peers.count.is(1))
     return parts.front();
   SmallVector<Values> lists;
   for (const Partial &part : parts)
     lists.push_back(part.maxima);
-  Values maxima =
-      combineAll(lists, peers, [&](Value x, Value y) { return f.max(x, y); });
+  Values maxima = combineAll(b, lists, peers,
+                             [&](Value x, Value y) { return f.max(x, y); });
   Values pivots = getPivots(maxima);
   for (auto [part, list] : llvm::zip(parts, lists))
     list = move(part.sums, getPivots(part.maxima), pivots);
-  return {maxima, combineAll(lists, peers,
-                             [&](Value x, Value y) { return f.add(x, y); })};
+  return {maxima,
+          combineAll(b, lists, peers,
+                     [&](Value x, Value y) { return f.add(x, y); }),
+          mergeKeys(parts, peers)};
 }
 
-/// What a loop over chunks carries. A sum is relative to its entry of `pivots`,
-/// which lags behind the maximum, and `excess` is its rounding error so far.
+/// What a loop over chunks carries. A sum is relative to `pivots`, which lag
+/// behind the maxima, and `excess` is its rounding error so far.
 struct Merger::Stream {
-  Values maxima, pivots, sums, excess;
+  Values maxima, pivots, sums, excess, keys;
 
   Values flatten() const {
-    return to_vector(llvm::concat<const Value>(maxima, pivots, sums, excess));
+    return to_vector(
+        llvm::concat<const Value>(maxima, pivots, sums, excess, keys));
   }
 };
 
 Merger::Stream Merger::unpack(ValueRange carried) const {
   size_t maxima = sweep.maxima.size(), sums = sweep.sums.size();
   return {carried.take_front(maxima), carried.slice(maxima, maxima),
-          carried.slice(2 * maxima, sums), carried.take_back(sums)};
+          carried.slice(2 * maxima, sums),
+          carried.slice(2 * maxima + sums, sums),
+          carried.drop_front(2 * (maxima + sums))};
 }
 
 Values Merger::begin() const {
   Partial none = getIdentity();
-  return Stream{none.maxima, getPivots(none.maxima), none.sums, none.sums}
+  return Stream{none.maxima, getPivots(none.maxima), none.sums, none.sums,
+                none.keys}
       .flatten();
 }
 
-Values Merger::step(ValueRange carried, ArrayRef<Tile> tiles) const {
+Values Merger::step(ValueRange carried, ArrayRef<Tile> tiles,
+                    const Peers &peers) const {
   Stream old = unpack(carried), next;
   // Each rescale rounds, and a slowly rising row would need one per chunk. So
   // the pivot moves only when the chunk exceeds it by more than 1; otherwise
   // the factor is exactly 1.
-  for (auto [top, max, pivot] :
-       llvm::zip(emitMaxima(tiles), old.maxima, old.pivots)) {
+  for (auto [top, max, pivot, rate] :
+       llvm::zip(emitMaxima(tiles), old.maxima, old.pivots, rates)) {
     next.maxima.push_back(f.max(max, top));
-    Value moves = f.compare(FloatBuilder::Compare::OGT, f.sub(top, pivot), 1);
+    Value moves = f.compare(FloatBuilder::Compare::OGT,
+                            f.scale(f.sub(top, pivot), rate), 1);
     next.pivots.push_back(f.select(moves, top, pivot));
   }
-  Values sums = move(old.sums, old.pivots, next.pivots);
-  Values excesses = move(old.excess, old.pivots, next.pivots);
+  Values sums = rescale(old.sums, old.pivots, next.pivots);
+  Values excesses = rescale(old.excess, old.pivots, next.pivots);
+  Values chunks = correct(emitSums(tiles, next.pivots, nullptr), sums,
+                          old.pivots, next.pivots);
 
   // Kahan's summation keeps the error independent of the number of chunks.
-  for (auto [chunk, sum, excess] :
-       llvm::zip(emitSums(tiles, next.pivots, nullptr), sums, excesses)) {
+  for (auto [chunk, sum, excess] : llvm::zip(chunks, sums, excesses)) {
     Value added = f.sub(chunk, excess);
     Value total = f.add(sum, added);
     Value lost = f.sub(f.sub(total, sum), added);
@@ -245,18 +336,24 @@ Values Merger::step(ValueRange carried, ArrayRef<Tile> tiles) const {
     next.sums.push_back(total);
     next.excess.push_back(f.select(finite, lost, f.like(lost, 0)));
   }
+  next.keys = admit(old.keys, tiles, peers);
   return next.flatten();
 }
 
 Partial Merger::finish(ValueRange carried) const {
   Stream last = unpack(carried);
-  return {last.maxima, move(last.sums, last.pivots, getPivots(last.maxima))};
+  return {last.maxima,
+          withGathers(move(last.sums, last.pivots, getPivots(last.maxima))),
+          last.keys};
 }
 
-void Merger::bind(const Partial &whole, Evaluator &row) const {
+void Merger::bind(const Partial &whole) const {
   for (auto [maximum, value] : llvm::zip(sweep.maxima, whole.maxima))
     for (Value result : maximum.results)
       row.bind(result, value);
   for (auto [sum, value] : llvm::zip(sweep.sums, whole.sums))
-    row.bind(sum.result, value);
+    for (Value result : sum.results)
+      row.bind(result, value);
+  for (auto [number, ranking] : llvm::enumerate(rankings))
+    ranking.bind(getList(whole.keys, number), row);
 }

@@ -5,74 +5,80 @@
 #ifndef SOFTMAX_LIB_CONVERSION_COMMON_MERGE_H
 #define SOFTMAX_LIB_CONVERSION_COMMON_MERGE_H
 
-#include "Evaluator.h"
+#include "Ranking.h"
 #include "softmax/Analysis/Sweeps.h"
-#include "softmax/Support/Float.h"
-#include "softmax/Support/Int.h"
 
 namespace mlir::softmax {
 
-/// A sweep's reductions over a part of a row. Each sum is relative to the pivot
-/// of its maximum.
+/// A sweep's reductions over a part of a row. Each sum is relative to the
+/// pivots of its maxima. `keys` holds the list of each ranking in turn.
 struct Partial {
-  Values maxima, sums;
+  Values maxima, sums, keys;
 
   Values flatten() const {
-    return to_vector(llvm::concat<const Value>(maxima, sums));
+    return to_vector(llvm::concat<const Value>(maxima, sums, keys));
   }
 };
 
-/// Elements that one evaluator covers. They count only where `valid` holds.
-/// Elsewhere, floating-point inputs must read as -inf.
-struct Tile {
-  Evaluator *evaluator;
-  Bool valid;
-};
-
-using Combiner = function_ref<Value(Value, Value)>;
-/// Combines values with those of the other threads that share the rows, and
-/// gives each of them the result. Null where a thread works alone.
-using Peers = std::function<Values(Values, Combiner)>;
-
 class Merger {
 public:
-  /// Each value of a state has one lane for each of `rows` rows.
-  Merger(ImplicitLocOpBuilder &b, const Sweep &sweep, int64_t rows)
-      : b(b), f(b), sweep(sweep), rows(rows) {}
+  /// Emits what this thread adds to a gather: its result in one thread of the
+  /// row, and 0 in the others. Since the result then travels as a sum does, no
+  /// thread can overwrite the element before it has been read.
+  using Gather = function_ref<Value(const Sweep::Sum &)>;
+
+  /// `row` evaluates what is the same along the row. Each value of a state has
+  /// its lanes, one per row.
+  Merger(ImplicitLocOpBuilder &b, const Sweep &sweep, Evaluator &row,
+         Gather gather);
 
   /// The state of no elements.
   Partial getIdentity() const;
   Partial unflatten(ValueRange values) const;
 
   /// The state of tiles that are all at hand. `kept` receives each
-  /// `exp(score - pivot)` that went into it, by maximum and by tile.
-  Partial reduce(ArrayRef<Tile> tiles, const Peers &peers = nullptr,
-                 SmallVector<Values> *kept = nullptr) const;
+  /// exponential that went into it, by maximum and by tile.
+  Partial reduce(ArrayRef<Tile> tiles, const Peers &peers,
+                 SmallVector<Values> *kept) const;
 
   /// Moves all parts to the largest pivot, and adds them.
-  Partial merge(ArrayRef<Partial> parts, const Peers &peers = nullptr) const;
+  Partial merge(ArrayRef<Partial> parts, const Peers &peers = {}) const;
 
   /// A stream of chunks: a loop carries what `begin` gives through `step`.
   Values begin() const;
-  Values step(ValueRange carried, ArrayRef<Tile> tiles) const;
+  Values step(ValueRange carried, ArrayRef<Tile> tiles,
+              const Peers &peers = {}) const;
   Partial finish(ValueRange carried) const;
 
   /// Gives the reductions' results, from the state of the whole row.
-  void bind(const Partial &whole, Evaluator &row) const;
+  void bind(const Partial &whole) const;
 
 private:
   struct Stream;
   Stream unpack(ValueRange carried) const;
   Values getPivots(ValueRange maxima) const;
+  Values getList(ValueRange keys, size_t ranking) const;
   Values emitMaxima(ArrayRef<Tile> tiles) const;
+  Value emitTerm(const Sweep::Sum &sum, const Tile &tile, ValueRange shifted,
+                 Value exponential) const;
   Values emitSums(ArrayRef<Tile> tiles, ValueRange pivots,
                   SmallVector<Values> *kept) const;
-  Values move(Values sums, ValueRange from, ValueRange to) const;
+  Values withGathers(Values sums) const;
+  Values rescale(Values sums, ValueRange from, ValueRange to) const;
+  Values correct(Values sums, ValueRange rescaled, ValueRange from,
+                 ValueRange to) const;
+  Values move(const Values &sums, ValueRange from, ValueRange to) const;
+  Values mergeKeys(ArrayRef<Partial> parts, const Peers &peers) const;
+  Values admit(ValueRange keys, ArrayRef<Tile> tiles, const Peers &peers) const;
 
   ImplicitLocOpBuilder &b;
   FloatBuilder f;
   const Sweep &sweep;
+  Evaluator &row;
   int64_t rows;
+  /// By maximum and by sum; null where there is no rate, or no gather.
+  Values rates, gathered;
+  SmallVector<Ranking, 1> rankings;
 };
 
 } // namespace mlir::softmax

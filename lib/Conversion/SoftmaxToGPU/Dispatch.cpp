@@ -258,7 +258,7 @@ void Dispatcher::emit(ArrayRef<Schedule> schedules) {
   const Domain &domain = problem.domain;
   Bool hasWork = 0 < domain.rows;
   if (llvm::all_of(problem.buffers, [](const Buffer &buffer) {
-        return !buffer.isOutput || buffer.span.all();
+        return !buffer.isOutput || buffer.spansRows;
       }))
     hasWork = hasWork & (0 < domain.width);
   if (hasWork.isFalse())

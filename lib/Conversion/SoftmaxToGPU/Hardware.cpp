@@ -104,9 +104,11 @@ Value Hardware::loadWords(Value pointer, Type type, const Bool &valid) {
   Type words = getWordsType(type);
   Type element = getElementTypeOrSelf(type);
   FloatBuilder f(b);
-  Value padding = toWords(isa<FloatType>(element)
+  Value padding = toWords(
+      isa<FloatType>(element)
           ? f.constant(type, -kInfinity)
-          : f.broadcast(Int(element.isInteger(1) ? 0 : 1).emit(b, element), countLanes(type)));
+          : f.broadcast(Int(element.isInteger(1) ? 0 : 1).emit(b, element),
+                        countLanes(type)));
   auto read = [&]() -> Values {
     return {LLVM::LoadOp::create(b, words, pointer, getAlignment(type))};
   };

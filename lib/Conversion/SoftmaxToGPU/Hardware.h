@@ -27,8 +27,8 @@ public:
   Value advance(Value pointer, Type type, const Int &count);
 
   /// Loads a scalar or a vector, aligned to its size, as untyped words. Where
-  /// `valid` fails nothing is read: a float is then -inf, which adds nothing as a
-  /// score, and an integer 1, which is safe to divide by.
+  /// `valid` fails nothing is read: a float is then -inf, which adds nothing as
+  /// a score, and an integer 1, which is safe to divide by.
   Value loadWords(Value pointer, Type type, const Bool &valid = true);
   void storeWords(Value pointer, Value words, const Bool &valid = true);
   Value toWords(Value value);
@@ -44,8 +44,8 @@ public:
   /// is derived from them is computed again rather than kept in registers.
   Value forget(Value words);
 
-  /// The f32 or f64 `value` of the lane whose number differs by xor `mask`. All
-  /// lanes of the warp must take part.
+  /// The `value`, in whole words, of the lane whose number differs by xor
+  /// `mask`. All lanes of the warp must take part.
   Value shuffle(Value value, const Int &mask);
 
   /// The cluster barrier, in its two halves. With `publish`, this thread's

@@ -5,6 +5,7 @@
 #include "Meeting.h"
 #include "Row.h"
 #include "Staging.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "softmax/Analysis/Shift.h"
 
 #include <deque>
@@ -75,21 +76,27 @@ private:
 
   Chunk load(ArrayRef<Place> places);
   void forget(Chunk &chunk);
-  Value emitLeaf(Value value, const Place &place, Loaded *tile);
+  Value emitLeaf(Value value, const Row &source, const Place &place,
+                 Loaded *tile);
+  Value gatherOne(const Sweep::Sum &sum, int64_t lane);
+  Value gather(const Sweep::Sum &sum);
   Value reuseExponential(Value value, const Loaded &tile);
   SmallVector<Tile> getTiles(Chunk &chunk);
   Values stream(unsigned depth, ValueRange carried,
                 function_ref<Values(Chunk &, ValueRange)> body);
-  void storeResults(Evaluator &evaluator, const Place &place, bool perElement);
+  void storeResults(Evaluator &evaluator, Place place, bool perElement);
 
   KernelContext &context;
   const Problem &problem;
   RowsOp op;
   Row row;
+  /// The same row in global memory, where `row` is staged.
+  Row unstaged;
   Evaluator rowValues;
   /// The whole of the thread's part of the row, unless it streams.
   Chunk resident;
-  DenseMap<Value, Kept> keptByScore;
+  /// By score and rate.
+  DenseMap<std::pair<Value, Value>, Kept> keptByScore;
 };
 
 } // namespace
@@ -98,9 +105,13 @@ RowWork::RowWork(KernelContext &context, const Int &group, int64_t member,
                  ValueRange staging)
     : context(context), problem(context.problem), op(problem.op),
       row(context, group, member, staging),
-      rowValues(context.b, op, context.schedule.getTileRows(),
-                [this](Value value) {
-                  return emitLeaf(value, row.getOrigin(), nullptr);
+      unstaged(context, group, member, Values(staging.size())),
+      rowValues(context.b, op, problem.variation,
+                context.schedule.getTileRows(),
+                [this](Value value, int64_t side) {
+                  Place place = row.getOrigin();
+                  place.side = side;
+                  return emitLeaf(value, row, place, nullptr);
                 }) {
   if (context.schedule.streams())
     return;
@@ -139,7 +150,8 @@ void RowWork::forget(Chunk &chunk) {
 /// exp(s - p) = exp(s - own) * exp(own - p), and the first factor was kept.
 Value RowWork::reuseExponential(Value value, const Loaded &tile) {
   std::optional<Shift> shift = matchShiftedExp(value);
-  auto kept = shift ? keptByScore.find(shift->score) : keptByScore.end();
+  auto kept =
+      shift ? keptByScore.find({shift->score, shift->rate}) : keptByScore.end();
   if (!shift || kept == keptByScore.end())
     return nullptr;
   Value exponential = kept->second.tiles[tile.number];
@@ -147,35 +159,78 @@ Value RowWork::reuseExponential(Value value, const Loaded &tile) {
     return exponential;
   FloatBuilder f(context.b);
   Value own = f.pivot(kept->second.max);
-  Value factor = f.quickExp(f.sub(own, rowValues.get(shift->pivot)));
+  Value rate = shift->rate ? rowValues.get(shift->rate) : nullptr;
+  Value factor =
+      f.quickExp(f.scale(f.sub(own, rowValues.get(shift->pivot)), rate));
   return f.mul(exponential, f.broadcast(factor, tile.place.lanes));
 }
 
-Value RowWork::emitLeaf(Value value, const Place &place, Loaded *tile) {
+Value RowWork::emitLeaf(Value value, const Row &source, const Place &place,
+                        Loaded *tile) {
   if (auto argument = dyn_cast<BlockArgument>(value)) {
     unsigned input = argument.getArgNumber();
-    return row.unpack(input, tile ? tile->words[input] : row.load(input, place),
-                      place);
+    return source.unpack(
+        input, tile ? tile->words[input] : source.load(input, place), place);
   }
   if (auto index = value.getDefiningOp<IndexOp>())
-    return row.getIndex(index.getDim(), place);
+    return source.getIndex(index.getDim(), place);
   if (auto size = value.getDefiningOp<SizeOp>())
     return problem.domain.sizes[size.getDim()].emit(context.b,
                                                     context.b.getIndexType());
   return tile ? reuseExponential(value, *tile) : nullptr;
 }
 
+/// The gathered value of one of the thread's rows, read on its own.
+Value RowWork::gatherOne(const Sweep::Sum &sum, int64_t lane) {
+  ImplicitLocOpBuilder &b = context.b;
+  auto getRowValue = [&](Value value, int64_t side) {
+    Value all = rowValues.get(value, side);
+    return rowValues.getLanes() == 1 ? all
+                                     : vector::ExtractOp::create(b, all, lane);
+  };
+  Int column(b, getRowValue(sum.position, 0));
+  Bool inside = problem.domain.hasColumn(column);
+  Place place{.base = Int::select(inside, column, 0).assume(0, Int::kMax),
+              .lanes = 1,
+              .valid = context.isLeader() & inside,
+              .firstRow = lane};
+  Evaluator element(b, op, problem.variation, /*lanes=*/1,
+                    [&](Value value, int64_t side) {
+                      return problem.variation.variesInRow(value)
+                                 ? emitLeaf(value, unstaged, place, nullptr)
+                                 : getRowValue(value, side);
+                    });
+  FloatBuilder f(b);
+  Value found = element.get(sum.weight);
+  found = f.select(inside.emit(b), found, f.like(found, NAN));
+  return f.select(context.isLeader().emit(b), found, f.like(found, 0));
+}
+
+Value RowWork::gather(const Sweep::Sum &sum) {
+  Values lanes;
+  for (int64_t lane = 0; lane < rowValues.getLanes(); ++lane)
+    lanes.push_back(gatherOne(sum, lane));
+  if (lanes.size() == 1)
+    return lanes.front();
+  return vector::FromElementsOp::create(
+      context.b, withLanes(sum.type, rowValues.getLanes()), lanes);
+}
+
 SmallVector<Tile> RowWork::getTiles(Chunk &chunk) {
   SmallVector<Tile> tiles;
   for (Loaded &tile : chunk) {
-    auto leaf = [this, &tile](Value value) {
-      return emitLeaf(value, tile.place, &tile);
+    auto leaf = [this, &tile](Value value, int64_t side) {
+      Place place = tile.place;
+      place.side = side;
+      return emitLeaf(value, row, place, &tile);
     };
     Evaluator &evaluator =
-        tile.evaluator ? *tile.evaluator
-                       : tile.evaluator.emplace(context.b, op, tile.place.lanes,
-                                                leaf, &rowValues);
-    tiles.push_back({&evaluator, tile.place.valid});
+        tile.evaluator
+            ? *tile.evaluator
+            : tile.evaluator.emplace(context.b, op, problem.variation,
+                                     tile.place.lanes, leaf, &rowValues);
+    tiles.push_back({&evaluator, tile.place.valid,
+                     [&tile] { return tile.place.getColumn(); }});
   }
   return tiles;
 }
@@ -198,14 +253,15 @@ Values RowWork::stream(unsigned depth, ValueRange carried,
 void RowWork::reduce(unsigned depth, Meeting &meeting) {
   const Schedule &schedule = context.schedule;
   const Sweep &sweep = problem.sweeps[depth];
-  Merger merger(context.b, sweep, schedule.getTileRows());
-  rowValues.emitRowValues(problem.variation, depth);
+  rowValues.emitRowValues(depth);
+  Merger merger(context.b, sweep, rowValues,
+                [&](const Sweep::Sum &sum) { return gather(sum); });
 
   Partial state;
   if (schedule.streams()) {
     Values last =
         stream(depth, merger.begin(), [&](Chunk &chunk, ValueRange carried) {
-          return merger.step(carried, getTiles(chunk));
+          return merger.step(carried, getTiles(chunk), meeting.getWarp());
         });
     state = merger.merge(merger.finish(last), meeting.getWarp());
   } else {
@@ -215,23 +271,23 @@ void RowWork::reduce(unsigned depth, Meeting &meeting) {
     for (auto [maximum, max, tiles] :
          llvm::zip(sweep.maxima, state.maxima, exponentials))
       if (maximum.isPivot && schedule.keep == Keep::Exponentials)
-        keptByScore[maximum.score] = {max, tiles};
+        keptByScore[{maximum.score, maximum.rate}] = {max, tiles};
   }
-  merger.bind(meeting.acrossRow(merger, state), rowValues);
+  merger.bind(meeting.acrossRow(merger, state));
 }
 
-void RowWork::storeResults(Evaluator &evaluator, const Place &place,
-                           bool perElement) {
+void RowWork::storeResults(Evaluator &evaluator, Place place, bool perElement) {
   for (auto [output, value] : llvm::enumerate(op.getYielded())) {
     unsigned operand = op.getInputs().size() + output;
-    if (problem.buffers[operand].span.all() == perElement)
-      row.store(operand, place, evaluator.get(value));
+    if (problem.buffers[operand].spansRows == perElement)
+      for (place.side = 0; place.side < op.getSideSize(operand); ++place.side)
+        row.store(operand, place, evaluator.get(value, place.side));
   }
 }
 
 void RowWork::store() {
   unsigned depth = problem.sweeps.size();
-  rowValues.emitRowValues(problem.variation, depth);
+  rowValues.emitRowValues(depth);
   auto storeChunk = [&](Chunk &chunk, ValueRange) {
     for (auto [tile, loaded] : llvm::zip(getTiles(chunk), chunk))
       storeResults(*tile.evaluator, loaded.place, /*perElement=*/true);
@@ -245,8 +301,7 @@ void RowWork::store() {
   }
 
   Place first = row.getOrigin();
-  first.valid = context.thread.equals(0);
-  first.valid = first.valid & context.part.equals(0);
+  first.valid = context.isLeader();
   storeResults(rowValues, first, /*perElement=*/false);
 }
 

@@ -36,6 +36,12 @@ struct KernelContext {
   KernelContext(ImplicitLocOpBuilder &b, gpu::GPUFuncOp kernel,
                 const Problem &problem, const Launch &launch);
 
+  /// Whether this is the first thread of its row.
+  Bool isLeader() const {
+    Bool first = thread.equals(0);
+    return first & part.equals(0);
+  }
+
   ImplicitLocOpBuilder &b;
   Hardware hardware;
   const Problem &problem;

@@ -52,26 +52,12 @@ Meeting::Meeting(KernelContext &context, Int round)
     context.hardware.arriveAtCluster(/*publish=*/false);
 }
 
-/// The steps of a butterfly over `count` threads, from `distance` on.
-Values Meeting::butterfly(const Values &values, Combiner combine,
-                          int64_t distance, const Int &count) const {
-  int64_t spacing = kWarpSize / context.schedule.getWarpShare();
-  auto step = [&] {
-    Values combined = llvm::map_to_vector(values, [&](Value own) {
-      return combine(own, context.hardware.shuffle(own, distance * spacing));
-    });
-    return butterfly(combined, combine, 2 * distance, count);
-  };
-  return emitIfElse(context.b, distance < count, step, values);
-}
-
 /// `count` neighbouring threads of a row, a power of two.
 Peers Meeting::getLanes(const Int &count) const {
-  if (count.is(1))
-    return nullptr;
-  return [this, count](const Values &values, Combiner combine) {
-    return values.empty() ? values : butterfly(values, combine, 1, count);
-  };
+  int64_t spacing = kWarpSize / context.schedule.getWarpShare();
+  return {count, [this, spacing](Value value, const Int &distance) {
+            return context.hardware.shuffle(value, distance * spacing);
+          }};
 }
 
 Peers Meeting::getWarp() const { return getLanes(share); }

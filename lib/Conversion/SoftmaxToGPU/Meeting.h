@@ -24,8 +24,7 @@ public:
 
 private:
   class Scratch;
-  Values butterfly(const Values &values, Combiner combine, int64_t distance,
-                   const Int &count) const;
+
   Peers getLanes(const Int &count) const;
   Partial collect(const Merger &merger, const Scratch &scratch,
                   const Int &count);

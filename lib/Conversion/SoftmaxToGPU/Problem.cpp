@@ -21,7 +21,8 @@ static DenseElementsAttr findConstant(Value memref) {
 static Buffer describe(ImplicitLocOpBuilder &b, RowsOp op, unsigned operand) {
   Value memref = op.getOperand(operand);
   Buffer buffer{cast<MemRefType>(memref.getType()).getElementType(),
-                op.getSpan(operand), operand >= op.getInputs().size()};
+                op.getSpan(operand), op.spansRows(operand),
+                operand >= op.getInputs().size()};
   auto metadata = memref::ExtractStridedMetadataOp::create(b, memref);
   auto toInt = [&](OpFoldResult number) {
     std::optional<int64_t> known = getConstantIntValue(number);
@@ -59,7 +60,7 @@ bool Problem::usesVectors(const Schedule &schedule,
   if (schedule.vector == 1)
     return false;
   if (schedule.access != Access::Aligned)
-    return buffer.span.all();
+    return buffer.spansRows;
   auto spans = [&](unsigned dim) { return buffer.span.test(dim); };
   if (schedule.lanes == Lanes::Row)
     return spans(domain.rowDims.back());
@@ -70,7 +71,7 @@ bool Problem::usesVectors(const Schedule &schedule,
 /// load.
 std::optional<unsigned> Problem::findAnchor() const {
   for (unsigned operand : llvm::reverse(llvm::seq<unsigned>(buffers.size())))
-    if (buffers[operand].span.all())
+    if (buffers[operand].spansRows)
       return operand;
   return std::nullopt;
 }

@@ -13,6 +13,8 @@ namespace mlir::softmax {
 struct Buffer {
   Type element;
   DimSet span;
+  /// Whether it has an element for each element of each row.
+  bool spansRows;
   bool isOutput;
   /// The address of the first element, as a number and as a pointer. A constant
   /// has no pointer: it lives in the kernel, aligned as address 0 is.
@@ -42,7 +44,7 @@ struct Problem {
   RowsOp op;
   RowProfile profile;
   Variation variation;
-  SmallVector<Sweep> sweeps;
+  SmallVector<Sweep, 0> sweeps;
   /// The dimension that `lanes = row` runs along comes last among its rows.
   Domain domain;
   SmallVector<Buffer, 0> buffers;

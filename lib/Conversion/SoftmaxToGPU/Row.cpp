@@ -93,11 +93,13 @@ SmallVector<Place> Row::getEnds() const {
 Position Row::locate(const Place &place, int64_t lane) const {
   const Domain &domain = problem.domain;
   Position position = origin;
-  Int column = place.base + place.step * place.count;
+  for (int64_t dim : RowsOp(problem.op).getSide())
+    position[dim] = place.side;
+  Int column = place.getColumn();
   if (schedule.lanes == Lanes::Reduced)
     column = column + lane;
-  else if (lane)
-    position[domain.rowDims.back()] = origin[domain.rowDims.back()] + lane;
+  else if (int64_t row = place.firstRow + lane)
+    position[domain.rowDims.back()] = origin[domain.rowDims.back()] + row;
   domain.delinearize(column, domain.reducedDims, position);
   return position;
 }
@@ -111,8 +113,10 @@ Value Row::getPointer(unsigned operand, const Place &place,
   };
   bool alongRow = schedule.lanes == Lanes::Reduced;
   Value start = starts[operand];
-  if (!alongRow && lane)
-    start = advance(start, buffer.strides[domain.rowDims.back()] * lane);
+  if (int64_t row = alongRow ? 0 : place.firstRow + lane)
+    start = advance(start, buffer.strides[domain.rowDims.back()] * row);
+  for (int64_t dim : RowsOp(problem.op).getSide())
+    start = advance(start, buffer.strides[dim] * place.side);
 
   Int stride = 1;
   if (!alongRow || !problem.usesVectors(schedule, buffer)) {
@@ -175,7 +179,7 @@ void Row::store(unsigned operand, const Place &place, Value value) const {
   Value pointer = getPointer(operand, place, 0);
   // What is staged for a row that does not exist is never drained.
   Bool valid =
-      schedule.access == Access::Staged && problem.buffers[operand].span.all()
+      schedule.access == Access::Staged && problem.buffers[operand].spansRows
           ? place.valid
           : place.valid & exists;
   context.hardware.store(pointer, value, valid);

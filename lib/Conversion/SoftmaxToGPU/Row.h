@@ -15,6 +15,10 @@ struct Place {
   Bool valid;
   Int step = 0;
   int64_t count = 0;
+  /// The place along the side, and with `lanes = row` the first of its rows.
+  int64_t side = 0, firstRow = 0;
+
+  Int getColumn() const { return base + step * count; }
 };
 
 /// One row as one thread sees it. With `lanes = row`, `vector` rows at once.

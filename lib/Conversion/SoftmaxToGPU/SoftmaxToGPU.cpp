@@ -63,8 +63,10 @@ static FailureOr<SmallVector<Schedule>> getSchedules(RowsOp op,
 static LogicalResult rejectLoops(ModuleOp module) {
   for (auto func : module.getOps<func::FuncOp>())
     if (func->hasAttr(kSignatureAttr) &&
-        func.walk([](memref::StoreOp) { return WalkResult::interrupt(); }).wasInterrupted())
-      return emitError(func.getLoc()) << "cannot compile @" << func.getName()
+        func.walk([](memref::StoreOp) { return WalkResult::interrupt(); })
+            .wasInterrupted())
+      return emitError(func.getLoc())
+             << "cannot compile @" << func.getName()
              << " for a GPU: it is already lowered for the CPU";
   return success();
 }

@@ -22,7 +22,7 @@ Staging::Staging(KernelContext &context, const Int &group)
   // place of an input of its size.
   std::multimap<int64_t, Value> reusable;
   for (auto [buffer, copy] : llvm::zip(context.problem.buffers, copies)) {
-    if (!buffer.span.all())
+    if (!buffer.spansRows)
       continue;
     auto input = reusable.find(buffer.getBytes());
     if (buffer.isOutput && input != reusable.end()) {

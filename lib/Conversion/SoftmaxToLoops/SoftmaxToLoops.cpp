@@ -37,6 +37,8 @@ private:
   void emitRow(const Position &first);
   Evaluator evaluateAt(const Position &position, const Evaluator *row);
   Position moveTo(Position position, const Int &column);
+  Position moveAside(Position position, int64_t side);
+  Value gather(const Sweep::Sum &sum, const Position &first, Evaluator &row);
   Values getIndices(unsigned operand, const Position &position);
   void store(Evaluator &evaluator, const Position &position, bool perElement);
 
@@ -53,6 +55,12 @@ Position LoopEmitter::moveTo(Position position, const Int &column) {
   return position;
 }
 
+Position LoopEmitter::moveAside(Position position, int64_t side) {
+  for (int64_t dim : op.getSide())
+    position[dim] = side;
+  return position;
+}
+
 Values LoopEmitter::getIndices(unsigned operand, const Position &position) {
   return llvm::map_to_vector(op.getMap(operand).getResults(),
                              [&](AffineExpr e) {
@@ -64,7 +72,8 @@ Values LoopEmitter::getIndices(unsigned operand, const Position &position) {
 
 Evaluator LoopEmitter::evaluateAt(const Position &position,
                                   const Evaluator *row) {
-  auto leaf = [this, position](Value value) -> Value {
+  auto leaf = [this, element = position](Value value, int64_t side) -> Value {
+    Position position = moveAside(element, side);
     if (auto argument = dyn_cast<BlockArgument>(value)) {
       unsigned input = argument.getArgNumber();
       return memref::LoadOp::create(b, op.getOperand(input),
@@ -76,38 +85,53 @@ Evaluator LoopEmitter::evaluateAt(const Position &position,
       return domain.sizes[size.getDim()].emit(b, b.getIndexType());
     return nullptr;
   };
-  return {b, op, /*lanes=*/1, leaf, row};
+  return {b, op, variation, /*lanes=*/1, leaf, row};
 }
 
 /// Computes every result before storing any: an output may replace an input.
 void LoopEmitter::store(Evaluator &evaluator, const Position &position,
                         bool perElement) {
-  SmallVector<std::pair<unsigned, Value>> results;
+  SmallVector<std::tuple<unsigned, int64_t, Value>> results;
   for (auto [output, value] : llvm::enumerate(op.getYielded())) {
     unsigned operand = op.getInputs().size() + output;
-    if (op.getSpan(operand).all() == perElement)
-      results.emplace_back(operand, evaluator.get(value));
+    if (op.spansRows(operand) == perElement)
+      for (int64_t side = 0; side < op.getSideSize(operand); ++side)
+        results.emplace_back(operand, side, evaluator.get(value, side));
   }
-  for (auto [operand, value] : results)
+  for (auto [operand, side, value] : results)
     memref::StoreOp::create(b, value, op.getOperand(operand),
-                            getIndices(operand, position));
+                            getIndices(operand, moveAside(position, side)));
+}
+
+Value LoopEmitter::gather(const Sweep::Sum &sum, const Position &first,
+                          Evaluator &row) {
+  Int column(b, row.get(sum.position));
+  auto read = [&]() -> Values {
+    return {evaluateAt(moveTo(first, column.assume(0, Int::kMax)), &row)
+                .get(sum.weight)};
+  };
+  Value outside = FloatBuilder(b).constant(sum.type, NAN);
+  return emitIfElse(b, domain.hasColumn(column), read, outside).front();
 }
 
 void LoopEmitter::emitRow(const Position &first) {
   Evaluator row = evaluateAt(first, nullptr);
   unsigned depth = 0;
-  row.emitRowValues(variation, depth);
+  row.emitRowValues(depth);
   for (const Sweep &sweep : planSweeps(op, variation)) {
     // The online recurrence, with chunks of one element.
-    Merger merger(b, sweep, /*rows=*/1);
-    Values last = emitFor(b, 0, domain.width, 1, merger.begin(),
-                          [&](const Int &column, ValueRange state) {
-                            Evaluator element =
-                                evaluateAt(moveTo(first, column), &row);
-                            return merger.step(state, Tile{&element});
-                          });
-    merger.bind(merger.finish(last), row);
-    row.emitRowValues(variation, ++depth);
+    Merger merger(b, sweep, row, [&](const Sweep::Sum &sum) {
+      return gather(sum, first, row);
+    });
+    Values last =
+        emitFor(b, 0, domain.width, 1, merger.begin(),
+                [&](const Int &column, ValueRange state) {
+                  Evaluator element = evaluateAt(moveTo(first, column), &row);
+                  return merger.step(
+                      state, Tile{&element, true, [&] { return column; }});
+                });
+    merger.bind(merger.finish(last));
+    row.emitRowValues(++depth);
   }
   if (writesRows(op))
     emitFor(b, 0, domain.width, 1, [&](const Int &column) {

@@ -124,8 +124,8 @@ void RuntimeCalls::launch(gpu::LaunchFuncOp op) {
 }
 
 void RuntimeCalls::rewrite(Operation *op) {
-  if (!isa<gpu::LaunchFuncOp, gpu::MemsetOp, ExpectSizeOp, ResidentBlocksOp>(
-          op))
+  if (!isa<gpu::LaunchFuncOp, gpu::MemsetOp, ExpectSizeOp, ExpectWidthOp,
+           ResidentBlocksOp>(op))
     return;
   b.setLoc(op->getLoc());
   b.setInsertionPoint(op);
@@ -143,6 +143,11 @@ void RuntimeCalls::rewrite(Operation *op) {
              {toWord(op.getFound()), toWord(op.getExpected()),
               word(op.getInputAttr().getInt()),
               word(op.getDimAttr().getInt())});
+      })
+      .Case([&](ExpectWidthOp op) {
+        call("softmaxRtExpectWidth",
+             {toWord(op.getWidth()), word(op.getLeastAttr().getInt()),
+              word(op.getMostAttr().getInt())});
       })
       .Case([&](ResidentBlocksOp op) {
         op.replaceAllUsesWith(

@@ -1,0 +1,196 @@
+// The textbook formulas of cross-entropy and its gradient. One row program has
+// the logits; small ones around it reduce over the rows.
+
+#include "Formula.h"
+
+using namespace mlir;
+using namespace mlir::softmax;
+using enum arith::CmpIPredicate;
+
+namespace {
+
+class CrossEntropy {
+public:
+  template <typename OpType>
+  explicit CrossEntropy(OpType op)
+      : op(op), input(op.getInput()), target(op.getTarget()),
+        weight(op.getWeight()), axes(op.getAxes()),
+        reduction(op.getReduction()),
+        ignoreIndex(op.getIgnoreIndexAttr() ? op.getIgnoreIndexAttr().getInt()
+                                            : kDefaultIgnoreIndex),
+        smoothing(op.getLabelSmoothingAttr()
+                      ? op.getLabelSmoothingAttr().getValueAsDouble()
+                      : 0),
+        hasLabels(getElementTypeOrSelf(target).isInteger()) {}
+
+  /// The loss and the gradient, each if it is given a type. A null `grad` is 1.
+  Results emit(Type lossType, Type gradientType, Value grad);
+
+private:
+  /// What a row's target gives: `hard` at the label and `soft` everywhere, each
+  /// with the class weights applied. Either may be null.
+  struct Target {
+    Value label, hard, soft;
+  };
+
+  Value isIgnored(Formula &rows, Value label) const;
+  static Value isClass(Formula &rows, Value label);
+  Value dropIgnored(Formula &rows, const Target &read, Value value) const;
+  Value emitDenominator();
+  Target readTarget(Formula &rows) const;
+  static Value emitLoss(Formula &rows, const Target &read, Value x);
+  Value emitGradient(Formula &rows, const Target &read, Value x,
+                     Value grad) const;
+  Value reduce(Value losses, Type type) const;
+
+  Operation *op;
+  Value input, target, weight;
+  ArrayRef<int64_t> axes;
+  LossReduction reduction;
+  int64_t ignoreIndex;
+  double smoothing;
+  bool hasLabels;
+  /// What a mean with labels divides by, as a tensor of rank 0.
+  Value denominator;
+};
+
+} // namespace
+
+Value CrossEntropy::isIgnored(Formula &rows, Value label) const {
+  return arith::CmpIOp::create(
+      rows.b, eq, label, arith::ConstantIndexOp::create(rows.b, ignoreIndex));
+}
+
+Value CrossEntropy::isClass(Formula &rows, Value label) {
+  return arith::CmpIOp::create(rows.b, ult, label, rows.width());
+}
+
+Value CrossEntropy::dropIgnored(Formula &rows, const Target &read,
+                                Value value) const {
+  if (!read.label)
+    return value;
+  Value ignored = isIgnored(rows, read.label);
+  return rows.f.select(ignored, rows.constant(0), value);
+}
+
+/// It reads no logits, so a gradient can be scaled as it is first written.
+Value CrossEntropy::emitDenominator() {
+  Value shares;
+  if (weight) {
+    Formula rows(op, input, axes);
+    Value label = rows.perRow(target), known = isClass(rows, label);
+    Value share = GatherOp::create(rows.b, rows.perColumn(weight), label);
+    share = rows.f.select(known, share, rows.constant(1));
+    rows.givePerRow(rows.getRowType(), dropIgnored(rows, {label}, share));
+    shares = rows.finish().front();
+  }
+  Value model = shares ? shares : target;
+  Formula all(op, model, getAllAxes(model));
+  Value share = all.element(model);
+  if (!shares)
+    share = dropIgnored(all, {share}, all.constant(1));
+  all.givePerRow(all.getRowType(), all.sum(share));
+  return all.finish().front();
+}
+
+CrossEntropy::Target CrossEntropy::readTarget(Formula &rows) const {
+  FloatBuilder &f = rows.f;
+  Target read;
+  Value given = hasLabels ? rows.perRow(target) : rows.element(target);
+  Value weights = rows.perColumn(weight);
+  Value kept = smoothing > 0 ? rows.constant(1 - smoothing) : nullptr;
+  if (kept) {
+    read.soft = rows.constant(smoothing);
+    read.soft = f.div(read.soft, rows.countElements());
+  }
+  if (hasLabels) {
+    read.label = given;
+    read.hard =
+        weights ? GatherOp::create(rows.b, weights, given) : rows.constant(1);
+    read.hard = rows.times(read.hard, kept);
+  } else {
+    read.soft = kept ? f.add(f.mul(given, kept), read.soft) : given;
+  }
+  if (read.soft)
+    read.soft = rows.times(read.soft, weights);
+  return read;
+}
+
+/// -(hard * log(p[label]) + sum(soft * log(p)))
+Value CrossEntropy::emitLoss(Formula &rows, const Target &read, Value x) {
+  FloatBuilder &f = rows.f;
+  Value loss = rows.constant(0), total = rows.sum(f.exp(x));
+  if (read.label) {
+    Value p = f.div(f.exp(GatherOp::create(rows.b, x, read.label)), total);
+    loss = f.sub(loss, f.mul(f.log(p), read.hard));
+  }
+  if (read.soft)
+    loss = f.sub(loss, rows.sum(f.mul(read.soft, f.log(rows.softmax(x)))));
+  return loss;
+}
+
+/// grad * (p * sum(target) - target)
+Value CrossEntropy::emitGradient(Formula &rows, const Target &read, Value x,
+                                 Value grad) const {
+  FloatBuilder &f = rows.f;
+  Value scale = grad ? rows.perRow(grad) : rows.constant(1);
+  if (reduction == LossReduction::Mean)
+    scale =
+        f.div(scale, denominator ? rows.perRow(denominator) : rows.countRows());
+  if (read.label) {
+    Value known = isClass(rows, read.label);
+    scale = f.select(known, scale, rows.constant(NAN));
+  }
+  Value mass = read.soft ? rows.sum(read.soft) : read.hard;
+  if (read.soft && read.hard)
+    mass = f.add(mass, read.hard);
+  Value p = rows.softmax(x), dx = f.mul(p, f.mul(mass, scale));
+  if (read.label) {
+    Value hit = arith::CmpIOp::create(rows.b, eq, rows.column(), read.label);
+    dx = f.select(hit, f.sub(dx, f.mul(read.hard, scale)), dx);
+  }
+  return read.soft ? f.sub(dx, f.mul(read.soft, scale)) : dx;
+}
+
+Value CrossEntropy::reduce(Value losses, Type type) const {
+  Formula all(op, losses, getAllAxes(losses));
+  Value loss = all.sum(all.element(losses));
+  if (reduction == LossReduction::Mean)
+    loss = all.f.div(loss, denominator ? all.perRow(denominator)
+                                       : all.countElements());
+  all.givePerRow(type, loss);
+  return all.finish().front();
+}
+
+Results CrossEntropy::emit(Type lossType, Type gradientType, Value grad) {
+  if (reduction == LossReduction::Mean && hasLabels)
+    denominator = emitDenominator();
+  bool reduces = reduction != LossReduction::None;
+  Formula rows(op, input, axes);
+  Value x = rows.element(input);
+  Target read = readTarget(rows);
+  if (lossType)
+    rows.givePerRow(reduces ? rows.getRowType() : lossType,
+                    dropIgnored(rows, read, emitLoss(rows, read, x)));
+  if (gradientType)
+    rows.giveElement(
+        gradientType,
+        dropIgnored(rows, read, emitGradient(rows, read, x, grad)));
+  Results results = rows.finish();
+  if (lossType && reduces)
+    results.front() = reduce(results.front(), lossType);
+  return results;
+}
+
+Results softmax::decompose(CrossEntropyOp op) {
+  return CrossEntropy(op).emit(op.getType(), nullptr, nullptr);
+}
+
+Results softmax::decompose(CrossEntropyBackwardOp op) {
+  return CrossEntropy(op).emit(nullptr, op.getType(), op.getGrad());
+}
+
+Results softmax::decompose(CrossEntropyWithGradOp op) {
+  return CrossEntropy(op).emit(op.getLoss().getType(),
+                               op.getGradient().getType(), nullptr);
+}

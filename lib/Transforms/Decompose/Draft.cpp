@@ -1,0 +1,184 @@
+#include "Draft.h"
+
+#include "../Tidy.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/Matchers.h"
+
+using namespace mlir;
+using namespace mlir::softmax;
+
+Draft::Draft(Operation *anchor, unsigned rank, ArrayRef<int64_t> axes,
+             ArrayRef<int64_t> side)
+    : b(anchor->getLoc(), anchor->getContext()),
+      outside(anchor->getLoc(), anchor), f(b), rank(rank), axes(axes),
+      side(side), body(std::make_unique<Block>()) {
+  b.setInsertionPointToEnd(body.get());
+}
+
+Value Draft::read(Value tensor, AffineMap map) {
+  auto *found = llvm::find_if(inputs, [&](const Operand &input) {
+    return input.tensor == tensor && input.map == map;
+  });
+  if (found == inputs.end()) {
+    found = &inputs.emplace_back(Operand{tensor, map});
+    body->addArgument(getElementTypeOrSelf(tensor), b.getLoc());
+  }
+  SplatElementsAttr splat;
+  if (matchPattern(tensor, m_Constant(&splat)))
+    return arith::ConstantOp::create(b, splat.getSplatValue<TypedAttr>());
+  return body->getArgument(found - inputs.begin());
+}
+
+void Draft::write(Value init, AffineMap map, Value value) {
+  Type element = getElementTypeOrSelf(init);
+  auto widened = value.getDefiningOp<arith::ExtFOp>();
+  if (widened && widened.getIn().getType() == element) {
+    value = widened.getIn();
+  } else if (value.getType() != element) {
+    value = f.convert(value, element);
+    if (auto rounded = value.getDefiningOp<arith::TruncFOp>())
+      rounded.setFastmath(arith::FastMathFlags::contract);
+  }
+  outputs.push_back({init, map});
+  yielded.push_back(value);
+}
+
+Value softmax::stripRounding(Value value) {
+  auto rounded = value.getDefiningOp<arith::TruncFOp>();
+  return rounded && rounded.getFastmath() == arith::FastMathFlags::contract
+             ? rounded.getIn()
+             : value;
+}
+
+bool softmax::isOperandMap(AffineMap map, Value tensor) {
+  DimSet seen(map.getNumDims());
+  for (auto [result, size] : llvm::zip(
+           map.getResults(), cast<ShapedType>(tensor.getType()).getShape())) {
+    auto dim = dyn_cast<AffineDimExpr>(result);
+    if (dim ? seen.test(dim.getPosition()) : !(result == 0 && size == 1))
+      return false;
+    if (dim)
+      seen.set(dim.getPosition());
+  }
+  return map.getNumSymbols() == 0;
+}
+
+DimSet Draft::getSpan(AffineMap map) const {
+  DimSet span(rank);
+  for (AffineExpr result : map.getResults())
+    if (auto dim = dyn_cast<AffineDimExpr>(result))
+      span.set(dim.getPosition());
+  return span;
+}
+
+bool Draft::hasLegalOperands() const {
+  SmallVector<int64_t> sizes(rank, ShapedType::kDynamic);
+  DimSet spanned(rank), reduced(rank), aside(rank);
+  for (auto [tensor, map] : llvm::concat<const Operand>(inputs, outputs)) {
+    if (!isOperandMap(map, tensor))
+      return false;
+    spanned |= getSpan(map);
+    for (auto [result, size] : llvm::zip(
+             map.getResults(), cast<ShapedType>(tensor.getType()).getShape())) {
+      auto dim = dyn_cast<AffineDimExpr>(result);
+      if (!dim || ShapedType::isDynamic(size))
+        continue;
+      int64_t known = std::exchange(sizes[dim.getPosition()], size);
+      if (ShapedType::isStatic(known) && known != size)
+        return false;
+    }
+  }
+  for (int64_t dim : axes)
+    reduced.set(dim);
+  for (int64_t dim : side) {
+    aside.set(dim);
+    if (ShapedType::isDynamic(sizes[dim]))
+      return false;
+  }
+  return spanned.all() && llvm::all_of(outputs, [&](const Operand &output) {
+           DimSet lacking = ~getSpan(output.map);
+           return lacking == reduced || lacking == aside ||
+                  lacking == (reduced | aside);
+         });
+}
+
+void Draft::dropUnusedInputs() {
+  for (unsigned number : llvm::reverse(llvm::seq<unsigned>(inputs.size()))) {
+    if (!body->getArgument(number).use_empty())
+      continue;
+    Operand input = inputs[number];
+    inputs.erase(inputs.begin() + number);
+    // It may be all that gives a dimension its size.
+    if (hasLegalOperands())
+      body->eraseArgument(number);
+    else
+      inputs.insert(inputs.begin() + number, input);
+  }
+}
+
+RowsOp Draft::finish() {
+  YieldOp::create(b, yielded);
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(*body)))
+    if (isOpTriviallyDead(&op))
+      op.erase();
+  dropUnusedInputs();
+  auto getTensor = [](const Operand &operand) { return operand.tensor; };
+  SmallVector<AffineMap> maps;
+  for (const Operand &operand : llvm::concat<const Operand>(inputs, outputs))
+    maps.push_back(operand.map);
+  auto rows =
+      RowsOp::create(outside, llvm::map_to_vector(inputs, getTensor),
+                     llvm::map_to_vector(outputs, getTensor), axes, maps, side);
+  rows.getRegion().getBlocks().clear();
+  rows.getRegion().push_back(body.release());
+  tidyBody(rows);
+  return rows;
+}
+
+/// The destination that gives a result its shape, as far back as there is one.
+static Value findShapeSource(Value tensor) {
+  while (auto op = tensor.getDefiningOp<DestinationStyleOpInterface>())
+    tensor = op.getTiedOpOperand(cast<OpResult>(tensor))->get();
+  return tensor;
+}
+
+Value softmax::emitSize(ImplicitLocOpBuilder &b, Value tensor, unsigned dim) {
+  tensor = findShapeSource(tensor);
+  if (auto empty = tensor.getDefiningOp<tensor::EmptyOp>())
+    return getValueOrCreateConstantIndexOp(b, b.getLoc(),
+                                           empty.getMixedSizes()[dim]);
+  return b.createOrFold<tensor::DimOp>(tensor, dim);
+}
+
+Value softmax::emitInit(ImplicitLocOpBuilder &b, Type type, Value model) {
+  SmallVector<Value> sizes;
+  for (auto [dim, size] : llvm::enumerate(cast<ShapedType>(type).getShape()))
+    if (ShapedType::isDynamic(size))
+      sizes.push_back(emitSize(b, model, dim));
+  return tensor::EmptyOp::create(b, type, sizes);
+}
+
+void softmax::replaceAndErase(Operation *op, ArrayRef<Value> results) {
+  for (auto [old, result] : llvm::zip(op->getResults(), results)) {
+    if (!result)
+      continue;
+    old.replaceUsesWithIf(findShapeSource(result), [](OpOperand &use) {
+      return isa<tensor::DimOp>(use.getOwner());
+    });
+    old.replaceAllUsesWith(result);
+  }
+  SetVector<Operation *> dead;
+  dead.insert(op);
+  while (!dead.empty()) {
+    Operation *next = dead.pop_back_val();
+    SetVector<Operation *> sources;
+    for (Value operand : next->getOperands())
+      if (Operation *source = operand.getDefiningOp())
+        sources.insert(source);
+    next->erase();
+    for (Operation *source : sources)
+      if (isOpTriviallyDead(source))
+        dead.insert(source);
+  }
+}

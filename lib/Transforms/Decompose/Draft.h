@@ -1,0 +1,71 @@
+// A row program whose operands are added while its body is written.
+
+#ifndef SOFTMAX_LIB_TRANSFORMS_DECOMPOSE_DRAFT_H
+#define SOFTMAX_LIB_TRANSFORMS_DECOMPOSE_DRAFT_H
+
+#include "softmax/Dialect/SoftmaxOps.h"
+#include "softmax/Support/Float.h"
+
+namespace mlir::softmax {
+
+class Draft {
+public:
+  /// `finish` puts the op before `anchor`.
+  Draft(Operation *anchor, unsigned rank, ArrayRef<int64_t> axes,
+        ArrayRef<int64_t> side = {});
+  Draft(const Draft &) = delete;
+
+  /// An element of `tensor`, as it is stored.
+  Value read(Value tensor, AffineMap map);
+  /// Adds an output. A float is rounded to its type, in a way that fusion may
+  /// drop again.
+  void write(Value init, AffineMap map, Value value);
+
+  /// Whether the operands meet (R2), (R3) and (R5).
+  bool hasLegalOperands() const;
+  /// Leaves out the inputs that are not needed.
+  RowsOp finish();
+
+  /// These emit into the body, and before the anchor.
+  ImplicitLocOpBuilder b, outside;
+  FloatBuilder f;
+
+protected:
+  unsigned rank;
+  SmallVector<int64_t> axes, side;
+
+private:
+  struct Operand {
+    Value tensor;
+    AffineMap map;
+  };
+  DimSet getSpan(AffineMap map) const;
+  void dropUnusedInputs();
+
+  std::unique_ptr<Block> body;
+  SmallVector<Operand> inputs, outputs;
+  SmallVector<Value> yielded;
+};
+
+using Results = SmallVector<Value>;
+
+/// Whether `map` meets (R2) for `tensor`.
+bool isOperandMap(AffineMap map, Value tensor);
+
+/// The value that `value` merely rounds for storage, or else `value`.
+Value stripRounding(Value value);
+
+/// A size of `tensor`, from the op that decides it. That keeps no op alive for
+/// its shape alone.
+Value emitSize(ImplicitLocOpBuilder &b, Value tensor, unsigned dim);
+
+/// A tensor of `type` to write into, which takes dynamic sizes from `model`.
+Value emitInit(ImplicitLocOpBuilder &b, Type type, Value model);
+
+/// Replaces the results of `op`, where null stands for one that is not used.
+/// Then erases `op`, and the ops that only it needed.
+void replaceAndErase(Operation *op, ArrayRef<Value> results);
+
+} // namespace mlir::softmax
+
+#endif // SOFTMAX_LIB_TRANSFORMS_DECOMPOSE_DRAFT_H

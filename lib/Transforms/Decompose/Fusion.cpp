@@ -1,0 +1,304 @@
+// One of the two programs keeps its domain. Each dimension of the other becomes
+// one of that domain's, or disappears if its size is 1.
+
+#include "Fusion.h"
+
+#include "Draft.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/IRMapping.h"
+
+using namespace mlir;
+using namespace mlir::softmax;
+
+/// For each dimension of a program, its place in the joint domain: a dimension
+/// or 0. It is null while undecided.
+using Places = SmallVector<AffineExpr>;
+
+/// The one dimension of each group of a reshape that is not of size 1.
+template <typename ReshapeOp>
+static std::optional<SmallVector<int64_t>>
+findWideDims(ReshapeOp op, RankedTensorType expanded) {
+  SmallVector<int64_t> wide;
+  for (const ReassociationIndices &group : op.getReassociationIndices()) {
+    auto dims = llvm::filter_to_vector(
+        group, [&](int64_t dim) { return expanded.getDimSize(dim) != 1; });
+    if (dims.size() > 1)
+      return std::nullopt;
+    wide.push_back(dims.empty() ? group.front() : dims.front());
+  }
+  return wide;
+}
+
+/// Turns a map for the result of a unit view into one for its source.
+static AffineMap mapToSource(Operation *op, AffineMap map) {
+  if (auto cast = dyn_cast<tensor::CastOp>(op))
+    return cast.getSource().getType().hasRank() ? map : AffineMap();
+  Places results;
+  if (auto expand = dyn_cast<tensor::ExpandShapeOp>(op)) {
+    auto wide = findWideDims(expand, expand.getResultType());
+    if (!wide)
+      return {};
+    for (int64_t dim : *wide)
+      results.push_back(map.getResult(dim));
+  } else if (auto collapse = dyn_cast<tensor::CollapseShapeOp>(op)) {
+    auto wide = findWideDims(collapse, collapse.getSrcType());
+    if (!wide)
+      return {};
+    results.assign(collapse.getSrcType().getRank(),
+                   getAffineConstantExpr(0, op->getContext()));
+    for (auto [dim, result] : llvm::zip(*wide, map.getResults()))
+      results[dim] = result;
+  } else {
+    return {};
+  }
+  return AffineMap::get(map.getNumDims(), 0, results, op->getContext());
+}
+
+bool softmax::isUnitView(Operation *op) {
+  auto type = op->getNumResults() == 1
+                  ? dyn_cast<RankedTensorType>(op->getResult(0).getType())
+                  : nullptr;
+  return type && mapToSource(op, AffineMap::getMultiDimIdentityMap(
+                                     type.getRank(), op->getContext()));
+}
+
+bool softmax::isPointwise(RowsOp op) {
+  return op.getAxes().empty() && op.getSide().empty() &&
+         llvm::none_of(*op.getBody(), [](Operation &inner) {
+           return inner.hasTrait<Reduction>();
+         });
+}
+
+/// A schedule holds for the program that it was written for.
+static bool isOpen(RowsOp op) {
+  return op && op.hasPureTensorSemantics() && !op.getSchedules();
+}
+
+static Places getOwnPlaces(RowsOp op) {
+  return llvm::to_vector(
+      AffineMap::getMultiDimIdentityMap(op.getDomainRank(), op.getContext())
+          .getResults());
+}
+
+static AffineMap relocate(AffineMap map, const Places &places, unsigned rank) {
+  return map.replaceDimsAndSymbols(places, {}, rank, 0);
+}
+
+/// Places the dimensions by which `guest` and `host` index one tensor.
+static void placeAlike(Places &places, AffineMap guest, AffineMap host) {
+  for (auto [from, to] : llvm::zip(guest.getResults(), host.getResults())) {
+    auto dim = dyn_cast<AffineDimExpr>(from);
+    if (dim && !places[dim.getPosition()] && isa<AffineDimExpr>(to) &&
+        !llvm::is_contained(places, to))
+      places[dim.getPosition()] = to;
+  }
+}
+
+/// Where `guest` lies in the domain of `host`, given their maps for the tensor
+/// that passes between them.
+static std::optional<Places> place(RowsOp guest, AffineMap guestMap,
+                                   RowsOp host, AffineMap hostMap) {
+  Places places(guest.getDomainRank());
+  placeAlike(places, guestMap, hostMap);
+  // A result per row says nothing about the axes; an input of both does.
+  for (auto [own, tensor] : llvm::enumerate(guest.getInputs()))
+    for (auto [other, candidate] : llvm::enumerate(host.getInputs()))
+      if (tensor == candidate && !host.getAxes().empty())
+        placeAlike(places, guest.getMap(own), host.getMap(other));
+  for (auto [where, size] : llvm::zip(places, guest.getStaticDomain())) {
+    if (!where && size != 1)
+      return std::nullopt;
+    if (!where)
+      where = getAffineConstantExpr(0, guest.getContext());
+  }
+  if (isPointwise(guest))
+    return places;
+
+  // Reductions keep their meaning only over the same axes, in the same order.
+  auto isAt = [&](int64_t own, int64_t other) {
+    return places[own] == getAffineDimExpr(other, guest.getContext());
+  };
+  bool onSide = llvm::any_of(host.getSide(), [&](int64_t dim) {
+    return llvm::is_contained(places,
+                              getAffineDimExpr(dim, guest.getContext()));
+  });
+  if (onSide || !guest.getSide().empty() ||
+      !llvm::equal(guest.getAxes(), host.getAxes(), isAt))
+    return std::nullopt;
+  return places;
+}
+
+/// Copies the body of `op` into `draft`, and gives what it yields.
+static Results inlineBody(Draft &draft, RowsOp op, const Places &places,
+                          function_ref<Value(unsigned)> getInput) {
+  ImplicitLocOpBuilder &b = draft.b;
+  IRMapping copies;
+  for (BlockArgument argument : op.getBody()->getArguments())
+    copies.map(argument, getInput(argument.getArgNumber()));
+  auto copyDomainOp = [&](auto query, int64_t ifDropped) {
+    auto dim = dyn_cast<AffineDimExpr>(places[query.getDim()]);
+    copies.map(query.getResult(),
+               dim ? decltype(query)::create(b, dim.getPosition()).getResult()
+                   : arith::ConstantIndexOp::create(b, ifDropped).getResult());
+  };
+  for (Operation &inner : op.getBody()->without_terminator()) {
+    auto widened = dyn_cast<arith::ExtFOp>(inner);
+    Value narrow = widened ? copies.lookupOrDefault(widened.getIn()) : nullptr;
+    if (auto index = dyn_cast<IndexOp>(inner))
+      copyDomainOp(index, 0);
+    else if (auto size = dyn_cast<SizeOp>(inner))
+      copyDomainOp(size, 1);
+    else if (narrow && stripRounding(narrow) != narrow)
+      copies.map(widened.getResult(),
+                 draft.f.convert(stripRounding(narrow), widened.getType()));
+    else
+      b.clone(inner, copies);
+  }
+  return llvm::map_to_vector(op.getYielded(), [&](Value value) {
+    return copies.lookupOrDefault(value);
+  });
+}
+
+/// Whether `user` is `consumer`, or a view that leads to nothing else.
+static bool servesOnly(Operation *user, RowsOp consumer) {
+  return user == consumer ||
+         (isUnitView(user) &&
+          llvm::all_of(user->getUsers(), [&](Operation *next) {
+            return servesOnly(next, consumer);
+          }));
+}
+
+/// The results that others than `consumer` need, unless one is needed before
+/// it.
+static std::optional<SmallVector<unsigned>> findSharedResults(RowsOp producer,
+                                                              RowsOp consumer) {
+  SmallVector<unsigned> shared;
+  Block *block = consumer->getBlock();
+  if (producer->getBlock() != block)
+    return std::nullopt;
+  for (OpResult result : producer.getResults()) {
+    auto others =
+        llvm::filter_to_vector(result.getUsers(), [&](Operation *user) {
+          return !servesOnly(user, consumer);
+        });
+    if (llvm::any_of(others, [&](Operation *user) {
+          Operation *top = block->findAncestorOpInBlock(*user);
+          return !top || !consumer->isBeforeInBlock(top);
+        }))
+      return std::nullopt;
+    if (!others.empty())
+      shared.push_back(result.getResultNumber());
+  }
+  return shared;
+}
+
+/// The tensor behind an input's unit views, and the input's map for it.
+static std::pair<Value, AffineMap> lookThroughViews(RowsOp op, unsigned input) {
+  Value tensor = op.getOperand(input);
+  AffineMap map = op.getMap(input);
+  for (Operation *view; (view = tensor.getDefiningOp()) && isUnitView(view);
+       tensor = view->getOperand(0))
+    map = mapToSource(view, map);
+  return {tensor, map};
+}
+
+static AffineMap getResultMap(RowsOp op, unsigned result) {
+  return op.getMap(op.getInputs().size() + result);
+}
+
+/// Whether two maps name the same element. A size of 1 may be indexed or not.
+static bool agree(AffineMap one, AffineMap other, Value tensor) {
+  ArrayRef<int64_t> shape = cast<ShapedType>(tensor.getType()).getShape();
+  return llvm::all_of(llvm::seq(shape.size()), [&](size_t dim) {
+    return shape[dim] == 1 || one.getResult(dim) == other.getResult(dim);
+  });
+}
+
+RowsOp softmax::fuseProducer(RowsOp consumer, unsigned input) {
+  auto [link, readMap] = lookThroughViews(consumer, input);
+  auto producer = link.getDefiningOp<RowsOp>();
+  if (!isOpen(producer) || !isOpen(consumer))
+    return nullptr;
+  AffineMap writeMap =
+      getResultMap(producer, cast<OpResult>(link).getResultNumber());
+  bool moves = !isPointwise(producer);
+  bool producerHosts =
+      moves && (isPointwise(consumer) || !producer.getSide().empty());
+  RowsOp host = producerHosts ? producer : consumer;
+  std::optional<Places> placed =
+      producerHosts ? place(consumer, readMap, producer, writeMap)
+                    : place(producer, writeMap, consumer, readMap);
+  auto shared =
+      moves ? findSharedResults(producer, consumer) : SmallVector<unsigned>();
+  if (!placed || !shared)
+    return nullptr;
+  Places first = producerHosts ? getOwnPlaces(host) : *placed;
+  Places second = producerHosts ? *placed : getOwnPlaces(host);
+
+  unsigned rank = host.getDomainRank();
+  Draft draft(consumer, rank, host.getAxes(), host.getSide());
+  draft.outside.setLoc(host.getLoc());
+  Results produced = inlineBody(draft, producer, first, [&](unsigned number) {
+    return draft.read(producer.getOperand(number),
+                      relocate(producer.getMap(number), first, rank));
+  });
+  bool stillReads = false;
+  Results results = inlineBody(draft, consumer, second, [&](unsigned number) {
+    auto [tensor, map] = lookThroughViews(consumer, number);
+    if (tensor.getDefiningOp() == producer) {
+      unsigned result = cast<OpResult>(tensor).getResultNumber();
+      if (agree(relocate(map, second, rank),
+                relocate(getResultMap(producer, result), first, rank), tensor))
+        return produced[result];
+      stillReads |= moves || number == input;
+    }
+    return draft.read(consumer.getOperand(number),
+                      relocate(consumer.getMap(number), second, rank));
+  });
+  for (auto [number, init] : llvm::enumerate(consumer.getOutputs())) {
+    stillReads |=
+        moves && init.getDefiningOp() &&
+        (init.getDefiningOp() == producer || isUnitView(init.getDefiningOp()));
+    draft.write(init, relocate(getResultMap(consumer, number), second, rank),
+                results[number]);
+  }
+  for (unsigned result : *shared)
+    draft.write(producer.getOutputs()[result],
+                relocate(getResultMap(producer, result), first, rank),
+                produced[result]);
+  if (stillReads || !draft.hasLegalOperands())
+    return nullptr;
+
+  RowsOp fused = draft.finish();
+  for (auto [result, replacement] :
+       llvm::zip(*shared, fused.getResults().drop_front(results.size())))
+    producer.getResult(result).replaceUsesWithIf(
+        replacement,
+        [&](OpOperand &use) { return !servesOnly(use.getOwner(), consumer); });
+  replaceAndErase(consumer, Results(fused.getResults()));
+  return fused;
+}
+
+void softmax::dropUnusedResults(RowsOp op) {
+  auto used = llvm::filter_to_vector(
+      op.getResults(), [](Value result) { return !result.use_empty(); });
+  if (!isOpen(op) || used.empty() || used.size() == op.getNumResults())
+    return;
+  Draft draft(op, op.getDomainRank(), op.getAxes(), op.getSide());
+  Results yielded =
+      inlineBody(draft, op, getOwnPlaces(op), [&](unsigned number) {
+        return draft.read(op.getOperand(number), op.getMap(number));
+      });
+  for (OpResult result : used) {
+    unsigned number = result.getResultNumber();
+    draft.write(op.getOutputs()[number], getResultMap(op, number),
+                yielded[number]);
+  }
+  if (!draft.hasLegalOperands())
+    return;
+  Results replacements(op.getNumResults());
+  for (auto [result, replacement] :
+       llvm::zip(used, draft.finish().getResults()))
+    replacements[result.getResultNumber()] = replacement;
+  replaceAndErase(op, replacements);
+}

@@ -1,0 +1,77 @@
+#include "Streaming.h"
+
+using namespace mlir;
+using namespace mlir::softmax;
+
+/// Up to this size, a row is read as the table says.
+constexpr int64_t kShortRowBytes = 8192;
+
+/// The fewer the rows, the more blocks each gets, to fill the device.
+static void addStreams(SmallVector<Schedule> &list, Schedule stream,
+                       const RowProfile &profile, const Arch &arch) {
+  struct Spread {
+    int64_t maxRows, maxWidth, threads, blocks;
+  };
+  // Every thread of a ranking merges whole lists, so it does best with fewer.
+  static constexpr Spread kPlain[] = {{64, 1 << 19, 512, 8},
+                                      {128, 0, 256, 512},
+                                      {1024, 0, 256, 4},
+                                      {0, 0, 256, 1}};
+  static constexpr Spread kRanked[] = {{16, 1 << 19, 256, 8},
+                                       {32, 0, 256, 64},
+                                       {128, 0, 256, 4},
+                                       {0, 0, 128, 1}};
+  for (const Spread &spread : profile.ranked ? kRanked : kPlain) {
+    stream.maxRows = spread.maxRows;
+    stream.maxWidth = spread.maxWidth;
+    stream.threads = spread.threads;
+    stream.blocks = spread.blocks;
+    bool fitsCluster =
+        spread.blocks == 1 ||
+        (arch.hasClusters && spread.blocks <= kPortableClusterBlocks);
+    stream.exchange = fitsCluster ? Exchange::Cluster : Exchange::Workspace;
+    list.push_back(stream);
+  }
+}
+
+SmallVector<Schedule> softmax::adaptToReading(ArrayRef<Schedule> table,
+                                              const RowProfile &profile,
+                                              const Arch &arch) {
+  constexpr int64_t kBlock = 128;
+  Schedule threadPerRow{.threads = 1, .rows = kBlock};
+  if (profile.onlyGathers)
+    return {threadPerRow};
+  if (profile.contiguous == Lanes::Row) {
+    if (!profile.ranked)
+      return SmallVector<Schedule>(table);
+    threadPerRow.lanes = Lanes::Row;
+    threadPerRow.vectors = 8;
+    return {threadPerRow};
+  }
+
+  SmallVector<Schedule> list;
+  int64_t bytes = profile.elementBytes > 2 ? 4 : 2,
+          shortWidth = kShortRowBytes / bytes;
+  for (int64_t vector : {kMaxAccessBytes / bytes, int64_t{1}}) {
+    Schedule stream{.access = vector > 1 ? Access::Ragged : Access::Aligned,
+                    .vector = vector,
+                    .vectors = vector > 1 ? 4 : 16,
+                    .elastic = true};
+    if (profile.ranked) {
+      Schedule inWarp = stream;
+      inWarp.rows = kBlock / kWarpSize;
+      inWarp.maxWidth = shortWidth;
+      inWarp.access = Access::Aligned;
+      list.push_back(inWarp);
+    } else {
+      llvm::copy_if(
+          table, std::back_inserter(list), [&](const Schedule &entry) {
+            return (entry.vector > 1) == (vector > 1) && !entry.maxRows &&
+                   (entry.maxWidth ? entry.maxWidth : entry.getMaxWidth()) <=
+                       shortWidth;
+          });
+    }
+    addStreams(list, stream, profile, arch);
+  }
+  return list;
+}
