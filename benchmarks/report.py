@@ -1,6 +1,8 @@
 """Turns the timings of a run into a table and a plot."""
 
+import math
 import statistics
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,12 +13,39 @@ DYNAMIC_SLACK = 1.1
 MEAN_SPEEDUP = 1.25
 
 
+@dataclass(kw_only=True)
+class Outcome:
+    """What each contender did on one case: it has microseconds, or a reason to have none."""
+
+    times: dict[str, float] = field(default_factory=dict)
+    failures: dict[str, str] = field(default_factory=dict)
+
+    def attempt(self, name: str, measure: Callable[..., float | None], *arguments: object) -> None:
+        """`measure` gives None for a case that the contender does not claim to handle."""
+        try:
+            if (microseconds := measure(*arguments)) is not None:
+                self.times[name] = microseconds
+        except Exception as error:
+            self.failures[name] = f"{type(error).__name__}: {error}"
+
+    def ratio(self, slow: str | None, fast: str) -> float | None:
+        if slow is None or slow not in self.times or fast not in self.times:
+            return None
+        return self.times[slow] / self.times[fast]
+
+    def took_part(self, name: str) -> bool:
+        return name in self.times or name in self.failures
+
+    def format_cell(self, name: str) -> str:
+        return "failed" if name in self.failures else format_time(self.times.get(name))
+
+
 @dataclass
-class Result:
+class Result(Outcome):
+    """The contenders are "copy", "ours", "dynamic", and the peers."""
+
     case: Case
     dtype: str
-    # Microseconds for "copy", "ours", "dynamic", and each peer that ran.
-    times: dict[str, float] = field(default_factory=dict)
 
     @property
     def best_peer(self) -> str | None:
@@ -24,10 +53,10 @@ class Result:
 
     @property
     def speedup(self) -> float | None:
-        return self.times[self.best_peer] / self.times["ours"] if self.best_peer else None
+        return self.ratio(self.best_peer, "ours")
 
     def of_copy(self, name: str) -> float:
-        return self.times["copy"] / self.times[name]
+        return self.ratio("copy", name) or 0
 
     def get_misses(self) -> list[str]:
         misses = []
@@ -35,7 +64,7 @@ class Result:
             misses.append(f"{self.case.of_copy:.0%} of copy")
         if self.speedup is not None and self.speedup < self.case.over_peers:
             misses.append(f"{self.case.over_peers:.2f}x")
-        if self.times["dynamic"] > DYNAMIC_SLACK * self.times["ours"]:
+        if (self.ratio("dynamic", "ours") or math.inf) > DYNAMIC_SLACK:
             misses.append("dynamic")
         return misses
 
@@ -44,20 +73,38 @@ def format_time(microseconds: float | None) -> str:
     return "" if microseconds is None else f"{microseconds:.{1 if microseconds < 100 else 0}f}"
 
 
+def format_share(share: float | None) -> str:
+    return f"{share:.0%}" if share else ""
+
+
+def format_speedup(speedup: float | None) -> str:
+    return f"{speedup:.2f}x" if speedup else ""
+
+
+def format_failures(outcomes: Iterable[tuple[str, Outcome]]) -> str:
+    """A line for each. The raw results have the whole message."""
+    lines = [
+        f"- {name} on {case}: {reason.splitlines()[0][:200]}\n"
+        for case, outcome in outcomes
+        for name, reason in outcome.failures.items()
+    ]
+    return "\n### Failures\n\n" + "".join(lines) if lines else ""
+
+
 def format_rows(header: list[str], rows: list[list[str]]) -> str:
     lines = [header, ["---"] * len(header), *rows]
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
 
 def format_table(results: list[Result]) -> str:
-    peers = [p for p in PEERS if any(p in r.times for r in results)]
+    peers = [p for p in PEERS if any(r.took_part(p) for r in results)]
     timed = ["copy", "ours", "dynamic", *peers]
     rows = [
         [
             r.case.name,
-            *(format_time(r.times.get(name)) for name in timed),
-            f"{r.of_copy('ours'):.0%}",
-            *([f"{r.speedup:.2f}x" if r.speedup else ""] if peers else []),
+            *map(r.format_cell, timed),
+            format_share(r.of_copy("ours")),
+            *([format_speedup(r.speedup)] if peers else []),
             ", ".join(r.get_misses()),
         ]
         for r in results
@@ -78,7 +125,7 @@ def format_report(gpu: str, results: list[Result]) -> str:
                 mean = statistics.geometric_mean(speedups)
                 text += f"\nGeometric mean over the best peer: {mean:.2f}x"
                 text += f" (target {MEAN_SPEEDUP}x).\n"
-    return text
+    return text + format_failures((f"{r.case.name} in {r.dtype}", r) for r in results)
 
 
 def plot(gpu: str, results: list[Result], path: Path) -> None:

@@ -2,7 +2,9 @@
 
 import math
 import statistics
+import time
 from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 import torch
 
@@ -10,6 +12,26 @@ DTYPES = {"f16": torch.float16, "bf16": torch.bfloat16, "f32": torch.float32}
 # Operands rotate through at least this much memory, which defeats the L2 cache.
 ROTATION_BYTES = 300 << 20
 MAX_SETS = 1024
+# A call that takes longer is steady enough for fewer replays.
+SLOW_SECONDS = 2e-3
+
+Found = TypeVar("Found")
+
+
+class WrongResultError(Exception):
+    pass
+
+
+def leave_default_stream() -> None:
+    """A CUDA graph cannot capture the default stream."""
+    if torch.cuda.current_stream() == torch.cuda.default_stream():
+        torch.cuda.synchronize()
+        torch.cuda.set_stream(torch.cuda.Stream())
+
+
+def make_generator() -> torch.Generator:
+    """A capture that fails leaves the default generator unusable."""
+    return torch.Generator("cuda").manual_seed(0)
 
 
 def count_sets(input_bytes: int, most: int = MAX_SETS) -> int:
@@ -31,7 +53,8 @@ def time_calls(call: Callable[[int], object], calls: int, replays: int = 9) -> f
     The current stream must not be the default one, and `call` must have run before.
     """
     graph = torch.cuda.CUDAGraph()
-    graph.capture_begin()
+    # In the default mode, a call of CUDA from one of JAX's threads would spoil the capture.
+    graph.capture_begin(capture_error_mode="thread_local")
     try:
         for n in range(calls):
             call(n)
@@ -48,13 +71,54 @@ def time_calls(call: Callable[[int], object], calls: int, replays: int = 9) -> f
     return statistics.median(rounds) * 1000 / calls
 
 
-def softmax_error(x: torch.Tensor, y: torch.Tensor, axis: int) -> float:
-    """The largest error of `y` as a fraction of its bound in docs/numerics.md; NaN is inf."""
-    gap = x.double() - x.amax(axis, keepdim=True).double()
+def require_right(error: float, microseconds: float) -> float:
+    if not error <= 1:
+        raise WrongResultError(f"off by {error:.3g} times its bound, in {microseconds:.1f} us")
+    return microseconds
+
+
+def check_and_time(
+    call: Callable[[int], Found], sets: int, get_error: Callable[[Found], float]
+) -> float:
+    """The microseconds of a call on one of `sets` sets of operands. The first set is checked."""
+    error = get_error(call(0))
+    torch.cuda.synchronize()
+    # Waiting for the GPU raises here. In a capture it would leave the allocator in a bad state.
+    torch.cuda.set_sync_debug_mode("error")
+    start = time.perf_counter()
+    try:
+        call(0)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    torch.cuda.synchronize()
+    replays = 3 if time.perf_counter() - start > SLOW_SECONDS else 9
+    # Results stay alive, so that a peer that allocates rotates its outputs too.
+    kept: list[Found] = []
+    microseconds = time_calls(lambda n: kept.append(call(n % sets)), max(sets, 4), replays)
+    return require_right(error, microseconds)
+
+
+def exact_softmax(x: torch.Tensor, axis: int) -> tuple[torch.Tensor, torch.Tensor]:
+    """Softmax in f64, and the error that docs/numerics.md allows it in f32."""
+    gap = (x.double() - x.amax(axis, keepdim=True).double()).clamp(min=-1000)
     exact = gap.exp()
     exact /= exact.sum(axis, keepdim=True)
-    info = torch.finfo(y.dtype)
-    bound = exact * (4e-6 - 2e-7 * gap) + 2.0**-126
-    if info.bits == 16:
-        bound += exact.clamp(min=info.smallest_normal).log2().floor().exp2() * info.eps
-    return float(((y - exact).abs() / bound).nan_to_num(math.inf).max())
+    return exact, exact * (4e-6 - 2e-7 * gap)
+
+
+def contract_error(found: torch.Tensor, exact: torch.Tensor, bound: torch.Tensor) -> float:
+    """The largest error as a fraction of `bound` and of what storing adds to it; NaN is inf."""
+    bound = bound + 2.0**-126
+    if found.element_size() == 2:
+        info = torch.finfo(found.dtype)
+        bound += exact.abs().clamp(min=info.smallest_normal).log2().floor().exp2() * info.eps
+    return float(((found - exact).abs() / bound).nan_to_num(math.inf).max())
+
+
+def softmax_error(x: torch.Tensor, y: torch.Tensor, axis: int) -> float:
+    return contract_error(y, *exact_softmax(x, axis))
+
+
+def peer_error(found: torch.Tensor, exact: torch.Tensor) -> float:
+    """A peer need not keep our contract, only compute the same thing: 1 is 5% off in all."""
+    return float(((found - exact).abs().sum() / (0.05 * exact.abs().sum())).nan_to_num(math.inf))

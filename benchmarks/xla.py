@@ -15,9 +15,8 @@ import jax
 CALLS = 16
 
 
-def time_softmax(inputs: list[torch.Tensor], axis: int) -> tuple[float, torch.Tensor]:
-    """The median microseconds of a call, and the result for the first input."""
-    calls = min(len(inputs), CALLS)
+def compile_softmax(shape: tuple[int, ...], dtype: torch.dtype, axis: int, sets: int) -> Any:
+    """A program for `time_softmax` on `sets` inputs. Several threads may compile at once."""
 
     def program(xs: list[Any]) -> list[Any]:
         ys: list[Any] = []
@@ -27,17 +26,23 @@ def time_softmax(inputs: list[torch.Tensor], axis: int) -> tuple[float, torch.Te
             ys.append(jax.nn.softmax(x, axis))
         return ys
 
+    example = jax.ShapeDtypeStruct(shape, getattr(jax.numpy, str(dtype).removeprefix("torch.")))
+    return jax.jit(program).lower([example] * min(sets, CALLS)).compile()
+
+
+def time_softmax(program: Any, inputs: list[torch.Tensor]) -> tuple[float, torch.Tensor]:
+    """The median microseconds of a call, and the result for the first input."""
+    calls = min(len(inputs), CALLS)
     torch.cuda.synchronize()
     arrays = [jax.numpy.from_dlpack(x) for x in inputs]
     groups = [arrays[n : n + calls] for n in range(0, len(arrays) - calls + 1, calls)]
     groups *= -(-16 // len(groups))
-    jitted = jax.jit(program)
-    first = torch.from_dlpack(jax.block_until_ready(jitted(groups[0]))[0])
+    first = torch.from_dlpack(jax.block_until_ready(program(groups[0]))[0])
     rounds = []
     for _ in range(5):
         start = time.perf_counter()
         for group in groups:
-            last = jitted(group)
+            last = program(group)
         jax.block_until_ready(last)
         rounds.append((time.perf_counter() - start) / (len(groups) * calls))
     return statistics.median(rounds) * 1e6, first
