@@ -1,6 +1,6 @@
-"""The other implementations of softmax, and the copy that is the ceiling for all.
+"""The other implementations of softmax, and the copy and the read that are the ceilings.
 
-Each takes an example input and an axis, and gives a function of an input and a spare output
+Each peer takes an example input and an axis, and gives a function of an input and a spare output
 that returns the result; or None, if it cannot do that shape.
 """
 
@@ -27,6 +27,19 @@ def copy(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
     """16 bytes per thread. A mask would split the accesses, so a last part of a block is left."""
     block = 4096 // x.element_size()
     copy_kernel[(x.numel() // block,)](x, y, BLOCK=block, num_warps=8)
+    return y
+
+
+@triton.jit  # type: ignore[misc]
+def read_kernel(source, target, BLOCK: tl.constexpr):  # type: ignore[no-untyped-def]
+    at = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(target + tl.program_id(0), tl.max(tl.load(source + at), 0))
+
+
+def read(x: torch.Tensor, y: torch.Tensor, vectors: int) -> torch.Tensor:
+    """`vectors` of 16 bytes per thread. A block stores one word, which keeps its loads alive."""
+    words, block = x.view(torch.int32), 1024 * vectors
+    read_kernel[(words.numel() // block,)](words, y.view(torch.int32), BLOCK=block, num_warps=8)
     return y
 
 
