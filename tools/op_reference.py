@@ -8,21 +8,31 @@ from collections.abc import Iterator
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-PARTS = {"Named ops": "NamedOps.td", "Row programs": "RowOps.td"}
+PARTS = {
+    "Softmax and its kin": "NamedOps.td",
+    "Losses": "LossOps.td",
+    "Partial states": "StateOps.td",
+    "Row programs": "RowOps.td",
+}
+
+
+def generate(tblgen: Path, kind: str, file: str) -> str:
+    includes = [f"-I{ROOT / 'include'}", f"-I{tblgen.resolve().parents[1] / 'include'}"]
+    command = [str(tblgen), kind, *includes, str(ROOT / "include/softmax/Dialect" / file)]
+    return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
 
 
 def describe(tblgen: Path, file: str) -> Iterator[str]:
-    """Each op's summary, syntax and description, without the tables that restate them."""
-    includes = [f"-I{ROOT / 'include'}", f"-I{tblgen.resolve().parents[1] / 'include'}"]
-    command = [str(tblgen), "-gen-op-doc", *includes, str(ROOT / "include/softmax/Dialect" / file)]
-    text = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
-    for section in text.split("\n### ")[1:]:
+    """Each op's summary and description, without the grammar and tables that restate them."""
+    for section in generate(tblgen, "-gen-op-doc", file).split("\n### ")[1:]:
         kept = re.split(r"\n(?:Traits:|Interfaces:|#### )", section)[0]
-        yield "### " + re.sub(r" \(softmax::\w+\)|Syntax:\n\n", "", kept).strip()
+        yield "### " + re.sub(r"(?s) \(softmax::\w+\)|Syntax:\n\n```.*?```\n\n", "", kept).strip()
 
 
 def main() -> None:
     print("# Ops\n\nGenerated from TableGen by `tools/op_reference.py`.")
+    overview = generate(Path(sys.argv[1]), "-gen-dialect-doc", "SoftmaxDialect.td")
+    print("\n" + overview[overview.index("Named ops") :].split("[TOC]")[0].strip())
     for title, file in PARTS.items():
         print(f"\n## {title}\n")
         print("\n\n".join(describe(Path(sys.argv[1]), file)))

@@ -33,6 +33,12 @@ int64_t softmax::countLanes(Type type) {
   return vector ? vector.getNumElements() : 1;
 }
 
+Value softmax::joinLanes(ImplicitLocOpBuilder &b, ValueRange lanes) {
+  if (lanes.size() == 1)
+    return lanes.front();
+  return vector::FromElementsOp::create(b, withLanes(lanes.front().getType(), std::ssize(lanes)), lanes);
+}
+
 Value FloatBuilder::constant(Type type, double number) const {
   TypedAttr attr = b.getFloatAttr(getElementTypeOrSelf(type), number);
   if (auto vector = dyn_cast<VectorType>(type))

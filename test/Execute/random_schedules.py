@@ -1,6 +1,6 @@
 # UNSUPPORTED: cpu
 # REQUIRES: emulator || gpu-clusters
-# RUN: %python %s 0 240
+# RUN: %python %s 0 320
 
 # Draws legal schedules, programs, shapes and layouts at random. A failure names its seed, and
 # `random_schedules.py SEED 1` repeats it.

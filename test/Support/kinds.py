@@ -1,5 +1,8 @@
 """One schedule of every kind, with a shape that it applies to."""
 
+from harness import run
+from programs import PROGRAMS, instantiate
+
 SMALL = "vector = 4, vectors = 2"
 KINDS = {
     "in a warp": (f"{SMALL}, threads = 4, rows = 16, batch = 2, keep = exponentials", (70, 24, 1)),
@@ -31,3 +34,21 @@ KINDS = {
 
 def get_attribute(kind):
     return f"#softmax.schedule<{KINDS[kind][0]}>"
+
+
+def get_pairs(programs):
+    """Each kind with each program that it is legal for: see (S15)."""
+    return [
+        (kind, program)
+        for program in programs
+        for kind in KINDS
+        if program != "top_k" or not kind.startswith("across rows")
+    ]
+
+
+def run_kind(kind, program, dtype, *flags, **options):
+    """Checks a program against the reference, and that the schedule was the one launched."""
+    chosen = PROGRAMS[program]
+    source, inputs = instantiate(chosen, KINDS[kind][1], dtype, get_attribute(kind))
+    results = run(source, inputs, "--explain", *flags, results=len(chosen.outputs), **options)
+    assert get_attribute(kind) in results.printed, results.printed

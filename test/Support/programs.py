@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from harness import encode, peaked, tensor
 
-MAPS = {"all": "a, w, b", "row": "a, b", "column": "w", "scalar": ""}
+MAPS = {"all": "a, w, b", "row": "a, b", "column": "w", "side": "a, k, b", "scalar": ""}
 
 
 @dataclass
@@ -73,13 +73,63 @@ PROGRAMS = {
         %out1 = softmax.sum %dp : C
         %out0 = arith.addf %d, %place : C""",
     ),
+    "smoothed_loss_and_gradient": Program(
+        [("all", "T"), ("row", "i64"), ("column", "C")],
+        [("all", "T"), ("row", "C")],
+        """%label = arith.index_cast %in1 : i64 to index
+        %e = math.exp %x : C
+        %l = softmax.sum %e : C
+        %p = arith.divf %e, %l : C
+        %logp = math.log %p : C
+        %weighted = arith.mulf %logp, %in2 : C
+        %soft = softmax.sum %weighted : C
+        %xw = arith.mulf %x, %in2 : C
+        %hard = softmax.gather %xw at %label : C
+        %out1 = arith.addf %soft, %hard : C
+        %column = softmax.index 1
+        %before = arith.cmpi ugt, %label, %column : index
+        %less = arith.subf %p, %in2 : C
+        %out0 = arith.select %before, %less, %p : C""",
+    ),
+    "divergence_at_a_temperature": Program(
+        [("all", "T"), ("all", "C"), ("row", "C")],
+        [("row", "C")],
+        """%t = math.exp %in2 : C
+        %s = arith.divf %x, %t : C
+        %e = math.exp %s : C
+        %l = softmax.sum %e : C
+        %p = arith.divf %e, %l : C
+        %f = math.exp %in1 : C
+        %n = softmax.sum %f : C
+        %q = arith.divf %f, %n : C
+        %logp = math.log %p : C
+        %logq = math.log %q : C
+        %ratio = arith.subf %logp, %logq : C
+        %term = arith.mulf %p, %ratio : C
+        %out0 = softmax.sum %term : C""",
+    ),
+    "top_k": Program(
+        [("all", "T"), ("side", "C")],
+        [("side", "C"), ("side", "C"), ("row", "C")],
+        """%top, %position = softmax.largest %x dim 3 : C
+        %e = math.exp %x : C
+        %l = softmax.sum %e : C
+        %f = math.exp %top : C
+        %out0 = arith.divf %f, %l : C
+        %n = arith.index_cast %position : index to i32
+        %out1 = arith.sitofp %n : i32 to C
+        %product = arith.mulf %out0, %in1 : C
+        %out2 = softmax.side_sum %product dim 3 : C""",
+    ),
 }
 
 
 def instantiate(program, shape, dtype, schedule="", dynamic=False, seed=0):
     """The source of `program`, and inputs for it."""
     compute = "f64" if dtype == "f64" else "f32"
-    sizes = dict(zip("awb", shape, strict=True))
+    sizes = dict(zip("awb", shape, strict=True), k=min(shape[1], 5))
+    spans = [span for span, _ in program.inputs + program.outputs]
+    domain, side = ("a, w, b, k", "side 3") if "side" in spans else ("a, w, b", "")
 
     def resolve(kind):
         return {"T": dtype, "C": compute}.get(kind, kind)
@@ -88,7 +138,7 @@ def instantiate(program, shape, dtype, schedule="", dynamic=False, seed=0):
         return MAPS[span].split(", ") if MAPS[span] else []
 
     def type_of(span, kind):
-        return tensor(["?" if dynamic else sizes[d] for d in dims(span)], resolve(kind))
+        return tensor(["?" if dynamic and d != "k" else sizes[d] for d in dims(span)], resolve(kind))
 
     ins, outs = ([type_of(*each) for each in side] for side in (program.inputs, program.outputs))
     lines = [f"func.func @f({', '.join(f'%t{n}: {t}' for n, t in enumerate(ins))})"]
@@ -99,15 +149,14 @@ def instantiate(program, shape, dtype, schedule="", dynamic=False, seed=0):
             f"%size_{d} = tensor.dim %t0, %k{n} : {ins[0]}",
         ]
     for n, (span, _) in enumerate(program.outputs):
-        extents = ", ".join(f"%size_{d}" for d in dims(span)) if dynamic else ""
+        extents = ", ".join(f"%size_{d}" for d in dims(span) if d != "k") if dynamic else ""
         lines.append(f"%o{n} = tensor.empty({extents}) : {outs[n]}")
 
     def names(stem, items):
         return ", ".join(f"%{stem}{n}" for n in range(len(items)))
 
-    spans = [span for span, _ in program.inputs + program.outputs]
-    maps = ", ".join(f"affine_map<(a, w, b) -> ({MAPS[span]})>" for span in spans)
-    lines.append(f"{names('r', outs)} = softmax.rows axis 1 maps [{maps}]")
+    maps = ", ".join(f"affine_map<({domain}) -> ({MAPS[span]})>" for span in spans)
+    lines.append(f"{names('r', outs)} = softmax.rows axis 1 {side} maps [{maps}]")
     lines.append(f"schedule {schedule}" if schedule else "")
     lines.append(f"ins({names('t', ins)} : {', '.join(ins)})")
     lines.append(f"outs({names('o', outs)} : {', '.join(outs)}) {{")
@@ -131,5 +180,8 @@ def instantiate(program, shape, dtype, schedule="", dynamic=False, seed=0):
     arrays = [encode(peaked(shape, 1, seed), dtype)]
     for span, kind in program.inputs[1:]:
         values = rng.normal(0, 1, [sizes[d] for d in dims(span)])
+        if kind == "i64":
+            # Labels, a few of them out of range.
+            values = rng.integers(-1, shape[1] + 1, values.shape)
         arrays.append(encode(values > 0 if kind == "i1" else values, resolve(kind)))
     return "\n".join(lines), arrays

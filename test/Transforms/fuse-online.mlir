@@ -30,10 +30,11 @@ func.func @clamped(%x: !matrix, %v: !matrix, %o: !matrix) -> !matrix {
 // CHECK-LABEL: func @unclamped(
 //       CHECK:   ^bb0(%[[S:.+]]: f32, %[[W:.+]]: f32):
 //  CHECK-NEXT:   %[[M:.+]], %[[L:.+]] = softmax.online_sum %[[S]] : f32
-//       CHECK:   softmax.size 1
-//       CHECK:   arith.cmpf oeq, %[[M]]
+//       CHECK:   %[[MASKED:.+]] = arith.cmpf oeq, %[[M]]
 //       CHECK:   %[[NAN:.+]] = arith.constant 0x7FC00000
-//       CHECK:   %[[Y:.+]] = arith.select %{{.+}}, %[[NAN]], %[[L]]
+//       CHECK:   %[[GUARDED:.+]] = arith.select %[[MASKED]], %[[NAN]], %[[L]]
+//       CHECK:   softmax.size 1
+//       CHECK:   %[[Y:.+]] = arith.select %{{.+}}, %{{.+}}, %[[GUARDED]]
 //       CHECK:   softmax.yield %[[Y]]
 func.func @unclamped(%x: !matrix, %v: !matrix, %o: !column) -> !column {
   %y = softmax.rows axis 1 ins(%x, %v : !matrix, !matrix) outs(%o : !column) {

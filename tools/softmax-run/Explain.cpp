@@ -26,11 +26,15 @@ void softmax::explainSweeps(ModuleOp module) {
     os << count << (count == 1 ? " sweep" : " sweeps") << " of each row: ";
     llvm::ListSeparator then("; ");
     for (const Sweep &sweep : planSweeps(op, Variation(op))) {
+      auto isGather = [](const Sweep::Sum &sum) { return static_cast<bool>(sum.position); };
       os << then;
-      if (sweep.maxima.empty() || sweep.sums.empty())
-        os << (sweep.sums.empty() ? "max" : "sum");
-      else
-        os << "max and sum";
+      llvm::ListSeparator also(" and ");
+      for (auto [present, name] : {std::pair{!sweep.maxima.empty(), "max"},
+                                   {!llvm::all_of(sweep.sums, isGather), "sum"},
+                                   {llvm::any_of(sweep.sums, isGather), "gather"},
+                                   {!sweep.rankings.empty(), "top-k"}})
+        if (present)
+          os << also << name;
     }
     if (writesRows(op))
       os << then << "write";

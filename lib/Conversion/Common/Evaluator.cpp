@@ -80,6 +80,8 @@ void Evaluator::emitRowValues(unsigned depth) {
         get(value, side);
   };
   llvm::for_each(body->getArguments(), emitIfReady);
-  for (Operation &op : *body)
-    llvm::for_each(op.getResults(), emitIfReady);
+  for (Operation &op : *body) {
+ llvm::for_each(op.getOperands(), emitIfReady);
+ llvm::for_each(op.getResults(), emitIfReady);
+}
 }

@@ -81,6 +81,7 @@ private:
   Value gatherOne(const Sweep::Sum &sum, int64_t lane);
   Value gather(const Sweep::Sum &sum);
   Value reuseExponential(Value value, const Loaded &tile);
+ Value compareColumns(arith::CmpIOp compare, const Place &place);
   SmallVector<Tile> getTiles(Chunk &chunk);
   Values stream(unsigned depth, ValueRange carried,
                 function_ref<Values(Chunk &, ValueRange)> body);
@@ -165,6 +166,31 @@ Value RowWork::reuseExponential(Value value, const Loaded &tile) {
   return f.mul(exponential, f.broadcast(factor, tile.place.lanes));
 }
 
+/// The predicate that holds with the operands swapped.
+static arith::CmpIPredicate mirror(arith::CmpIPredicate predicate) {
+  using enum arith::CmpIPredicate;
+  for (auto [one, other] : {std::pair{slt, sgt}, {sle, sge}, {ult, ugt}, {ule, uge}})
+    if (predicate == one || predicate == other)
+      return predicate == one ? other : one;
+  return predicate;
+}
+
+/// Causal masks and labels compare the column with an index per row. As
+/// written, that takes several 64-bit instructions for each element.
+Value RowWork::compareColumns(arith::CmpIOp compare, const Place &place) {
+  ArrayRef<unsigned> reduced = problem.domain.reducedDims;
+  if (context.schedule.lanes != Lanes::Reduced || reduced.size() != 1)
+    return nullptr;
+  for (unsigned side : {0, 1}) {
+    auto column = compare.getOperand(side).getDefiningOp<IndexOp>();
+    Value bound = compare.getOperand(1 - side);
+    if (column && column.getDim() == reduced.front() && !problem.variation.variesInRow(bound))
+      return row.compareColumns(side ? mirror(compare.getPredicate()) : compare.getPredicate(),
+                                rowValues.get(bound, place.side), place);
+  }
+  return nullptr;
+}
+
 Value RowWork::emitLeaf(Value value, const Row &source, const Place &place,
                         Loaded *tile) {
   if (auto argument = dyn_cast<BlockArgument>(value)) {
@@ -177,7 +203,9 @@ Value RowWork::emitLeaf(Value value, const Row &source, const Place &place,
   if (auto size = value.getDefiningOp<SizeOp>())
     return problem.domain.sizes[size.getDim()].emit(context.b,
                                                     context.b.getIndexType());
-  return tile ? reuseExponential(value, *tile) : nullptr;
+  if (auto compare = value.getDefiningOp<arith::CmpIOp>(); compare && tile)
+ return compareColumns(compare, place);
+ return tile ? reuseExponential(value, *tile) : nullptr;
 }
 
 /// The gathered value of one of the thread's rows, read on its own.
@@ -210,10 +238,7 @@ Value RowWork::gather(const Sweep::Sum &sum) {
   Values lanes;
   for (int64_t lane = 0; lane < rowValues.getLanes(); ++lane)
     lanes.push_back(gatherOne(sum, lane));
-  if (lanes.size() == 1)
-    return lanes.front();
-  return vector::FromElementsOp::create(
-      context.b, withLanes(sum.type, rowValues.getLanes()), lanes);
+  return joinLanes(context.b, lanes);
 }
 
 SmallVector<Tile> RowWork::getTiles(Chunk &chunk) {

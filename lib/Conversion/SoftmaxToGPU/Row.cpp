@@ -1,6 +1,6 @@
 #include "Row.h"
 
-#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
 #include "softmax/Support/Float.h"
 
 using namespace mlir;
@@ -168,10 +168,7 @@ Value Row::unpack(unsigned operand, ValueRange words,
   Values parts = llvm::map_to_vector(words, [&](Value each) {
     return context.hardware.fromWords(each, type);
   });
-  if (parts.size() == 1)
-    return parts.front();
-  return vector::FromElementsOp::create(context.b,
-                                        withLanes(element, place.lanes), parts);
+  return joinLanes(context.b, parts);
 }
 
 /// An output spans every row dimension, so it always has the place's lanes.
@@ -190,8 +187,25 @@ Value Row::getIndex(unsigned dim, const Place &place) const {
   Values lanes;
   for (int64_t lane = 0; lane < place.lanes; ++lane)
     lanes.push_back(locate(place, lane)[dim].emit(b, b.getIndexType()));
-  if (lanes.size() == 1)
-    return lanes.front();
-  return vector::FromElementsOp::create(
-      b, withLanes(b.getIndexType(), place.lanes), lanes);
+  return joinLanes(b, lanes);
+}
+
+Value Row::compareColumns(arith::CmpIPredicate predicate, Value bound, const Place &place) const {
+  using enum arith::CmpIPredicate;
+  ImplicitLocOpBuilder &b = context.b;
+  // Beyond every column, and beyond every offset within a chunk.
+  constexpr int64_t kFar = int64_t{1} << 60, kFarInChunk = 1 << 30;
+  Int limit(b, bound);
+  if (llvm::is_contained({ult, ule, ugt, uge}, predicate)) {
+    limit = Int::select(limit < 0, kFar, limit);
+    predicate = predicate == ult ? slt : predicate == ule ? sle : predicate == ugt ? sgt : sge;
+  }
+  Int relative = min(max(limit, -1), kFar) - place.base.assume(0, kFar);
+  Value right = min(max(relative, -1), kFarInChunk).emit(b, b.getI32Type());
+  Values lanes;
+  for (int64_t lane = 0; lane < place.lanes; ++lane) {
+    Value left = (place.step * place.count + lane).emit(b, b.getI32Type());
+    lanes.push_back(arith::CmpIOp::create(b, predicate, left, right));
+  }
+  return joinLanes(b, lanes);
 }

@@ -4,6 +4,7 @@
 #define SOFTMAX_LIB_CONVERSION_SOFTMAXTOGPU_ROW_H
 
 #include "Kernel.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
 
 namespace mlir::softmax {
 
@@ -45,6 +46,10 @@ public:
 
   /// The elements' coordinates along `dim`, as indices.
   Value getIndex(unsigned dim, const Place &place) const;
+
+/// Compares the elements' columns with an index `bound`, in 32 bits and with
+  /// one subtraction for all the tiles of a chunk. Needs `lanes = reduced`.
+  Value compareColumns(arith::CmpIPredicate predicate, Value bound, const Place &place) const;
 
 private:
   void splitRagged();

@@ -36,7 +36,10 @@ private:
   Value isIgnored(Formula &rows, Value label) const;
   static Value isClass(Formula &rows, Value label);
   Value dropIgnored(Formula &rows, const Target &read, Value value) const;
-  Value emitDenominator();
+  Type getIntermediateType(const Formula &rows) const;
+ Value emitShares() const;
+ Value sumShares(Formula &all, Value shares) const;
+ Value emitDenominator() const;
   Target readTarget(Formula &rows) const;
   static Value emitLoss(Formula &rows, const Target &read, Value x);
   Value emitGradient(Formula &rows, const Target &read, Value x,
@@ -50,7 +53,7 @@ private:
   int64_t ignoreIndex;
   double smoothing;
   bool hasLabels;
-  /// What a mean with labels divides by, as a tensor of rank 0.
+  /// What a mean with labels divides by, as a tensor of rank 0, if a gradient needs it.
   Value denominator;
 };
 
@@ -73,23 +76,36 @@ Value CrossEntropy::dropIgnored(Formula &rows, const Target &read,
   return rows.f.select(ignored, rows.constant(0), value);
 }
 
+/// One value per row, in the shape of the labels, which are summed with it.
+Type CrossEntropy::getIntermediateType(const Formula &rows) const {
+  Type type = rows.getRowType();
+  return hasLabels ? cast<ShapedType>(target.getType()).clone(getElementTypeOrSelf(type)) : type;
+}
+
+/// What each row counts for in a mean, or null if it takes only the labels to tell.
+Value CrossEntropy::emitShares() const {
+  if (!weight)
+    return nullptr;
+  Formula rows(op, input, axes);
+  Value label = rows.perRow(target), known = isClass(rows, label);
+  Value share = GatherOp::create(rows.b, rows.perColumn(weight), label);
+  share = rows.f.select(known, share, rows.constant(1));
+  rows.givePerRow(getIntermediateType(rows), dropIgnored(rows, {label}, share));
+  return rows.finish().front();
+}
+
+Value CrossEntropy::sumShares(Formula &all, Value shares) const {
+  if (shares)
+    return all.sum(all.element(shares));
+  Value label = all.element(target);
+  return all.sum(dropIgnored(all, {label}, all.constant(1)));
+}
+
 /// It reads no logits, so a gradient can be scaled as it is first written.
-Value CrossEntropy::emitDenominator() {
-  Value shares;
-  if (weight) {
-    Formula rows(op, input, axes);
-    Value label = rows.perRow(target), known = isClass(rows, label);
-    Value share = GatherOp::create(rows.b, rows.perColumn(weight), label);
-    share = rows.f.select(known, share, rows.constant(1));
-    rows.givePerRow(rows.getRowType(), dropIgnored(rows, {label}, share));
-    shares = rows.finish().front();
-  }
-  Value model = shares ? shares : target;
+Value CrossEntropy::emitDenominator() const {
+  Value shares = emitShares(), model = shares ? shares : target;
   Formula all(op, model, getAllAxes(model));
-  Value share = all.element(model);
-  if (!shares)
-    share = dropIgnored(all, {share}, all.constant(1));
-  all.givePerRow(all.getRowType(), all.sum(share));
+  all.givePerRow(all.getRowType(), sumShares(all, shares));
   return all.finish().front();
 }
 
@@ -153,24 +169,27 @@ Value CrossEntropy::emitGradient(Formula &rows, const Target &read, Value x,
 }
 
 Value CrossEntropy::reduce(Value losses, Type type) const {
+  bool isMean = reduction == LossReduction::Mean, counts = isMean && hasLabels && !denominator;
+  Value shares = counts ? emitShares() : nullptr;
   Formula all(op, losses, getAllAxes(losses));
   Value loss = all.sum(all.element(losses));
-  if (reduction == LossReduction::Mean)
-    loss = all.f.div(loss, denominator ? all.perRow(denominator)
-                                       : all.countElements());
+  if (counts)
+    loss = all.f.div(loss, sumShares(all, shares));
+  else if (isMean)
+    loss = all.f.div(loss, denominator ? all.perRow(denominator) : all.countElements());
   all.givePerRow(type, loss);
   return all.finish().front();
 }
 
 Results CrossEntropy::emit(Type lossType, Type gradientType, Value grad) {
-  if (reduction == LossReduction::Mean && hasLabels)
-    denominator = emitDenominator();
+  if (reduction == LossReduction::Mean && hasLabels && gradientType)
+ denominator = emitDenominator();
   bool reduces = reduction != LossReduction::None;
   Formula rows(op, input, axes);
   Value x = rows.element(input);
   Target read = readTarget(rows);
   if (lossType)
-    rows.givePerRow(reduces ? rows.getRowType() : lossType,
+    rows.givePerRow(reduces ? getIntermediateType(rows) : lossType,
                     dropIgnored(rows, read, emitLoss(rows, read, x)));
   if (gradientType)
     rows.giveElement(

@@ -386,9 +386,13 @@ void Stabilizer::visit(Operation *inner) {
   }
 
   Value value = inner->getResult(0);
-  if (result->summed && result->up.size() == result->down.size())
-    balanced[replace(value, evaluate(*result, value.getType()))] = *result;
-  else
+  bool isBalanced = result->summed && result->up.size() == result->down.size();
+  if (isBalanced) {
+    value = replace(value, evaluate(*result, value.getType()));
+    balanced[value] = *result;
+  }
+  // A sum goes on with its factor, which may yet cancel exactly.
+  if (!isBalanced || isa<SumOp>(inner))
     scaled[value] = *result;
 }
 
