@@ -63,16 +63,22 @@ static LogicalResult verifySide(RowsOp op) {
   int64_t side = op.getSide().front();
   if (op.getSide().size() > 1 || side < 0 || side >= op.getDomainRank() ||
       llvm::is_contained(op.getAxes(), side))
-    return op.emitOpError() << "expects one side dimension in [0, " << op.getDomainRank()
+    return op.emitOpError()
+           << "expects one side dimension in [0, " << op.getDomainRank()
            << ") that is not reduced, but got [" << op.getSide() << "]";
   int64_t size = op.getSideSize();
   if (size < 1 || size > kMaxSideSize)
-    return op.emitOpError() << "expects the side dimension to have a static size in [1, "
-           << kMaxSideSize << "], but got " << (size < 0 ? "?" : std::to_string(size));
+    return op.emitOpError()
+           << "expects the side dimension to have a static size in [1, "
+           << kMaxSideSize << "], but got "
+           << (size < 0 ? "?" : std::to_string(size));
   for (unsigned operand = 0; operand < op.getNumOperands(); ++operand)
-    if (DimSet span = op.getSpan(operand); span.test(side) && span.anyCommon(op.getReducedDims()))
-      return op.emitOpError() << "expects no operand to span both the side dimension and a "
-             "reduced one, but operand " << operand << " does";
+    if (DimSet span = op.getSpan(operand);
+        span.test(side) && span.anyCommon(op.getReducedDims()))
+      return op.emitOpError()
+             << "expects no operand to span both the side dimension and a "
+                "reduced one, but operand "
+             << operand << " does";
   return success();
 }
 
@@ -107,15 +113,17 @@ LogicalResult RowsOp::verify() {
   }
 
   if (failed(verifySide(*this)))
- return failure();
+    return failure();
 
   DimSet rowDims = getRowDims();
   for (unsigned output = 0; output < getOutputs().size(); ++output) {
     unsigned operand = getInputs().size() + output;
     DimSet span = getSpan(operand);
- if (!spansRows(operand) && span != rowDims && span != ~getReducedDims()) // (R5)
+    if (!spansRows(operand) && span != rowDims &&
+        span != ~getReducedDims()) // (R5)
       return emitOpError() << "expects output " << output
-                           << " to span the row dimensions, alone or with all reduced or all side dimensions, but got "
+                           << " to span the row dimensions, alone or with all "
+                              "reduced or all side dimensions, but got "
                            << AffineMapAttr::get(getMap(operand));
   }
   return success();
@@ -133,17 +141,22 @@ static SmallVector<Type> getElementTypes(ValueRange values) {
 }
 
 /// (R12)
-static LogicalResult verifyReduction(Operation *op, const Variation &variation) {
+static LogicalResult verifyReduction(Operation *op,
+                                     const Variation &variation) {
   for (OpOperand &operand : op->getOpOperands())
     if (variation.variesOnSide(operand.get()))
-      return op->emitOpError() << "expects operands that do not vary along the side "
-             "dimension, but operand " << operand.getOperandNumber() << " does";
+      return op->emitOpError()
+             << "expects operands that do not vary along the side "
+                "dimension, but operand "
+             << operand.getOperandNumber() << " does";
   Value perRow = TypeSwitch<Operation *, Value>(op)
-          .Case<OnlineSumOp, OnlineMomentOp>([](auto online) { return online.getRate(); })
-          .Case([](GatherOp gather) { return gather.getPosition(); })
-          .Default(Value());
+                     .Case<OnlineSumOp, OnlineMomentOp>(
+                         [](auto online) { return online.getRate(); })
+                     .Case([](GatherOp gather) { return gather.getPosition(); })
+                     .Default(Value());
   if (perRow && variation.variesInRow(perRow))
-    return op->emitOpError() << "expects one " << (isa<GatherOp>(op) ? "position" : "rate")
+    return op->emitOpError()
+           << "expects one " << (isa<GatherOp>(op) ? "position" : "rate")
            << " per row, but got one that varies along the row";
   return success();
 }
@@ -173,10 +186,12 @@ LogicalResult RowsOp::verifyRegions() {
     if (op.hasTrait<Reduction>() && failed(verifyReduction(&op, variation)))
       return failure();
   for (auto [output, value] : llvm::enumerate(getYielded())) {
-    DimSet lacking = variation.getDims(value) & ~getSpan(getInputs().size() + output);
+    DimSet lacking =
+        variation.getDims(value) & ~getSpan(getInputs().size() + output);
     if (lacking.any()) // (R10)
       return emitOpError() << "yields a value that varies along dimension "
-             << lacking.find_first() << " into output " << output << ", which does not span it";
+                           << lacking.find_first() << " into output " << output
+                           << ", which does not span it";
   }
 
   if (ArrayAttr schedules = getSchedulesAttr()) {
@@ -217,9 +232,10 @@ LogicalResult LargestOp::verify() {
     return failure();
   RowsOp rows = cast<RowsOp>(getOperation()->getParentOp());
   int64_t width = rows.getStaticWidth(), count = rows.getSideSize();
-  if (ShapedType::isStatic(width) && (width < count || width > kMaxRankedWidth)) // (D3)
-    return emitOpError() << "expects rows of " << count << " to " << kMaxRankedWidth
-                         << " elements, but got " << width;
+  if (ShapedType::isStatic(width) &&
+      (width < count || width > kMaxRankedWidth)) // (D3)
+    return emitOpError() << "expects rows of " << count << " to "
+                         << kMaxRankedWidth << " elements, but got " << width;
   return success();
 }
 
@@ -229,7 +245,8 @@ LogicalResult OnlineMomentOp::verify() {
                          << " factors, but got " << getFactors().size();
   for (Type type : getOperandTypes())
     if (type != getType() && !type.isInteger(1)) // (M1)
-      return emitOpError() << "expects operands of type " << getType() << ", but got " << type;
+      return emitOpError() << "expects operands of type " << getType()
+                           << ", but got " << type;
   if (getRate() && !getScore()) // (M2)
     return emitOpError() << "expects a score for its rate";
   return success();

@@ -1,6 +1,7 @@
 #include "Syntax.h"
 
 #include "mlir/IR/Builders.h"
+#include "llvm/ADT/StringExtras.h"
 
 using namespace mlir;
 using namespace mlir::softmax;
@@ -18,37 +19,41 @@ ParseResult softmax::parseAxes(OpAsmParser &parser, DenseI64ArrayAttr &axes) {
   return success();
 }
 
-void softmax::printAxes(OpAsmPrinter &printer, Operation *, DenseI64ArrayAttr axes) {
+void softmax::printAxes(OpAsmPrinter &printer, Operation *,
+                        DenseI64ArrayAttr axes) {
   if (axes.size() == 1)
     printer << "axis " << axes[0];
   else
     printer << "axes [" << axes.asArrayRef() << "]";
 }
 
+/// Not parsed as an attribute, which would take the op's `: types` for its own.
 ParseResult softmax::parseNumber(OpAsmParser &parser, FloatAttr &number) {
+  bool isNegative = succeeded(parser.parseOptionalMinus());
   SMLoc loc = parser.getCurrentLocation();
-  Attribute attr;
+  const char *text = loc.getPointer();
+  if (!llvm::isDigit(text[0]))
+    return parser.emitError(loc) << "expected a number";
   // Only the bits of an infinity or a NaN are written in hexadecimal.
-  bool isBits = loc.getPointer()[0] == '0' && loc.getPointer()[1] == 'x';
-  if (parser.parseAttribute(attr, isBits ? parser.getBuilder().getF64Type() : Type()))
+  bool isBits = text[0] == '0' && text[1] == 'x';
+  double value = 0;
+  if (APInt whole; !isBits && parser.parseOptionalInteger(whole).has_value())
+    value = whole.roundToDouble();
+  else if (parser.parseFloat(value))
     return failure();
-  if (auto real = dyn_cast<FloatAttr>(attr))
-    number = parser.getBuilder().getF64FloatAttr(real.getValueAsDouble());
-  else if (auto whole = dyn_cast<IntegerAttr>(attr); whole && !isa<BoolAttr>(attr))
-    number = parser.getBuilder().getF64FloatAttr(whole.getValue().signedRoundToDouble());
-  else
-    return parser.emitError(loc) << "expected a number, but found " << attr;
+  number = parser.getBuilder().getF64FloatAttr(isNegative ? -value : value);
   return success();
 }
 
-void softmax::printNumber(OpAsmPrinter &printer, Operation *, FloatAttr number) {
+void softmax::printNumber(OpAsmPrinter &printer, Operation *,
+                          FloatAttr number) {
   printer << " ";
   printer.printFloat(number.getValue());
 }
 
 ParseResult softmax::parseTemperature(OpAsmParser &parser,
-                             std::optional<Unresolved> &operand,
-                             FloatAttr &constant) {
+                                      std::optional<Unresolved> &operand,
+                                      FloatAttr &constant) {
   if (failed(parser.parseOptionalKeyword("temperature")))
     return success();
   Unresolved name;
@@ -59,8 +64,8 @@ ParseResult softmax::parseTemperature(OpAsmParser &parser,
   return *parsed;
 }
 
-void softmax::printTemperature(OpAsmPrinter &printer, Operation *op, Value operand,
-                      FloatAttr constant) {
+void softmax::printTemperature(OpAsmPrinter &printer, Operation *op,
+                               Value operand, FloatAttr constant) {
   if (operand || constant)
     printer << " temperature";
   if (operand)
@@ -69,12 +74,11 @@ void softmax::printTemperature(OpAsmPrinter &printer, Operation *op, Value opera
     printNumber(printer, op, constant);
 }
 
-ParseResult softmax::parseSameTypes(OpAsmParser &, Type type,
-                           ArrayRef<Unresolved> factors,
-                           SmallVectorImpl<Type> &factorTypes,
-                           const std::optional<Unresolved> &score, Type &scoreType,
-                           const std::optional<Unresolved> &rate, Type &rateType,
-                           const std::optional<Unresolved> &weight, Type &weightType) {
+ParseResult softmax::parseSameTypes(
+    OpAsmParser &, Type type, ArrayRef<Unresolved> factors,
+    SmallVectorImpl<Type> &factorTypes, const std::optional<Unresolved> &score,
+    Type &scoreType, const std::optional<Unresolved> &rate, Type &rateType,
+    const std::optional<Unresolved> &weight, Type &weightType) {
   factorTypes.assign(factors.size(), type);
   scoreType = score ? type : nullptr;
   rateType = rate ? type : nullptr;
