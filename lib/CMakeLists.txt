@@ -1,8 +1,9 @@
 softmax_library(SoftmaxSupport Support/Arch.cpp Support/Float.cpp Support/Int.cpp)
 
 softmax_library(SoftmaxDialect
-  Dialect/Bufferization.cpp Dialect/NamedOps.cpp Dialect/RowsOp.cpp Dialect/RowsVerifier.cpp
-  Dialect/Schedule.cpp Dialect/SoftmaxDialect.cpp Dialect/Syntax.cpp Dialect/Variation.cpp)
+  Dialect/Bufferization.cpp Dialect/LossOps.cpp Dialect/NamedOps.cpp Dialect/RowsOp.cpp
+  Dialect/RowsVerifier.cpp Dialect/Schedule.cpp Dialect/ShapeChecker.cpp Dialect/SoftmaxDialect.cpp
+  Dialect/StateOps.cpp Dialect/Syntax.cpp Dialect/Variation.cpp)
 
 softmax_library(SoftmaxAnalysis Analysis/Geometry.cpp Analysis/Shift.cpp Analysis/Sweeps.cpp
   LINK SoftmaxDialect SoftmaxSupport)

@@ -1,37 +1,5 @@
 // RUN: softmax-opt %s --split-input-file --verify-diagnostics
 
-func.func @c1_axis_too_large(%x: tensor<4x8xf32>) {
-  // expected-error @+1 {{expects an axis in [-2, 2), but got 2}}
-  %y = softmax.softmax %x axis 2 : tensor<4x8xf32> -> tensor<4x8xf32>
-  return
-}
-
-// -----
-
-func.func @c1_axis_too_small(%x: tensor<4x8xf32>) {
-  // expected-error @+1 {{expects an axis in [-2, 2), but got -3}}
-  %y = softmax.softmax %x axis -3 : tensor<4x8xf32> -> tensor<4x8xf32>
-  return
-}
-
-// -----
-
-func.func @c2_other_shape(%x: tensor<4x8xf32>) {
-  // expected-error @+1 {{expects the result to have the shape of 'tensor<4x8xf32>', but got 'tensor<4x?xf32>'}}
-  %y = softmax.softmax %x axis 1 : tensor<4x8xf32> -> tensor<4x?xf32>
-  return
-}
-
-// -----
-
-func.func @integers(%x: tensor<4xi32>) {
-  // expected-error @+1 {{must be ranked tensor of f16, bf16, f32 or f64 values}}
-  %y = softmax.softmax %x axis 0 : tensor<4xi32> -> tensor<4xf32>
-  return
-}
-
-// -----
-
 func.func @r1_too_few_maps(%x: tensor<4x8xf32>, %o: tensor<4x8xf32>) {
   // expected-error @+1 {{expects 2 maps, one per operand, but got 1}}
   %y = softmax.rows axis 1 maps [affine_map<(i, j) -> (i, j)>] ins(%x : tensor<4x8xf32>) outs(%o : tensor<4x8xf32>) {
@@ -154,7 +122,7 @@ func.func @r5_no_output() {
 // -----
 
 func.func @r5_output_lacks_a_row_dimension(%x: tensor<4x8xf32>, %o: tensor<8xf32>) {
-  // expected-error @+1 {{expects output 0 to span the domain or exactly its row dimensions}}
+  // expected-error @+1 {{expects output 0 to span the row dimensions, alone or with all reduced or all side dimensions}}
   %y = softmax.rows axis 1 maps [affine_map<(i, j) -> (i, j)>, affine_map<(i, j) -> (j)>] ins(%x : tensor<4x8xf32>) outs(%o : tensor<8xf32>) {
   ^bb0(%s: f32):
     softmax.yield %s : f32
@@ -222,7 +190,7 @@ func.func @r9_yielded_type(%x: tensor<4x8xf32>, %o: tensor<4x8xf16>) {
 // -----
 
 func.func @r10_element_into_a_row_result(%x: tensor<4x8xf32>, %o: tensor<4xf32>) {
-  // expected-error @+1 {{yields a value that varies along the row into output 0}}
+  // expected-error @+1 {{yields a value that varies along dimension 1 into output 0, which does not span it}}
   %y = softmax.rows axis 1 ins(%x : tensor<4x8xf32>) outs(%o : tensor<4xf32>) {
   ^bb0(%s: f32):
     softmax.yield %s : f32

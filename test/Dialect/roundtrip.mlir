@@ -72,3 +72,44 @@ func.func @schedules(%x: tensor<?x?xf32>) -> tensor<?x?xf32> {
   }
   return %1 : tensor<?x?xf32>
 }
+
+// CHECK-LABEL: func @rates_and_moments(
+//       CHECK:   ^bb0(%[[S:.+]]: f32, %[[T:.+]]: f32, %[[C:.+]]: f32, %[[KEEP:.+]]: i1):
+//       CHECK:     softmax.online_sum %[[S]] rate %[[C]] : f32
+//       CHECK:     softmax.online_sum %[[S]] rate %[[C]] weight %[[T]] : f32
+//       CHECK:     softmax.online_moment of %[[S]] : f32
+//       CHECK:     softmax.online_moment of %[[S]] weight %[[T]] : f32
+//       CHECK:     softmax.online_moment of %[[S]], %[[T]] score %[[S]] rate %[[C]] weight %[[T]] mask %[[KEEP]] : f32
+func.func @rates_and_moments(%x: tensor<4x8xf32>, %o: tensor<4xf32>, %mask: tensor<4x8xi1>) -> tensor<4xf32> {
+  %0 = softmax.rows axis 1 ins(%x, %x, %o, %mask : tensor<4x8xf32>, tensor<4x8xf32>, tensor<4xf32>, tensor<4x8xi1>)
+      outs(%o : tensor<4xf32>) {
+  ^bb0(%s: f32, %t: f32, %c: f32, %keep: i1):
+    %m, %l = softmax.online_sum %s rate %c : f32
+    %n, %a = softmax.online_sum %s rate %c weight %t : f32
+    %plain = softmax.online_moment of %s : f32
+    %weighted = softmax.online_moment of %s weight %t : f32
+    %full = softmax.online_moment of %s, %t score %s rate %c weight %t mask %keep : f32
+    softmax.yield %full : f32
+  }
+  return %0 : tensor<4xf32>
+}
+
+// CHECK-LABEL: func @side(
+//       CHECK:   softmax.rows axis 1 side 2 maps [
+//       CHECK:   ^bb0(%[[S:.+]]: f32):
+//       CHECK:     %[[TOP:.+]], %[[AT:.+]] = softmax.largest %[[S]] dim 2 : f32
+//       CHECK:     softmax.side_sum %[[TOP]] dim 2 : f32
+//       CHECK:     %[[ROW:.+]] = softmax.index 0
+//       CHECK:     softmax.gather %[[S]] at %[[ROW]] : f32
+func.func @side(%x: tensor<4x?xf32>, %o: tensor<4x2xf32>) -> tensor<4x2xf32> {
+  %0 = softmax.rows axis 1 side 2 maps [affine_map<(i, j, k) -> (i, j)>, affine_map<(i, j, k) -> (i, k)>]
+      ins(%x : tensor<4x?xf32>) outs(%o : tensor<4x2xf32>) {
+  ^bb0(%s: f32):
+    %top, %at = softmax.largest %s dim 2 : f32
+    %total = softmax.side_sum %top dim 2 : f32
+    %row = softmax.index 0
+    %diagonal = softmax.gather %s at %row : f32
+    softmax.yield %top : f32
+  }
+  return %0 : tensor<4x2xf32>
+}
