@@ -52,7 +52,10 @@ softmax_library(SoftmaxExecution
   LINK SoftmaxData SoftmaxEmulator SoftmaxRuntime SoftmaxTarget)
 
 softmax_library(SoftmaxReference
-  Reference/Check.cpp Reference/Integer.cpp Reference/Interpreter.cpp Reference/NamedOps.cpp
-  Reference/Rows.cpp Reference/Scalar.cpp
+  Reference/Array.cpp Reference/Bce.cpp Reference/Check.cpp Reference/CrossEntropy.cpp
+  Reference/Distribution.cpp Reference/Elementwise.cpp Reference/Entropy.cpp Reference/Estimate.cpp
+  Reference/Integer.cpp Reference/Interpreter.cpp Reference/NamedCall.cpp Reference/NamedOps.cpp
+  Reference/Reductions.cpp Reference/RowSet.cpp Reference/Rows.cpp Reference/Scalar.cpp
+  Reference/StateOps.cpp Reference/Structured.cpp
   LINK SoftmaxData SoftmaxDialect ${MPFR_LIBRARY})
 target_include_directories(SoftmaxReference SYSTEM PRIVATE ${MPFR_INCLUDE_DIR})

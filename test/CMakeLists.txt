@@ -1,3 +1,5 @@
+softmax_tool(softmax-judge Reference/Inputs/Judge.cpp LINK SoftmaxReference SoftmaxToolsCommon)
+
 find_program(SOFTMAX_LIT NAMES lit llvm-lit HINTS ${LLVM_TOOLS_BINARY_DIR})
 if(NOT SOFTMAX_LIT)
   message(STATUS "lit was not found, so there is no check-softmax target")
@@ -9,5 +11,5 @@ separate_arguments(flags UNIX_COMMAND "${SOFTMAX_LIT_ARGS}")
 add_custom_target(check-softmax
   COMMAND ${SOFTMAX_LIT} ${flags} ${CMAKE_CURRENT_SOURCE_DIR}
           --param build=${PROJECT_BINARY_DIR} --param llvm_tools=${LLVM_TOOLS_BINARY_DIR}
-  DEPENDS softmax-opt softmax-compile softmax-run
+  DEPENDS softmax-opt softmax-compile softmax-run softmax-judge
   USES_TERMINAL VERBATIM)

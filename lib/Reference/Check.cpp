@@ -26,14 +26,11 @@ static double measure(double found, double exact, double bound, Type type) {
     return 0;
   if (std::isnan(found) || !std::isfinite(exact))
     return INFINITY;
-  const llvm::fltSemantics &format = cast<FloatType>(type).getFloatSemantics();
-  if (std::isinf(found)) {
-    double largest = APFloat::getLargest(format).convertToDouble();
-    return (found > 0 ? exact : -exact) + bound > largest ? 0 : INFINITY;
-  }
+  if (std::isinf(found))
+    return (found > 0 ? exact : -exact) + bound > getLargest(type) ? 0
+                                                                   : INFINITY;
   // A subnormal magnitude may become 0, or be rounded to the few bits it has.
-  double smallest = type.isF64() ? 0x1p-1022 : 0x1p-126;
-  if (exact != 0 && std::abs(exact) - bound < smallest) {
+  if (exact != 0 && std::abs(exact) - bound < getSmallestNormal(type)) {
     if (found == 0)
       return 0;
     bound += getUlp(0, type);
@@ -41,20 +38,32 @@ static double measure(double found, double exact, double bound, Type type) {
   return std::abs(found - exact) / bound;
 }
 
+static bool isAllowed(double found, Overflow overflow) {
+  return (overflow == Overflow::Up && found == INFINITY) ||
+         (overflow == Overflow::Down && found == -INFINITY) ||
+         (overflow == Overflow::Either && !std::isfinite(found));
+}
+
+static double measure(const Tensor &found, const Exact &exact, int64_t index) {
+  if (exact.element.isInteger())
+    return found.getInteger(index) == exact.integers[index] ||
+                   std::isinf(exact.bounds[index])
+               ? 0
+               : INFINITY;
+  if (isAllowed(found.getFloat(index), exact.overflows[index]))
+    return 0;
+  return measure(found.getFloat(index), exact.values[index],
+                 exact.bounds[index], exact.element);
+}
+
 Expected<double> reference::check(const Tensor &found, const Exact &exact) {
   if (found.getShape() != ArrayRef(exact.shape))
     return makeError("expected shape {0}, but found {1}",
                      formatShape(exact.shape), formatShape(found.getShape()));
-  bool isInteger = exact.element.isInteger();
   double worst = 0;
   int64_t wrong = 0, first = 0;
   for (int64_t index = found.size() - 1; index >= 0; --index) {
-    double error = 0;
-    if (!isInteger)
-      error = measure(found.getFloat(index), exact.values[index],
-                      exact.bounds[index], exact.element);
-    else if (found.getInteger(index) != exact.integers[index])
-      error = INFINITY;
+    double error = measure(found, exact, index);
     worst = std::max(worst, error);
     if (!(error <= 1)) {
       ++wrong;
@@ -66,7 +75,7 @@ Expected<double> reference::check(const Tensor &found, const Exact &exact) {
 
   std::string detail;
   llvm::raw_string_ostream os(detail);
-  if (isInteger)
+  if (exact.element.isInteger())
     os << exact.integers[first] << ", but found " << found.getInteger(first);
   else
     os << llvm::format("%.17g within %.2g, but found %.17g",

@@ -5,6 +5,7 @@
 
 #include "mlir/IR/BuiltinTypes.h"
 
+#include <cfloat>
 #include <cmath>
 
 namespace mlir::softmax::reference {
@@ -13,8 +14,38 @@ namespace mlir::softmax::reference {
 inline double getScale(Type type) { return type.isF64() ? 1e-8 : 1; }
 
 /// The relative error of a probability whose score is `gap` below the maximum.
-inline double getProbabilityError(double gap, Type type) {
+inline long double getProbabilityError(long double gap, Type type) {
   return (4e-6 + 2e-7 * gap) * getScale(type);
+}
+
+/// What dividing by a temperature adds to that: one more rounding of the gap.
+inline long double getDivisionError(long double gap, Type type) {
+  return 0x1p-23 * gap * getScale(type);
+}
+
+/// The absolute error of a log-domain value.
+inline long double getLogarithmError(long double value, Type type) {
+  return (4e-6 + 4e-7 * std::abs(value)) * getScale(type);
+}
+
+/// A magnitude under this may become 0.
+inline double getSmallestNormal(Type type) {
+  return type.isF64() ? 0x1p-1022 : 0x1p-126;
+}
+
+inline double getLargest(Type type) {
+  if (type.isF32() || type.isF64())
+    return type.isF64() ? DBL_MAX : FLT_MAX;
+  return APFloat::getLargest(cast<FloatType>(type).getFloatSemantics())
+      .convertToDouble();
+}
+
+inline double roundToNearest(double value, Type type) {
+  APFloat number(value);
+  bool inexact = false;
+  number.convert(cast<FloatType>(type).getFloatSemantics(),
+                 APFloat::rmNearestTiesToEven, &inexact);
+  return number.convertToDouble();
 }
 
 /// One unit in the last place of `type`, at `value`.

@@ -2,6 +2,7 @@
 
 #include "Scalar.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -27,7 +28,8 @@ APInt reference::toAPInt(const Scalar &scalar, Type type) {
 ScalarFunction reference::getIntegerFunction(Operation *op) {
   if (op->getNumOperands() == 0)
     return nullptr;
-  Type from = op->getOperand(0).getType(), to = op->getResult(0).getType();
+  Type from = getElementTypeOrSelf(op->getOperand(0));
+  Type to = getElementTypeOrSelf(op->getResult(0));
   auto with = [&](auto function) -> ScalarFunction {
     return [=](Operands x) {
       return makeInteger(

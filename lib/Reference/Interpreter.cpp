@@ -1,7 +1,7 @@
 // Walks a function, and hands each op to its definition.
 
 #include "Ops.h"
-#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -11,64 +11,29 @@ using namespace mlir::softmax::reference;
 
 constexpr unsigned kMaxCallDepth = 64;
 
-Exact reference::makeZeros(Type element, ArrayRef<int64_t> shape) {
-  Exact zeros{element, llvm::to_vector(shape)};
-  int64_t count = llvm::is_contained(shape, 0) ? 0 : llvm::product_of(shape);
-  if (isa<FloatType>(element)) {
-    zeros.values.resize(count);
-    zeros.bounds.resize(count);
-  } else {
-    zeros.integers.resize(count);
-  }
-  return zeros;
-}
-
-Scalar reference::getElement(const Exact &tensor, int64_t index) {
-  if (isa<FloatType>(tensor.element))
-    return {tensor.values[index], tensor.bounds[index]};
-  return {.integer = tensor.integers[index]};
-}
-
-void reference::setElement(Exact &tensor, int64_t index, const Scalar &scalar) {
-  if (!isa<FloatType>(tensor.element)) {
-    tensor.integers[index] = scalar.integer;
-    return;
-  }
-  tensor.values[index] = scalar.value.toDouble();
-  tensor.bounds[index] = scalar.bound.toDouble();
-}
-
 namespace {
 
-/// A scalar is kept as a tensor of rank 0.
 class Interpreter {
 public:
   explicit Interpreter(unsigned depth) : depth(depth) {}
 
-  FailureOr<std::vector<Exact>> run(func::FuncOp func,
-                                    std::vector<Exact> arguments);
+  FailureOr<Arrays> run(func::FuncOp func, Arrays arguments);
 
 private:
-  using Results = FailureOr<std::vector<Exact>>;
+  using Results = FailureOr<Arrays>;
   Results evaluate(Operation *op);
-  Results evaluateScalar(Operation *op);
+  Results evaluateTensorOp(Operation *op, ArrayRef<const Array *> in);
   Results call(func::CallOp op);
   SmallVector<int64_t> getShape(ArrayRef<OpFoldResult> sizes) const;
 
   unsigned depth;
-  DenseMap<Value, Exact> values;
+  DenseMap<Value, Array> values;
 };
 
 } // namespace
 
-static std::vector<Exact> only(Exact tensor) {
-  std::vector<Exact> list;
-  list.push_back(std::move(tensor));
-  return list;
-}
-
-static FailureOr<std::vector<Exact>> reshape(Operation *op, Exact tensor,
-                                             ArrayRef<int64_t> shape) {
+static FailureOr<Arrays> reshape(Operation *op, Array tensor,
+                                 ArrayRef<int64_t> shape) {
   auto type = cast<ShapedType>(op->getResult(0).getType());
   if (llvm::product_of(shape) != llvm::product_of(tensor.shape) ||
       (type.hasRank() && failed(verifyCompatibleShape(shape, type.getShape()))))
@@ -76,16 +41,16 @@ static FailureOr<std::vector<Exact>> reshape(Operation *op, Exact tensor,
            << "cannot view a tensor of shape " << formatShape(tensor.shape)
            << " as " << type;
   tensor.shape.assign(shape);
-  return only(std::move(tensor));
+  return listOf(std::move(tensor));
 }
 
-static Exact fromAttribute(DenseIntOrFPElementsAttr attr) {
+static Array fromAttribute(DenseIntOrFPElementsAttr attr) {
   Type element = attr.getElementType();
-  Exact tensor = makeZeros(element, attr.getType().getShape());
+  Array tensor = Array::zeros(element, attr.getType().getShape());
   if (isa<FloatType>(element))
-    for (auto [value, number] :
-         llvm::zip(tensor.values, attr.getValues<APFloat>()))
-      value = number.convertToDouble();
+    for (auto [each, number] :
+         llvm::zip(tensor.elements, attr.getValues<APFloat>()))
+      each.value = {number.convertToDouble()};
   else
     for (auto [value, number] :
          llvm::zip(tensor.integers, attr.getValues<APInt>()))
@@ -93,30 +58,39 @@ static Exact fromAttribute(DenseIntOrFPElementsAttr attr) {
   return tensor;
 }
 
+static FailureOr<Arrays> fill(Operation *op, ArrayRef<int64_t> shape,
+                              const Scalar &value) {
+  if (llvm::any_of(shape, [](int64_t size) { return size < 0; }))
+    return emitError(op->getLoc()) << "a size is negative";
+  if (failed(Array::checkFits(op, shape)))
+    return failure();
+  Array tensor = Array::zeros(getElementTypeOrSelf(op->getResult(0)), shape);
+  if (tensor.size() > 0) {
+    tensor.set(0, value);
+    llvm::fill(tensor.elements, tensor.elements[0]);
+    llvm::fill(tensor.integers, value.integer);
+  }
+  return listOf(std::move(tensor));
+}
+
+static FailureOr<Arrays> extract(Operation *op, const Array &tensor,
+                                 ArrayRef<const Array *> position) {
+  int64_t index = 0;
+  for (auto [coordinate, size] : llvm::zip(position, tensor.shape)) {
+    int64_t own = coordinate->integers[0];
+    if (own < 0 || own >= size)
+      return op->emitOpError()
+             << "expects an index in [0, " << size << "), but got " << own;
+    index = index * size + own;
+  }
+  return fill(op, {}, tensor.get(index));
+}
+
 SmallVector<int64_t> Interpreter::getShape(ArrayRef<OpFoldResult> sizes) const {
   return llvm::map_to_vector(sizes, [&](OpFoldResult size) {
     std::optional<int64_t> known = getConstantIntValue(size);
     return known ? *known : values.at(cast<Value>(size)).integers[0];
   });
-}
-
-Interpreter::Results Interpreter::evaluateScalar(Operation *op) {
-  DenseIntOrFPElementsAttr constant;
-  if (matchPattern(op, m_Constant(&constant)) &&
-      constant.getElementType().isIntOrFloat())
-    return only(fromAttribute(constant));
-  ScalarFunction function = getScalarFunction(op);
-  if (!function)
-    return emitError(op->getLoc())
-           << "the reference cannot evaluate '" << op->getName() << "'";
-  std::vector<Scalar> operands;
-  for (Value operand : op->getOperands())
-    operands.push_back(getElement(values.at(operand), 0));
-  Exact result = makeZeros(op->getResult(0).getType(), {});
-  setElement(result, 0,
-             function(llvm::to_vector_of<const Scalar *>(
-                 llvm::make_pointer_range(operands))));
-  return only(result);
 }
 
 Interpreter::Results Interpreter::call(func::CallOp op) {
@@ -127,46 +101,38 @@ Interpreter::Results Interpreter::call(func::CallOp op) {
            << "the reference cannot follow this call: it has no body, or is "
               "nested more than "
            << kMaxCallDepth << " deep";
-  std::vector<Exact> arguments;
+  Arrays arguments;
   for (Value operand : op.getOperands())
     arguments.push_back(values.at(operand));
   return Interpreter(depth + 1).run(callee, std::move(arguments));
 }
 
-Interpreter::Results Interpreter::evaluate(Operation *op) {
-  auto in = llvm::map_to_vector(op->getOperands(),
-                                [&](Value value) { return &values.at(value); });
-  Type element =
-      op->getNumResults() ? getElementTypeOrSelf(op->getResult(0)) : Type();
+Interpreter::Results Interpreter::evaluateTensorOp(Operation *op,
+                                                   ArrayRef<const Array *> in) {
   return TypeSwitch<Operation *, Results>(op)
-      .Case([&](softmax::SoftmaxOp op) {
-        return only(
-            evaluateSoftmax(*in[0], op.getAxes().front(), element));
+      .Case([&](tensor::EmptyOp empty) {
+        return fill(op, getShape(empty.getMixedSizes()), {});
       })
-      .Case([&](linalg::SoftmaxOp softmax) -> Results {
-        if (!isa_and_present<FloatType>(element) ||
-            !isa<FloatType>(in[0]->element))
-          return evaluateScalar(op);
-        return only(evaluateSoftmax(*in[0], softmax.getDimensionAttr().getInt(),
-                                    element));
+      .Case([&](tensor::SplatOp splat) {
+        auto sizes = getMixedValues(splat.getType().getShape(),
+                                    splat.getDynamicSizes(), op->getContext());
+        return fill(op, getShape(sizes), in[0]->get(0));
       })
-      .Case([&](RowsOp op) {
-        return evaluateRows(op, in, [&](Value value) {
-          return getElement(values.at(value), 0);
-        });
+      .Case([&](tensor::ExtractOp) {
+        return extract(op, *in[0], in.drop_front());
       })
-      .Case([&](func::CallOp op) { return call(op); })
-      .Case([&](tensor::EmptyOp op) -> Results {
-        SmallVector<int64_t> shape = getShape(op.getMixedSizes());
-        if (llvm::any_of(shape, [](int64_t size) { return size < 0; }))
-          return emitError(op.getLoc()) << "a size is negative";
-        return only(makeZeros(element, shape));
+      .Case([&](tensor::FromElementsOp from) {
+        Array tensor = Array::zeros(from.getType().getElementType(),
+                                    from.getType().getShape());
+        for (auto [index, scalar] : llvm::enumerate(in))
+          tensor.set(index, scalar->get(0));
+        return listOf(std::move(tensor));
       })
       .Case([&](tensor::DimOp) -> Results {
         uint64_t dim = in[1]->integers[0];
         if (dim >= in[0]->shape.size())
           return emitError(op->getLoc()) << "there is no dimension " << dim;
-        return only({.element = element, .integers = {in[0]->shape[dim]}});
+        return fill(op, {}, {.integer = in[0]->shape[dim]});
       })
       .Case([&](tensor::CastOp) { return reshape(op, *in[0], in[0]->shape); })
       .Case([&](tensor::ExpandShapeOp expand) {
@@ -179,11 +145,40 @@ Interpreter::Results Interpreter::evaluate(Operation *op) {
               ArrayRef(in[0]->shape).slice(group.front(), group.size())));
         return reshape(op, *in[0], shape);
       })
-      .Default([&](Operation *) { return evaluateScalar(op); });
+      .Default(reportUnknown);
 }
 
-FailureOr<std::vector<Exact>> Interpreter::run(func::FuncOp func,
-                                               std::vector<Exact> arguments) {
+Interpreter::Results Interpreter::evaluate(Operation *op) {
+  auto in = llvm::map_to_vector(op->getOperands(),
+                                [&](Value value) { return &values.at(value); });
+  auto outside = [&](Value value) { return values.at(value).get(0); };
+  if (op->hasTrait<Named>())
+    return evaluateNamed(op, in);
+  if (isa_and_present<tensor::TensorDialect>(op->getDialect()))
+    return evaluateTensorOp(op, in);
+  DenseIntOrFPElementsAttr constant;
+  if (matchPattern(op, m_Constant(&constant)) &&
+      constant.getElementType().isIntOrIndexOrFloat()) {
+    if (failed(Array::checkFits(op, constant.getType().getShape())))
+      return failure();
+    return listOf(fromAttribute(constant));
+  }
+  return TypeSwitch<Operation *, Results>(op)
+      .Case([&](RowsOp rows) { return evaluateRows(rows, in, outside); })
+      .Case([&](linalg::LinalgOp structured) {
+        return evaluateStructured(structured, in, outside);
+      })
+      .Case([&](linalg::SoftmaxOp softmax) -> Results {
+        if (op->getNumResults() != 1 || !isa<FloatType>(in[0]->element) ||
+            !isa<FloatType>(in[1]->element))
+          return reportUnknown(op);
+        return evaluateSoftmax(op, *in[0], softmax.getDimension());
+      })
+      .Case([&](func::CallOp op) { return call(op); })
+      .Default([&](Operation *) { return evaluateElementwise(op, in); });
+}
+
+FailureOr<Arrays> Interpreter::run(func::FuncOp func, Arrays arguments) {
   for (auto [parameter, argument] : llvm::zip(func.getArguments(), arguments))
     values[parameter] = std::move(argument);
   for (Operation &op : func.front()) {
@@ -192,27 +187,36 @@ FailureOr<std::vector<Exact>> Interpreter::run(func::FuncOp func,
     Results results = evaluate(&op);
     if (failed(results))
       return failure();
-    std::vector<Exact> tensors = std::move(*results);
+    Arrays tensors = std::move(*results);
     for (auto [value, result] : llvm::zip(op.getResults(), tensors))
       values[value] = std::move(result);
   }
-  std::vector<Exact> results;
-  for (Value value : func.front().getTerminator()->getOperands())
-    results.push_back(values.at(value));
+  Arrays results;
+  // A large tensor is copied only if it is returned again.
+  ValueRange returned = func.front().getTerminator()->getOperands();
+  for (auto [number, value] : llvm::enumerate(returned)) {
+    if (llvm::is_contained(returned.drop_front(number + 1), value))
+      results.push_back(values[value]);
+    else
+      results.push_back(std::move(values[value]));
+  }
   return results;
 }
 
 FailureOr<std::vector<Exact>> reference::evaluate(func::FuncOp func,
                                                   ArrayRef<Tensor> inputs) {
   Real::widenRange();
-  std::vector<Exact> arguments;
+  Arrays arguments;
   for (const Tensor &input : inputs) {
-    Exact &exact = arguments.emplace_back(
-        makeZeros(input.getElementType(), input.getShape()));
-    for (int64_t index = 0; index < std::ssize(exact.values); ++index)
-      exact.values[index] = input.getFloat(index);
-    for (int64_t index = 0; index < std::ssize(exact.integers); ++index)
-      exact.integers[index] = input.getInteger(index);
+    if (failed(Array::checkFits(func, input.getShape())))
+      return failure();
+    arguments.push_back(Array::from(input));
   }
-  return Interpreter(0).run(func, std::move(arguments));
+  FailureOr<Arrays> results = Interpreter(0).run(func, std::move(arguments));
+  if (failed(results))
+    return failure();
+  std::vector<Exact> exact;
+  for (const Array &result : *results)
+    exact.push_back(result.toExact());
+  return exact;
 }

@@ -1,26 +1,44 @@
-// The meaning of each op on tensors.
+// The meaning of each op on tensors. `operands` are the op's own, in order, and
+// a failure has emitted a located error.
 
 #ifndef SOFTMAX_LIB_REFERENCE_OPS_H
 #define SOFTMAX_LIB_REFERENCE_OPS_H
 
-#include "Scalar.h"
+#include "Array.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "softmax/Dialect/SoftmaxOps.h"
-#include "softmax/Reference/Reference.h"
 
 namespace mlir::softmax::reference {
 
-/// A tensor of zeros.
-Exact makeZeros(Type element, ArrayRef<int64_t> shape);
-Scalar getElement(const Exact &tensor, int64_t index);
-void setElement(Exact &tensor, int64_t index, const Scalar &scalar);
+/// Gives the scalars that a region captures.
+using Captures = function_ref<Scalar(Value)>;
 
-Exact evaluateSoftmax(const Exact &x, int64_t axis, Type element);
+FailureOr<Arrays> evaluateNamed(Operation *op,
+                                ArrayRef<const Array *> operands);
 
-/// `operands` has the inputs and then the outputs, of which only shapes are
-/// read. `outside` gives the scalars that are defined before the op.
-FailureOr<std::vector<Exact>> evaluateRows(RowsOp op,
-                                           ArrayRef<const Exact *> operands,
-                                           function_ref<Scalar(Value)> outside);
+/// A plain softmax of `op`'s first operand.
+Arrays evaluateSoftmax(Operation *op, const Array &x, int64_t axis);
+
+FailureOr<Arrays> evaluateRows(RowsOp op, ArrayRef<const Array *> operands,
+                               Captures outside);
+
+/// An arith or math op, on scalars or on tensors.
+FailureOr<Arrays> evaluateElementwise(Operation *op,
+                                      ArrayRef<const Array *> operands);
+
+FailureOr<Arrays> evaluateStructured(linalg::LinalgOp op,
+                                     ArrayRef<const Array *> operands,
+                                     Captures outside);
+
+/// The loops of an elementwise or structured op along which it, or a later op,
+/// reduces what it computes. They are the row of an exponential in it, whose
+/// error grows with its gap to that row's maximum.
+SmallVector<int64_t> findRowLoops(Operation *op);
+
+inline LogicalResult reportUnknown(Operation *op) {
+  return emitError(op->getLoc())
+         << "the reference cannot evaluate '" << op->getName() << "'";
+}
 
 } // namespace mlir::softmax::reference
 

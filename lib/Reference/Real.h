@@ -15,6 +15,10 @@ public:
   using Unary = int (*)(mpfr_ptr, mpfr_srcptr, mpfr_rnd_t);
   using Binary = int (*)(mpfr_ptr, mpfr_srcptr, mpfr_srcptr, mpfr_rnd_t);
 
+  /// 2 to this power bounds what underflows. It is half of the range, so that
+  /// products of it do not underflow in turn.
+  static constexpr int64_t kNegligibleExponent = -(int64_t{1} << 61);
+
   Real(double number = 0) {
     // The digits live in the object, so that no number needs the heap.
     mpfr_custom_init_set(value, MPFR_ZERO_KIND, 0, kPrecision, digits.data());
@@ -46,6 +50,18 @@ public:
   bool isNaN() const { return mpfr_nan_p(value); }
   bool isZero() const { return mpfr_zero_p(value); }
   bool isFinite() const { return mpfr_number_p(value); }
+
+  /// The `e` that puts the magnitude in `[2^(e-1), 2^e)`, or 0 if there is
+  /// none.
+  int64_t getExponent() const {
+    return mpfr_regular_p(value) ? mpfr_get_exp(value) : 0;
+  }
+  /// This number times `2^exponent`.
+  Real shift(int64_t exponent) const {
+    Real result;
+    mpfr_mul_2si(result.value, value, exponent, MPFR_RNDN);
+    return result;
+  }
 
   Real apply(Unary function) const {
     Real result;

@@ -1,7 +1,7 @@
 // A row program as written: op by op, each on a whole row.
 
-#include "Contract.h"
 #include "Ops.h"
+#include "Reductions.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 
 using namespace mlir;
@@ -10,48 +10,46 @@ using namespace mlir::softmax::reference;
 
 namespace {
 
-/// A value along one row. It has a single entry if it is the same throughout.
-struct Line {
-  std::vector<Scalar> entries;
-  bool varies = false;
-
-  const Scalar &operator[](int64_t column) const {
-    return entries[varies ? column : 0];
-  }
-};
-
 class RowInterpreter {
 public:
-  RowInterpreter(RowsOp op, ArrayRef<const Exact *> operands)
+  RowInterpreter(RowsOp op, ArrayRef<const Array *> operands)
       : op(op), operands(operands), sizes(op.getDomainRank(), -1),
         position(sizes.size()) {}
 
-  LogicalResult prepare(function_ref<Scalar(Value)> outside);
-  std::vector<Exact> run();
+  LogicalResult findSizes();
+  LogicalResult prepareBody(Captures outside);
+  Arrays run();
 
 private:
-  void setPosition(int64_t flat, bool reduced);
+  enum class Kind { Row, Reduced, Side };
+  /// Takes a column of the row and a place on the side.
+  using Entry = function_ref<Scalar(int64_t, int64_t)>;
+
+  void setPosition(Kind kind, int64_t flat);
+  void moveTo(int64_t column, int64_t place);
   int64_t locate(unsigned operand) const;
-  Line tabulate(bool varies, function_ref<Scalar(int64_t)> entry) const;
-  Scalar maximum(const Line &line) const;
-  Scalar sum(const Line &line, Type type) const;
-  void evaluate(Operation *inner);
-  void evaluateOnline(OnlineSumOp online);
+  Span getSpan(unsigned operand);
+  void forEachEntry(Span span,
+                    function_ref<void(int64_t, int64_t)> visit) const;
+  Line tabulate(Span span, Entry entry) const;
+  Line evaluateIndex(unsigned dim);
+  Line evaluate(Operation *inner);
+  void evaluateBody();
 
   RowsOp op;
-  ArrayRef<const Exact *> operands;
+  ArrayRef<const Array *> operands;
   SmallVector<int64_t> sizes, position;
-  SmallVector<bool> isReduced;
+  SmallVector<Kind> kinds;
   /// By operand and dimension of the domain.
   SmallVector<SmallVector<int64_t>> strides;
-  int64_t rows = 1, width = 1;
+  int64_t rows = 1, width = 1, sideSize = 1;
   DenseMap<Operation *, ScalarFunction> functions;
   DenseMap<Value, Line> lines;
 };
 
 } // namespace
 
-LogicalResult RowInterpreter::prepare(function_ref<Scalar(Value)> outside) {
+LogicalResult RowInterpreter::findSizes() {
   for (auto [number, operand] : llvm::enumerate(operands)) {
     SmallVector<int64_t> dense = getDenseStrides(operand->shape);
     strides.emplace_back(sizes.size());
@@ -69,33 +67,48 @@ LogicalResult RowInterpreter::prepare(function_ref<Scalar(Value)> outside) {
       strides.back()[dim.getPosition()] = dense[own];
     }
   }
-  for (auto [dim, size] : llvm::enumerate(sizes)) {
-    isReduced.push_back(llvm::is_contained(op.getAxes(), int64_t(dim)));
-    (isReduced.back() ? width : rows) *= size;
-  }
-
-  for (Operation &inner : *op.getBody()) {
-    for (Value operand : inner.getOperands())
-      if (operand.getParentBlock() != op.getBody())
-        lines[operand] = {{outside(operand)}};
-    if (isa<SoftmaxDialect>(inner.getDialect()))
-      continue;
-    functions[&inner] = getScalarFunction(&inner);
-    if (!functions[&inner])
-      return emitError(inner.getLoc())
-             << "the reference cannot evaluate '" << inner.getName() << "'";
+  for (int64_t dim = 0; dim < std::ssize(sizes); ++dim) {
+    bool isReduced = llvm::is_contained(op.getAxes(), dim);
+    bool isSide = llvm::is_contained(op.getSide(), dim);
+    kinds.push_back(isReduced ? Kind::Reduced
+                    : isSide  ? Kind::Side
+                              : Kind::Row);
+    (isReduced ? width : isSide ? sideSize : rows) *= sizes[dim];
   }
   return success();
 }
 
-/// Sets the reduced coordinates, or all the others, from their flat index.
-void RowInterpreter::setPosition(int64_t flat, bool reduced) {
+LogicalResult RowInterpreter::prepareBody(Captures outside) {
+  for (Operation &inner : *op.getBody()) {
+    for (Value operand : inner.getOperands())
+      if (operand.getParentBlock() != op.getBody())
+        lines[operand] = Line::uniform(outside(operand));
+    if (isa<LargestOp>(inner) && width < sideSize)
+      return inner.emitOpError() << "expects rows of at least " << sideSize
+                                 << " elements, but got " << width;
+    if (isa<SoftmaxDialect>(inner.getDialect()))
+      continue;
+    functions[&inner] = getScalarFunction(&inner);
+    if (!functions[&inner])
+      return reportUnknown(&inner);
+  }
+  return success();
+}
+
+/// Sets the coordinates of one kind from their flat index.
+void RowInterpreter::setPosition(Kind kind, int64_t flat) {
   for (size_t dim : llvm::reverse(llvm::seq(sizes.size()))) {
-    if (isReduced[dim] != reduced)
+    if (kinds[dim] != kind)
       continue;
     position[dim] = flat % sizes[dim];
     flat /= sizes[dim];
   }
+}
+
+void RowInterpreter::moveTo(int64_t column, int64_t place) {
+  if (width > 0)
+    setPosition(Kind::Reduced, column);
+  setPosition(Kind::Side, place);
 }
 
 int64_t RowInterpreter::locate(unsigned operand) const {
@@ -105,131 +118,117 @@ int64_t RowInterpreter::locate(unsigned operand) const {
   return index;
 }
 
-Line RowInterpreter::tabulate(bool varies,
-                              function_ref<Scalar(int64_t)> entry) const {
-  Line line{{}, varies};
-  line.entries.reserve(varies ? width : 1);
-  for (int64_t column = 0; column < (varies ? width : 1); ++column)
-    line.entries.push_back(entry(column));
+Span RowInterpreter::getSpan(unsigned operand) {
+  auto spans = [&](int64_t dim) {
+    return op.getMap(operand).isFunctionOfDim(dim);
+  };
+  return {llvm::any_of(op.getAxes(), spans), llvm::any_of(op.getSide(), spans)};
+}
+
+void RowInterpreter::forEachEntry(
+    Span span, function_ref<void(int64_t, int64_t)> visit) const {
+  for (int64_t column = 0; column < (span.row ? width : 1); ++column)
+    for (int64_t place = 0; place < (span.side ? sideSize : 1); ++place)
+      visit(column, place);
+}
+
+Line RowInterpreter::tabulate(Span span, Entry entry) const {
+  Line line{{}, span, span.side ? sideSize : 1};
+  line.entries.reserve((span.row ? width : 1) * line.places);
+  forEachEntry(span, [&](int64_t column, int64_t place) {
+    line.entries.push_back(entry(column, place));
+  });
   return line;
 }
 
-Scalar RowInterpreter::maximum(const Line &line) const {
-  Scalar top{-INFINITY};
-  for (int64_t column = 0; column < width; ++column)
-    top = getMaximum(top, line[column]);
-  return top;
-}
-
-/// Summing may cost half of a probability's constant error, on every term.
-Scalar RowInterpreter::sum(const Line &line, Type type) const {
-  Real total, magnitudes, inherited;
-  for (int64_t column = 0; column < width; ++column) {
-    total = total + line[column].value;
-    magnitudes = magnitudes + line[column].value.abs();
-    inherited = inherited + line[column].bound;
-  }
-  return makeFloat(total, inherited + magnitudes * (2e-6 * getScale(type)));
-}
-
-void RowInterpreter::evaluateOnline(OnlineSumOp online) {
-  Type type = online.getSum().getType();
-  const Line &scores = lines.at(online.getScore());
-  Scalar max = maximum(scores);
-  double lowest = type.isF64() ? std::numeric_limits<double>::lowest()
-                               : std::numeric_limits<float>::lowest();
-  Scalar pivot = getMaximum(max, {lowest});
-  Line terms = tabulate(true, [&](int64_t column) {
-    Scalar shifted = makeFloat(scores[column].value - pivot.value,
-                               scores[column].bound + pivot.bound);
-    Scalar term = exponentiate(shifted, 0, type);
-    Value weight = online.getWeight();
-    return weight ? multiply(term, lines.at(weight)[column], type) : term;
+Line RowInterpreter::evaluateIndex(unsigned dim) {
+  Span span{kinds[dim] == Kind::Reduced, kinds[dim] == Kind::Side};
+  return tabulate(span, [&](int64_t column, int64_t place) {
+    moveTo(column, place);
+    return Scalar{.integer = position[dim]};
   });
-  lines[online.getMax()] = {{max}};
-  lines[online.getSum()] = {{sum(terms, type)}};
 }
 
-void RowInterpreter::evaluate(Operation *inner) {
-  if (auto online = dyn_cast<OnlineSumOp>(inner))
-    return evaluateOnline(online);
+Line RowInterpreter::evaluate(Operation *inner) {
+  if (auto size = dyn_cast<SizeOp>(inner))
+    return Line::uniform({.integer = sizes[size.getDim()]});
+  if (auto index = dyn_cast<IndexOp>(inner))
+    return evaluateIndex(index.getDim());
+
   auto in = llvm::map_to_vector(inner->getOperands(),
                                 [&](Value value) { return &lines.at(value); });
-  bool varies = llvm::any_of(in, [](const Line *line) { return line->varies; });
+  Span span;
+  for (const Line *line : in)
+    span = {span.row || line->span.row, span.side || line->span.side};
   Type type = inner->getResult(0).getType();
-  Line result;
-  if (isa<MaxOp>(inner)) {
-    result = {{maximum(*in[0])}};
-  } else if (isa<SumOp>(inner)) {
-    result = {{sum(*in[0], type)}};
-  } else if (auto size = dyn_cast<SizeOp>(inner)) {
-    result = {{{.integer = sizes[size.getDim()]}}};
-  } else if (auto index = dyn_cast<IndexOp>(inner)) {
-    result = tabulate(isReduced[index.getDim()], [&](int64_t column) {
-      if (isReduced[index.getDim()])
-        setPosition(column, /*reduced=*/true);
-      return Scalar{.integer = position[index.getDim()]};
+  if (isa<SideSumOp>(inner))
+    return tabulate({.row = span.row}, [&](int64_t column, int64_t) {
+      return addUp(sideSize, type,
+                   [&](int64_t place) { return in[0]->at(column, place); });
     });
-  } else if (isa<math::ExpOp>(inner) && varies) {
+  if (isa<math::ExpOp>(inner)) {
     Real top = -INFINITY;
     for (const Scalar &entry : in[0]->entries)
       top = top.apply(mpfr_max, entry.value);
-    result = tabulate(true, [&](int64_t column) {
-      return exponentiate((*in[0])[column], top, type);
-    });
-  } else {
-    const ScalarFunction &function = functions.at(inner);
-    SmallVector<const Scalar *> arguments(in.size());
-    result = tabulate(varies, [&](int64_t column) {
-      for (auto [argument, line] : llvm::zip(arguments, in))
-        argument = &(*line)[column];
-      return function(arguments);
+    return tabulate(span, [&](int64_t column, int64_t place) {
+      return exponentiate(in[0]->at(column, place), top, type);
     });
   }
-  lines[inner->getResult(0)] = std::move(result);
+  const ScalarFunction &function = functions.at(inner);
+  SmallVector<const Scalar *> arguments(in.size());
+  return tabulate(span, [&](int64_t column, int64_t place) {
+    for (auto [argument, line] : llvm::zip(arguments, in))
+      argument = &line->at(column, place);
+    return function(arguments);
+  });
 }
 
-std::vector<Exact> RowInterpreter::run() {
-  size_t inputs = op.getInputs().size();
-  std::vector<Exact> results;
-  for (const Exact *output : operands.drop_front(inputs))
-    results.push_back(makeZeros(output->element, output->shape));
-  auto spansRow = [&](unsigned operand) {
-    return llvm::any_of(op.getAxes(), [&](int64_t axis) {
-      return op.getMap(operand).isFunctionOfDim(axis);
-    });
-  };
+void RowInterpreter::evaluateBody() {
+  for (BlockArgument argument : op.getBody()->getArguments()) {
+    unsigned input = argument.getArgNumber();
+    lines[argument] =
+        tabulate(getSpan(input), [&](int64_t column, int64_t place) {
+          moveTo(column, place);
+          return operands[input]->get(locate(input));
+        });
+  }
+  for (Operation &inner : op.getBody()->without_terminator()) {
+    SmallVector<Line, 2> results;
+    if (inner.hasTrait<Reduction>())
+      results = reduce(&inner, width, sideSize, lines);
+    else
+      results.push_back(evaluate(&inner));
+    for (auto [value, line] : llvm::zip(inner.getResults(), results))
+      lines[value] = std::move(line);
+  }
+}
 
+Arrays RowInterpreter::run() {
+  size_t inputs = op.getInputs().size();
+  Arrays results;
+  for (const Array *output : operands.drop_front(inputs))
+    results.push_back(Array::zeros(output->element, output->shape));
   for (int64_t row = 0; row < rows; ++row) {
-    setPosition(row, /*reduced=*/false);
-    for (BlockArgument argument : op.getBody()->getArguments()) {
-      unsigned input = argument.getArgNumber();
-      lines[argument] = tabulate(spansRow(input), [&](int64_t column) {
-        if (width > 0)
-          setPosition(column, /*reduced=*/true);
-        return getElement(*operands[input], locate(input));
-      });
-    }
-    for (Operation &inner : op.getBody()->without_terminator())
-      evaluate(&inner);
+    setPosition(Kind::Row, row);
+    evaluateBody();
     for (auto [number, value] : llvm::enumerate(op.getYielded())) {
-      int64_t count = spansRow(inputs + number) ? width : 1;
-      for (int64_t column = 0; column < count; ++column) {
-        if (width > 0)
-          setPosition(column, /*reduced=*/true);
-        setElement(results[number], locate(inputs + number),
-                   lines.at(value)[column]);
-      }
+      const Line &line = lines.at(value);
+      forEachEntry(getSpan(inputs + number), [&](int64_t column,
+                                                 int64_t place) {
+        moveTo(column, place);
+        results[number].set(locate(inputs + number), line.at(column, place));
+      });
     }
   }
   return results;
 }
 
-FailureOr<std::vector<Exact>>
-reference::evaluateRows(RowsOp op, ArrayRef<const Exact *> operands,
-                        function_ref<Scalar(Value)> outside) {
+FailureOr<Arrays> reference::evaluateRows(RowsOp op,
+                                          ArrayRef<const Array *> operands,
+                                          Captures outside) {
   RowInterpreter interpreter(op, operands);
-  if (failed(interpreter.prepare(outside)))
+  if (failed(interpreter.findSizes()) ||
+      failed(interpreter.prepareBody(outside)))
     return failure();
   return interpreter.run();
 }

@@ -5,6 +5,7 @@
 #include "Contract.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/APSInt.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -19,24 +20,63 @@ Scalar reference::makeFloat(const Real &value, const Real &bound) {
   return {value, bound.isNaN() ? Real(INFINITY) : bound};
 }
 
+Scalar reference::inheritUnknown(Scalar result, Operands operands) {
+  for (const Scalar *operand : operands)
+    if (!operand->value.isFinite() && !operand->bound.isZero())
+      result.bound = INFINITY;
+  return result;
+}
+
+/// An integer has no other use for `value`, which makes it unknown as NaN.
+static Scalar inheritUnknownInteger(const Scalar &result, Operands operands) {
+  if (inheritUnknown({}, operands).bound.isZero())
+    return result;
+  return makePosition(result.integer, /*isCertain=*/false);
+}
+
+Scalar reference::makePosition(int64_t position, bool isCertain) {
+  Scalar scalar = isCertain ? Scalar() : makeUnknown(NAN);
+  scalar.integer = position;
+  return scalar;
+}
+
+/// Whether the error of `x` leaves its sign open.
+static bool mayBeZero(const Scalar &x) {
+  return !x.bound.isZero() && x.value.isFinite() && !(x.bound < x.value.abs());
+}
+
 Real reference::scaleBound(const Real &magnitude, const Real &bound) {
   return bound.isZero() || magnitude.isZero() ? Real()
                                               : magnitude.abs() * bound;
 }
 
-/// Adds `ulps` units in the last place of `type` to the bound.
+/// `ulps` units in the last place of `type`. Those of f16 stop shrinking at
+/// magnitudes that are common.
+static Real getRoundingError(const Real &value, Type type, double ulps = 1) {
+  Real error = value.abs() * getUlp(1, type);
+  if (type.isF16() && !value.isZero())
+    error = error.apply(mpfr_max, getUlp(0, type));
+  return error * ulps;
+}
+
 static Scalar rounded(const Real &value, const Real &bound, Type type,
                       double ulps = 1) {
-  return makeFloat(value, bound + value.abs() * (ulps * getUlp(1, type)));
+  return makeFloat(value, bound + getRoundingError(value, type, ulps));
+}
+
+Scalar reference::addRounding(const Scalar &x, Type type) {
+  return inheritUnknown(rounded(x.value, x.bound, type), &x);
 }
 
 Scalar reference::getMaximum(const Scalar &x, const Scalar &y) {
   if (x.value.isNaN() || y.value.isNaN())
-    return {NAN};
+    return inheritUnknown({NAN}, {&x, &y});
   const Scalar &high = x.value < y.value ? y : x, &low = &high == &x ? y : x;
   // The lower one matters only if its error can lift it past the other.
   Real overtakes = low.value + low.bound - high.value;
-  return makeFloat(high.value, high.bound < overtakes ? overtakes : high.bound);
+  return inheritUnknown(
+      makeFloat(high.value, high.bound < overtakes ? overtakes : high.bound),
+      {&x, &y});
 }
 
 static Scalar negate(const Scalar &x) { return {-x.value, x.bound}; }
@@ -45,17 +85,35 @@ static Scalar negate(const Scalar &x) { return {-x.value, x.bound}; }
 /// divided by takes the rest.
 Scalar reference::exponentiate(const Scalar &x, const Real &top, Type type) {
   Real value = x.value.apply(mpfr_exp);
+  if (!x.value.isFinite())
+    return inheritUnknown({value}, &x);
+  if (!value.isFinite())
+    return makeUnknown(value);
+  if (value.isZero())
+    return {value, (x.value + x.bound).apply(mpfr_exp) +
+                       Real(1).shift(Real::kNegligibleExponent)};
   double scale = getScale(type);
-  Real relative = Real(1e-6 * scale + getStorageError(1, type)) +
-                  (top - x.value).abs() * (2e-7 * scale);
-  return makeFloat(value,
-                   scaleBound(value, relative + x.bound.apply(mpfr_expm1)));
+  Real relative = Real(1e-6 * scale) + (top - x.value).abs() * (2e-7 * scale);
+  return rounded(value, scaleBound(value, relative + x.bound.apply(mpfr_expm1)),
+                 type,
+                 /*ulps=*/type.getIntOrFloatBitWidth() == 16 ? 1 : 0);
 }
 
 Scalar reference::multiply(const Scalar &x, const Scalar &y, Type type) {
-  return rounded(x.value * y.value,
-                 scaleBound(x.value, y.bound) + scaleBound(y.value, x.bound),
-                 type);
+  Real value = x.value * y.value;
+  if ((x.value.abs() == INFINITY && mayBeZero(y)) ||
+      (y.value.abs() == INFINITY && mayBeZero(x)))
+    return makeUnknown(value);
+  Real error = scaleBound(x.value, y.bound) + scaleBound(y.value, x.bound);
+  return inheritUnknown(rounded(value, error, type), {&x, &y});
+}
+
+/// Summing may cost half of a probability's constant error, on every term.
+Scalar reference::accumulate(const Scalar &sum, const Scalar &term, Type type) {
+  Real own = term.value.abs() * (2e-6 * getScale(type));
+  return inheritUnknown(
+      makeFloat(sum.value + term.value, sum.bound + term.bound + own),
+      {&sum, &term});
 }
 
 static Scalar add(const Scalar &x, const Scalar &y, Type type) {
@@ -64,19 +122,19 @@ static Scalar add(const Scalar &x, const Scalar &y, Type type) {
 
 static Scalar divide(const Scalar &x, const Scalar &y, Type type) {
   Real value = x.value / y.value;
+  if (y.value.isZero() && !x.value.isNaN() && (mayBeZero(x) || mayBeZero(y)))
+    return makeUnknown(value);
   Real error = x.bound + scaleBound(value, y.bound);
   return rounded(value, error.isZero() ? error : error / y.value.abs(), type);
 }
 
-/// An exact value is rounded as written. Any other may round either way.
+/// An exact value is rounded as written, and so is one that is sure to
+/// overflow. Any other may round either way.
 static Scalar narrow(const Scalar &x, Type type) {
-  if (!x.bound.isZero())
-    return makeFloat(x.value, x.bound + getUlp(x.value.toDouble(), type));
-  APFloat number(x.value.toDouble());
-  bool inexact = false;
-  number.convert(cast<FloatType>(type).getFloatSemantics(),
-                 APFloat::rmNearestTiesToEven, &inexact);
-  return {number.convertToDouble()};
+  if (x.bound.isZero() ||
+      roundToNearest((x.value.abs() - x.bound).toDouble(), type) == INFINITY)
+    return {roundToNearest(x.value.toDouble(), type)};
+  return makeFloat(x.value, x.bound + getUlp(x.value.toDouble(), type));
 }
 
 static bool compare(arith::CmpFPredicate predicate, const Real &x,
@@ -85,14 +143,19 @@ static bool compare(arith::CmpFPredicate predicate, const Real &x,
   return arith::applyCmpPredicate(predicate, APFloat(order), APFloat(0.0));
 }
 
-/// A function of one value. Its slope is found by trying the operand's error.
+/// A function of one value. Its slope is found by trying the operand's error,
+/// and nothing is known if that reaches a pole or the end of the domain.
 static ScalarFunction unary(Real::Unary function, Type type, double ulps) {
   return [=](Operands x) {
     Real value = x[0]->value.apply(function), error;
-    if (!x[0]->bound.isZero())
-      for (const Real &step : {x[0]->bound, -x[0]->bound})
-        error = error.apply(
-            mpfr_max, ((x[0]->value + step).apply(function) - value).abs());
+    if (x[0]->bound.isZero())
+      return rounded(value, error, type, ulps);
+    for (const Real &step : {x[0]->bound, -x[0]->bound}) {
+      Real other = (x[0]->value + step).apply(function);
+      if (other.isFinite() != value.isFinite())
+        return makeUnknown(value);
+      error = error.apply(mpfr_max, (other - value).abs());
+    }
     return rounded(value, error, type, ulps);
   };
 }
@@ -178,11 +241,7 @@ static ScalarFunction getConstant(Attribute attr, Type type) {
   return [=](Operands) { return constant; };
 }
 
-ScalarFunction reference::getScalarFunction(Operation *op) {
-  if (op->getNumResults() != 1 ||
-      !op->getResult(0).getType().isIntOrIndexOrFloat())
-    return nullptr;
-  Type type = op->getResult(0).getType();
+static ScalarFunction getArithFunction(Operation *op, Type type) {
   auto binary = [&](Scalar (*function)(const Scalar &, const Scalar &, Type)) {
     return [=](Operands x) { return function(*x[0], *x[1], type); };
   };
@@ -218,7 +277,8 @@ ScalarFunction reference::getScalarFunction(Operation *op) {
       .Case<arith::SIToFPOp, arith::UIToFPOp>([&](auto) {
         return [=](Operands x) {
           bool isSigned = isa<arith::SIToFPOp>(op);
-          APInt number = toAPInt(*x[0], op->getOperand(0).getType());
+          APInt number =
+              toAPInt(*x[0], getElementTypeOrSelf(op->getOperand(0)));
           number = isSigned ? number.sext(64) : number.zext(64);
           return narrow({Real::fromInteger(number.getSExtValue(), isSigned)},
                         type);
@@ -234,4 +294,20 @@ ScalarFunction reference::getScalarFunction(Operation *op) {
         };
       })
       .Default([&](Operation *) { return getMathFunction(op, type); });
+}
+
+ScalarFunction reference::getScalarFunction(Operation *op) {
+  if (op->getNumResults() != 1)
+    return nullptr;
+  Type type = getElementTypeOrSelf(op->getResult(0));
+  ScalarFunction function =
+      type.isIntOrIndexOrFloat() ? getArithFunction(op, type) : nullptr;
+  if (!function)
+    return nullptr;
+  // A select does not depend on the operand that it passes over.
+  size_t count = isa<arith::SelectOp>(op) ? 1 : op->getNumOperands();
+  return [=, isFloat = isa<FloatType>(type)](Operands x) {
+    return isFloat ? inheritUnknown(function(x), x.take_front(count))
+                   : inheritUnknownInteger(function(x), x.take_front(count));
+  };
 }

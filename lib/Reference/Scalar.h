@@ -19,6 +19,19 @@ struct Scalar {
 /// bound that is undefined allows anything.
 Scalar makeFloat(const Real &value, const Real &bound);
 
+/// A value that is not finite as evaluated here, but might be anything: it came
+/// from past the range of `Real`, or from a pole within an operand's bound.
+inline Scalar makeUnknown(const Real &value) { return {value, INFINITY}; }
+
+/// `result`, which is unknown too if an operand is.
+Scalar inheritUnknown(Scalar result, ArrayRef<const Scalar *> operands);
+
+/// An index into a row, which is unknown unless it `isCertain`.
+Scalar makePosition(int64_t position, bool isCertain);
+
+/// Adds one rounding to `type` to the bound.
+Scalar addRounding(const Scalar &x, Type type);
+
 /// `magnitude * bound`, where no error stays none even at infinity.
 Real scaleBound(const Real &magnitude, const Real &bound);
 
@@ -30,9 +43,13 @@ Scalar exponentiate(const Scalar &x, const Real &top, Type type);
 
 Scalar multiply(const Scalar &x, const Scalar &y, Type type);
 
+/// Adds a term to a sum along a row.
+Scalar accumulate(const Scalar &sum, const Scalar &term, Type type);
+
 using ScalarFunction = std::function<Scalar(ArrayRef<const Scalar *>)>;
 
-/// The meaning of an op with one result, or null if it is not known.
+/// The meaning of an op with one result, on one element of each operand, or
+/// null if it is not known.
 ScalarFunction getScalarFunction(Operation *op);
 /// The part of `getScalarFunction` for ops on integers alone.
 ScalarFunction getIntegerFunction(Operation *op);
