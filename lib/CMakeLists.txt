@@ -1,8 +1,9 @@
 softmax_library(SoftmaxSupport Support/Arch.cpp Support/Float.cpp Support/Int.cpp)
 
 softmax_library(SoftmaxDialect
-  Dialect/Bufferization.cpp Dialect/NamedOps.cpp Dialect/RowsOp.cpp Dialect/RowsVerifier.cpp
-  Dialect/Schedule.cpp Dialect/SoftmaxDialect.cpp Dialect/Syntax.cpp Dialect/Variation.cpp)
+  Dialect/Bufferization.cpp Dialect/LossOps.cpp Dialect/NamedOps.cpp Dialect/RowsOp.cpp
+  Dialect/RowsVerifier.cpp Dialect/Schedule.cpp Dialect/ShapeChecker.cpp Dialect/SoftmaxDialect.cpp
+  Dialect/StateOps.cpp Dialect/Syntax.cpp Dialect/Variation.cpp)
 
 softmax_library(SoftmaxAnalysis Analysis/Geometry.cpp Analysis/Shift.cpp Analysis/Sweeps.cpp
   LINK SoftmaxDialect SoftmaxSupport)
@@ -59,7 +60,10 @@ softmax_library(SoftmaxExecution
   LINK SoftmaxData SoftmaxEmulator SoftmaxRuntime SoftmaxTarget)
 
 softmax_library(SoftmaxReference
-  Reference/Check.cpp Reference/Integer.cpp Reference/Interpreter.cpp Reference/NamedOps.cpp
-  Reference/Rows.cpp Reference/Scalar.cpp
+  Reference/Array.cpp Reference/Bce.cpp Reference/Check.cpp Reference/CrossEntropy.cpp
+  Reference/Distribution.cpp Reference/Elementwise.cpp Reference/Entropy.cpp Reference/Estimate.cpp
+  Reference/Integer.cpp Reference/Interpreter.cpp Reference/NamedCall.cpp Reference/NamedOps.cpp
+  Reference/Reductions.cpp Reference/RowSet.cpp Reference/Rows.cpp Reference/Scalar.cpp
+  Reference/StateOps.cpp Reference/Structured.cpp
   LINK SoftmaxData SoftmaxDialect ${MPFR_LIBRARY})
 target_include_directories(SoftmaxReference SYSTEM PRIVATE ${MPFR_INCLUDE_DIR})
