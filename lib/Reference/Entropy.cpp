@@ -6,9 +6,17 @@ using namespace mlir;
 using namespace mlir::softmax;
 using namespace mlir::softmax::reference;
 
+/// A relative error of a probability is an absolute error of its logarithm, so
+/// that counts with a magnitude of `1 + |log(p)|`, however close to 0 it is.
+static Estimate getLogTerm(const Distribution &p, int64_t column) {
+  Estimate logarithm = p.getLogarithm(column);
+  logarithm.size += 1;
+  return logarithm;
+}
+
 static Estimate getEntropy(const Distribution &p, Row row) {
   return sumOver(row.size(),
-                 [&](int64_t i) { return p.weigh(i, -p.getLogarithm(i)); });
+                 [&](int64_t i) { return p.weigh(i, -getLogTerm(p, i)); });
 }
 
 Arrays reference::define(EntropyOp op, const NamedCall &call) {
@@ -26,7 +34,7 @@ Arrays reference::define(EntropyBackwardOp op, const NamedCall &call) {
     Distribution p = call.getSoftmax(op.getInput(), row);
     Estimate h = getEntropy(p, row), dy = call.get(op.getGrad(), row.number);
     for (auto [i, index] : llvm::enumerate(row.indices))
-      call.storeTerms(dx, index, p.weigh(i, -(p.getLogarithm(i) + h) * dy));
+      call.storeTerms(dx, index, p.weigh(i, -(getLogTerm(p, i) + h) * dy));
   });
   return listOf(std::move(dx));
 }
@@ -34,7 +42,7 @@ Arrays reference::define(EntropyBackwardOp op, const NamedCall &call) {
 static Estimate getDivergence(const Distribution &p, const Distribution &q,
                               Row row) {
   return sumOver(row.size(), [&](int64_t i) {
-    return p.weigh(i, p.getLogarithm(i) - q.getLogarithm(i));
+    return p.weigh(i, getLogTerm(p, i) - getLogTerm(q, i));
   });
 }
 
@@ -61,7 +69,7 @@ Arrays reference::define(KlDivergenceBackwardOp op, const NamedCall &call) {
     Estimate kl = getDivergence(p, q, row);
     Estimate dy = call.get(op.getGrad(), row.number);
     for (auto [i, index] : llvm::enumerate(row.indices)) {
-      Estimate excess = p.getLogarithm(i) - q.getLogarithm(i) - kl;
+      Estimate excess = getLogTerm(p, i) - getLogTerm(q, i) - kl;
       call.storeTerms(dp, index, p.weigh(i, excess * dy));
       call.storeTerms(dq, index,
                       (q.getProbability(i) - p.getProbability(i)) * dy);

@@ -55,7 +55,7 @@ def test_terms_that_cancel():
     back = named("cross_entropy_backward %0, %1, %2 axis 0", [*f32([0, 0]), 0, *f32(1)], TWO)
     assert_bound(back, [-0.5, 0.5], [1.5 * 4e-6, 0.5 * 4e-6])
     kl = named("kl_divergence %0, %1 axis 0", f32([0, 0], [5, 5]), ONE)
-    assert_bound(kl, 0, 2 * log(2) * 4e-6)
+    assert_bound(kl, 0, 2 * (1 + log(2)) * 4e-6)
 
 
 def test_inherited_error():
