@@ -110,6 +110,9 @@ Exact Array::toExact() const {
   for (const Element &each : elements) {
     exact.values.push_back(each.getValue());
     exact.bounds.push_back(isSurelyInfinite(each) ? 0 : each.bound.get());
+    // A value below a double's range is not an exact 0: it may round up.
+    if (exact.values.back() == 0 && each.value.fraction != 0)
+      exact.bounds.back() += std::numeric_limits<double>::denorm_min();
     exact.overflows.push_back(each.overflow);
   }
   return exact;

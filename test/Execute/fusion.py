@@ -108,7 +108,7 @@ def test_a_finite_mask_is_only_a_number():
 
 
 def test_causal_mask():
-    for shape, dynamic in [(HEADS, []), ((1, 2, 9, 1501), []), ((3, 2, 40, 40), [0, 1, 2, 3])]:
+    for shape, dynamic in [(HEADS, []), ((1, 2, 9, 1501), []), ((3, 2, 160, 160), [0, 1, 2, 3])]:
         x = logits(shape, "bf16", dynamic=dynamic)
         exact = np.where(np.tri(*shape[2:]), x.array * 0.125, -inf)
         check_softmax(generic(CAUSAL, x, out="f32"), exact, out="bf16")

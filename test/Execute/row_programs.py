@@ -25,9 +25,9 @@ def test_every_program_on_several_shapes():
         run(source, inputs, results=len(program.outputs))
 
     shapes = [(33, 5, 1), (4, 1024, 1), (2, 9001, 1), (2, 30, 24), (3, 0, 1)]
-    in_parallel(
-        check, [(p, s, d) for p in PROGRAMS.values() for s in shapes for d in ("bf16", "f64")]
-    )
+    cases = [(p, s, d) for p in PROGRAMS.values() for s in shapes for d in ("bf16", "f64")]
+    # An empty row has no largest element.
+    in_parallel(check, [(p, s, d) for p, s, d in cases if s[1] or p is not PROGRAMS["top_k"]])
 
 
 def test_log_domain_special_rows():

@@ -6,7 +6,7 @@
 
 import numpy as np
 from harness import Softmax, encode, in_parallel, peaked, run, run_tests, softmax
-from kinds import KINDS, get_attribute
+from kinds import KINDS, get_attribute, get_pairs, run_kind
 from programs import PROGRAMS, instantiate
 
 
@@ -27,6 +27,11 @@ def test_special_values_on_every_kind():
         assert np.isnan(results[0][2:5]).all()
 
     in_parallel(check, KINDS)
+
+
+def test_gathers_moments_and_rankings_on_every_kind():
+    programs = ["smoothed_loss_and_gradient", "divergence_at_a_temperature", "top_k"]
+    in_parallel(lambda pair: run_kind(*pair, "bf16"), get_pairs(programs))
 
 
 def test_sm_80():

@@ -1,7 +1,6 @@
 """Runs IR through `softmax-run --check`, on NumPy arrays."""
 
 import os
-
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass

@@ -49,6 +49,9 @@ def get_pairs(programs):
 def run_kind(kind, program, dtype, *flags, **options):
     """Checks a program against the reference, and that the schedule was the one launched."""
     chosen = PROGRAMS[program]
-    source, inputs = instantiate(chosen, KINDS[kind][1], dtype, get_attribute(kind))
+    rows, *others = KINDS[kind][1]
+    # The reference takes long over a row program, so only softmax gets many long rows.
+    shape = (rows if program == "softmax" or others[0] < 10000 else 5, *others)
+    source, inputs = instantiate(chosen, shape, dtype, get_attribute(kind))
     results = run(source, inputs, "--explain", *flags, results=len(chosen.outputs), **options)
     assert get_attribute(kind) in results.printed, results.printed

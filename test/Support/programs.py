@@ -94,7 +94,8 @@ PROGRAMS = {
     "divergence_at_a_temperature": Program(
         [("all", "T"), ("all", "C"), ("row", "C")],
         [("row", "C")],
-        """%t = math.exp %in2 : C
+        """%size = math.absf %in2 : C
+        %t = math.exp %size : C
         %s = arith.divf %x, %t : C
         %e = math.exp %s : C
         %l = softmax.sum %e : C
@@ -138,7 +139,9 @@ def instantiate(program, shape, dtype, schedule="", dynamic=False, seed=0):
         return MAPS[span].split(", ") if MAPS[span] else []
 
     def type_of(span, kind):
-        return tensor(["?" if dynamic and d != "k" else sizes[d] for d in dims(span)], resolve(kind))
+        return tensor(
+            ["?" if dynamic and d != "k" else sizes[d] for d in dims(span)], resolve(kind)
+        )
 
     ins, outs = ([type_of(*each) for each in side] for side in (program.inputs, program.outputs))
     lines = [f"func.func @f({', '.join(f'%t{n}: {t}' for n, t in enumerate(ins))})"]
