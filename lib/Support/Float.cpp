@@ -36,7 +36,8 @@ int64_t softmax::countLanes(Type type) {
 Value softmax::joinLanes(ImplicitLocOpBuilder &b, ValueRange lanes) {
   if (lanes.size() == 1)
     return lanes.front();
-  return vector::FromElementsOp::create(b, withLanes(lanes.front().getType(), std::ssize(lanes)), lanes);
+  return vector::FromElementsOp::create(
+      b, withLanes(lanes.front().getType(), std::ssize(lanes)), lanes);
 }
 
 Value FloatBuilder::constant(Type type, double number) const {

@@ -26,13 +26,16 @@ void softmax::explainSweeps(ModuleOp module) {
     os << count << (count == 1 ? " sweep" : " sweeps") << " of each row: ";
     llvm::ListSeparator then("; ");
     for (const Sweep &sweep : planSweeps(op, Variation(op))) {
-      auto isGather = [](const Sweep::Sum &sum) { return static_cast<bool>(sum.position); };
+      auto isGather = [](const Sweep::Sum &sum) {
+        return static_cast<bool>(sum.position);
+      };
       os << then;
       llvm::ListSeparator also(" and ");
-      for (auto [present, name] : {std::pair{!sweep.maxima.empty(), "max"},
-                                   {!llvm::all_of(sweep.sums, isGather), "sum"},
-                                   {llvm::any_of(sweep.sums, isGather), "gather"},
-                                   {!sweep.rankings.empty(), "top-k"}})
+      for (auto [present, name] :
+           {std::pair{!sweep.maxima.empty(), "max"},
+            {!llvm::all_of(sweep.sums, isGather), "sum"},
+            {llvm::any_of(sweep.sums, isGather), "gather"},
+            {!sweep.rankings.empty(), "top-k"}})
         if (present)
           os << also << name;
     }

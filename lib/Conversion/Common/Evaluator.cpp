@@ -81,7 +81,7 @@ void Evaluator::emitRowValues(unsigned depth) {
   };
   llvm::for_each(body->getArguments(), emitIfReady);
   for (Operation &op : *body) {
- llvm::for_each(op.getOperands(), emitIfReady);
- llvm::for_each(op.getResults(), emitIfReady);
-}
+    llvm::for_each(op.getOperands(), emitIfReady);
+    llvm::for_each(op.getResults(), emitIfReady);
+  }
 }

@@ -81,7 +81,7 @@ private:
   Value gatherOne(const Sweep::Sum &sum, int64_t lane);
   Value gather(const Sweep::Sum &sum);
   Value reuseExponential(Value value, const Loaded &tile);
- Value compareColumns(arith::CmpIOp compare, const Place &place);
+  Value compareColumns(arith::CmpIOp compare, const Place &place);
   SmallVector<Tile> getTiles(Chunk &chunk);
   Values stream(unsigned depth, ValueRange carried,
                 function_ref<Values(Chunk &, ValueRange)> body);
@@ -169,7 +169,8 @@ Value RowWork::reuseExponential(Value value, const Loaded &tile) {
 /// The predicate that holds with the operands swapped.
 static arith::CmpIPredicate mirror(arith::CmpIPredicate predicate) {
   using enum arith::CmpIPredicate;
-  for (auto [one, other] : {std::pair{slt, sgt}, {sle, sge}, {ult, ugt}, {ule, uge}})
+  for (auto [one, other] :
+       {std::pair{slt, sgt}, {sle, sge}, {ult, ugt}, {ule, uge}})
     if (predicate == one || predicate == other)
       return predicate == one ? other : one;
   return predicate;
@@ -184,8 +185,10 @@ Value RowWork::compareColumns(arith::CmpIOp compare, const Place &place) {
   for (unsigned side : {0, 1}) {
     auto column = compare.getOperand(side).getDefiningOp<IndexOp>();
     Value bound = compare.getOperand(1 - side);
-    if (column && column.getDim() == reduced.front() && !problem.variation.variesInRow(bound))
-      return row.compareColumns(side ? mirror(compare.getPredicate()) : compare.getPredicate(),
+    if (column && column.getDim() == reduced.front() &&
+        !problem.variation.variesInRow(bound))
+      return row.compareColumns(side ? mirror(compare.getPredicate())
+                                     : compare.getPredicate(),
                                 rowValues.get(bound, place.side), place);
   }
   return nullptr;
@@ -204,8 +207,8 @@ Value RowWork::emitLeaf(Value value, const Row &source, const Place &place,
     return problem.domain.sizes[size.getDim()].emit(context.b,
                                                     context.b.getIndexType());
   if (auto compare = value.getDefiningOp<arith::CmpIOp>(); compare && tile)
- return compareColumns(compare, place);
- return tile ? reuseExponential(value, *tile) : nullptr;
+    return compareColumns(compare, place);
+  return tile ? reuseExponential(value, *tile) : nullptr;
 }
 
 /// The gathered value of one of the thread's rows, read on its own.

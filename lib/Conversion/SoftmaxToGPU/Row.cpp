@@ -1,6 +1,5 @@
 #include "Row.h"
 
-
 #include "softmax/Support/Float.h"
 
 using namespace mlir;
@@ -190,7 +189,8 @@ Value Row::getIndex(unsigned dim, const Place &place) const {
   return joinLanes(b, lanes);
 }
 
-Value Row::compareColumns(arith::CmpIPredicate predicate, Value bound, const Place &place) const {
+Value Row::compareColumns(arith::CmpIPredicate predicate, Value bound,
+                          const Place &place) const {
   using enum arith::CmpIPredicate;
   ImplicitLocOpBuilder &b = context.b;
   // Beyond every column, and beyond every offset within a chunk.
@@ -198,7 +198,10 @@ Value Row::compareColumns(arith::CmpIPredicate predicate, Value bound, const Pla
   Int limit(b, bound);
   if (llvm::is_contained({ult, ule, ugt, uge}, predicate)) {
     limit = Int::select(limit < 0, kFar, limit);
-    predicate = predicate == ult ? slt : predicate == ule ? sle : predicate == ugt ? sgt : sge;
+    predicate = predicate == ult   ? slt
+                : predicate == ule ? sle
+                : predicate == ugt ? sgt
+                                   : sge;
   }
   Int relative = min(max(limit, -1), kFar) - place.base.assume(0, kFar);
   Value right = min(max(relative, -1), kFarInChunk).emit(b, b.getI32Type());

@@ -47,9 +47,10 @@ public:
   /// The elements' coordinates along `dim`, as indices.
   Value getIndex(unsigned dim, const Place &place) const;
 
-/// Compares the elements' columns with an index `bound`, in 32 bits and with
+  /// Compares the elements' columns with an index `bound`, in 32 bits and with
   /// one subtraction for all the tiles of a chunk. Needs `lanes = reduced`.
-  Value compareColumns(arith::CmpIPredicate predicate, Value bound, const Place &place) const;
+  Value compareColumns(arith::CmpIPredicate predicate, Value bound,
+                       const Place &place) const;
 
 private:
   void splitRagged();

@@ -37,9 +37,9 @@ private:
   static Value isClass(Formula &rows, Value label);
   Value dropIgnored(Formula &rows, const Target &read, Value value) const;
   Type getIntermediateType(const Formula &rows) const;
- Value emitShares() const;
- Value sumShares(Formula &all, Value shares) const;
- Value emitDenominator() const;
+  Value emitShares() const;
+  Value sumShares(Formula &all, Value shares) const;
+  Value emitDenominator() const;
   Target readTarget(Formula &rows) const;
   static Value emitLoss(Formula &rows, const Target &read, Value x);
   Value emitGradient(Formula &rows, const Target &read, Value x,
@@ -53,7 +53,8 @@ private:
   int64_t ignoreIndex;
   double smoothing;
   bool hasLabels;
-  /// What a mean with labels divides by, as a tensor of rank 0, if a gradient needs it.
+  /// What a mean with labels divides by, as a tensor of rank 0, if a gradient
+  /// needs it.
   Value denominator;
 };
 
@@ -79,10 +80,13 @@ Value CrossEntropy::dropIgnored(Formula &rows, const Target &read,
 /// One value per row, in the shape of the labels, which are summed with it.
 Type CrossEntropy::getIntermediateType(const Formula &rows) const {
   Type type = rows.getRowType();
-  return hasLabels ? cast<ShapedType>(target.getType()).clone(getElementTypeOrSelf(type)) : type;
+  return hasLabels ? cast<ShapedType>(target.getType())
+                         .clone(getElementTypeOrSelf(type))
+                   : type;
 }
 
-/// What each row counts for in a mean, or null if it takes only the labels to tell.
+/// What each row counts for in a mean, or null if it takes only the labels to
+/// tell.
 Value CrossEntropy::emitShares() const {
   if (!weight)
     return nullptr;
@@ -169,21 +173,23 @@ Value CrossEntropy::emitGradient(Formula &rows, const Target &read, Value x,
 }
 
 Value CrossEntropy::reduce(Value losses, Type type) const {
-  bool isMean = reduction == LossReduction::Mean, counts = isMean && hasLabels && !denominator;
+  bool isMean = reduction == LossReduction::Mean,
+       counts = isMean && hasLabels && !denominator;
   Value shares = counts ? emitShares() : nullptr;
   Formula all(op, losses, getAllAxes(losses));
   Value loss = all.sum(all.element(losses));
   if (counts)
     loss = all.f.div(loss, sumShares(all, shares));
   else if (isMean)
-    loss = all.f.div(loss, denominator ? all.perRow(denominator) : all.countElements());
+    loss = all.f.div(loss, denominator ? all.perRow(denominator)
+                                       : all.countElements());
   all.givePerRow(type, loss);
   return all.finish().front();
 }
 
 Results CrossEntropy::emit(Type lossType, Type gradientType, Value grad) {
   if (reduction == LossReduction::Mean && hasLabels && gradientType)
- denominator = emitDenominator();
+    denominator = emitDenominator();
   bool reduces = reduction != LossReduction::None;
   Formula rows(op, input, axes);
   Value x = rows.element(input);

@@ -16,8 +16,10 @@ template <typename OpType>
 static std::pair<Value, Value> readTarget(Formula &rows, OpType op) {
   Value y = rows.element(op.getTarget());
   Value weight = rows.element(op.getWeight(), /*broadcasts=*/true);
-  Value positive = rows.times(y, rows.element(op.getPosWeight(), /*broadcasts=*/true));
-  return {rows.times(positive, weight), rows.times(rows.f.sub(rows.constant(1), y), weight)};
+  Value positive =
+      rows.times(y, rows.element(op.getPosWeight(), /*broadcasts=*/true));
+  return {rows.times(positive, weight),
+          rows.times(rows.f.sub(rows.constant(1), y), weight)};
 }
 
 Results softmax::decompose(BceWithLogitsOp op) {
@@ -30,7 +32,7 @@ Results softmax::decompose(BceWithLogitsOp op) {
   Value loss = f.mulOrZero(positive, f.log(p));
   loss = f.add(loss, f.mulOrZero(negative, f.log(f.sub(rows.constant(1), p))));
   loss = f.sub(rows.constant(0), loss);
-  
+
   if (reduces)
     loss = rows.sum(loss);
   if (op.getReduction() == LossReduction::Mean)
@@ -49,7 +51,7 @@ Results softmax::decompose(BceWithLogitsBackwardOp op) {
   Value dy = rows.perRow(op.getGrad());
   if (op.getReduction() == LossReduction::Mean)
     dy = f.div(dy, rows.countRows());
-  
+
   rows.giveElement(op.getType(), f.mul(dx, dy));
   return rows.finish();
 }
