@@ -22,6 +22,7 @@ from timing import (
     leave_default_stream,
     make_generator,
     peer_error,
+    release_memory,
 )
 from tqdm import tqdm
 from work import WORK, Tensors, Work
@@ -162,10 +163,11 @@ def main() -> None:
     flags = stages.get_compile_flags(args.tuning)
     ours = stages.compile_in_threads({work: partial(build, work.source, flags) for work in chosen})
 
+    release_memory()
     gpu, ceilings = torch.cuda.get_device_name(), measure_ceilings()
     results = []
     for work in tqdm(chosen, "timing"):
-        torch.cuda.empty_cache()
+        release_memory()
         results.append(measure(work, ours[work], ceilings))
         stages.save(args.output / "fused.md", format_report(gpu, ceilings, results), results)
 

@@ -25,6 +25,7 @@ from timing import (
     leave_default_stream,
     make_generator,
     peer_error,
+    release_memory,
     require_right,
     softmax_error,
 )
@@ -130,6 +131,9 @@ def measure(result: Result, compiled: dict[Any, Future[Any]], names: list[str]) 
 
     for name in ["copy", *OURS, *(names if case.in_grid else [])]:
         result.attempt(name, time_one, name)
+    # A copy that was disturbed would flatter everything else, so it gets a second try.
+    if first := result.times.get("copy"):
+        result.times["copy"] = min(first, time_one("copy") or first)
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -166,7 +170,7 @@ def main() -> None:
     gpu = torch.cuda.get_device_name()
     leave_default_stream()
     for count, result in enumerate(tqdm(results, "timing", mininterval=1), 1):
-        torch.cuda.empty_cache()
+        release_memory()
         measure(result, compiled, names)
         done = results[:count]
         stages.save(args.output / "softmax.md", format_report(gpu, done), done)

@@ -29,6 +29,13 @@ def leave_default_stream() -> None:
         torch.cuda.set_stream(torch.cuda.Stream())
 
 
+def release_memory() -> None:
+    """Frees PyTorch's cache, and waits: kernels timed just after that have run 15% slower."""
+    torch.cuda.empty_cache()
+    torch.cuda.synchronize()
+    time.sleep(0.2)
+
+
 def make_generator() -> torch.Generator:
     """A capture that fails leaves the default generator unusable."""
     return torch.Generator("cuda").manual_seed(0)

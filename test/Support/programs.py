@@ -139,9 +139,8 @@ def instantiate(program, shape, dtype, schedule="", dynamic=False, seed=0):
         return MAPS[span].split(", ") if MAPS[span] else []
 
     def type_of(span, kind):
-        return tensor(
-            ["?" if dynamic and d != "k" else sizes[d] for d in dims(span)], resolve(kind)
-        )
+        extents = ["?" if dynamic and d != "k" else sizes[d] for d in dims(span)]
+        return tensor(extents, resolve(kind))
 
     ins, outs = ([type_of(*each) for each in side] for side in (program.inputs, program.outputs))
     lines = [f"func.func @f({', '.join(f'%t{n}: {t}' for n, t in enumerate(ins))})"]
