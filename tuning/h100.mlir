@@ -1,11 +1,13 @@
 // Written by benchmarks/tune.py on one NVIDIA H100 80GB HBM3. See docs/tuning.md.
+// Entries marked "adjusted" follow timings on that card between the sweep's points.
 module attributes {softmax.tuning = {
   version = 1,
   sm_90 = {
     reduced_16 = [
       // Short aligned rows.
       #softmax.schedule<vector = 8, vectors = 1, threads = 32, rows = 4, batch = 4, keep = exponentials, elastic = true, max_width = 19>,
-      #softmax.schedule<vector = 8, vectors = 2, threads = 32, rows = 4, batch = 2, keep = exponentials, elastic = true, max_width = 443>,
+      #softmax.schedule<vector = 8, vectors = 2, threads = 32, rows = 4, batch = 2, keep = exponentials, elastic = true, max_width = 71>, // adjusted
+      #softmax.schedule<vector = 8, vectors = 2, threads = 32, rows = 4, keep = exponentials, elastic = true, max_width = 443>, // adjusted
       #softmax.schedule<vector = 8, vectors = 2, threads = 512, keep = exponentials, elastic = true, max_width = 4096>,
       // Short ragged rows.
       #softmax.schedule<access = staged, vector = 8, vectors = 3, threads = 32, rows = 4, batch = 8, keep = exponentials, elastic = true, max_width = 3>,
@@ -97,6 +99,7 @@ module attributes {softmax.tuning = {
       // Long rows, at most 8 of them.
       #softmax.schedule<access = ragged, vector = 4, vectors = 4, threads = 128, blocks = 16, keep = exponentials, elastic = true, max_rows = 8>,
       #softmax.schedule<access = ragged, vector = 4, vectors = 8, threads = 256, blocks = 16, keep = exponentials, registers = 64, elastic = true, max_rows = 8>,
+      #softmax.schedule<access = ragged, vector = 4, vectors = 10, threads = 512, blocks = 8, keep = exponentials, elastic = true, max_rows = 8>, // adjusted
       #softmax.schedule<access = ragged, vector = 4, vectors = 32, threads = 128, blocks = 16, keep = exponentials, elastic = true, max_rows = 8>,
       #softmax.schedule<access = ragged, vector = 4, vectors = 8, threads = 512, blocks = 1024, exchange = workspace, keep = exponentials, elastic = true, max_width = 5931640, max_rows = 8>,
       #softmax.schedule<access = ragged, vector = 4, vectors = 4, threads = 1024, blocks = 1024, exchange = workspace, keep = nothing, elastic = true, max_rows = 8>,
@@ -162,7 +165,7 @@ module attributes {softmax.tuning = {
       #softmax.schedule<lanes = row, vector = 4, vectors = 32, threads = 16, rows = 16, blocks = 16, keep = input, registers = 128, elastic = true, max_width = 608>,
       #softmax.schedule<lanes = row, vector = 4, vectors = 24, threads = 32, rows = 16, keep = input, registers = 128, elastic = true>,
       #softmax.schedule<lanes = row, vector = 4, vectors = 32, threads = 16, rows = 16, blocks = 16, keep = input, registers = 128, elastic = true, max_width = 4870>,
-      #softmax.schedule<lanes = row, vector = 4, vectors = 32, threads = 32, rows = 8, blocks = 16, keep = input, registers = 128, elastic = true, max_width = 6888>,
+      #softmax.schedule<lanes = row, vector = 4, vectors = 32, threads = 32, rows = 8, blocks = 16, keep = input, registers = 128, elastic = true, max_width = 8192>, // adjusted
       #softmax.schedule<lanes = row, vector = 4, vectors = 32, threads = 16, rows = 16, blocks = 16, keep = input, registers = 128, elastic = true>,
       #softmax.schedule<lanes = row, vector = 4, vectors = 32, threads = 32, rows = 8, blocks = 16, keep = input, registers = 128, elastic = true>,
       #softmax.schedule<lanes = row, vector = 8, vectors = 4, threads = 64, rows = 8, keep = nothing, elastic = true>,
