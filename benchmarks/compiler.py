@@ -8,20 +8,12 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from binaries import find_tool
 from compiled import Function
 
 
 class CompileError(Exception):
     pass
-
-
-def find_tool(name: str) -> str:
-    """A tool from PATH, or else from this checkout's build folder."""
-    built = Path(__file__).resolve().parents[1] / "build" / "bin"
-    path = shutil.which(name, path=f"{os.environ.get('PATH', '')}{os.pathsep}{built}")
-    if path is None:
-        raise SystemExit(f"error: {name} is neither on PATH nor in {built}; run `tools/dev build`")
-    return path
 
 
 def run(command: Sequence[str], text: str) -> subprocess.CompletedProcess[str]:

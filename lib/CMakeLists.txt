@@ -10,14 +10,17 @@ softmax_library(SoftmaxAnalysis Analysis/Geometry.cpp Analysis/Shift.cpp Analysi
 
 softmax_library(SoftmaxTransforms
   Transforms/Decompose/CrossEntropy.cpp Transforms/Decompose/Decompose.cpp
-  Transforms/Decompose/Draft.cpp Transforms/Decompose/Elementwise.cpp
+  Transforms/Common/Draft.cpp Transforms/Common/Structured.cpp Transforms/Common/Tidy.cpp
+  Transforms/Common/Views.cpp
   Transforms/Decompose/Formula.cpp Transforms/Decompose/Fusion.cpp
   Transforms/Decompose/LossOps.cpp Transforms/Decompose/NamedOps.cpp
   Transforms/Decompose/StateOps.cpp
   Transforms/Stabilize/Scaled.cpp Transforms/Stabilize/Sigmoid.cpp
   Transforms/Stabilize/Stabilize.cpp
-  Transforms/FuseOnline.cpp Transforms/Raise.cpp Transforms/Schedule.cpp
-  Transforms/Streaming.cpp Transforms/Tidy.cpp Transforms/TuningTable.cpp
+  Transforms/Raise/Graph.cpp Transforms/Raise/Group.cpp Transforms/Raise/Raise.cpp
+  Transforms/Raise/Replace.cpp Transforms/Raise/Shapes.cpp
+  Transforms/FuseOnline.cpp Transforms/Schedule.cpp
+  Transforms/Streaming.cpp Transforms/TuningTable.cpp
   LINK SoftmaxAnalysis)
 
 softmax_library(SoftmaxConversion

@@ -154,8 +154,10 @@ LogicalResult LoopNest::bindBody(Captures outside) {
     arguments.emplace_back(getSlot(argument), operand->getOperandNumber());
   for (Operation &inner : *body) {
     Step step;
-    if (&inner != body->getTerminator() &&
-        !(step.function = getFunction(&inner, step)))
+    bool computes = &inner != body->getTerminator();
+    if (computes)
+      step.function = getFunction(&inner, step);
+    if (computes && !step.function)
       return reportUnknown(&inner);
     for (Value operand : inner.getOperands()) {
       if (operand.getParentBlock() != body)

@@ -26,7 +26,8 @@ static Expected<std::string> runTool(StringRef tool, StringRef inputName,
   SmallString<128> folder;
   if (std::error_code code = fs::createUniqueDirectory("softmax", folder))
     return makeError("cannot make a temporary folder: {0}", code.message());
-  llvm::scope_exit cleanUp([&] { (void)fs::remove_directories(folder); });
+  llvm::scope_exit cleanUp(
+      [&] { std::ignore = fs::remove_directories(folder); });
   std::string in = (folder + "/" + inputName).str();
   std::string out = (folder + "/output").str(), log = (folder + "/log").str();
   if (Error error = llvm::writeToOutput(in, [&](raw_ostream &os) {

@@ -4,7 +4,7 @@
 // `weight * exp(s - m) * (t - n) * ...`. Each becomes one online reduction, and
 // what is the same along the row moves out of it.
 
-#include "Tidy.h"
+#include "Common/Tidy.h"
 #include "softmax/Analysis/Shift.h"
 #include "softmax/Analysis/Sweeps.h"
 #include "softmax/Support/Float.h"
@@ -73,7 +73,8 @@ private:
   /// No formula worth fusing takes more steps than this.
   unsigned budget = 200;
   bool hoisted = false;
-  SmallVector<Shift> shifts;
+  /// Each shift that was fused, and the mask of its term.
+  SmallVector<std::pair<Shift, Value>> shifts;
   /// Maxima, and the online sums that can stand in for them.
   SmallVector<std::pair<MaxOp, OnlineSumOp>> standIns;
 };
@@ -241,9 +242,10 @@ Value Fuser::emitReduction(const Term &term) {
       (term.guard && (term.guard != term.exponential ||
                       (term.weight && term.factors.empty()))))
     return nullptr;
-  shifts.append(term.factors);
+  for (const Shift &factor : term.factors)
+    shifts.emplace_back(factor, term.mask);
   if (term.exponential)
-    shifts.push_back(*term.exponential);
+    shifts.emplace_back(*term.exponential, term.mask);
   if (!term.factors.empty()) {
     Shift shift = term.exponential.value_or(Shift());
     auto scores = llvm::map_to_vector(
@@ -273,13 +275,20 @@ LogicalResult Fuser::run() {
   Value result = depth > 0 ? expandWith({}, sum.getValue()) : nullptr;
   if (!result || shifts.empty())
     return failure();
-  // As written, a row of -inf computes `-inf - -inf`.
-  SetVector<Value> unclamped;
-  for (const Shift &shift : shifts)
+  // As written, a row of -inf computes `-inf - -inf`, unless a mask hides it
+  // all.
+  SetVector<std::pair<Value, Value>> unclamped;
+  for (auto [shift, mask] : shifts)
     if (!shift.isClamped())
-      unclamped.insert(shift.max);
-  for (Value max : unclamped) {
+      unclamped.insert({shift.max, mask});
+  for (auto [max, mask] : unclamped) {
     Value invalid = f.equals(max, -kInfinity);
+    if (mask) {
+      Value one = f.like(result, 1),
+            kept = SumOp::create(b, f.select(mask, one, f.like(one, 0)));
+      invalid = arith::AndIOp::create(
+          b, invalid, f.compare(FloatBuilder::Compare::OGT, kept, 0));
+    }
     result = f.select(invalid, f.like(result, NAN), result);
   }
   if (Value empty = hoisted || !unclamped.empty() ? emitIsEmpty() : nullptr)

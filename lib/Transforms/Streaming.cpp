@@ -18,7 +18,8 @@ static void addStreams(SmallVector<Schedule> &list, Schedule stream,
                                       {1024, 0, 256, 4},
                                       {0, 0, 256, 1}};
   static constexpr Spread kRanked[] = {{16, 1 << 19, 256, 8},
-                                       {16, 0, 256, 64}, {128, 0, 256, 2},
+                                       {16, 0, 256, 64},
+                                       {128, 0, 256, 2},
                                        {0, 0, 128, 1}};
   for (const Spread &spread : profile.ranked ? kRanked : kPlain) {
     stream.maxRows = spread.maxRows;

@@ -7,10 +7,11 @@ defvar remarksOption = Option<"remarks", "remarks", "bool", "false",
                               "Emit a remark for each decision">;
 
 def RaisePass : Pass<"softmax-raise"> {
-  let summary = "Turn linalg.softmax into softmax.softmax";
+  let summary = "Turn softmax and its kin in linalg into named ops and row programs";
   let description = [{
-    Raises each `linalg.softmax` on tensors of f16, bf16, f32 or f64. All other
-    IR stays as it is.
+    Raises each `linalg.softmax` on tensors, and each connected group of
+    elementwise, broadcast and reduction ops around a sum of exponentials. All
+    other IR stays as it is.
   }];
   let options = [remarksOption];
   let dependentDialects = ["SoftmaxDialect"];
@@ -20,7 +21,8 @@ def DecomposePass : Pass<"softmax-decompose"> {
   let summary = "Turn named ops into row programs";
   let description = [{
     Writes each named op as its textbook formula, which overflows until
-    `--softmax-stabilize` has run. No later pass knows a named op.
+    `--softmax-stabilize` has run, and fuses the elementwise ops around it in.
+    No later pass knows a named op.
   }];
   let options = [remarksOption];
   let dependentDialects = ["SoftmaxDialect"];
@@ -31,7 +33,8 @@ def StabilizePass : Pass<"softmax-stabilize"> {
   let description = [{
     Writes each summed `exp(s)` as `exp(s - m) * exp(m)`, and carries `exp(m)`
     forward until it cancels in a quotient or becomes `+ m` under a logarithm.
-    A sum whose factor would reach a result stays as written.
+    A sum whose factor would reach a result stays as written. Logarithms of
+    sigmoids and of two exponentials are rewritten with `log1p`.
   }];
   let options = [remarksOption];
 }
@@ -40,7 +43,8 @@ def FuseOnlinePass : Pass<"softmax-fuse-online"> {
   let summary = "Fuse max, exp and sum into online reductions";
   let description = [{
     Turns `sum(w * exp(s - max(s)))` into `softmax.online_sum`, which needs one
-    sweep of the row where the maximum and the sum needed two.
+    sweep of the row where the maximum and the sum needed two. With `s - max(s)`
+    as a factor, as in entropy, it becomes `softmax.online_moment`.
   }];
   let options = [remarksOption];
 }

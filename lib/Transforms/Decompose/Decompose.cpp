@@ -1,7 +1,8 @@
 // --softmax-decompose: each named op as its textbook formula, joined with the
 // elementwise ops around it.
 
-#include "Elementwise.h"
+#include "../Common/Structured.h"
+#include "../Common/Views.h"
 #include "Formula.h"
 #include "Fusion.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -27,9 +28,47 @@ static Results decomposeNamed(Operation *op) {
           [](auto named) { return decompose(named); });
 }
 
-static bool takesExponential(Operation *op) {
-  return op->walk([](math::ExpOp) { return WalkResult::interrupt(); })
-      .wasInterrupted();
+static std::optional<Structured> analyzeElementwise(Operation *op) {
+  std::optional<Structured> found = Structured::analyze(op);
+  return found && !found->reduces() ? found : std::nullopt;
+}
+
+/// Replaces an elementwise op by a row program with no axes.
+static void convertToRows(const Structured &structured) {
+  Operation *op = structured.op;
+  unsigned rank = structured.sizes.size();
+  Draft draft(op, rank, {});
+  Results elements = structured.emit(
+      draft, draft.b.getMultiDimIdentityMap(rank),
+      [&](Value tensor, AffineMap map) { return draft.read(tensor, map); });
+  for (auto [result, element] : llvm::zip(structured.results, elements)) {
+    Type type = result.tensor.getType();
+    auto splat = dyn_cast<tensor::SplatOp>(op);
+    Value model = isa<DestinationStyleOpInterface>(op)
+                      ? Value(result.tensor)
+                      : op->getOperands().back();
+    draft.write(splat ? tensor::EmptyOp::create(draft.outside, type,
+                                                splat.getDynamicSizes())
+                      : emitInit(draft.outside, type, model),
+                result.map, element);
+  }
+  if (!draft.hasLegalOperands())
+    return;
+  Results replacements(op->getNumResults());
+  for (auto [result, replacement] :
+       llvm::zip(structured.results, draft.finish().getResults()))
+    replacements[result.tensor.getResultNumber()] = replacement;
+  replaceAndErase(op, replacements);
+}
+
+static SmallVector<Value> getReadTensors(Operation *op) {
+  if (auto rows = dyn_cast<RowsOp>(op))
+    return rows.getInputs();
+  if (std::optional<Structured> found = Structured::analyze(op))
+    return llvm::map_to_vector(found->reads, [](const Structured::Read &read) {
+      return read.getTensor();
+    });
+  return op->getOperands();
 }
 
 /// The ops that elementwise ops and unit views connect with a named op, a row
@@ -37,12 +76,14 @@ static bool takesExponential(Operation *op) {
 static SetVector<Operation *> findFamily(Operation *root) {
   SetVector<Operation *> family;
   root->walk([&](Operation *op) {
+    std::optional<Structured> found = analyzeElementwise(op);
     if (op->hasTrait<Named>() || isa<RowsOp>(op) ||
-        (isElementwise(op) && takesExponential(op)))
+        (found && found->takesExponential()))
       family.insert(op);
   });
   auto add = [&](Operation *op) {
-    if (op && !family.contains(op) && (isElementwise(op) || isUnitView(op)))
+    if (op && !family.contains(op) &&
+        (analyzeElementwise(op) || isUnitView(op)))
       family.insert(op);
   };
   for (size_t next = 0; next < family.size(); ++next) {
@@ -64,15 +105,16 @@ struct Decompose : softmax::impl::DecomposePassBase<Decompose> {
             << "decomposed " << op->getName().getStringRef()
             << " into a row program";
       replaceAndErase(op, decomposeNamed(op));
-    } else if (isElementwise(op)) {
-      convertToRows(op);
+    } else if (std::optional<Structured> found = analyzeElementwise(op)) {
+      convertToRows(*found);
     }
   }
 
-  void fuseProducers(RowsOp op) {
+  /// Returns how many ops the program has then.
+  size_t fuseProducers(RowsOp op, size_t maxOps) {
     for (unsigned input = 0; input < op.getInputs().size();) {
       Location consumer = op.getLoc(), producer = op.getOperand(input).getLoc();
-      RowsOp fused = fuseProducer(op, input);
+      RowsOp fused = fuseProducer(op, input, maxOps);
       input = fused ? 0 : input + 1;
       op = fused ? fused : op;
       if (!fused || !remarks || producer == consumer)
@@ -84,6 +126,7 @@ struct Decompose : softmax::impl::DecomposePassBase<Decompose> {
         emitRemark(consumer)
             << "fused this op into the row program that computes its input";
     }
+    return op.getBody()->getOperations().size();
   }
 
   /// In program order. Each step erases only its op and earlier ones.
@@ -103,8 +146,15 @@ struct Decompose : softmax::impl::DecomposePassBase<Decompose> {
              [&](Operation *op) { return family.contains(op); }))
       convert(op);
     auto any = [](RowsOp) { return true; };
-    for (RowsOp op : collect<RowsOp>(any))
-      fuseProducers(op);
+    // Each fusion copies both bodies, so a long chain is joined in pieces of
+    // growing size and not op by op.
+    for (size_t maxOps = 32;; maxOps *= 4) {
+      size_t largest = 0;
+      for (RowsOp op : collect<RowsOp>(any))
+        largest = std::max(largest, fuseProducers(op, maxOps));
+      if (largest < maxOps)
+        break;
+    }
     for (RowsOp op : collect<RowsOp>(any))
       dropUnusedResults(op);
   }

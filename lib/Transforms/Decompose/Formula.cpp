@@ -1,6 +1,6 @@
 #include "Formula.h"
 
-#include "../Tidy.h"
+#include "../Common/Tidy.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 using namespace mlir;

@@ -3,8 +3,8 @@
 
 #include "Fusion.h"
 
-#include "Draft.h"
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "../Common/Draft.h"
+#include "../Common/Views.h"
 #include "mlir/IR/IRMapping.h"
 
 using namespace mlir;
@@ -14,59 +14,18 @@ using namespace mlir::softmax;
 /// or 0. It is null while undecided.
 using Places = SmallVector<AffineExpr>;
 
-/// The one dimension of each group of a reshape that is not of size 1.
-template <typename ReshapeOp>
-static std::optional<SmallVector<int64_t>>
-findWideDims(ReshapeOp op, RankedTensorType expanded) {
-  SmallVector<int64_t> wide;
-  for (const ReassociationIndices &group : op.getReassociationIndices()) {
-    auto dims = llvm::filter_to_vector(
-        group, [&](int64_t dim) { return expanded.getDimSize(dim) != 1; });
-    if (dims.size() > 1)
-      return std::nullopt;
-    wide.push_back(dims.empty() ? group.front() : dims.front());
-  }
-  return wide;
-}
+/// Past this, a longer kernel would cost more in registers than it saves.
+constexpr int64_t kMaxReductions = 8;
 
-/// Turns a map for the result of a unit view into one for its source.
-static AffineMap mapToSource(Operation *op, AffineMap map) {
-  if (auto cast = dyn_cast<tensor::CastOp>(op))
-    return cast.getSource().getType().hasRank() ? map : AffineMap();
-  Places results;
-  if (auto expand = dyn_cast<tensor::ExpandShapeOp>(op)) {
-    auto wide = findWideDims(expand, expand.getResultType());
-    if (!wide)
-      return {};
-    for (int64_t dim : *wide)
-      results.push_back(map.getResult(dim));
-  } else if (auto collapse = dyn_cast<tensor::CollapseShapeOp>(op)) {
-    auto wide = findWideDims(collapse, collapse.getSrcType());
-    if (!wide)
-      return {};
-    results.assign(collapse.getSrcType().getRank(),
-                   getAffineConstantExpr(0, op->getContext()));
-    for (auto [dim, result] : llvm::zip(*wide, map.getResults()))
-      results[dim] = result;
-  } else {
-    return {};
-  }
-  return AffineMap::get(map.getNumDims(), 0, results, op->getContext());
-}
-
-bool softmax::isUnitView(Operation *op) {
-  auto type = op->getNumResults() == 1
-                  ? dyn_cast<RankedTensorType>(op->getResult(0).getType())
-                  : nullptr;
-  return type && mapToSource(op, AffineMap::getMultiDimIdentityMap(
-                                     type.getRank(), op->getContext()));
+static int64_t countReductions(RowsOp op) {
+  return llvm::count_if(*op.getBody(), [](Operation &inner) {
+    return inner.hasTrait<Reduction>();
+  });
 }
 
 bool softmax::isPointwise(RowsOp op) {
   return op.getAxes().empty() && op.getSide().empty() &&
-         llvm::none_of(*op.getBody(), [](Operation &inner) {
-           return inner.hasTrait<Reduction>();
-         });
+         countReductions(op) == 0;
 }
 
 /// A schedule holds for the program that it was written for.
@@ -183,7 +142,9 @@ static std::optional<SmallVector<unsigned>> findSharedResults(RowsOp producer,
         });
     if (llvm::any_of(others, [&](Operation *user) {
           Operation *top = block->findAncestorOpInBlock(*user);
-          return !top || !consumer->isBeforeInBlock(top);
+          // Asking for the order may number the whole block anew.
+          return !top ||
+                 (top != &block->back() && !consumer->isBeforeInBlock(top));
         }))
       return std::nullopt;
     if (!others.empty())
@@ -214,14 +175,18 @@ static bool agree(AffineMap one, AffineMap other, Value tensor) {
   });
 }
 
-RowsOp softmax::fuseProducer(RowsOp consumer, unsigned input) {
+RowsOp softmax::fuseProducer(RowsOp consumer, unsigned input, size_t maxOps) {
   auto [link, readMap] = lookThroughViews(consumer, input);
   auto producer = link.getDefiningOp<RowsOp>();
-  if (!isOpen(producer) || !isOpen(consumer))
+  if (!isOpen(producer) || !isOpen(consumer) ||
+      llvm::hasNItemsOrMore(*producer.getBody(), maxOps))
     return nullptr;
   AffineMap writeMap =
       getResultMap(producer, cast<OpResult>(link).getResultNumber());
   bool moves = !isPointwise(producer);
+  if (moves && !isPointwise(consumer) &&
+      countReductions(producer) + countReductions(consumer) > kMaxReductions)
+    return nullptr;
   bool producerHosts =
       moves && (isPointwise(consumer) || !producer.getSide().empty());
   RowsOp host = producerHosts ? producer : consumer;

@@ -7,15 +7,13 @@
 
 namespace mlir::softmax {
 
-/// Whether `op` is a cast of shapes, or adds or drops dimensions of size 1.
-bool isUnitView(Operation *op);
-
 /// Whether `op` has no axes, no side and no reductions.
 bool isPointwise(RowsOp op);
 
 /// Replaces `consumer` by a program that also computes its input number
 /// `input`, or returns null. A pointwise producer is copied; any other moves.
-RowsOp fuseProducer(RowsOp consumer, unsigned input);
+/// It may have up to `maxOps` ops.
+RowsOp fuseProducer(RowsOp consumer, unsigned input, size_t maxOps);
 
 /// Replaces `op` by one without the results that nothing uses, if it has any.
 void dropUnusedResults(RowsOp op);

@@ -107,12 +107,17 @@ Exponent Algebra::peel(Value value) {
 }
 
 Scaled Algebra::exponentiate(Value value) {
-  // In (x - max(x)) / t the maximum cancels, so that only one is taken.
+  // A shift by a reduction, such as a maximum that is replaced by 0 where it is
+  // not finite, cancels as a factor of its own. Only one maximum then remains.
   auto [inner, rate] = splitProduct(value);
-  std::optional<Shift> shift = rate ? matchShift(inner) : std::nullopt;
-  if (shift && !shift->rate)
-    return {.up = {{applyUnit(shift->score, rate), rate}},
-            .down = {{applyUnit(shift->pivot, rate), rate}}};
+  auto shift = inner.getDefiningOp<arith::SubFOp>();
+  if (shift && !matchLogProbability(inner) &&
+      shift.getType().getIntOrFloatBitWidth() >= 32 &&
+      variation.variesInRow(shift.getLhs()) &&
+      !variation.variesInRow(shift.getRhs()) &&
+      variation.getDepth(shift.getRhs()) > 0)
+    return {.up = {{applyUnit(shift.getLhs(), rate), rate}},
+            .down = {{applyUnit(shift.getRhs(), rate), rate}}};
   return {.up = {peel(value)}};
 }
 

@@ -6,7 +6,7 @@
 // maximum. The new form replaces a value only where the exponents balance, or
 // under a logarithm; every other use keeps the ops that were written.
 
-#include "../Tidy.h"
+#include "../Common/Tidy.h"
 #include "Scaled.h"
 #include "Sigmoid.h"
 #include "softmax/Analysis/Shift.h"
@@ -48,7 +48,9 @@ private:
   Scaled sum(SumOp sum, const Scaled &term);
   bool needsOwnPivot(SumOp sum, const Exponent &score);
   void compareWithZero(arith::CmpFOp compare);
+  bool normalizeSoftmax(Value value);
   void takeLog(math::LogOp log);
+  Value guardOverflow(Value offset, Value rest);
   void combineLogs(Operation *inner);
   Value replace(Value value, Value replacement);
 
@@ -82,6 +84,7 @@ private:
   /// Numerators between 1 and the number of terms that were added in them.
   DenseSet<Value> bounded;
   SmallVector<SumOp> expSums;
+  SmallVector<Location> repairedLogs;
   /// Ops that use a value that still has its factor.
   DenseSet<Operation *> blockers;
   /// Multiples of an exponential, and the op that kept it from being shifted.
@@ -282,8 +285,50 @@ void Stabilizer::compareWithZero(arith::CmpFOp compare) {
   }
 }
 
+/// The shift and the normalizer, if `value` is a softmax that is stable
+/// already.
+static std::pair<Value, Value> matchStableSoftmax(Value value) {
+  Operation *op = stripCasts(value).getDefiningOp();
+  if (!isa_and_present<arith::DivFOp, arith::MulFOp>(op))
+    return {};
+  Value term = stripCasts(op->getOperand(0)),
+        total = stripCasts(op->getOperand(1));
+  if (isa<arith::MulFOp>(op)) {
+    if (!matchShiftedExp(term))
+      std::swap(term, total);
+    auto reciprocal = total.getDefiningOp<arith::DivFOp>();
+    if (!reciprocal || !isConstant(reciprocal.getLhs(), 1))
+      return {};
+    total = stripCasts(reciprocal.getRhs());
+  }
+  if (!matchShiftedExp(term) || !isNormalizer(total))
+    return {};
+  return {term.getDefiningOp()->getOperand(0), total};
+}
+
+/// Gives a softmax that was written stable the form that this pass would give
+/// it, which needs no guard for a row of -inf.
+bool Stabilizer::normalizeSoftmax(Value value) {
+  auto [difference, total] = matchStableSoftmax(value);
+  auto sum = total ? total.getDefiningOp<SumOp>() : nullptr;
+  std::optional<Shift> shift = sum ? matchShift(difference) : std::nullopt;
+  if (!shift || shift != matchShiftedExp(sum.getValue()) ||
+      total.getType() != value.getType())
+    return false;
+  Value pivot = shift->isClamped() ? shift->pivot : f.pivot(shift->max);
+  Value e = f.exp(f.scale(f.sub(shift->score, pivot), shift->rate));
+  replace(value, f.div(e, SumOp::create(b, e)));
+  return true;
+}
+
 /// `log(r * exp(m))` is `m + log(r)`.
 void Stabilizer::takeLog(math::LogOp log) {
+  if (auto [shift, total] = matchStableSoftmax(log.getOperand());
+      shift && !balanced.contains(stripCasts(log.getOperand()))) {
+    replace(log, algebra.subtract(shift, f.log(total)));
+    repairedLogs.push_back(log.getLoc());
+    return;
+  }
   auto replaced = balanced.find(stripCasts(log.getOperand()));
   bool isBalanced = replaced != balanced.end();
   Scaled x = isBalanced ? replaced->second : lookup(log.getOperand());
@@ -296,13 +341,16 @@ void Stabilizer::takeLog(math::LogOp log) {
     return;
   }
   Value rest = f.log(algebra.quotient(x.numerator, x.denominator));
-  // A maximum of +inf makes the shifted sum NaN, but the logarithm is +inf.
-  if (!isBalanced) {
-    bool isPivot = x.up.size() == 1 && x.down.empty();
-    Value overflowed = f.equals(isPivot ? x.up[0].value : offset, kInfinity);
-    rest = f.select(overflowed, f.like(rest, 0), rest);
-  }
+  if (!isBalanced)
+    rest = guardOverflow(
+        x.up.size() == 1 && x.down.empty() ? x.up[0].value : offset, rest);
   logarithms[replace(log, algebra.add(offset, rest))] = {x.up, x.down, rest};
+}
+
+/// A maximum of +inf makes the shifted sum NaN, but the logarithm is +inf.
+Value Stabilizer::guardOverflow(Value offset, Value rest) {
+  Value overflowed = f.equals(offset, kInfinity);
+  return f.select(overflowed, f.like(rest, 0), rest);
 }
 
 /// `x - (m + r)` is `(x - m) - r`, and likewise the other way round.
@@ -317,13 +365,26 @@ void Stabilizer::combineLogs(Operation *inner) {
       return logarithms.at(stripCasts(value));
     if (auto negated = value.getDefiningOp<arith::NegFOp>())
       return {.down = {algebra.peel(negated.getOperand())}};
-    return {.up = {algebra.peel(value)}};
+    Scaled plain = algebra.exponentiate(value);
+    return {plain.up, plain.down};
   };
   Logarithm x = split(inner->getOperand(0)), y = split(inner->getOperand(1));
   bool adds = isa<arith::AddFOp>(inner);
-  x.up.append(adds ? y.up : y.down);
-  x.down.append(adds ? y.down : y.up);
-  if (x.up.empty() || x.down.empty())
+  Scaled other{.up = y.up, .down = y.down};
+  Scaled joint = algebra.multiply({.up = x.up, .down = x.down},
+                                  adds ? other : other.invert());
+  bool cancels = joint.up.size() + joint.down.size() <
+                 x.up.size() + x.down.size() + y.up.size() + y.down.size();
+  // A shift that is added back leaves a plain logsumexp.
+  if (cancels && adds && joint.up.size() == 1 && joint.down.empty()) {
+    Value rest = guardOverflow(joint.up[0].value, algebra.add(x.rest, y.rest));
+    Value total = algebra.add(algebra.emitExponent(joint.up[0]), rest);
+    logarithms[replace(inner->getResult(0), total)] = {joint.up, {}, rest};
+    return;
+  }
+  x.up = joint.up;
+  x.down = joint.down;
+  if (!cancels && (x.up.empty() || x.down.empty()))
     return;
   Value result = algebra.emitExponent(x.up, x.down);
   if (adds || x.rest)
@@ -357,6 +418,9 @@ void Stabilizer::visit(Operation *inner) {
     return;
   if (auto log = dyn_cast<math::LogOp>(inner))
     return takeLog(log);
+  if (isa<arith::DivFOp, arith::MulFOp>(inner) &&
+      normalizeSoftmax(inner->getResult(0)))
+    return;
   if (auto compare = dyn_cast<arith::CmpFOp>(inner))
     compareWithZero(compare);
 
@@ -424,6 +488,8 @@ static bool hasProbability(Value value, unsigned budget = 4) {
 
 void Stabilizer::report() {
   DenseSet<Operation *> live = findLiveOps(op);
+  for (Location loc : repairedLogs)
+    emitRemark(loc) << "rewrote the logarithm of a softmax as a difference";
   for (SumOp sum : expSums) {
     if (!live.contains(sum))
       emitRemark(sum.getLoc()) << "stabilized a sum of exponentials by "

@@ -1,7 +1,7 @@
 // What the rewrites of a row program's body share.
 
-#ifndef SOFTMAX_LIB_TRANSFORMS_TIDY_H
-#define SOFTMAX_LIB_TRANSFORMS_TIDY_H
+#ifndef SOFTMAX_LIB_TRANSFORMS_COMMON_TIDY_H
+#define SOFTMAX_LIB_TRANSFORMS_COMMON_TIDY_H
 
 #include "softmax/Dialect/SoftmaxOps.h"
 
@@ -19,4 +19,4 @@ Value emitCount(ImplicitLocOpBuilder &b, ArrayRef<int64_t> dims, Type type);
 
 } // namespace mlir::softmax
 
-#endif // SOFTMAX_LIB_TRANSFORMS_TIDY_H
+#endif // SOFTMAX_LIB_TRANSFORMS_COMMON_TIDY_H

@@ -1,7 +1,7 @@
 // A row program whose operands are added while its body is written.
 
-#ifndef SOFTMAX_LIB_TRANSFORMS_DECOMPOSE_DRAFT_H
-#define SOFTMAX_LIB_TRANSFORMS_DECOMPOSE_DRAFT_H
+#ifndef SOFTMAX_LIB_TRANSFORMS_COMMON_DRAFT_H
+#define SOFTMAX_LIB_TRANSFORMS_COMMON_DRAFT_H
 
 #include "softmax/Dialect/SoftmaxOps.h"
 #include "softmax/Support/Float.h"
@@ -21,6 +21,7 @@ public:
   /// drop again.
   void write(Value init, AffineMap map, Value value);
 
+  bool hasAxes() const { return !axes.empty(); }
   /// Whether the operands meet (R2), (R3) and (R5).
   bool hasLegalOperands() const;
   /// Leaves out the inputs that are not needed.
@@ -55,6 +56,9 @@ bool isOperandMap(AffineMap map, Value tensor);
 /// The value that `value` merely rounds for storage, or else `value`.
 Value stripRounding(Value value);
 
+/// The destination that gives a result its shape, as far back as there is one.
+Value findShapeSource(Value tensor);
+
 /// A size of `tensor`, from the op that decides it. That keeps no op alive for
 /// its shape alone.
 Value emitSize(ImplicitLocOpBuilder &b, Value tensor, unsigned dim);
@@ -68,4 +72,4 @@ void replaceAndErase(Operation *op, ArrayRef<Value> results);
 
 } // namespace mlir::softmax
 
-#endif // SOFTMAX_LIB_TRANSFORMS_DECOMPOSE_DRAFT_H
+#endif // SOFTMAX_LIB_TRANSFORMS_COMMON_DRAFT_H

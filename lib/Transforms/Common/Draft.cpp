@@ -1,6 +1,6 @@
 #include "Draft.h"
 
-#include "../Tidy.h"
+#include "Tidy.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Matchers.h"
@@ -136,8 +136,7 @@ RowsOp Draft::finish() {
   return rows;
 }
 
-/// The destination that gives a result its shape, as far back as there is one.
-static Value findShapeSource(Value tensor) {
+Value softmax::findShapeSource(Value tensor) {
   while (auto op = tensor.getDefiningOp<DestinationStyleOpInterface>())
     tensor = op.getTiedOpOperand(cast<OpResult>(tensor))->get();
   return tensor;
