@@ -1,8 +1,8 @@
 # Helpers that declare the project's libraries, tools and generated files.
 
+# How our own files are compiled. Link it privately, so that no user gets these flags.
 add_library(SoftmaxOptions INTERFACE)
 target_include_directories(SoftmaxOptions INTERFACE ${PROJECT_SOURCE_DIR}/include)
-target_include_directories(SoftmaxOptions SYSTEM INTERFACE ${PROJECT_BINARY_DIR}/include)
 target_compile_options(SoftmaxOptions INTERFACE
   -fno-exceptions -Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers
   $<$<NOT:$<BOOL:${LLVM_ENABLE_RTTI}>>:-fno-rtti>
@@ -11,14 +11,23 @@ target_compile_options(SoftmaxOptions INTERFACE
   $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized -Wno-array-bounds -Wno-stringop-overread>
   "$<$<CXX_COMPILER_ID:Clang>:SHELL:-Xclang -fno-pch-timestamp>")
 
+# What any file that includes our C++ headers needs. SoftmaxMLIRConfig.cmake adds MLIR's folders to
+# the installed target, since they may lie elsewhere on the user's machine.
 add_library(SoftmaxUpstream INTERFACE)
-target_include_directories(SoftmaxUpstream SYSTEM INTERFACE ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})
-target_link_libraries(SoftmaxUpstream INTERFACE SoftmaxOptions MLIR LLVM)
+target_include_directories(SoftmaxUpstream INTERFACE
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
+target_include_directories(SoftmaxUpstream SYSTEM INTERFACE
+  "$<BUILD_INTERFACE:${LLVM_INCLUDE_DIRS};${MLIR_INCLUDE_DIRS};${PROJECT_BINARY_DIR}/include>")
+target_compile_features(SoftmaxUpstream INTERFACE cxx_std_20)
+if(NOT LLVM_ENABLE_RTTI)
+  target_compile_options(SoftmaxUpstream INTERFACE $<$<COMPILE_LANGUAGE:CXX>:-fno-rtti>)
+endif()
+target_link_libraries(SoftmaxUpstream INTERFACE MLIR LLVM)
 
 # One precompiled header, built here and reused by every target that includes MLIR.
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/Precompiled.cpp CONTENT "")
 add_library(SoftmaxPrecompiled OBJECT ${PROJECT_BINARY_DIR}/Precompiled.cpp)
-target_link_libraries(SoftmaxPrecompiled PRIVATE SoftmaxUpstream)
+target_link_libraries(SoftmaxPrecompiled PRIVATE SoftmaxOptions SoftmaxUpstream)
 target_precompile_headers(SoftmaxPrecompiled PRIVATE
   <mlir/Dialect/Arith/IR/Arith.h> <mlir/Dialect/Func/IR/FuncOps.h>
   <mlir/Dialect/GPU/IR/GPUDialect.h> <mlir/Dialect/LLVMIR/LLVMDialect.h>
@@ -28,7 +37,7 @@ target_precompile_headers(SoftmaxPrecompiled PRIVATE
   <mlir/Transforms/DialectConversion.h>)
 
 function(softmax_use_mlir name)
-  target_link_libraries(${name} PUBLIC SoftmaxUpstream)
+  target_link_libraries(${name} PRIVATE $<BUILD_INTERFACE:SoftmaxOptions> PUBLIC SoftmaxUpstream)
   target_precompile_headers(${name} REUSE_FROM SoftmaxPrecompiled)
   add_dependencies(${name} SoftmaxGenerated)
 endfunction()
@@ -39,6 +48,19 @@ function(softmax_library name)
   add_library(${name} STATIC ${ARG_UNPARSED_ARGUMENTS})
   target_link_libraries(${name} PUBLIC ${ARG_LINK})
   softmax_use_mlir(${name})
+endfunction()
+
+# softmax_shared_library(NAME SHARED|MODULE sources... [LINK libraries...])
+function(softmax_shared_library name kind)
+  cmake_parse_arguments(ARG "" "" "LINK" ${ARGN})
+  # Objects of their own keep MLIR out of the shared library's interface.
+  add_library(${name}-objects OBJECT ${ARG_UNPARSED_ARGUMENTS})
+  target_link_libraries(${name}-objects PUBLIC ${ARG_LINK})
+  target_compile_definitions(${name}-objects PRIVATE SOFTMAX_VERSION="${PROJECT_VERSION}")
+  softmax_use_mlir(${name}-objects)
+  add_library(${name} ${kind})
+  target_link_libraries(${name} PRIVATE ${name}-objects)
+  target_link_options(${name} PRIVATE LINKER:-z,defs)
 endfunction()
 
 # softmax_tool(NAME sources... [LINK libraries...])

@@ -19,10 +19,12 @@ if(NOT TARGET MLIR OR NOT TARGET LLVM OR NOT "NVPTX" IN_LIST LLVM_TARGETS_TO_BUI
     "The MLIR in ${MLIR_DIR} must have the shared MLIR and LLVM libraries and the NVPTX target.")
 endif()
 
-find_path(MPFR_INCLUDE_DIR mpfr.h)
-find_library(MPFR_LIBRARY mpfr)
-if(NOT MPFR_INCLUDE_DIR OR NOT MPFR_LIBRARY)
-  message(FATAL_ERROR "MPFR was not found. Run `tools/dev setup`, or install libmpfr-dev.")
+if(SOFTMAX_BUILD_RUNNER)
+  find_path(MPFR_INCLUDE_DIR mpfr.h)
+  find_library(MPFR_LIBRARY mpfr)
+  if(NOT MPFR_INCLUDE_DIR OR NOT MPFR_LIBRARY)
+    message(FATAL_ERROR "MPFR was not found. Run `tools/dev setup`, or install libmpfr-dev.")
+  endif()
 endif()
 
 find_package(Threads REQUIRED)

@@ -44,7 +44,10 @@ softmax_library(SoftmaxTarget
 # Users link this with the C compiler, so it uses neither LLVM nor the C++ library.
 add_library(SoftmaxRuntime STATIC
   Runtime/Call.cpp Runtime/Driver.cpp Runtime/Launch.cpp Runtime/Status.cpp)
-target_link_libraries(SoftmaxRuntime PUBLIC SoftmaxOptions Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(SoftmaxRuntime
+  PRIVATE $<BUILD_INTERFACE:SoftmaxOptions> Threads::Threads ${CMAKE_DL_LIBS})
+target_include_directories(SoftmaxRuntime INTERFACE
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
 set_target_properties(SoftmaxRuntime PROPERTIES
   OUTPUT_NAME softmax_runtime CXX_VISIBILITY_PRESET hidden)
 
@@ -58,6 +61,22 @@ softmax_library(SoftmaxExecution
   Execution/CudaDevice.cpp Execution/Executable.cpp Execution/HostDevices.cpp
   Execution/Invocation.cpp
   LINK SoftmaxData SoftmaxEmulator SoftmaxRuntime SoftmaxTarget)
+
+softmax_shared_library(SoftmaxPlugin MODULE Plugin/Plugin.cpp LINK SoftmaxPipelines)
+set_target_properties(SoftmaxPlugin PROPERTIES PREFIX "")
+
+softmax_shared_library(SoftmaxCAPI SHARED CAPI/Compile.cpp CAPI/Function.cpp CAPI/Message.cpp
+  LINK SoftmaxExecution SoftmaxPipelines)
+set(exports ${CMAKE_CURRENT_SOURCE_DIR}/CAPI/Exports.map)
+target_link_options(SoftmaxCAPI PRIVATE LINKER:--version-script=${exports})
+target_include_directories(SoftmaxCAPI INTERFACE
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
+set_target_properties(SoftmaxCAPI PROPERTIES
+  OUTPUT_NAME softmax_c SOVERSION 1 LINK_DEPENDS ${exports})
+
+if(NOT SOFTMAX_BUILD_RUNNER)
+  return()
+endif()
 
 softmax_library(SoftmaxReference
   Reference/Array.cpp Reference/Bce.cpp Reference/Check.cpp Reference/CrossEntropy.cpp

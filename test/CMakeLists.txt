@@ -11,5 +11,10 @@ separate_arguments(flags UNIX_COMMAND "${SOFTMAX_LIT_ARGS}")
 add_custom_target(check-softmax
   COMMAND ${SOFTMAX_LIT} ${flags} ${CMAKE_CURRENT_SOURCE_DIR}
           --param build=${PROJECT_BINARY_DIR} --param llvm_tools=${LLVM_TOOLS_BINARY_DIR}
-  DEPENDS softmax-opt softmax-compile softmax-run softmax-judge
+  DEPENDS softmax-opt softmax-compile softmax-run softmax-lsp-server softmax-judge
+          SoftmaxCAPI SoftmaxPlugin
   USES_TERMINAL VERBATIM)
+
+# The tests build this example on its own. This tells clang-tidy how to read it.
+add_library(SoftmaxExample OBJECT EXCLUDE_FROM_ALL ../examples/compiler/Main.cpp)
+softmax_use_mlir(SoftmaxExample)

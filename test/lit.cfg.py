@@ -46,6 +46,7 @@ if python is None:
 config.substitutions += [
     ("%python", python),
     ("%root", str(root)),
+    ("%build", str(build)),
     ("%llvm_tools", str(llvm_tools)),
     ("%runtime", str(build / "lib" / "libsoftmax_runtime.a")),
 ]
@@ -56,6 +57,9 @@ for tool in ("compute-sanitizer", "nvcc", "ptxas"):
 
 if (llvm_tools / "mlir-tblgen").exists():
     config.available_features.add("mlir-tblgen")
+
+if (llvm_tools / "mlir-opt").exists():
+    config.available_features.add("stock-mlir-opt")
 
 # Asks the driver itself, so that a fault in our runtime fails tests rather than skips them.
 PROBE = """import ctypes, sys

@@ -7,6 +7,12 @@ softmax_tool(softmax-opt softmax-opt/Main.cpp LINK SoftmaxPipelines)
 softmax_tool(softmax-compile softmax-compile/Main.cpp LINK SoftmaxTarget SoftmaxToolsCommon)
 add_dependencies(softmax-compile SoftmaxRuntime)
 
+softmax_tool(softmax-lsp-server softmax-lsp-server/Main.cpp LINK SoftmaxPipelines)
+
+if(NOT SOFTMAX_BUILD_RUNNER)
+  return()
+endif()
+
 softmax_tool(softmax-run
   softmax-run/Arguments.cpp softmax-run/Explain.cpp softmax-run/Main.cpp softmax-run/Runner.cpp
   LINK SoftmaxExecution SoftmaxReference SoftmaxToolsCommon)
