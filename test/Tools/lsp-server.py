@@ -54,4 +54,4 @@ assert broken["message"].startswith("'softmax.softmax' op expects an axis"), bro
 assert broken["range"]["start"] == {"line": 1, "character": 7}, broken
 assert mended == []
 (hover,) = (reply["result"]["contents"]["value"] for reply in replies if reply.get("id") == 2)
-assert '"softmax.softmax"' in hover and "axis = 1" in hover, hover
+assert '"softmax.softmax"' in hover and "array<i64: 1>" in hover, hover
