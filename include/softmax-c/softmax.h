@@ -13,6 +13,7 @@
 #ifdef __cplusplus
 extern "C" {
 #endif
+#pragma GCC visibility push(default)
 
 /* A status, beside those of compiled code: the source is malformed, or cannot
  * be compiled with these options. */
@@ -108,6 +109,7 @@ int32_t softmaxLaunch(const SoftmaxFunction *function,
                       const SoftmaxTensor *inputs, const SoftmaxTensor *outputs,
                       void *workspace, size_t workspaceBytes, void *stream);
 
+#pragma GCC visibility pop
 #ifdef __cplusplus
 }
 #endif

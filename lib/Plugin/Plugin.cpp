@@ -14,7 +14,8 @@ static void registerPassesOnce() {
   std::call_once(once, softmax::registerPasses);
 }
 
-extern "C" DialectPluginLibraryInfo mlirGetDialectPluginInfo() {
+extern "C" LLVM_ATTRIBUTE_VISIBILITY_DEFAULT DialectPluginLibraryInfo
+mlirGetDialectPluginInfo() {
   return {MLIR_PLUGIN_API_VERSION, "Softmax", SOFTMAX_VERSION,
           [](DialectRegistry *registry) {
             softmax::registerDialects(*registry);
@@ -22,7 +23,8 @@ extern "C" DialectPluginLibraryInfo mlirGetDialectPluginInfo() {
           }};
 }
 
-extern "C" PassPluginLibraryInfo mlirGetPassPluginInfo() {
+extern "C" LLVM_ATTRIBUTE_VISIBILITY_DEFAULT PassPluginLibraryInfo
+mlirGetPassPluginInfo() {
   return {MLIR_PLUGIN_API_VERSION, "Softmax", SOFTMAX_VERSION,
           registerPassesOnce};
 }

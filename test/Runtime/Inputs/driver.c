@@ -77,7 +77,11 @@ int cuLaunchKernelEx(const struct Config *c) {
 #define FORBID(name)                                                           \
   int name(void) { abort(); }
 FORBID(cuCtxSynchronize)
+#ifdef JUST_IN_TIME
+SUCCEED(cuDeviceGetName)
+#else
 FORBID(cuDeviceGetName)
+#endif
 FORBID(cuEventCreate)
 FORBID(cuEventDestroy_v2)
 FORBID(cuEventElapsedTime)
