@@ -42,9 +42,8 @@ class Program:
     def generic(self, body: str, inputs: Sequence[Tensor], init: Tensor, loops: str) -> Tensor:
         """`body` sees %a, %b, ... and %out, and defines %r."""
         domain = ", ".join(loops)
-        maps = ", ".join(
-            f"affine_map<({domain}) -> ({', '.join(x.dims)})>" for x in [*inputs, init]
-        )
+        subscripts = [", ".join(x.dims) for x in [*inputs, init]]
+        maps = ", ".join(f"affine_map<({domain}) -> ({each})>" for each in subscripts)
         kinds = ", ".join('"parallel"' if d in init.dims else '"reduction"' for d in loops)
         names, types = ", ".join(x.name for x in inputs), ", ".join(map(self.type_of, inputs))
         elements = "".join(f"%{'abcd'[n]}: {x.dtype}, " for n, x in enumerate(inputs))
@@ -85,6 +84,5 @@ class Program:
         arguments = ", ".join(f"{x.name}: {self.type_of(x)}" for x in self.arguments)
         types = ", ".join(map(self.type_of, results))
         ending = f"return {', '.join(x.name for x in results)} : {types}"
-        return "\n".join(
-            [f"func.func @main({arguments}) -> ({types}) {{", *self.lines, ending, "}"]
-        )
+        head = f"func.func @main({arguments}) -> ({types}) {{"
+        return "\n".join([head, *self.lines, ending, "}"])
