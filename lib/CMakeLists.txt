@@ -23,7 +23,9 @@ softmax_library(SoftmaxTransforms
 softmax_library(SoftmaxConversion
   Conversion/Common/Bufferize.cpp Conversion/Common/Domain.cpp Conversion/Common/Entry.cpp
   Conversion/Common/Evaluator.cpp Conversion/Common/Merge.cpp Conversion/Common/Ranking.cpp
-  Conversion/Common/Workspace.cpp
+  Conversion/Common/Checks.cpp Conversion/Common/Sizes.cpp Conversion/Common/Workspace.cpp
+  Conversion/Foreign/Loops.cpp Conversion/Foreign/Normalize.cpp Conversion/Foreign/Scalars.cpp
+  Conversion/SoftmaxToGPU/Launch.cpp Conversion/SoftmaxToGPU/LoopKernel.cpp
   Conversion/SoftmaxToGPU/Dispatch.cpp Conversion/SoftmaxToGPU/Hardware.cpp
   Conversion/SoftmaxToGPU/Kernel.cpp Conversion/SoftmaxToGPU/Meeting.cpp
   Conversion/SoftmaxToGPU/Problem.cpp Conversion/SoftmaxToGPU/Row.cpp
@@ -33,7 +35,7 @@ softmax_library(SoftmaxConversion
   Conversion/ToLLVM/KernelsToNVVM.cpp Conversion/ToLLVM/Upstream.cpp
   LINK SoftmaxAnalysis)
 
-softmax_library(SoftmaxPipelines Pipelines/Dialects.cpp Pipelines/Pipelines.cpp
+softmax_library(SoftmaxPipelines Pipelines/Dialects.cpp Pipelines/Pipelines.cpp Pipelines/Tosa.cpp
   LINK SoftmaxConversion SoftmaxTransforms)
 
 softmax_library(SoftmaxTarget
@@ -64,6 +66,6 @@ softmax_library(SoftmaxReference
   Reference/Distribution.cpp Reference/Elementwise.cpp Reference/Entropy.cpp Reference/Estimate.cpp
   Reference/Integer.cpp Reference/Interpreter.cpp Reference/NamedCall.cpp Reference/NamedOps.cpp
   Reference/Reductions.cpp Reference/RowSet.cpp Reference/Rows.cpp Reference/Scalar.cpp
-  Reference/StateOps.cpp Reference/Structured.cpp
+  Reference/Slices.cpp Reference/StateOps.cpp Reference/Structured.cpp
   LINK SoftmaxData SoftmaxDialect ${MPFR_LIBRARY})
 target_include_directories(SoftmaxReference SYSTEM PRIVATE ${MPFR_INCLUDE_DIR})

@@ -52,6 +52,9 @@ static llvm::StringMap<void *> listHooks() {
       [](uint64_t address, uint64_t bytes, uint64_t alignment, uint64_t flags) {
         return Machine::get().access(address, bytes, alignment, flags);
       });
+  add("__assertfail", [](const char *message) {
+    Machine::get().fault(std::string("failed assertion: ") + message);
+  });
   add("nvvm.shfl.sync.bfly.f32", shuffleXor<float>);
   add("nvvm.shfl.sync.bfly.i32", shuffleXor<uint32_t>);
   add("nvvm.barrier.cta.sync.aligned.all",

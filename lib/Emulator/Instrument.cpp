@@ -20,6 +20,10 @@ static void layOutGlobals(Module &module, HostKernel &kernel) {
     std::string name = global.getName().str();
     uint64_t bytes =
         module.getDataLayout().getTypeAllocSize(global.getValueType());
+    // The texts of assertions, which kernels share but never load.
+    if (global.getAddressSpace() == NVPTXAS::ADDRESS_SPACE_GENERIC &&
+        global.getName().starts_with("assert_"))
+      continue;
     if (global.getAddressSpace() != NVPTXAS::ADDRESS_SPACE_SHARED) {
       global.setLinkage(GlobalValue::ExternalLinkage);
       kernel.constants.push_back({name, 0, bytes, /*writable=*/false});

@@ -56,6 +56,7 @@ Error Executable::link() {
     define(hook.first(), hook.second);
   define("__truncsfbf2", truncateToBFloat<float>);
   define("__truncdfbf2", truncateToBFloat<double>);
+  define("softmaxRtExpect", softmaxRtExpect);
   define("softmaxRtExpectSize", softmaxRtExpectSize);
   define("softmaxRtExpectWidth", softmaxRtExpectWidth);
   define(

@@ -1,5 +1,6 @@
 #include "softmax/Pipelines/Pipelines.h"
 
+#include "Tosa.h"
 #include "mlir/Transforms/Passes.h"
 #include "softmax/Conversion/Passes.h"
 #include "softmax/Transforms/Passes.h"
@@ -9,6 +10,7 @@ using namespace mlir::softmax;
 
 void softmax::buildRewritePipeline(OpPassManager &pm,
                                    const PipelineOptions &options) {
+  buildImportPipeline(pm);
   // A compiled function is one sequence of launches, so it makes no calls.
   pm.addPass(createInlinerPass({}, [](OpPassManager &) {}));
   pm.addPass(createSymbolDCEPass());
@@ -54,6 +56,7 @@ struct NVVMOptions : PassPipelineOptions<NVVMOptions> {
 void softmax::registerPasses() {
   registerTransformsPasses();
   registerConversionPasses();
+  registerTosaPass();
   PassPipelineRegistration<NVVMOptions>(
       "softmax-to-nvvm",
       "Compile softmax IR to NVVM kernels and host functions that launch them",

@@ -1,9 +1,17 @@
 // Walks a function, and hands each op to its definition.
 
-#include "Ops.h"
+#include "Slices.h"
+#include "Structured.h"
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Shape/IR/Shape.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/DialectResourceBlobManager.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/TypeSwitch.h"
+
+#include <unordered_map>
 
 using namespace mlir;
 using namespace mlir::softmax;
@@ -13,7 +21,11 @@ constexpr unsigned kMaxCallDepth = 64;
 
 namespace {
 
-class Interpreter {
+struct HashValue {
+  size_t operator()(Value value) const { return hash_value(value); }
+};
+
+class Interpreter : Scope {
 public:
   explicit Interpreter(unsigned depth) : depth(depth) {}
 
@@ -21,13 +33,24 @@ public:
 
 private:
   using Results = FailureOr<Arrays>;
+  Scalar get(Value value) const override { return values.at(value).get(0); }
+  void set(Value value, const Scalar &scalar) override;
+  LogicalResult execute(Operation *op, ArrayRef<int64_t> at) override;
+  Results runBlock(Block &block, Arrays arguments);
+  Results runLoop(scf::ForOp op);
+  Results generate(Operation *op, ArrayRef<int64_t> shape);
+  Results pad(tensor::PadOp op, const Array &source);
+  Slice getSlice(OffsetSizeAndStrideOpInterface op) const;
   Results evaluate(Operation *op);
   Results evaluateTensorOp(Operation *op, ArrayRef<const Array *> in);
   Results call(func::CallOp op);
   SmallVector<int64_t> getShape(ArrayRef<OpFoldResult> sizes) const;
 
   unsigned depth;
-  DenseMap<Value, Array> values;
+  /// Evaluating a region adds values, and must not move those in use.
+  std::unordered_map<Value, Array, HashValue> values;
+  /// In the loops of the structured op that is being evaluated.
+  ArrayRef<int64_t> position;
 };
 
 } // namespace
@@ -56,6 +79,46 @@ static Array fromAttribute(DenseIntOrFPElementsAttr attr) {
          llvm::zip(tensor.integers, attr.getValues<APInt>()))
       value = makeInteger(number, element).integer;
   return tensor;
+}
+
+/// Null unless all of its elements are in the file.
+static DenseIntOrFPElementsAttr readResource(DenseResourceElementsAttr attr) {
+  ShapedType type = attr.getType();
+  ArrayRef<char> bytes = attr.getData();
+  if (!type.getElementType().isIntOrFloat() ||
+      std::ssize(bytes) !=
+          type.getNumElements() * ((type.getElementTypeBitWidth() + 7) / 8))
+    return nullptr;
+  return cast<DenseIntOrFPElementsAttr>(
+      type.getElementType().isInteger(1)
+          ? DenseElementsAttr::get(type, llvm::to_vector_of<bool>(bytes))
+          : DenseElementsAttr::getFromRawBuffer(type, bytes));
+}
+
+static FailureOr<Arrays> concatenate(tensor::ConcatOp op,
+                                     ArrayRef<const Array *> parts) {
+  SmallVector<int64_t> shape = parts.front()->shape;
+  uint64_t axis = op.getDim();
+  for (const Array *part : parts.drop_front())
+    shape[axis] += part->shape[axis];
+  if (failed(Array::checkFits(op, shape)))
+    return failure();
+  Array whole = Array::zeros(parts.front()->element, shape);
+  Slice slice{SmallVector<int64_t>(shape.size(), 0), shape,
+              SmallVector<int64_t>(shape.size(), 1)};
+  for (const Array *part : parts) {
+    slice.sizes[axis] = part->shape[axis];
+    if (failed(writeSlice(op, *part, whole, slice)))
+      return failure();
+    slice.offsets[axis] += part->shape[axis];
+  }
+  return listOf(std::move(whole));
+}
+
+static Array fromIndex(MLIRContext *context, int64_t index) {
+  Array scalar = Array::zeros(IndexType::get(context), {});
+  scalar.integers[0] = index;
+  return scalar;
 }
 
 static FailureOr<Arrays> fill(Operation *op, ArrayRef<int64_t> shape,
@@ -91,6 +154,92 @@ SmallVector<int64_t> Interpreter::getShape(ArrayRef<OpFoldResult> sizes) const {
     std::optional<int64_t> known = getConstantIntValue(size);
     return known ? *known : values.at(cast<Value>(size)).integers[0];
   });
+}
+
+Slice Interpreter::getSlice(OffsetSizeAndStrideOpInterface op) const {
+  return {getShape(op.getMixedOffsets()), getShape(op.getMixedSizes()),
+          getShape(op.getMixedStrides())};
+}
+
+void Interpreter::set(Value value, const Scalar &scalar) {
+  values[value] = Array::zeros(value.getType(), {});
+  values[value].set(0, scalar);
+}
+
+LogicalResult Interpreter::execute(Operation *op, ArrayRef<int64_t> at) {
+  position = at;
+  Results results = evaluate(op);
+  if (failed(results))
+    return failure();
+  Arrays tensors = std::move(*results);
+  for (auto [value, result] : llvm::zip(op->getResults(), tensors))
+    values[value] = std::move(result);
+  return success();
+}
+
+Interpreter::Results Interpreter::runBlock(Block &block, Arrays arguments) {
+  for (auto [parameter, argument] : llvm::zip(block.getArguments(), arguments))
+    values[parameter] = std::move(argument);
+  for (Operation &op : block.without_terminator())
+    if (failed(execute(&op, position)))
+      return failure();
+  Arrays results;
+  for (Value value : block.getTerminator()->getOperands())
+    results.push_back(values.at(value));
+  return results;
+}
+
+Interpreter::Results Interpreter::runLoop(scf::ForOp op) {
+  int64_t step = get(op.getStep()).integer;
+  if (step <= 0 || op.getUnsignedCmp())
+    return reportUnknown(op);
+  Arrays carried;
+  for (Value value : op.getInitArgs())
+    carried.push_back(values.at(value));
+  for (__int128_t index = get(op.getLowerBound()).integer;
+       index < get(op.getUpperBound()).integer; index += step) {
+    set(op.getInductionVar(), {.integer = static_cast<int64_t>(index)});
+    carried.insert(carried.begin(), values.at(op.getInductionVar()));
+    Results next = runBlock(*op.getBody(), std::move(carried));
+    if (failed(next))
+      return failure();
+    carried = std::move(*next);
+  }
+  return carried;
+}
+
+/// A tensor of what the region of `op` gives for each position.
+Interpreter::Results Interpreter::generate(Operation *op,
+                                           ArrayRef<int64_t> shape) {
+  Results tensor = fill(op, shape, {});
+  for (int64_t index = 0; succeeded(tensor) && index < tensor->front().size();
+       ++index) {
+    Arrays coordinates;
+    int64_t rest = index;
+    for (int64_t size : llvm::reverse(shape)) {
+      coordinates.insert(coordinates.begin(),
+                         fromIndex(op->getContext(), rest % size));
+      rest /= size;
+    }
+    Results element =
+        runBlock(op->getRegion(0).front(), std::move(coordinates));
+    if (failed(element))
+      return failure();
+    tensor->front().set(index, element->front().get(0));
+  }
+  return tensor;
+}
+
+Interpreter::Results Interpreter::pad(tensor::PadOp op, const Array &source) {
+  Slice slice{getShape(op.getMixedLowPad()), source.shape,
+              SmallVector<int64_t>(source.shape.size(), 1)};
+  SmallVector<int64_t> shape = getShape(op.getMixedHighPad());
+  for (auto [size, low, own] : llvm::zip(shape, slice.offsets, source.shape))
+    size += low + own;
+  Results padded = generate(op, shape);
+  if (failed(padded) || failed(writeSlice(op, source, padded->front(), slice)))
+    return failure();
+  return padded;
 }
 
 Interpreter::Results Interpreter::call(func::CallOp op) {
@@ -145,6 +294,43 @@ Interpreter::Results Interpreter::evaluateTensorOp(Operation *op,
               ArrayRef(in[0]->shape).slice(group.front(), group.size())));
         return reshape(op, *in[0], shape);
       })
+      .Case([&](tensor::ReshapeOp) {
+        return reshape(op, *in[0], in[1]->integers);
+      })
+      .Case([&](tensor::ConcatOp concat) { return concatenate(concat, in); })
+      .Case([&](tensor::PadOp padding) { return pad(padding, *in[0]); })
+      .Case([&](tensor::GenerateOp generator) {
+        return generate(op,
+                        getShape(getMixedValues(generator.getType().getShape(),
+                                                generator.getDynamicExtents(),
+                                                op->getContext())));
+      })
+      .Case([&](tensor::ExtractSliceOp slice) -> Results {
+        FailureOr<Array> part = readSlice(op, *in[0], getSlice(slice));
+        if (failed(part))
+          return failure();
+        SmallVector<int64_t> shape;
+        llvm::SmallBitVector dropped = slice.getDroppedDims();
+        for (auto [dim, size] : llvm::enumerate(part->shape))
+          if (!dropped.test(dim))
+            shape.push_back(size);
+        return reshape(op, std::move(*part), shape);
+      })
+      .Case([&](tensor::InsertSliceOp slice) -> Results {
+        Array whole = *in[1];
+        if (failed(writeSlice(op, *in[0], whole, getSlice(slice))))
+          return failure();
+        return listOf(std::move(whole));
+      })
+      .Case([&](tensor::InsertOp insert) -> Results {
+        Array whole = *in[1];
+        SmallVector<int64_t> ones(whole.shape.size(), 1);
+        Slice slice{getShape(getAsOpFoldResult(insert.getIndices())), ones,
+                    ones};
+        if (failed(writeSlice(op, *in[0], whole, slice)))
+          return failure();
+        return listOf(std::move(whole));
+      })
       .Default(reportUnknown);
 }
 
@@ -157,7 +343,10 @@ Interpreter::Results Interpreter::evaluate(Operation *op) {
   if (isa_and_present<tensor::TensorDialect>(op->getDialect()))
     return evaluateTensorOp(op, in);
   DenseIntOrFPElementsAttr constant;
-  if (matchPattern(op, m_Constant(&constant)) &&
+  if (DenseResourceElementsAttr resource;
+      matchPattern(op, m_Constant(&resource)))
+    constant = readResource(resource);
+  if ((constant || matchPattern(op, m_Constant(&constant))) &&
       constant.getElementType().isIntOrIndexOrFloat()) {
     if (failed(Array::checkFits(op, constant.getType().getShape())))
       return failure();
@@ -166,13 +355,39 @@ Interpreter::Results Interpreter::evaluate(Operation *op) {
   return TypeSwitch<Operation *, Results>(op)
       .Case([&](RowsOp rows) { return evaluateRows(rows, in, outside); })
       .Case([&](linalg::LinalgOp structured) {
-        return evaluateStructured(structured, in, outside);
+        return evaluateStructured(structured, in, *this);
       })
       .Case([&](linalg::SoftmaxOp softmax) -> Results {
         if (op->getNumResults() != 1 || !isa<FloatType>(in[0]->element) ||
             !isa<FloatType>(in[1]->element))
           return reportUnknown(op);
         return evaluateSoftmax(op, *in[0], softmax.getDimension());
+      })
+      .Case([&](linalg::IndexOp index) {
+        return fill(op, {}, {.integer = position[index.getDim()]});
+      })
+      .Case([&](scf::IfOp choice) -> Results {
+        Region &taken = choice->getRegion(in[0]->integers[0] ? 0 : 1);
+        return taken.empty() ? Arrays() : runBlock(taken.front(), {});
+      })
+      .Case([&](scf::ForOp loop) { return runLoop(loop); })
+      .Case([&](cf::AssertOp check) -> Results {
+        if (!in[0]->integers[0])
+          return emitError(op->getLoc()) << check.getMsg();
+        return Arrays();
+      })
+      .Case([&](affine::AffineApplyOp apply) {
+        AffineMap map = apply.getAffineMap();
+        auto operands = getShape(getAsOpFoldResult(op->getOperands()));
+        return fill(op, {},
+                    {.integer = evaluateIndex(map.getResult(0), operands,
+                                              map.getNumDims())});
+      })
+      .Case([&](shape::ShapeOfOp) {
+        Array shape = Array::zeros(IndexType::get(op->getContext()),
+                                   std::ssize(in[0]->shape));
+        llvm::copy(in[0]->shape, shape.integers.begin());
+        return listOf(std::move(shape));
       })
       .Case([&](func::CallOp op) { return call(op); })
       .Default([&](Operation *) { return evaluateElementwise(op, in); });
@@ -184,12 +399,8 @@ FailureOr<Arrays> Interpreter::run(func::FuncOp func, Arrays arguments) {
   for (Operation &op : func.front()) {
     if (isa<func::ReturnOp>(op))
       break;
-    Results results = evaluate(&op);
-    if (failed(results))
+    if (failed(execute(&op, {})))
       return failure();
-    Arrays tensors = std::move(*results);
-    for (auto [value, result] : llvm::zip(op.getResults(), tensors))
-      values[value] = std::move(result);
   }
   Arrays results;
   // A large tensor is copied only if it is returned again.

@@ -26,10 +26,6 @@ FailureOr<Arrays> evaluateRows(RowsOp op, ArrayRef<const Array *> operands,
 FailureOr<Arrays> evaluateElementwise(Operation *op,
                                       ArrayRef<const Array *> operands);
 
-FailureOr<Arrays> evaluateStructured(linalg::LinalgOp op,
-                                     ArrayRef<const Array *> operands,
-                                     Captures outside);
-
 /// The loops of an elementwise or structured op along which it, or a later op,
 /// reduces what it computes. They are the row of an exponential in it, whose
 /// error grows with its gap to that row's maximum.

@@ -166,6 +166,22 @@ static int reciprocalRoot(mpfr_ptr result, mpfr_srcptr x, mpfr_rnd_t rounding) {
   return mpfr_ui_div(result, 1, result, rounding);
 }
 
+/// Its slopes are found as those of `unary` are.
+static Scalar power(const Scalar &x, const Scalar &y, Type type) {
+  Real value = x.value.apply(mpfr_pow, y.value), error;
+  if (x.bound.isZero() && y.bound.isZero())
+    return rounded(value, error, type, 4);
+  for (const Real &dx : {x.bound, -x.bound}) {
+    for (const Real &dy : {y.bound, -y.bound}) {
+      Real other = (x.value + dx).apply(mpfr_pow, y.value + dy);
+      if (other.isFinite() != value.isFinite())
+        return makeUnknown(value);
+      error = error.apply(mpfr_max, (other - value).abs());
+    }
+  }
+  return rounded(value, error, type, 4);
+}
+
 static ScalarFunction getMathFunction(Operation *op, Type type) {
   auto inexact = [&](Real::Unary function) { return unary(function, type, 4); };
   auto exact = [&](Real::Unary function) { return unary(function, type, 0); };
@@ -177,6 +193,14 @@ static ScalarFunction getMathFunction(Operation *op, Type type) {
       .Case([&](math::FmaOp) {
         return [=](Operands x) {
           return add(multiply(*x[0], *x[1], type), *x[2], type);
+        };
+      })
+      .Case([&](math::PowFOp) {
+        return [=](Operands x) { return power(*x[0], *x[1], type); };
+      })
+      .Case([&](math::FPowIOp) {
+        return [=](Operands x) {
+          return power(*x[0], {Real::fromInteger(x[1]->integer, true)}, type);
         };
       })
       .Case([&](math::CopySignOp) {

@@ -1,6 +1,7 @@
 // A linalg structured op as written: its body, at each point of its loops.
 
-#include "Ops.h"
+#include "Structured.h"
+
 #include "RowSet.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 
@@ -19,17 +20,20 @@ struct Step {
   Scalar *result;
   /// For an exponential: the largest exponent in the row.
   Real *top = nullptr;
+  /// Where there is no `function`: the op, and the body's scalars that it uses.
+  Operation *general = nullptr;
+  SmallVector<Value> uses;
 };
 
 class LoopNest {
 public:
-  LoopNest(linalg::LinalgOp op, ArrayRef<const Array *> operands)
-      : op(op), operands(operands), maps(op.getIndexingMapsArray()),
-        sizes(op.getNumLoops(), -1), position(sizes.size()),
-        indices(operands.size()) {}
+  LoopNest(linalg::LinalgOp op, ArrayRef<const Array *> operands, Scope &scope)
+      : op(op), scope(scope), operands(operands),
+        maps(op.getIndexingMapsArray()), sizes(op.getNumLoops(), -1),
+        position(sizes.size()), indices(operands.size()) {}
 
   LogicalResult findSizes();
-  LogicalResult bindBody(Captures outside);
+  void bindBody();
   FailureOr<Arrays> run();
 
 private:
@@ -37,10 +41,12 @@ private:
   std::optional<unsigned> findAccumulator(Operation *inner);
   ScalarFunction getFunction(Operation *inner, Step &step);
   LogicalResult load(int64_t point);
+  LogicalResult take(Step &step);
   LogicalResult findTops(Row row);
   LogicalResult runRow(Row row);
 
   linalg::LinalgOp op;
+  Scope &scope;
   SmallVector<const Array *> operands;
   SmallVector<AffineMap> maps;
   SmallVector<int64_t> sizes, position;
@@ -60,17 +66,19 @@ private:
 
 } // namespace
 
-/// An index that no tensor has stands for a division by a size of 0 or less.
-static int64_t evaluateIndex(AffineExpr expr, ArrayRef<int64_t> position) {
+int64_t reference::evaluateIndex(AffineExpr expr, ArrayRef<int64_t> position,
+                                 unsigned dims) {
+  if (auto symbol = dyn_cast<AffineSymbolExpr>(expr))
+    return dims + symbol.getPosition() < position.size()
+               ? position[dims + symbol.getPosition()]
+               : -1;
   if (auto dim = dyn_cast<AffineDimExpr>(expr))
     return position[dim.getPosition()];
   if (auto constant = dyn_cast<AffineConstantExpr>(expr))
     return constant.getValue();
-  auto binary = dyn_cast<AffineBinaryOpExpr>(expr);
-  if (!binary)
-    return -1;
-  int64_t x = evaluateIndex(binary.getLHS(), position);
-  int64_t y = evaluateIndex(binary.getRHS(), position);
+  auto binary = cast<AffineBinaryOpExpr>(expr);
+  int64_t x = evaluateIndex(binary.getLHS(), position, dims);
+  int64_t y = evaluateIndex(binary.getRHS(), position, dims);
   if (expr.getKind() == AffineExprKind::Add)
     return static_cast<uint64_t>(x) + y;
   if (expr.getKind() == AffineExprKind::Mul)
@@ -147,7 +155,7 @@ ScalarFunction LoopNest::getFunction(Operation *inner, Step &step) {
   return function;
 }
 
-LogicalResult LoopNest::bindBody(Captures outside) {
+void LoopNest::bindBody() {
   Block *body = op.getBlock();
   for (auto [argument, operand] :
        llvm::zip(body->getArguments(), op.getOpOperandsMatchingBBargs()))
@@ -155,11 +163,20 @@ LogicalResult LoopNest::bindBody(Captures outside) {
   for (Operation &inner : *body) {
     Step step;
     if (&inner != body->getTerminator() &&
-        !(step.function = getFunction(&inner, step)))
-      return reportUnknown(&inner);
+        !(step.function = getFunction(&inner, step))) {
+      step.general = &inner;
+      inner.walk([&](Operation *nested) {
+        for (Value operand : nested->getOperands())
+          if (operand.getParentBlock() == body &&
+              !isa<ShapedType>(operand.getType()))
+            step.uses.push_back(operand);
+      });
+      steps.push_back(std::move(step));
+      continue;
+    }
     for (Value operand : inner.getOperands()) {
       if (operand.getParentBlock() != body)
-        *getSlot(operand) = outside(operand);
+        *getSlot(operand) = scope.get(operand);
       step.operands.push_back(getSlot(operand));
     }
     if (step.function) {
@@ -167,6 +184,20 @@ LogicalResult LoopNest::bindBody(Captures outside) {
       steps.push_back(std::move(step));
     }
   }
+}
+
+LogicalResult LoopNest::take(Step &step) {
+  if (step.function) {
+    *step.result = step.function(step.operands);
+    return success();
+  }
+  for (Value value : step.uses)
+    scope.set(value, *getSlot(value));
+  if (failed(scope.execute(step.general, position)))
+    return failure();
+  for (Value result : step.general->getResults())
+    if (!isa<ShapedType>(result.getType()))
+      *getSlot(result) = scope.get(result);
   return success();
 }
 
@@ -179,7 +210,7 @@ LogicalResult LoopNest::load(int64_t point) {
   for (auto [number, operand, map] : llvm::enumerate(operands, maps)) {
     indices[number] = 0;
     for (auto [expr, size] : llvm::zip(map.getResults(), operand->shape)) {
-      int64_t coordinate = evaluateIndex(expr, position);
+      int64_t coordinate = evaluateIndex(expr, position, position.size());
       if (coordinate < 0 || coordinate >= size)
         return op->emitOpError()
                << "expects indices in [0, " << size << ") for operand "
@@ -204,7 +235,8 @@ LogicalResult LoopNest::findTops(Row row) {
         *step.top = step.top->apply(mpfr_max, step.operands[0]->value);
       if (step.top == &tops.back())
         break;
-      *step.result = step.function(step.operands);
+      if (failed(take(step)))
+        return failure();
     }
   }
   return success();
@@ -218,7 +250,8 @@ LogicalResult LoopNest::runRow(Row row) {
     if (failed(load(point)))
       return failure();
     for (Step &step : steps)
-      *step.result = step.function(step.operands);
+      if (failed(take(step)))
+        return failure();
     for (auto [result, index, value] : llvm::zip(
              results, ArrayRef(indices).take_back(results.size()), yielded))
       result.set(index, *getSlot(value));
@@ -249,12 +282,14 @@ FailureOr<Arrays> LoopNest::run() {
   return std::move(results);
 }
 
-FailureOr<Arrays> reference::evaluateStructured(
-    linalg::LinalgOp op, ArrayRef<const Array *> operands, Captures outside) {
+FailureOr<Arrays>
+reference::evaluateStructured(linalg::LinalgOp op,
+                              ArrayRef<const Array *> operands, Scope &scope) {
   if (!op.hasPureTensorSemantics())
     return reportUnknown(op);
-  LoopNest nest(op, operands);
-  if (failed(nest.findSizes()) || failed(nest.bindBody(outside)))
+  LoopNest nest(op, operands, scope);
+  if (failed(nest.findSizes()))
     return failure();
+  nest.bindBody();
   return nest.run();
 }

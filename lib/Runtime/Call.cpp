@@ -103,6 +103,11 @@ static bool expectSize(const char *kind, int64_t number, int64_t dim,
               kind, number, expected, dim, found);
 }
 
+void softmaxRtExpect(int64_t holds, const char *message) {
+  if (!holds)
+    fail(SOFTMAX_BAD_ARGUMENT, "%s", message);
+}
+
 void softmaxRtExpectSize(int64_t found, int64_t expected, int64_t input,
                          int64_t dim) {
   if (input >= 0)

@@ -8,10 +8,44 @@ func.func @named_op(%x: tensor<8xf32>) -> tensor<8xf32> {
 
 // -----
 
-func.func @foreign_op(%x: tensor<8x8xf32>) -> tensor<8x8xf32> {
-  // expected-error @+1 {{cannot compile 'linalg.matmul'}}
-  %y = linalg.matmul ins(%x, %x : tensor<8x8xf32>, tensor<8x8xf32>) outs(%x : tensor<8x8xf32>) -> tensor<8x8xf32>
-  return %y : tensor<8x8xf32>
+func.func @loop(%x: tensor<8xf32>) -> tensor<8xf32> {
+  %c1 = arith.constant 1 : index
+  %c9 = arith.constant 9 : index
+  // expected-error @+1 {{cannot compile 'scf.for'}}
+  %y = scf.for %i = %c1 to %c9 step %c1 iter_args(%t = %x) -> tensor<8xf32> {
+    %u = arith.mulf %t, %x : tensor<8xf32>
+    scf.yield %u : tensor<8xf32>
+  }
+  return %y : tensor<8xf32>
+}
+
+// -----
+
+func.func @size_from_data(%x: tensor<i32>) -> tensor<?xf32> {
+  %i = tensor.extract %x[] : tensor<i32>
+  // expected-note @+1 {{this depends on the elements of a tensor}}
+  %n = arith.index_cast %i : i32 to index
+  // expected-error @+1 {{cannot compile a size or an offset that does not follow from the inputs' sizes}}
+  %y = tensor.empty(%n) : tensor<?xf32>
+  return %y : tensor<?xf32>
+}
+
+// -----
+
+func.func @assertion_on_data(%x: tensor<i1>) -> tensor<i1> {
+  // expected-note @+1 {{this depends on the elements of a tensor}}
+  %holds = tensor.extract %x[] : tensor<i1>
+  // expected-error @+1 {{cannot compile an assertion on the elements of a tensor}}
+  cf.assert %holds, "no"
+  return %x : tensor<i1>
+}
+
+// -----
+
+func.func @elided_weights() -> tensor<8xf32> {
+  // expected-error @+1 {{cannot compile 'arith.constant': expected all of its elements to be in the file}}
+  %w = arith.constant dense_resource<__elided__> : tensor<8xf32>
+  return %w : tensor<8xf32>
 }
 
 // -----

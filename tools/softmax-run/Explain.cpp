@@ -1,5 +1,7 @@
 #include "softmax-run/Explain.h"
 
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "softmax/Analysis/Sweeps.h"
 #include "softmax/Dialect/Schedule.h"
 
@@ -43,6 +45,29 @@ void softmax::explainSweeps(ModuleOp module) {
       os << then << "write";
     os << "\n";
   });
+}
+
+void softmax::explainForeignOps(ModuleOp module) {
+  int64_t ours = 0, foreign = 0;
+  for (auto func : module.getOps<func::FuncOp>()) {
+    for (Operation &op : func.getOps()) {
+      ours += isa<RowsOp>(op);
+      if (llvm::none_of(op.getResultTypes(), llvm::IsaPred<TensorType>) ||
+          isa<RowsOp, arith::ConstantOp, tensor::CastOp,
+              tensor::CollapseShapeOp, tensor::EmptyOp, tensor::ExpandShapeOp,
+              tensor::ExtractSliceOp>(op) ||
+          isOpTriviallyDead(&op))
+        continue;
+      ++foreign;
+      beginLine(op.getLoc())
+          << op.getName() << " goes through upstream's lowering to loops\n";
+    }
+  }
+  if (foreign > 0)
+    llvm::outs() << "ours: " << ours
+                 << (ours == 1 ? " row program" : " row programs")
+                 << "; upstream's: " << foreign
+                 << (foreign == 1 ? " op\n" : " ops\n");
 }
 
 void softmax::explainLaunch(const Kernel &kernel,

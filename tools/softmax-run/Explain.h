@@ -14,6 +14,9 @@ LogicalResult explainRemark(Diagnostic &diagnostic);
 /// Prints how many sweeps each row program makes.
 void explainSweeps(ModuleOp module);
 
+/// Prints each op that computes or moves elements, and is not a row program.
+void explainForeignOps(ModuleOp module);
+
 void explainLaunch(const Kernel &kernel, const SoftmaxRtLaunch &launch);
 
 } // namespace mlir::softmax

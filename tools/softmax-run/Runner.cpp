@@ -95,8 +95,10 @@ LogicalResult Runner::compile() {
   if (failed(source.runPasses(
           [&](OpPassManager &pm) { buildRewritePipeline(pm, options); })))
     return failure();
-  if (flags.explain)
+  if (flags.explain) {
     explainSweeps(module);
+    explainForeignOps(module);
+  }
   if (failed(source.runPasses([&](OpPassManager &pm) {
         if (arch.empty())
           buildCPUPipeline(pm);
@@ -203,7 +205,8 @@ Error Runner::deliver() const {
 
 LogicalResult Runner::run() {
   if (failed(source.load(flags.file)) ||
-      failed(source.selectEntry(flags.entry, /*needsOne=*/true)))
+      failed(source.selectEntry(flags.entry, /*needsOne=*/true)) ||
+      failed(source.runPasses(buildImportPipeline)))
     return failure();
   func::FuncOp entry = *llvm::find_if(
       source.getModule().getOps<func::FuncOp>(),

@@ -5,8 +5,9 @@ include "mlir/Pass/PassBase.td"
 
 defvar hostDialects = [
   "affine::AffineDialect",
-  "arith::ArithDialect", "bufferization::BufferizationDialect", "math::MathDialect",
-  "memref::MemRefDialect", "scf::SCFDialect", "vector::VectorDialect", "SoftmaxDialect"];
+  "arith::ArithDialect", "bufferization::BufferizationDialect", "cf::ControlFlowDialect",
+  "linalg::LinalgDialect", "math::MathDialect", "memref::MemRefDialect", "scf::SCFDialect",
+  "tensor::TensorDialect", "vector::VectorDialect", "SoftmaxDialect"];
 
 def ToGPUPass : Pass<"softmax-to-gpu", "ModuleOp"> {
   let summary = "Turn row programs into GPU kernels and their launches";
@@ -14,7 +15,8 @@ def ToGPUPass : Pass<"softmax-to-gpu", "ModuleOp"> {
     Emits a `gpu.func` for each schedule of each row program. Each public
     function on tensors becomes a host function on strided memrefs that picks a
     kernel by size, layout and alignment, and launches it. A general schedule is
-    added where the given ones do not cover every case.
+    added where the given ones do not cover every case. A structured linalg op
+    becomes a kernel with a thread for each point of its parallel loops.
   }];
   let options = [
     Option<"arch", "arch", "std::string", "\"sm_90\"", "sm_80 or sm_90">,
@@ -29,7 +31,8 @@ def ToLoopsPass : Pass<"softmax-to-loops", "ModuleOp"> {
   let summary = "Turn row programs into loops for the CPU";
   let description = [{
     Each public function on tensors becomes one on strided memrefs, with a loop
-    over rows and, inside it, one loop per sweep.
+    over rows and, inside it, one loop per sweep. Structured linalg ops become
+    upstream's loops.
   }];
   let dependentDialects = hostDialects;
 }

@@ -16,6 +16,8 @@ struct PipelineOptions {
   bool remarks = false;
 };
 
+/// From TOSA, if there is any, to linalg.
+void buildImportPipeline(OpPassManager &pm);
 /// From any accepted input to stable, online row programs. The other two
 /// pipelines follow it.
 void buildRewritePipeline(OpPassManager &pm, const PipelineOptions &options);

@@ -56,6 +56,7 @@ int32_t softmaxRtQuery(const SoftmaxRtFunction *function,
 const char *softmaxRtError();
 
 // Host functions call these. After a failure the rest of the call does nothing.
+void softmaxRtExpect(int64_t holds, const char *message);
 void softmaxRtExpectSize(int64_t found, int64_t expected, int64_t input,
                          int64_t dim);
 void softmaxRtExpectWidth(int64_t width, int64_t least, int64_t most);

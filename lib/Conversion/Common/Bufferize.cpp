@@ -1,33 +1,19 @@
 // From a function on tensors to one on the caller's memrefs, and its sizes.
 
+#include "mlir/Dialect/Bufferization/Transforms/Bufferize.h"
 #include "Entry.h"
-#include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Bufferization/Transforms/OneShotAnalysis.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
-#include "mlir/Dialect/MemRef/Transforms/Transforms.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
-#include "mlir/IR/Dominance.h"
-#include "mlir/Transforms/CSE.h"
-#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+#include "mlir/Dialect/Tensor/Utils/Utils.h"
 #include "softmax/Conversion/HostFunction.h"
+#include "softmax/Support/Storage.h"
 
 using namespace mlir;
 using namespace mlir::softmax;
-
-LogicalResult softmax::simplifySizes(func::FuncOp func) {
-  MLIRContext *context = func.getContext();
-  RewritePatternSet patterns(context);
-  tensor::DimOp::getCanonicalizationPatterns(patterns, context);
-  bufferization::ToTensorOp::getCanonicalizationPatterns(patterns, context);
-  bufferization::ToBufferOp::getCanonicalizationPatterns(patterns, context);
-  memref::populateResolveRankedShapedTypeResultDimsPatterns(patterns);
-  GreedyRewriteConfig config;
-  config.setUseTopDownTraversal().setMaxIterations(
-      GreedyRewriteConfig::kNoLimit);
-  return applyPatternsGreedily(func, std::move(patterns), config);
-}
 
 static MemRefType getStridedType(Type type) {
   return cast<MemRefType>(bufferization::getMemRefTypeWithFullyDynamicLayout(
@@ -59,68 +45,10 @@ static void retype(func::FuncOp func) {
   func.removeResAttrsAttr();
 }
 
-static void expectSize(ImplicitLocOpBuilder &b, Value tensor, unsigned dim,
-                       Value expected) {
-  Value found = b.createOrFold<tensor::DimOp>(tensor, dim);
-  ExpectSizeOp::create(b, found, expected, /*input=*/-1, dim);
-}
-
-/// The verifier compares static sizes; this does so for all others.
-static void expectOneDomain(RowsOp op) {
-  ImplicitLocOpBuilder b(op.getLoc(), op);
-  for (auto [dim, known] : llvm::enumerate(op.getStaticDomain())) {
-    Value size;
-    if (ShapedType::isStatic(known))
-      size = arith::ConstantIndexOp::create(b, known);
-    for (auto [operand, tensor] : llvm::enumerate(op.getOperands())) {
-      std::optional<unsigned> own = op.getOperandDim(operand, dim);
-      if (own && size)
-        expectSize(b, tensor, *own, size);
-      else if (own)
-        size = tensor::DimOp::create(b, tensor, *own);
-    }
-  }
-}
-
-/// (D3), for a width that is not static.
-static void expectRankable(LargestOp op) {
-  auto rows = cast<RowsOp>(op->getParentOp());
-  ImplicitLocOpBuilder b(op.getLoc(), rows);
-  Value width = arith::ConstantIndexOp::create(b, 1);
-  for (int64_t axis : rows.getAxes()) {
-    auto [operand, dim] = rows.findOperandDim(axis);
-    width = b.createOrFold<arith::MulIOp>(
-        width, tensor::DimOp::create(b, rows.getOperand(operand), dim));
-  }
-  // A position that is narrowed to 32 bits must not turn negative.
-  bool isNarrowed =
-      llvm::any_of(op.getPosition().getUsers(), [](Operation *user) {
-        return isa<arith::IndexCastOp>(user) &&
-               user->getResult(0).getType().isInteger(32);
-      });
-  ExpectWidthOp::create(b, width, rows.getSideSize(),
-                        kMaxRankedWidth / (isNarrowed ? 2 : 1));
-}
-
-static void expectCastable(tensor::CastOp op) {
-  ImplicitLocOpBuilder b(op.getLoc(), op);
-  for (auto [dim, size] : llvm::enumerate(op.getType().getShape()))
-    if (ShapedType::isStatic(size))
-      expectSize(b, op.getSource(), dim,
-                 arith::ConstantIndexOp::create(b, size));
-}
-
-static void expectExpandable(tensor::ExpandShapeOp op) {
-  ImplicitLocOpBuilder b(op.getLoc(), op);
-  SmallVector<OpFoldResult> sizes = op.getMixedOutputShape();
-  for (auto [dim, group] : llvm::enumerate(op.getReassociationIndices())) {
-    Value product = arith::ConstantIndexOp::create(b, 1);
-    for (int64_t part : group)
-      product = arith::MulIOp::create(
-          b, product,
-          getValueOrCreateConstantIndexOp(b, b.getLoc(), sizes[part]));
-    expectSize(b, op.getSrc(), dim, product);
-  }
+/// The sizes function has made these checks by the time that `func` runs.
+static void dropAssertions(func::FuncOp func) {
+  for (auto check : llvm::make_early_inc_range(func.getOps<cf::AssertOp>()))
+    check.erase();
 }
 
 /// Drops checks that cannot fail, and names the input that each other tests.
@@ -148,10 +76,7 @@ static LogicalResult addSizesFunction(func::FuncOp func) {
   sizes.setName((func.getName() + kSizesSuffix).str());
   sizes.setPrivate();
   func->setAttr(kSizesAttr, SymbolRefAttr::get(sizes));
-  llvm::for_each(sizes.getOps<RowsOp>(), expectOneDomain);
-  sizes.walk(expectRankable);
-  llvm::for_each(sizes.getOps<tensor::CastOp>(), expectCastable);
-  llvm::for_each(sizes.getOps<tensor::ExpandShapeOp>(), expectExpandable);
+  addSizeChecks(sizes);
 
   Operation *terminator = sizes.front().getTerminator();
   b.setInsertionPoint(terminator);
@@ -162,12 +87,15 @@ static LogicalResult addSizesFunction(func::FuncOp func) {
       dims.push_back(tensor::DimOp::create(b, result, dim));
   terminator->setOperands(dims);
   retype(sizes);
+  // An assertion on elements keeps the op around it from being dropped as dead.
+  // Folding comes after, since it may take for granted what is to be checked.
+  resolveSizes(sizes);
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(sizes.front())))
+    if (op.use_empty() &&
+        llvm::any_of(op.getResultTypes(), llvm::IsaPred<TensorType>))
+      op.erase();
   if (failed(simplifySizes(sizes)))
     return failure();
-
-  IRRewriter rewriter(func.getContext());
-  DominanceInfo dominance;
-  eliminateCommonSubExpressions(rewriter, dominance, sizes);
   attributeChecks(sizes);
   for (Operation &op : sizes.getOps())
     if (llvm::any_of(op.getOperandTypes(), llvm::IsaPred<TensorType>))
@@ -177,7 +105,17 @@ static LogicalResult addSizesFunction(func::FuncOp func) {
   return success();
 }
 
-/// Gives each result an argument. A row program writes straight into it.
+/// Whether the result for `init` keeps or depends on any of its elements.
+static bool needsContents(OpOperand &init) {
+  Operation *op = init.getOwner();
+  if (isa<RowsOp>(op) || init.get().getDefiningOp<tensor::EmptyOp>())
+    return false;
+  auto structured = dyn_cast<linalg::LinalgOp>(op);
+  return !structured || structured.payloadUsesValueFromOperand(&init) ||
+         !structured.getMatchingIndexingMap(&init).isPermutation();
+}
+
+/// Gives each result an argument. An op that fills it writes straight into it.
 static void passOutputs(func::FuncOp func) {
   Operation *terminator = func.front().getTerminator();
   ImplicitLocOpBuilder b(terminator->getLoc(), terminator);
@@ -187,13 +125,14 @@ static void passOutputs(func::FuncOp func) {
         func.front().addArgument(getStridedType(result.getType()), b.getLoc());
     while (auto cast = result.getDefiningOp<tensor::CastOp>())
       result = cast.getSource();
-    auto rows = result.getDefiningOp<RowsOp>();
-    b.setInsertionPoint(rows ? rows : terminator);
+    auto writer = result.getDefiningOp<DestinationStyleOpInterface>();
+    b.setInsertionPoint(writer ? writer : terminator);
     output = b.createOrFold<memref::CastOp>(getStridedType(result.getType()),
                                             output);
-    if (rows && placed.insert(result).second)
-      rows.getTiedOpOperand(cast<OpResult>(result))
-          ->set(viewAsTensor(b, output, result.getType(), /*writable=*/true));
+    OpOperand *init =
+        writer ? writer.getTiedOpOperand(cast<OpResult>(result)) : nullptr;
+    if (init && !needsContents(*init) && placed.insert(result).second)
+      init->set(viewAsTensor(b, output, result.getType(), /*writable=*/true));
     b.setInsertionPoint(terminator);
     bufferization::MaterializeInDestinationOp::create(
         b, Type(), result, output, /*restrict=*/false, /*writable=*/true);
@@ -202,11 +141,44 @@ static void passOutputs(func::FuncOp func) {
   retype(func);
 }
 
+/// Gives each write a buffer that nothing else can see: that of the op before
+/// it, if it goes on with that op's result alone, and else a new one. This
+/// takes the place of One-Shot Bufferize's analysis, which needs quadratic time
+/// on a chain. The workspace's plan reuses what it can.
+static void separateWrites(func::FuncOp func) {
+  for (auto writer : func.getOps<DestinationStyleOpInterface>()) {
+    if (isa<bufferization::MaterializeInDestinationOp>(writer))
+      continue;
+    ImplicitLocOpBuilder b(writer.getLoc(), writer);
+    for (OpOperand &init : writer.getDpsInitsMutable()) {
+      Value old = init.get();
+      auto view = old.getDefiningOp<bufferization::ToTensorOp>();
+      bool keeps = needsContents(init);
+      if ((view && view.getWritable()) ||
+          (keeps && old.hasOneUse() &&
+           old.getDefiningOp<DestinationStyleOpInterface>()))
+        continue;
+      Value fresh = bufferization::AllocTensorOp::create(
+          b, cast<RankedTensorType>(old.getType()),
+          tensor::createDynamicDimValues(b, b.getLoc(), old));
+      if (keeps)
+        fresh = bufferization::MaterializeInDestinationOp::create(b, old, fresh)
+                    .getResult();
+      init.set(fresh);
+    }
+  }
+  resolveSizes(func);
+}
+
 /// A copy is a row program too, with rows of one element.
 static LogicalResult emitCopy(OpBuilder &builder, Location loc, Value from,
                               Value to) {
   if (from == to)
     return success();
+  if (!isStorable(getElementTypeOrSelf(to))) {
+    linalg::CopyOp::create(builder, loc, from, to);
+    return success();
+  }
   AffineMap identity =
       builder.getMultiDimIdentityMap(cast<MemRefType>(to.getType()).getRank());
   auto rows = RowsOp::create(builder, loc, from, to, ArrayRef<int64_t>(),
@@ -220,15 +192,19 @@ LogicalResult softmax::bufferizeEntry(func::FuncOp func) {
   FunctionType signature = func.getFunctionType();
   takeMemRefs(func);
   retype(func);
-  if (failed(addSizesFunction(func)) || failed(simplifySizes(func)))
+  if (failed(addSizesFunction(func)))
+    return failure();
+  dropAssertions(func);
+  if (failed(simplifySizes(func)))
     return failure();
   passOutputs(func);
+  separateWrites(func);
   func->setAttr(kSignatureAttr, TypeAttr::get(signature));
 
   bufferization::OneShotBufferizationOptions options;
   options.memCpyFn = emitCopy;
   bufferization::BufferizationState state;
-  if (failed(bufferization::runOneShotBufferize(func, options, state)))
+  if (failed(bufferization::bufferizeOp(func, options, state)))
     return failure();
   return simplifySizes(func);
 }

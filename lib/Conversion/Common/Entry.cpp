@@ -1,6 +1,10 @@
 #include "Entry.h"
 
+#include "../Foreign/Foreign.h"
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Dominance.h"
@@ -16,21 +20,85 @@ static bool isPassable(Type type) {
   return tensor && !tensor.getEncoding() && isStorable(tensor.getElementType());
 }
 
-static bool isLowerable(Operation *op) {
-  if (auto rows = dyn_cast<RowsOp>(op))
-    return rows.hasPureTensorSemantics();
-  if (auto constant = dyn_cast<arith::ConstantOp>(op))
-    return !isa<ShapedType>(constant.getType()) ||
-           (isa<DenseElementsAttr>(constant.getValue()) &&
-            isPassable(constant.getType()));
-  if (isa<arith::ArithDialect, math::MathDialect>(op->getDialect()))
-    return llvm::none_of(op->getResultTypes(), llvm::IsaPred<ShapedType>);
-  return isa<func::ReturnOp, tensor::CastOp, tensor::CollapseShapeOp,
-             tensor::DimOp, tensor::EmptyOp, tensor::ExpandShapeOp>(op) &&
-         llvm::none_of(op->getResultTypes(), llvm::IsaPred<UnrankedTensorType>);
+static bool isHoldable(Type type) {
+  auto tensor = dyn_cast<RankedTensorType>(type);
+  if (!tensor)
+    return !isa<ShapedType>(type);
+  return isPassable(type) ||
+         (!tensor.getEncoding() && tensor.getElementType().isIndex());
 }
 
-LogicalResult softmax::checkLowerable(func::FuncOp func) {
+static bool isScalarOp(Operation *op) {
+  if (auto size = dyn_cast<tensor::DimOp>(op)) {
+    std::optional<int64_t> dim = size.getConstantIndex();
+    auto source = dyn_cast<RankedTensorType>(size.getSource().getType());
+    return source && dim && 0 <= *dim && *dim < source.getRank();
+  }
+  return (isa_and_present<arith::ArithDialect, math::MathDialect>(
+              op->getDialect()) ||
+          isa<affine::AffineApplyOp, affine::AffineMaxOp, affine::AffineMinOp,
+              cf::AssertOp, tensor::ExtractOp>(op)) &&
+         llvm::none_of(op->getResultTypes(), llvm::IsaPred<ShapedType>);
+}
+
+static bool isLowerableInBody(Operation *op) {
+  return isScalarOp(op) ||
+         (isa<linalg::IndexOp, linalg::YieldOp, scf::ConditionOp, scf::ForOp,
+              scf::IfOp, scf::WhileOp, scf::YieldOp>(op) &&
+          llvm::none_of(op->getResultTypes(), llvm::IsaPred<ShapedType>));
+}
+
+static bool hasPlainMaps(linalg::LinalgOp op) {
+  bool isPlain = true;
+  for (AffineMap map : op.getIndexingMapsArray())
+    for (AffineExpr result : map.getResults())
+      result.walk([&](AffineExpr expr) {
+        isPlain &= expr.isPureAffine() && !isa<AffineSymbolExpr>(expr);
+        auto binary = dyn_cast<AffineBinaryOpExpr>(expr);
+        if (!binary || expr.getKind() == AffineExprKind::Add ||
+            expr.getKind() == AffineExprKind::Mul)
+          return;
+        auto divisor = dyn_cast<AffineConstantExpr>(binary.getRHS());
+        isPlain &= divisor && divisor.getValue() > 0;
+      });
+  return isPlain;
+}
+
+static bool isLowerable(Operation *op) {
+  if (!llvm::all_of(op->getResultTypes(), isHoldable))
+    return false;
+  if (auto rows = dyn_cast<RowsOp>(op))
+    return rows.hasPureTensorSemantics();
+  if (auto structured = dyn_cast<linalg::LinalgOp>(op))
+    return structured.hasPureTensorSemantics() && hasPlainMaps(structured);
+  if (auto constant = dyn_cast<arith::ConstantOp>(op))
+    return !isa<ShapedType>(constant.getType()) ||
+           isa<DenseElementsAttr>(constant.getValue());
+  return isScalarOp(op) ||
+         isa<func::ReturnOp, tensor::CastOp, tensor::CollapseShapeOp,
+             tensor::EmptyOp, tensor::ExpandShapeOp, tensor::ExtractSliceOp,
+             tensor::InsertSliceOp>(op);
+}
+
+static LogicalResult refuse(Operation *op) {
+  InFlightDiagnostic error = emitError(op->getLoc())
+                             << "cannot compile '" << op->getName() << "'";
+  if (isa_and_present<SoftmaxDialect>(op->getDialect()) && !isa<RowsOp>(op))
+    return error << ": run --softmax-decompose first";
+  for (Type type : op->getResultTypes())
+    if (!isHoldable(type))
+      return error << ": expected ranked tensors of f16, bf16, f32, f64, "
+                      "integers or indices, but found "
+                   << type;
+  if (isa<arith::ConstantOp>(op))
+    return error << ": expected all of its elements to be in the file";
+  if (!isa<func::FuncOp>(op->getParentOp()))
+    return error << ": expected scalar code in the body of a structured op";
+  return error << ": expected row programs, structured linalg ops, tensor ops, "
+                  "arith and math, in straight-line code";
+}
+
+static LogicalResult checkSignature(func::FuncOp func) {
   FunctionType type = func.getFunctionType();
   for (auto [kind, types] : {std::pair{"argument", type.getInputs()},
                              std::pair{"result", type.getResults()}})
@@ -45,15 +113,21 @@ LogicalResult softmax::checkLowerable(func::FuncOp func) {
   if (type.getNumResults() == 0)
     return emitError(func.getLoc())
            << "cannot compile @" << func.getName() << ": it has no result";
+  return success();
+}
+
+LogicalResult softmax::checkLowerable(func::FuncOp func) {
   for (Operation &op : func.getOps()) {
-    if (!op.getDialect() || !isLowerable(&op)) {
-      InFlightDiagnostic error = emitError(op.getLoc())
-                                 << "cannot compile '" << op.getName() << "'";
-      if (isa_and_present<SoftmaxDialect>(op.getDialect()) && !isa<RowsOp>(op))
-        return error << ": run --softmax-decompose first";
-      return error << ": expected row programs on tensors, constants, and ops "
-                      "on shapes only";
-    }
+    if (!isLowerable(&op))
+      return refuse(&op);
+    if (!isa<linalg::LinalgOp>(op))
+      continue;
+    WalkResult walked =
+        op.getRegion(0).walk([](Operation *inner) -> WalkResult {
+          return isLowerableInBody(inner) ? success() : refuse(inner);
+        });
+    if (walked.wasInterrupted())
+      return failure();
   }
   return success();
 }
@@ -78,10 +152,12 @@ static bool mayAlias(BlockArgument input, BlockArgument output) {
     if (user == writer)
       return writer.getMap(use.getOperandNumber()) ==
              writer.getMap(write->getOperandNumber());
-    if (isa<RowsOp>(user))
-      return user->isBeforeInBlock(writer);
+    if (isa<memref::DimOp>(user))
+      return true;
     // A view may be read at any time.
-    return llvm::none_of(user->getResultTypes(), llvm::IsaPred<MemRefType>);
+    return llvm::none_of(user->getResultTypes(), llvm::IsaPred<MemRefType>) &&
+           writer->getBlock()->findAncestorOpInBlock(*user)->isBeforeInBlock(
+               writer);
   });
 }
 
@@ -94,13 +170,15 @@ static void recordInPlace(func::FuncOp func, unsigned inputs) {
   func->setAttr(kInPlaceAttr, DenseI64ArrayAttr::get(func.getContext(), pairs));
 }
 
-LogicalResult softmax::lowerEntries(ModuleOp module, RowLowering lowerRows) {
+LogicalResult softmax::lowerEntries(ModuleOp module, RowLowering lowerRows,
+                                    LoopLowering lowerLoops) {
   SmallVector<func::FuncOp> entries;
   SymbolTable symbols(module);
   for (auto func : module.getOps<func::FuncOp>()) {
     if (!func.isPublic() || func.isExternal() || func->hasAttr(kSignatureAttr))
       continue;
-    if (failed(checkLowerable(func)))
+    if (failed(checkSignature(func)) || failed(normalizeForeignOps(func)) ||
+        failed(boxScalars(func)) || failed(checkLowerable(func)))
       return failure();
     for (StringRef suffix : {kSizesSuffix, kWorkspaceSuffix})
       if (Operation *taken = symbols.lookup((func.getName() + suffix).str()))
@@ -120,6 +198,9 @@ LogicalResult softmax::lowerEntries(ModuleOp module, RowLowering lowerRows) {
         return failure();
       rows.erase();
     }
+    for (auto op : llvm::make_early_inc_range(func.getOps<linalg::LinalgOp>()))
+      if (failed(lowerLoops(op)))
+        return failure();
     planWorkspace(func);
     DominanceInfo dominance;
     eliminateCommonSubExpressions(rewriter, dominance, func);

@@ -18,21 +18,24 @@ namespace {
 struct Slot {
   Int offset, bytes;
   memref::AllocOp holder;
-  Operation *lastUse;
+  int64_t lastUse;
 };
 } // namespace
 
+/// The number of each top-level op. A block's own order is computed anew after
+/// insertions.
+using Order = DenseMap<Operation *, int64_t>;
+
 /// The last top-level op that may touch `buffer`. Any op that derives a value
 /// from it, such as a view or an address, passes the use on.
-static Operation *findLastUse(memref::AllocOp buffer) {
+static int64_t findLastUse(memref::AllocOp buffer, const Order &order) {
   Block *block = buffer->getBlock();
-  Operation *last = buffer;
+  int64_t last = 0;
   SetVector<Operation *> users;
   users.insert(buffer);
   for (size_t next = 0; next < users.size(); ++next) {
     Operation *top = block->findAncestorOpInBlock(*users[next]);
-    if (last->isBeforeInBlock(top))
-      last = top;
+    last = std::max(last, order.at(top));
     if (!isa<memref::DimOp>(users[next]))
       users.insert_range(users[next]->getUsers());
   }
@@ -40,7 +43,8 @@ static Operation *findLastUse(memref::AllocOp buffer) {
 }
 
 static Int countBytes(ImplicitLocOpBuilder &b, memref::AllocOp buffer) {
-  Int bytes = getStorageBytes(buffer.getType());
+  Type element = buffer.getType().getElementType();
+  Int bytes = getStorageBytes(element.isIndex() ? b.getI64Type() : element);
   for (OpFoldResult size : buffer.getMixedSizes()) {
     std::optional<int64_t> known = getConstantIntValue(size);
     bytes = bytes * (known ? Int(*known) : Int(b, cast<Value>(size), 0));
@@ -48,12 +52,12 @@ static Int countBytes(ImplicitLocOpBuilder &b, memref::AllocOp buffer) {
   return bytes.ceilDiv(kAlignment) * kAlignment;
 }
 
-static bool canReuse(const Slot &slot, memref::AllocOp buffer,
-                     const Int &bytes) {
+static bool canReuse(const Slot &slot, memref::AllocOp buffer, const Int &bytes,
+                     const Order &order) {
   memref::AllocOp holder = slot.holder;
   bool sameSize = holder.getType() == buffer.getType() &&
                   holder.getDynamicSizes() == buffer.getDynamicSizes();
-  return slot.lastUse->isBeforeInBlock(buffer) &&
+  return slot.lastUse < order.at(buffer) &&
          (sameSize || bytes.getHigh() <= slot.bytes.getLow());
 }
 
@@ -85,9 +89,12 @@ static void addQuery(func::FuncOp func, Value total) {
 
 void softmax::planWorkspace(func::FuncOp func) {
   ImplicitLocOpBuilder b(func.getLoc(), func.getContext());
-  SmallVector<std::pair<memref::AllocOp, Operation *>> buffers;
+  Order order;
+  for (Operation &op : func.getOps())
+    order.try_emplace(&op, order.size());
+  SmallVector<std::pair<memref::AllocOp, int64_t>> buffers;
   for (auto buffer : func.getOps<memref::AllocOp>())
-    buffers.emplace_back(buffer, findLastUse(buffer));
+    buffers.emplace_back(buffer, findLastUse(buffer, order));
 
   SmallVector<Slot> slots;
   Values offsets;
@@ -95,8 +102,9 @@ void softmax::planWorkspace(func::FuncOp func) {
   for (auto [buffer, lastUse] : buffers) {
     b.setInsertionPoint(buffer);
     Int bytes = countBytes(b, buffer);
-    auto *slot = llvm::find_if(
-        slots, [&](const Slot &s) { return canReuse(s, buffer, bytes); });
+    auto *slot = llvm::find_if(slots, [&](const Slot &s) {
+      return canReuse(s, buffer, bytes, order);
+    });
     if (slot == slots.end()) {
       slot = &slots.emplace_back(Slot{total, bytes, buffer});
       total = total + bytes;

@@ -1,11 +1,10 @@
 #include "Dispatch.h"
 
 #include "Kernel.h"
-#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "Launch.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "softmax/Conversion/HostFunction.h"
-#include "llvm/ADT/StringExtras.h"
 
 using namespace mlir;
 using namespace mlir::softmax;
@@ -127,20 +126,9 @@ void Dispatcher::allocateMailboxes() {
 }
 
 gpu::GPUFuncOp Dispatcher::createKernel(const Schedule &schedule) {
-  // PTX names are letters, digits and underscores, and none may be a keyword.
-  std::string name = "softmax_";
-  for (char c : problem.op->getParentOfType<func::FuncOp>().getName())
-    name += llvm::isAlnum(c) ? c : '_';
-  OpBuilder detached(b.getContext());
-  auto kernel = gpu::GPUFuncOp::create(detached, b.getLoc(), name + "_kernel",
-                                       b.getFunctionType({}, {}));
-  kernels.insert(kernel);
-  kernel->setAttr(gpu::GPUDialect::getKernelFuncAttrName(), b.getUnitAttr());
+  gpu::GPUFuncOp kernel = addKernel(kernels, problem.op, "_kernel",
+                                    schedule.threads * schedule.rows);
   kernel->setAttr(kScheduleAttr, schedule.toAttr(b.getContext()));
-  // Tells ptxas how many registers a thread can have.
-  auto threads = static_cast<int32_t>(schedule.threads * schedule.rows);
-  kernel->setAttr(NVVM::NVVMDialect::getMaxntidAttrName(),
-                  b.getDenseI32ArrayAttr({threads, 1, 1}));
   if (schedule.registers)
     kernel->setAttr(
         NVVM::NVVMDialect::getMaxnregAttrName(),
@@ -148,26 +136,6 @@ gpu::GPUFuncOp Dispatcher::createKernel(const Schedule &schedule) {
   if (schedule.usesWorkspace())
     kernel->setAttr(kCooperativeAttr, b.getUnitAttr());
   return kernel;
-}
-
-/// Turns the host values that `kernel` uses into arguments, and returns them.
-static Values captureHostValues(gpu::GPUFuncOp kernel) {
-  Block &entry = kernel.front();
-  llvm::MapVector<Value, Value> arguments;
-  kernel.walk([&](Operation *op) {
-    for (OpOperand &operand : op->getOpOperands()) {
-      Value value = operand.get();
-      if (kernel.getBody().isAncestor(value.getParentRegion()))
-        continue;
-      Value &argument = arguments[value];
-      if (!argument)
-        argument = entry.addArgument(value.getType(), value.getLoc());
-      operand.set(argument);
-    }
-  });
-  kernel.setType(
-      FunctionType::get(kernel.getContext(), entry.getArgumentTypes(), {}));
-  return llvm::to_vector(llvm::make_first_range(arguments));
 }
 
 void Dispatcher::emitLaunch(gpu::GPUFuncOp kernel, const Launch &launch) {

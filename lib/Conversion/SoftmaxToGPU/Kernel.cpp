@@ -39,8 +39,11 @@ KernelContext::KernelContext(ImplicitLocOpBuilder &b, gpu::GPUFuncOp kernel,
                     .assume(0, launch.launchedGroups.getHigh() - 1);
   }
   for (const Buffer &buffer : problem.buffers)
-    bases.push_back(buffer.constant ? hardware.embedConstant(buffer.constant)
-                                    : buffer.pointer);
+    bases.push_back(
+        buffer.constant
+            ? hardware.advance(hardware.embedConstant(buffer.constant),
+                               b.getI8Type(), buffer.address)
+            : buffer.pointer);
 }
 
 namespace {

@@ -1,22 +1,11 @@
 #include "Problem.h"
 
 #include "Hardware.h"
+#include "Launch.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 
 using namespace mlir;
 using namespace mlir::softmax;
-
-/// The constant that `memref` views, or null. Reshapes keep the first element.
-static DenseElementsAttr findConstant(Value memref) {
-  while (auto view = memref.getDefiningOp<ViewLikeOpInterface>())
-    memref = view.getViewSource();
-  auto reference = memref.getDefiningOp<memref::GetGlobalOp>();
-  if (!reference)
-    return nullptr;
-  auto global = SymbolTable::lookupNearestSymbolFrom<memref::GlobalOp>(
-      reference, reference.getNameAttr());
-  return cast<DenseElementsAttr>(global.getConstantInitValue());
-}
 
 static Buffer describe(ImplicitLocOpBuilder &b, RowsOp op, unsigned operand) {
   Value memref = op.getOperand(operand);
@@ -30,10 +19,11 @@ static Buffer describe(ImplicitLocOpBuilder &b, RowsOp op, unsigned operand) {
   };
 
   buffer.constant = findConstant(memref);
+  buffer.address =
+      toInt(metadata.getConstifiedMixedOffset()) * buffer.getBytes();
   if (!buffer.constant) {
     Int base(b, memref::ExtractAlignedPointerAsIndexOp::create(b, memref));
-    buffer.address =
-        base + toInt(metadata.getConstifiedMixedOffset()) * buffer.getBytes();
+    buffer.address = base + buffer.address;
     buffer.pointer = Hardware::getGlobalPointer(b, buffer.address);
   }
   SmallVector<OpFoldResult> strides = metadata.getConstifiedMixedStrides();

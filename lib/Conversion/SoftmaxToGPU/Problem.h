@@ -17,7 +17,7 @@ struct Buffer {
   bool spansRows;
   bool isOutput;
   /// The address of the first element, as a number and as a pointer. A constant
-  /// has no pointer: it lives in the kernel, aligned as address 0 is.
+  /// has no pointer: it lives in the kernel, as if that put it at address 0.
   Int address;
   Value pointer;
   DenseElementsAttr constant;

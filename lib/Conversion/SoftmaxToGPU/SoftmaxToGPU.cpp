@@ -2,9 +2,12 @@
 
 #include "../Common/Entry.h"
 #include "Dispatch.h"
+#include "LoopKernel.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -91,15 +94,18 @@ struct ToGPU : softmax::impl::ToGPUPassBase<ToGPU> {
     SymbolTable(module).insert(kernels, module.getBody()->begin());
     SymbolTable table(kernels);
 
-    LogicalResult lowered = lowerEntries(module, [&](RowsOp op) {
+    auto lowerRows = [&](RowsOp op) {
       FailureOr<SmallVector<Schedule>> schedules = getSchedules(op, target);
       if (failed(schedules))
         return failure();
       allowApproximations(op);
       emitDispatch(op, *schedules, table, maxGrid);
       return success();
-    });
-    if (failed(lowered))
+    };
+    auto lowerLoops = [&](Operation *op) {
+      return emitLoopKernel(op, table, maxGrid);
+    };
+    if (failed(lowerEntries(module, lowerRows, lowerLoops)))
       return signalPassFailure();
 
     if (kernels.getBody()->empty())

@@ -3,8 +3,11 @@
 #include "../Common/Domain.h"
 #include "../Common/Entry.h"
 #include "../Common/Merge.h"
+#include "../Foreign/Foreign.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -145,10 +148,14 @@ void LoopEmitter::emitRow(const Position &first) {
 namespace {
 struct ToLoops : softmax::impl::ToLoopsPassBase<ToLoops> {
   void runOnOperation() override {
-    if (failed(lowerEntries(getOperation(), [](RowsOp op) {
-          LoopEmitter(op).emit();
-          return success();
-        })))
+    auto lowerRows = [](RowsOp op) {
+      LoopEmitter(op).emit();
+      return success();
+    };
+    auto lowerLoops = [](Operation *op) -> LogicalResult {
+      return lowerToLoops(op);
+    };
+    if (failed(lowerEntries(getOperation(), lowerRows, lowerLoops)))
       signalPassFailure();
   }
 };

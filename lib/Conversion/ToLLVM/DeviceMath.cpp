@@ -36,6 +36,8 @@ private:
   Value log(Value x);
   Value log1p(Value x);
   Value tanh(Value x);
+  Value erf(Value x);
+  Value pow(Value x, Value y);
   Value horner(Value x, ArrayRef<double> coefficients);
   Value integer(Value model, int64_t number);
   Value toBits(Value x);
@@ -205,6 +207,38 @@ Value Expander::tanh(Value x) {
   return math::CopySignOp::create(b, f.mul(e, inverse), x);
 }
 
+/// erf(x) = 2 / sqrt(pi) * exp(-x^2) * sum_n x * (2 x^2)^n / (2n + 1)!!, whose
+/// terms have one sign. Takes f64, and is as accurate as f32, where erf(4)
+/// is 1.
+Value Expander::erf(Value x) {
+  x = f.min(f.max(x, f.like(x, -4)), f.like(x, 4));
+  SmallVector<double> series{2 * std::numbers::inv_sqrtpi};
+  for (int n = 1; n <= 48; ++n)
+    series.insert(series.begin(), series.front() * 2 / (2 * n + 1));
+  Value square = f.mul(x, x);
+  Value sum = f.mul(x, horner(square, series));
+  return f.mul(sum, exp(f.neg(square)));
+}
+
+/// exp(y * log(abs(x))), with the special cases of C's `pow`. Takes f64, and is
+/// as accurate as f32.
+Value Expander::pow(Value x, Value y) {
+  auto isWhole = [&](Value z) -> Value {
+    return arith::CmpFOp::create(b, OEQ, math::FloorOp::create(b, z), z);
+  };
+  Value one = f.like(x, 1), size = f.abs(x);
+  Value magnitude = f.select(f.equals(size, 1), one, exp(f.mul(y, log(size))));
+  Value withSign = math::CopySignOp::create(b, magnitude, x);
+  Value whole =
+      f.select(isWhole(f.mul(y, f.like(y, 0.5))), magnitude, withSign);
+  Value hasNoRoot = f.compare(OLT, x, 0);
+  hasNoRoot =
+      arith::AndIOp::create(b, hasNoRoot, f.compare(OGT, x, -kInfinity));
+  Value root = f.select(hasNoRoot, f.like(x, NAN), magnitude);
+  Value power = f.select(isWhole(y), whole, root);
+  return f.select(f.equals(y, 0), one, power);
+}
+
 static bool isApproximate(Operation *op) {
   auto flags = dyn_cast<arith::ArithFastMathInterface>(op);
   return flags && !isF64(op->getResult(0)) &&
@@ -248,6 +282,21 @@ Value Expander::expand(Operation *op) {
       return NVVM::RcpApproxFtzF32Op::create(b, lane.getType(), lane);
     });
   }
+  if (isa<math::ErfOp, math::PowFOp>(op)) {
+    Value x = op->getOperand(0), y = op->getOperands().back();
+    Type element = getElementTypeOrSelf(x);
+    if (isa<math::PowFOp>(op) && (isConstant(y, 2) || isConstant(y, 3))) {
+      Value wide = f.widen(x), square = f.mul(wide, wide);
+      return f.convert(isConstant(y, 2) ? square : f.mul(square, wide),
+                       element);
+    }
+    if (isF64(x))
+      return nullptr;
+    x = f.convert(x, b.getF64Type());
+    return f.convert(
+        isa<math::ErfOp>(op) ? erf(x) : pow(x, f.convert(y, b.getF64Type())),
+        element);
+  }
   if (!isa<math::ExpOp, math::Exp2Op, math::ExpM1Op, math::LogOp, math::Log2Op,
            math::Log10Op, math::Log1pOp, math::TanhOp>(op))
     return nullptr;
@@ -281,7 +330,7 @@ LogicalResult softmax::expandDeviceMath(Operation *root) {
     return emitError(op->getLoc())
            << "cannot compile '" << op->getName()
            << "' for a GPU, which has exp, exp2, expm1, log, log2, log10, "
-              "log1p, tanh, sqrt and rsqrt";
+              "log1p, tanh, sqrt and rsqrt, and up to f32 also erf and powf";
   });
   return failure(walked.wasInterrupted());
 }

@@ -5,7 +5,7 @@
 #include "mlir/Conversion/MathToLibm/MathToLibm.h"
 #include "mlir/Conversion/MemRefToLLVM/MemRefToLLVM.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
-#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Math/Transforms/Passes.h"
@@ -44,6 +44,7 @@ private:
   Value toWord(Value value);
   Value word(int64_t number) { return Int(number).emit(b); }
   Value getRecord(SymbolRefAttr kernel);
+  Value getText(StringAttr text);
   Value call(StringRef name, ValueRange arguments, Type result = nullptr);
 
   ModuleOp module;
@@ -51,6 +52,7 @@ private:
   SymbolTableCollection nested;
   ImplicitLocOpBuilder b;
   Type pointer;
+  DenseMap<StringAttr, LLVM::GlobalOp> texts;
 };
 
 } // namespace
@@ -79,6 +81,21 @@ Value RuntimeCalls::getRecord(SymbolRefAttr kernel) {
     symbols.insert(record);
   }
   return LLVM::AddressOfOp::create(b, record);
+}
+
+Value RuntimeCalls::getText(StringAttr text) {
+  LLVM::GlobalOp &global = texts[text];
+  if (!global) {
+    OpBuilder detached(b.getContext());
+    std::string bytes = text.str() + '\0';
+    global = LLVM::GlobalOp::create(
+        detached, module.getLoc(),
+        LLVM::LLVMArrayType::get(b.getI8Type(), bytes.size()),
+        /*isConstant=*/true, LLVM::Linkage::Private, "softmax.text",
+        b.getStringAttr(bytes));
+    symbols.insert(global);
+  }
+  return LLVM::AddressOfOp::create(b, global);
 }
 
 Value RuntimeCalls::toWord(Value value) {
@@ -125,7 +142,7 @@ void RuntimeCalls::launch(gpu::LaunchFuncOp op) {
 
 void RuntimeCalls::rewrite(Operation *op) {
   if (!isa<gpu::LaunchFuncOp, gpu::MemsetOp, ExpectSizeOp, ExpectWidthOp,
-           ResidentBlocksOp>(op))
+           ResidentBlocksOp, cf::AssertOp>(op))
     return;
   b.setLoc(op->getLoc());
   b.setInsertionPoint(op);
@@ -148,6 +165,10 @@ void RuntimeCalls::rewrite(Operation *op) {
         call("softmaxRtExpectWidth",
              {toWord(op.getWidth()), word(op.getLeastAttr().getInt()),
               word(op.getMostAttr().getInt())});
+      })
+      .Case([&](cf::AssertOp op) {
+        call("softmaxRtExpect",
+             {toWord(op.getArg()), getText(op.getMsgAttr())});
       })
       .Case([&](ResidentBlocksOp op) {
         op.replaceAllUsesWith(
