@@ -88,7 +88,8 @@ def make_programs(pretrained: bool) -> Iterator[Program]:
 
     block = make_block(pretrained)
     hidden = torch.randn(2, 7, block.attn.embed_dim)
-    yield Program("gpt2_block", CausalBlock(block).eval(), (hidden,), ({0: Dim.AUTO, 1: Dim.AUTO},))
+    # With a dynamic length too, torch-mlir 20261001 takes that length for 1 in the layer norm.
+    yield Program("gpt2_block", CausalBlock(block).eval(), (hidden,), ({0: Dim.AUTO},))
 
 
 def export(program: Program, dynamic: bool) -> str:

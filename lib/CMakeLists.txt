@@ -26,6 +26,7 @@ softmax_library(SoftmaxConversion
   Conversion/Common/Checks.cpp Conversion/Common/Sizes.cpp Conversion/Common/Workspace.cpp
   Conversion/Foreign/Loops.cpp Conversion/Foreign/Normalize.cpp Conversion/Foreign/Scalars.cpp
   Conversion/SoftmaxToGPU/Launch.cpp Conversion/SoftmaxToGPU/LoopKernel.cpp
+  Conversion/ToLLVM/Outline.cpp
   Conversion/SoftmaxToGPU/Dispatch.cpp Conversion/SoftmaxToGPU/Hardware.cpp
   Conversion/SoftmaxToGPU/Kernel.cpp Conversion/SoftmaxToGPU/Meeting.cpp
   Conversion/SoftmaxToGPU/Problem.cpp Conversion/SoftmaxToGPU/Row.cpp

@@ -35,7 +35,7 @@ private:
   using Results = FailureOr<Arrays>;
   Scalar get(Value value) const override { return values.at(value).get(0); }
   void set(Value value, const Scalar &scalar) override;
-  LogicalResult execute(Operation *op, ArrayRef<int64_t> at) override;
+  LogicalResult execute(Operation *op) override;
   Results runBlock(Block &block, Arrays arguments);
   Results runLoop(scf::ForOp op);
   Results generate(Operation *op, ArrayRef<int64_t> shape);
@@ -49,8 +49,6 @@ private:
   unsigned depth;
   /// Evaluating a region adds values, and must not move those in use.
   std::unordered_map<Value, Array, HashValue> values;
-  /// In the loops of the structured op that is being evaluated.
-  ArrayRef<int64_t> position;
 };
 
 } // namespace
@@ -166,8 +164,7 @@ void Interpreter::set(Value value, const Scalar &scalar) {
   values[value].set(0, scalar);
 }
 
-LogicalResult Interpreter::execute(Operation *op, ArrayRef<int64_t> at) {
-  position = at;
+LogicalResult Interpreter::execute(Operation *op) {
   Results results = evaluate(op);
   if (failed(results))
     return failure();
@@ -181,7 +178,7 @@ Interpreter::Results Interpreter::runBlock(Block &block, Arrays arguments) {
   for (auto [parameter, argument] : llvm::zip(block.getArguments(), arguments))
     values[parameter] = std::move(argument);
   for (Operation &op : block.without_terminator())
-    if (failed(execute(&op, position)))
+    if (failed(execute(&op)))
       return failure();
   Arrays results;
   for (Value value : block.getTerminator()->getOperands())
@@ -363,9 +360,6 @@ Interpreter::Results Interpreter::evaluate(Operation *op) {
           return reportUnknown(op);
         return evaluateSoftmax(op, *in[0], softmax.getDimension());
       })
-      .Case([&](linalg::IndexOp index) {
-        return fill(op, {}, {.integer = position[index.getDim()]});
-      })
       .Case([&](scf::IfOp choice) -> Results {
         Region &taken = choice->getRegion(in[0]->integers[0] ? 0 : 1);
         return taken.empty() ? Arrays() : runBlock(taken.front(), {});
@@ -399,7 +393,7 @@ FailureOr<Arrays> Interpreter::run(func::FuncOp func, Arrays arguments) {
   for (Operation &op : func.front()) {
     if (isa<func::ReturnOp>(op))
       break;
-    if (failed(execute(&op, {})))
+    if (failed(execute(&op)))
       return failure();
   }
   Arrays results;

@@ -193,7 +193,7 @@ LogicalResult LoopNest::take(Step &step) {
   }
   for (Value value : step.uses)
     scope.set(value, *getSlot(value));
-  if (failed(scope.execute(step.general, position)))
+  if (failed(scope.execute(step.general)))
     return failure();
   for (Value result : step.general->getResults())
     if (!isa<ShapedType>(result.getType()))

@@ -13,8 +13,8 @@ public:
   virtual ~Scope() = default;
   virtual Scalar get(Value value) const = 0;
   virtual void set(Value value, const Scalar &scalar) = 0;
-  /// Sets the results of `op`, which is at `position` in the loops.
-  virtual LogicalResult execute(Operation *op, ArrayRef<int64_t> position) = 0;
+  /// Sets the results of `op`.
+  virtual LogicalResult execute(Operation *op) = 0;
 };
 
 FailureOr<Arrays> evaluateStructured(linalg::LinalgOp op,

@@ -117,9 +117,9 @@ def test_argmax_with_the_reduction_outermost():
             affine_map<(i, j) -> (i, j)>, affine_map<(i, j) -> (j)>, affine_map<(i, j) -> (j)>]}
             ins(%x : tensor<5x3xf32>) outs(%low, %none : tensor<3xf32>, tensor<3xindex>) {
         ^bb0(%s: f32, %best: f32, %at: index):
+          %here = linalg.index 0 : index
           %better = arith.cmpf ogt, %s, %best : f32
           %r:2 = scf.if %better -> (f32, index) {
-            %here = linalg.index 0 : index
             scf.yield %s, %here : f32, index
           } else {
             scf.yield %best, %at : f32, index
@@ -131,6 +131,18 @@ def test_argmax_with_the_reduction_outermost():
     )
     x = normal(5, 3)
     assert_array_equal(run(source, [x], results=2), [x.max(0), x.argmax(0)])
+
+
+def test_a_window_on_a_grid_of_several_blocks():
+    source = function(
+        "(%x: !v, %w: !v) -> tensor<300xf32>",
+        """%one = arith.constant dense<1.0> : tensor<300xf32>
+        %y = linalg.conv_1d ins(%x, %w : !v, !v) outs(%one : tensor<300xf32>) -> tensor<300xf32>
+        return %y : tensor<300xf32>""",
+    )
+    x, w = normal(302), normal(3)
+    assert_allclose(run(source, [x, w])[0], 1 + np.correlate(x, w), atol=2e-6)
+    assert_refused(source, [x, normal(4)], "an operand is too small for the loops")
 
 
 def test_a_long_sum_does_not_stall():
@@ -169,6 +181,19 @@ def test_moving_elements():
     assert_array_equal(run(source, [x], "--internal-layout=1,5")[0], expected)
 
 
+def test_a_split_into_dynamic_sizes():
+    source = function(
+        "(%x: !v, %y: !m) -> !m",
+        """%shape = shape.shape_of %y : !m -> tensor<2xindex>
+        %r = tensor.reshape %x(%shape) : (!v, tensor<2xindex>) -> !m
+        %z = arith.addf %r, %y : !m
+        return %z : !m""",
+    )
+    x, y = normal(6), normal(2, 3)
+    assert_array_equal(run(source, [x, y], "--internal-layout=-2")[0], x.reshape(2, 3) + y)
+    assert_refused(source, [normal(7), y], "size")
+
+
 def test_slices_of_constants():
     weights = normal(8)
     source = function(
@@ -188,7 +213,7 @@ def test_slices_of_constants():
 
 def test_scalars_from_tensors():
     source = function(
-        "(%x: !v, %at: tensor<i32>) -> (!v, !v, tensor<2xf32>)",
+        "(%x: !v, %at: tensor<i32>) -> (!v, !v, tensor<2xf32>, !v)",
         """%i = tensor.extract %at[] : tensor<i32>
         %j = arith.index_cast %i : i32 to index
         %s = tensor.extract %x[%j] : !v
@@ -200,11 +225,16 @@ def test_scalars_from_tensors():
           linalg.yield %p : f32
         } -> !v
         %c = tensor.from_elements %s, %t : tensor<2xf32>
-        return %a, %b, %c : !v, !v, tensor<2xf32>""",
+        %d = softmax.rows axis 0 ins(%x : !v) outs(%x : !v) {
+        ^bb0(%u: f32):
+          %p = arith.subf %u, %t : f32
+          softmax.yield %p : f32
+        }
+        return %a, %b, %c, %d : !v, !v, tensor<2xf32>, !v""",
     )
     x = np.array([1, 2, 3], "f4")
-    found = run(source, [x, np.array(2, "i4")], results=3)
-    assert [each.tolist() for each in found] == [[6, 6, 6], [6, 12, 18], [3, 6]]
+    found = run(source, [x, np.array(2, "i4")], results=4)
+    assert [each.tolist() for each in found] == [[6, 6, 6], [6, 12, 18], [3, 6], [-5, -4, -3]]
 
 
 def test_a_gather_checks_its_indices():

@@ -4,7 +4,8 @@
 //       CHECK: llvm.func @softmax_square_loops
 // CHECK-LABEL: func.func @square(
 //       CHECK:   gpu.launch_func @kernels::@softmax_square_loops
-//      VALUES: {{\[+}}7, 10], [15, 22]]]
+//      VALUES: [7, 10],
+// VALUES-NEXT: [15, 22]
 //      VALUES: check passed
 func.func @square(%x: tensor<1x2x2xf32>) -> tensor<1x2x2xf32> {
   %zero = "tosa.const"() <{values = dense<0.0> : tensor<1xf32>}> : () -> tensor<1xf32>

@@ -113,6 +113,9 @@ static LogicalResult checkSignature(func::FuncOp func) {
   if (type.getNumResults() == 0)
     return emitError(func.getLoc())
            << "cannot compile @" << func.getName() << ": it has no result";
+  if (!func.getBody().hasOneBlock())
+    return emitError(func.getLoc())
+           << "cannot compile @" << func.getName() << ": it has branches";
   return success();
 }
 

@@ -106,12 +106,6 @@ FailureOr<SmallVector<scf::ForOp>> softmax::lowerToLoops(Operation *op) {
   IRRewriter rewriter(op);
   Location loc = op->getLoc();
   auto structured = cast<linalg::LinalgOp>(op);
-  Block *body = structured.getBlock();
-  // Upstream looks for these directly in the body only.
-  op->walk([&](linalg::IndexOp index) {
-    if (index->getBlock() != body)
-      index->moveBefore(&body->front());
-  });
   op->walk(guard);
 
   SmallVector<unsigned> order = findParallelLoops(structured);

@@ -2,12 +2,14 @@
 
 #include "Foreign.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
 #include "mlir/Dialect/Shape/IR/Shape.h"
 #include "mlir/Dialect/Tensor/Transforms/Transforms.h"
 #include "mlir/Dialect/Tensor/Utils/Utils.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+#include "softmax/Dialect/SoftmaxOps.h"
 #include "softmax/Support/Float.h"
 #include "softmax/Support/Int.h"
 
@@ -89,6 +91,13 @@ static LogicalResult lowerInsert(tensor::InsertOp op,
     Bool hit = true;
     for (auto [own, wanted] : llvm::zip(position, op.getIndices()))
       hit = hit & Int(inner, own).equals(Int(inner, wanted));
+    for (auto [dim, wanted] : llvm::enumerate(op.getIndices())) {
+      Value size = tensor::DimOp::create(inner, op.getDest(), dim);
+      cf::AssertOp::create(
+          inner,
+          arith::CmpIOp::create(inner, arith::CmpIPredicate::ult, wanted, size),
+          "tensor.insert: an index is out of bounds");
+    }
     Value old = tensor::ExtractOp::create(inner, op.getDest(), position);
     return arith::SelectOp::create(inner, hit.emit(inner), op.getScalar(), old);
   };
@@ -228,6 +237,23 @@ static void inlineResource(arith::ConstantOp op) {
     op.setValueAttr(DenseElementsAttr::getFromRawBuffer(type, bytes));
 }
 
+/// A constant would be written out in full for each kernel that reads it.
+static void fillLargeSplat(arith::ConstantOp op) {
+  constexpr int64_t kMaxEmbedded = 256;
+  auto splat = dyn_cast<SplatElementsAttr>(op.getValue());
+  auto type = dyn_cast<RankedTensorType>(op.getType());
+  auto isForeign = [](OpOperand &use) { return !isa<RowsOp>(use.getOwner()); };
+  if (!splat || !type || !type.getElementType().isIntOrIndexOrFloat() ||
+      splat.size() <= kMaxEmbedded || llvm::none_of(op->getUses(), isForeign))
+    return;
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  Value element = arith::ConstantOp::create(
+      b, cast<TypedAttr>(splat.getSplatValue<Attribute>()));
+  Value empty = tensor::EmptyOp::create(b, type, ValueRange());
+  op.getResult().replaceUsesWithIf(
+      linalg::FillOp::create(b, element, empty).getResult(0), isForeign);
+}
+
 LogicalResult softmax::normalizeForeignOps(func::FuncOp func) {
   MLIRContext *context = func.getContext();
   func.walk(inlineResource);
@@ -249,5 +275,8 @@ LogicalResult softmax::normalizeForeignOps(func::FuncOp func) {
   linalg::populateElementwiseToLinalgConversionPatterns(elements);
   linalg::populateDecomposePadPatterns(elements);
   tensor::populateDecomposeTensorConcatPatterns(elements);
-  return applyPatternsGreedily(func, std::move(elements), config);
+  if (failed(applyPatternsGreedily(func, std::move(elements), config)))
+    return failure();
+  llvm::for_each(func.getOps<arith::ConstantOp>(), fillLargeSplat);
+  return success();
 }

@@ -1,10 +1,12 @@
 // Lowers host functions to the LLVM dialect and calls of Runtime/Abi.h.
 
+#include "Outline.h"
 #include "Upstream.h"
 #include "mlir/Conversion/FuncToLLVM/ConvertFuncToLLVM.h"
 #include "mlir/Conversion/MathToLibm/MathToLibm.h"
 #include "mlir/Conversion/MemRefToLLVM/MemRefToLLVM.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -179,6 +181,37 @@ void RuntimeCalls::rewrite(Operation *op) {
   op->erase();
 }
 
+/// Upstream's expansion crashes where a dimension is split into several dynamic
+/// ones.
+static void expandDynamicSplit(memref::ExpandShapeOp op) {
+  if (op.getResultType().getNumDynamicDims() < 2)
+    return;
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  auto source = memref::ExtractStridedMetadataOp::create(b, op.getSrc());
+  auto [fixed, offset] = op.getResultType().getStridesAndOffset();
+  SmallVector<OpFoldResult> sizes = op.getMixedOutputShape();
+  SmallVector<OpFoldResult> strides(sizes.size());
+  auto orFixed = [&](Value value, int64_t known) -> OpFoldResult {
+    if (ShapedType::isDynamic(known))
+      return value;
+    return b.getIndexAttr(known);
+  };
+  for (auto [dim, group] : llvm::enumerate(op.getReassociationIndices())) {
+    Value stride = source.getStrides()[dim];
+    for (int64_t part : llvm::reverse(group)) {
+      strides[part] = orFixed(stride, fixed[part]);
+      stride = arith::MulIOp::create(
+          b, stride,
+          getValueOrCreateConstantIndexOp(b, b.getLoc(), sizes[part]));
+    }
+  }
+  op.replaceAllUsesWith(memref::ReinterpretCastOp::create(
+                            b, op.getResultType(), source.getBaseBuffer(),
+                            orFixed(source.getOffset(), offset), sizes, strides)
+                            .getResult());
+  op.erase();
+}
+
 /// Upstream assumes that strides are not negative. Ours may be.
 static void allowNegativeOffsets(Operation *op) {
   if (auto gep = dyn_cast<LLVM::GEPOp>(op))
@@ -193,6 +226,7 @@ namespace {
 struct HostToLLVM : softmax::impl::HostToLLVMPassBase<HostToLLVM> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
+    outlineSteps(module);
     RuntimeCalls calls(module);
     for (auto func : llvm::to_vector(module.getOps<func::FuncOp>()))
       func.walk([&](Operation *op) { calls.rewrite(op); });
@@ -201,6 +235,7 @@ struct HostToLLVM : softmax::impl::HostToLLVMPassBase<HostToLLVM> {
       kernels.erase();
     module->removeAttr(gpu::GPUDialect::getContainerModuleAttrName());
 
+    module.walk(expandDynamicSplit);
     RewritePatternSet expansions(&getContext());
     memref::populateExpandStridedMetadataPatterns(expansions);
     // Not every libm has this.
@@ -210,7 +245,8 @@ struct HostToLLVM : softmax::impl::HostToLLVMPassBase<HostToLLVM> {
 
     LLVMTypeConverter converter(&getContext());
     RewritePatternSet patterns(&getContext());
-    populateFuncToLLVMConversionPatterns(converter, patterns);
+    SymbolTableCollection symbols;
+    populateFuncToLLVMConversionPatterns(converter, patterns, &symbols);
     populateFinalizeMemRefToLLVMConversionPatterns(converter, patterns);
     // libm is accurate near 0, where LLVM's expansions of log1p and expm1 are
     // not.

@@ -6,26 +6,27 @@
 #map5 = affine_map<(d0, d1, d2) -> (d0, d1, d2)>
 #map6 = affine_map<(d0, d1, d2) -> (d0, d1, 0)>
 #map7 = affine_map<(d0, d1, d2) -> (d2)>
-#map8 = affine_map<(d0, d1) -> (d1)>
-#map9 = affine_map<(d0, d1, d2, d3) -> (d0, d1, d2, d3)>
-#map10 = affine_map<(d0, d1, d2, d3) -> (0, 0, d2, d3)>
-#map11 = affine_map<(d0, d1, d2, d3) -> (d0, d1, d2)>
-#map12 = affine_map<(d0, d1, d2, d3) -> (d0, d1, d2, 0)>
+#map8 = affine_map<()[s0] -> (s0 * 7)>
+#map9 = affine_map<(d0, d1) -> (d1)>
+#map10 = affine_map<(d0, d1, d2, d3) -> (d0, d1, d2, d3)>
+#map11 = affine_map<()[s0] -> (s0 * 2)>
+#map12 = affine_map<(d0, d1, d2, d3) -> (0, 0, d2, d3)>
+#map13 = affine_map<(d0, d1, d2, d3) -> (d0, d1, d2)>
+#map14 = affine_map<(d0, d1, d2, d3) -> (d0, d1, d2, 0)>
 module {
-  func.func @gpt2_block(%arg0: tensor<?x?x16xf32>) -> tensor<?x?x16xf32> {
+  func.func @gpt2_block(%arg0: tensor<?x7x16xf32>) -> tensor<?x7x16xf32> {
     %c3_i64 = arith.constant 3 : i64
-    %c48_i64 = arith.constant 48 : i64
-    %c16_i64 = arith.constant 16 : i64
     %c1_i64 = arith.constant 1 : i64
+    %c7_i64 = arith.constant 7 : i64
     %c0_i64 = arith.constant 0 : i64
-    %c0 = arith.constant 0 : index
     %c1 = arith.constant 1 : index
+    %c7 = arith.constant 7 : index
+    %c0 = arith.constant 0 : index
+    %c2 = arith.constant 2 : index
     %cst = arith.constant 0.000000e+00 : f64
     %cst_0 = arith.constant 0.000000e+00 : f32
     %c8_i64 = arith.constant 8 : i64
-    %c2_i64 = arith.constant 2 : i64
     %cst_1 = arith.constant 0xFF800000 : f32
-    %c64_i64 = arith.constant 64 : i64
     %cst_2 = arith.constant dense<-3.40282347E+38> : tensor<f32>
     %cst_3 = arith.constant dense<0.000000e+00> : tensor<f32>
     %cst_4 = arith.constant dense_resource<torch_tensor_16_torch.float32_5> : tensor<16xf32>
@@ -46,601 +47,456 @@ module {
     %cst_19 = arith.constant 1.000000e-05 : f64
     %cst_20 = arith.constant 1.600000e+01 : f64
     %cst_21 = arith.constant 1.600000e+01 : f32
+    %c56_i64 = arith.constant 56 : i64
+    %c112_i64 = arith.constant 112 : i64
     %cst_22 = arith.constant 5.000000e-01 : f32
     %cst_23 = arith.constant 1.000000e+00 : f32
-    %dim = tensor.dim %arg0, %c0 : tensor<?x?x16xf32>
+    %dim = tensor.dim %arg0, %c0 : tensor<?x7x16xf32>
     %0 = arith.index_cast %dim : index to i64
-    %dim_24 = tensor.dim %arg0, %c1 : tensor<?x?x16xf32>
-    %1 = arith.index_cast %dim_24 : index to i64
-    %2 = tensor.empty(%dim_24) : tensor<?xi64>
-    %3 = linalg.generic {indexing_maps = [#map], iterator_types = ["parallel"]} outs(%2 : tensor<?xi64>) {
+    %1 = tensor.empty() : tensor<7xi64>
+    %2 = linalg.generic {indexing_maps = [#map], iterator_types = ["parallel"]} outs(%1 : tensor<7xi64>) {
     ^bb0(%out: i64):
-      %233 = linalg.index 0 : index
-      %234 = arith.index_cast %233 : index to i64
-      linalg.yield %234 : i64
-    } -> tensor<?xi64>
-    %expanded = tensor.expand_shape %3 [[0, 1]] output_shape [1, %dim_24] : tensor<?xi64> into tensor<1x?xi64>
-    %expanded_25 = tensor.expand_shape %3 [[0, 1]] output_shape [%dim_24, 1] : tensor<?xi64> into tensor<?x1xi64>
-    %4 = tensor.empty(%dim_24, %dim_24) : tensor<?x?xi1>
-    %5 = linalg.generic {indexing_maps = [#map1, #map2, #map3], iterator_types = ["parallel", "parallel"]} ins(%expanded, %expanded_25 : tensor<1x?xi64>, tensor<?x1xi64>) outs(%4 : tensor<?x?xi1>) {
-    ^bb0(%in: i64, %in_60: i64, %out: i1):
-      %233 = arith.cmpi sgt, %in, %in_60 : i64
-      linalg.yield %233 : i1
-    } -> tensor<?x?xi1>
-    %6 = tensor.empty(%dim_24, %dim_24) : tensor<?x?xf32>
-    %7 = linalg.generic {indexing_maps = [#map3, #map4, #map4, #map3], iterator_types = ["parallel", "parallel"]} ins(%5, %cst_2, %cst_3 : tensor<?x?xi1>, tensor<f32>, tensor<f32>) outs(%6 : tensor<?x?xf32>) {
-    ^bb0(%in: i1, %in_60: f32, %in_61: f32, %out: f32):
-      %233 = arith.select %in, %in_60, %in_61 : f32
-      linalg.yield %233 : f32
-    } -> tensor<?x?xf32>
-    %expanded_26 = tensor.expand_shape %7 [[0, 1, 2], [3]] output_shape [1, 1, %dim_24, %dim_24] : tensor<?x?xf32> into tensor<1x1x?x?xf32>
-    %8 = tensor.empty(%dim, %dim_24) : tensor<?x?x16xf64>
-    %9 = linalg.generic {indexing_maps = [#map5, #map5], iterator_types = ["parallel", "parallel", "parallel"]} ins(%arg0 : tensor<?x?x16xf32>) outs(%8 : tensor<?x?x16xf64>) {
+      %132 = linalg.index 0 : index
+      %133 = arith.index_cast %132 : index to i64
+      linalg.yield %133 : i64
+    } -> tensor<7xi64>
+    %expanded = tensor.expand_shape %2 [[0, 1]] output_shape [1, 7] : tensor<7xi64> into tensor<1x7xi64>
+    %expanded_24 = tensor.expand_shape %2 [[0, 1]] output_shape [7, 1] : tensor<7xi64> into tensor<7x1xi64>
+    %3 = tensor.empty() : tensor<7x7xi1>
+    %4 = linalg.generic {indexing_maps = [#map1, #map2, #map3], iterator_types = ["parallel", "parallel"]} ins(%expanded, %expanded_24 : tensor<1x7xi64>, tensor<7x1xi64>) outs(%3 : tensor<7x7xi1>) {
+    ^bb0(%in: i64, %in_47: i64, %out: i1):
+      %132 = arith.cmpi sgt, %in, %in_47 : i64
+      linalg.yield %132 : i1
+    } -> tensor<7x7xi1>
+    %5 = tensor.empty() : tensor<7x7xf32>
+    %6 = linalg.generic {indexing_maps = [#map3, #map4, #map4, #map3], iterator_types = ["parallel", "parallel"]} ins(%4, %cst_2, %cst_3 : tensor<7x7xi1>, tensor<f32>, tensor<f32>) outs(%5 : tensor<7x7xf32>) {
+    ^bb0(%in: i1, %in_47: f32, %in_48: f32, %out: f32):
+      %132 = arith.select %in, %in_47, %in_48 : f32
+      linalg.yield %132 : f32
+    } -> tensor<7x7xf32>
+    %expanded_25 = tensor.expand_shape %6 [[0, 1, 2], [3]] output_shape [1, 1, 7, 7] : tensor<7x7xf32> into tensor<1x1x7x7xf32>
+    %7 = tensor.empty(%dim) : tensor<?x7x16xf64>
+    %8 = linalg.generic {indexing_maps = [#map5, #map5], iterator_types = ["parallel", "parallel", "parallel"]} ins(%arg0 : tensor<?x7x16xf32>) outs(%7 : tensor<?x7x16xf64>) {
     ^bb0(%in: f32, %out: f64):
-      %233 = arith.extf %in : f32 to f64
-      linalg.yield %233 : f64
-    } -> tensor<?x?x16xf64>
-    %10 = tensor.empty(%dim, %dim_24) : tensor<?x?x1xf64>
-    %11 = linalg.fill ins(%cst : f64) outs(%10 : tensor<?x?x1xf64>) -> tensor<?x?x1xf64>
-    %12 = linalg.generic {indexing_maps = [#map5, #map6], iterator_types = ["parallel", "parallel", "reduction"]} ins(%9 : tensor<?x?x16xf64>) outs(%11 : tensor<?x?x1xf64>) {
+      %132 = arith.extf %in : f32 to f64
+      linalg.yield %132 : f64
+    } -> tensor<?x7x16xf64>
+    %9 = tensor.empty(%dim) : tensor<?x7x1xf64>
+    %10 = linalg.fill ins(%cst : f64) outs(%9 : tensor<?x7x1xf64>) -> tensor<?x7x1xf64>
+    %11 = linalg.generic {indexing_maps = [#map5, #map6], iterator_types = ["parallel", "parallel", "reduction"]} ins(%8 : tensor<?x7x16xf64>) outs(%10 : tensor<?x7x1xf64>) {
     ^bb0(%in: f64, %out: f64):
-      %233 = arith.addf %in, %out : f64
-      linalg.yield %233 : f64
-    } -> tensor<?x?x1xf64>
-    %13 = linalg.generic {indexing_maps = [#map5, #map5], iterator_types = ["parallel", "parallel", "parallel"]} ins(%12 : tensor<?x?x1xf64>) outs(%10 : tensor<?x?x1xf64>) {
+      %132 = arith.addf %in, %out : f64
+      linalg.yield %132 : f64
+    } -> tensor<?x7x1xf64>
+    %12 = linalg.generic {indexing_maps = [#map5, #map5], iterator_types = ["parallel", "parallel", "parallel"]} ins(%11 : tensor<?x7x1xf64>) outs(%9 : tensor<?x7x1xf64>) {
     ^bb0(%in: f64, %out: f64):
-      %233 = arith.divf %in, %cst_20 : f64
-      linalg.yield %233 : f64
-    } -> tensor<?x?x1xf64>
-    %14 = linalg.generic {indexing_maps = [#map5, #map6, #map5], iterator_types = ["parallel", "parallel", "parallel"]} ins(%9, %13 : tensor<?x?x16xf64>, tensor<?x?x1xf64>) outs(%8 : tensor<?x?x16xf64>) {
-    ^bb0(%in: f64, %in_60: f64, %out: f64):
-      %233 = arith.subf %in, %in_60 : f64
-      linalg.yield %233 : f64
-    } -> tensor<?x?x16xf64>
-    %15 = linalg.generic {indexing_maps = [#map5, #map5, #map5], iterator_types = ["parallel", "parallel", "parallel"]} ins(%14, %14 : tensor<?x?x16xf64>, tensor<?x?x16xf64>) outs(%8 : tensor<?x?x16xf64>) {
-    ^bb0(%in: f64, %in_60: f64, %out: f64):
-      %233 = arith.mulf %in, %in_60 : f64
-      linalg.yield %233 : f64
-    } -> tensor<?x?x16xf64>
-    %16 = linalg.generic {indexing_maps = [#map5, #map6], iterator_types = ["parallel", "parallel", "reduction"]} ins(%15 : tensor<?x?x16xf64>) outs(%11 : tensor<?x?x1xf64>) {
+      %132 = arith.divf %in, %cst_20 : f64
+      linalg.yield %132 : f64
+    } -> tensor<?x7x1xf64>
+    %13 = linalg.generic {indexing_maps = [#map5, #map6, #map5], iterator_types = ["parallel", "parallel", "parallel"]} ins(%8, %12 : tensor<?x7x16xf64>, tensor<?x7x1xf64>) outs(%7 : tensor<?x7x16xf64>) {
+    ^bb0(%in: f64, %in_47: f64, %out: f64):
+      %132 = arith.subf %in, %in_47 : f64
+      linalg.yield %132 : f64
+    } -> tensor<?x7x16xf64>
+    %14 = linalg.generic {indexing_maps = [#map5, #map5, #map5], iterator_types = ["parallel", "parallel", "parallel"]} ins(%13, %13 : tensor<?x7x16xf64>, tensor<?x7x16xf64>) outs(%7 : tensor<?x7x16xf64>) {
+    ^bb0(%in: f64, %in_47: f64, %out: f64):
+      %132 = arith.mulf %in, %in_47 : f64
+      linalg.yield %132 : f64
+    } -> tensor<?x7x16xf64>
+    %15 = linalg.generic {indexing_maps = [#map5, #map6], iterator_types = ["parallel", "parallel", "reduction"]} ins(%14 : tensor<?x7x16xf64>) outs(%10 : tensor<?x7x1xf64>) {
     ^bb0(%in: f64, %out: f64):
-      %233 = arith.addf %in, %out : f64
-      linalg.yield %233 : f64
-    } -> tensor<?x?x1xf64>
-    %17 = linalg.generic {indexing_maps = [#map5, #map5], iterator_types = ["parallel", "parallel", "parallel"]} ins(%16 : tensor<?x?x1xf64>) outs(%10 : tensor<?x?x1xf64>) {
+      %132 = arith.addf %in, %out : f64
+      linalg.yield %132 : f64
+    } -> tensor<?x7x1xf64>
+    %16 = linalg.generic {indexing_maps = [#map5, #map5], iterator_types = ["parallel", "parallel", "parallel"]} ins(%15 : tensor<?x7x1xf64>) outs(%9 : tensor<?x7x1xf64>) {
     ^bb0(%in: f64, %out: f64):
-      %233 = arith.divf %in, %cst_20 : f64
-      linalg.yield %233 : f64
-    } -> tensor<?x?x1xf64>
-    %18 = tensor.empty(%dim, %dim_24) : tensor<?x?x1xf32>
-    %19 = linalg.generic {indexing_maps = [#map5, #map5], iterator_types = ["parallel", "parallel", "parallel"]} ins(%17 : tensor<?x?x1xf64>) outs(%18 : tensor<?x?x1xf32>) {
+      %132 = arith.divf %in, %cst_20 : f64
+      linalg.yield %132 : f64
+    } -> tensor<?x7x1xf64>
+    %17 = tensor.empty(%dim) : tensor<?x7x1xf32>
+    %18 = linalg.generic {indexing_maps = [#map5, #map5], iterator_types = ["parallel", "parallel", "parallel"]} ins(%16 : tensor<?x7x1xf64>) outs(%17 : tensor<?x7x1xf32>) {
     ^bb0(%in: f64, %out: f32):
-      %233 = arith.truncf %in : f64 to f32
-      linalg.yield %233 : f32
-    } -> tensor<?x?x1xf32>
-    %20 = linalg.fill ins(%cst_0 : f32) outs(%18 : tensor<?x?x1xf32>) -> tensor<?x?x1xf32>
-    %21 = linalg.generic {indexing_maps = [#map5, #map6], iterator_types = ["parallel", "parallel", "reduction"]} ins(%arg0 : tensor<?x?x16xf32>) outs(%20 : tensor<?x?x1xf32>) {
+      %132 = arith.truncf %in : f64 to f32
+      linalg.yield %132 : f32
+    } -> tensor<?x7x1xf32>
+    %19 = linalg.fill ins(%cst_0 : f32) outs(%17 : tensor<?x7x1xf32>) -> tensor<?x7x1xf32>
+    %20 = linalg.generic {indexing_maps = [#map5, #map6], iterator_types = ["parallel", "parallel", "reduction"]} ins(%arg0 : tensor<?x7x16xf32>) outs(%19 : tensor<?x7x1xf32>) {
     ^bb0(%in: f32, %out: f32):
-      %233 = arith.addf %in, %out : f32
-      linalg.yield %233 : f32
-    } -> tensor<?x?x1xf32>
-    %22 = linalg.generic {indexing_maps = [#map5, #map5], iterator_types = ["parallel", "parallel", "parallel"]} ins(%21 : tensor<?x?x1xf32>) outs(%18 : tensor<?x?x1xf32>) {
+      %132 = arith.addf %in, %out : f32
+      linalg.yield %132 : f32
+    } -> tensor<?x7x1xf32>
+    %21 = linalg.generic {indexing_maps = [#map5, #map5], iterator_types = ["parallel", "parallel", "parallel"]} ins(%20 : tensor<?x7x1xf32>) outs(%17 : tensor<?x7x1xf32>) {
     ^bb0(%in: f32, %out: f32):
-      %233 = arith.divf %in, %cst_21 : f32
-      linalg.yield %233 : f32
-    } -> tensor<?x?x1xf32>
-    %23 = linalg.generic {indexing_maps = [#map5, #map5], iterator_types = ["parallel", "parallel", "parallel"]} ins(%19 : tensor<?x?x1xf32>) outs(%18 : tensor<?x?x1xf32>) {
+      %132 = arith.divf %in, %cst_21 : f32
+      linalg.yield %132 : f32
+    } -> tensor<?x7x1xf32>
+    %22 = linalg.generic {indexing_maps = [#map5, #map5], iterator_types = ["parallel", "parallel", "parallel"]} ins(%18 : tensor<?x7x1xf32>) outs(%17 : tensor<?x7x1xf32>) {
     ^bb0(%in: f32, %out: f32):
-      %233 = arith.truncf %cst_19 : f64 to f32
-      %234 = arith.addf %in, %233 : f32
-      linalg.yield %234 : f32
-    } -> tensor<?x?x1xf32>
-    %24 = linalg.generic {indexing_maps = [#map5, #map5], iterator_types = ["parallel", "parallel", "parallel"]} ins(%23 : tensor<?x?x1xf32>) outs(%18 : tensor<?x?x1xf32>) {
+      %132 = arith.truncf %cst_19 : f64 to f32
+      %133 = arith.addf %in, %132 : f32
+      linalg.yield %133 : f32
+    } -> tensor<?x7x1xf32>
+    %23 = linalg.generic {indexing_maps = [#map5, #map5], iterator_types = ["parallel", "parallel", "parallel"]} ins(%22 : tensor<?x7x1xf32>) outs(%17 : tensor<?x7x1xf32>) {
     ^bb0(%in: f32, %out: f32):
-      %233 = math.rsqrt %in : f32
-      linalg.yield %233 : f32
-    } -> tensor<?x?x1xf32>
-    %25 = tensor.empty(%dim, %dim_24) : tensor<?x?x16xf32>
-    %26 = linalg.generic {indexing_maps = [#map5, #map6, #map5], iterator_types = ["parallel", "parallel", "parallel"]} ins(%arg0, %22 : tensor<?x?x16xf32>, tensor<?x?x1xf32>) outs(%25 : tensor<?x?x16xf32>) {
-    ^bb0(%in: f32, %in_60: f32, %out: f32):
-      %233 = arith.subf %in, %in_60 : f32
-      linalg.yield %233 : f32
-    } -> tensor<?x?x16xf32>
-    %27 = tensor.empty(%dim) : tensor<?x1x16xf32>
-    %28 = linalg.generic {indexing_maps = [#map5, #map6, #map5], iterator_types = ["parallel", "parallel", "parallel"]} ins(%26, %24 : tensor<?x?x16xf32>, tensor<?x?x1xf32>) outs(%27 : tensor<?x1x16xf32>) {
-    ^bb0(%in: f32, %in_60: f32, %out: f32):
-      %233 = arith.mulf %in, %in_60 : f32
-      linalg.yield %233 : f32
-    } -> tensor<?x1x16xf32>
-    %29 = linalg.generic {indexing_maps = [#map5, #map7, #map5], iterator_types = ["parallel", "parallel", "parallel"]} ins(%28, %cst_18 : tensor<?x1x16xf32>, tensor<16xf32>) outs(%27 : tensor<?x1x16xf32>) {
-    ^bb0(%in: f32, %in_60: f32, %out: f32):
-      %233 = arith.mulf %in, %in_60 : f32
-      linalg.yield %233 : f32
-    } -> tensor<?x1x16xf32>
-    %30 = linalg.generic {indexing_maps = [#map5, #map7, #map5], iterator_types = ["parallel", "parallel", "parallel"]} ins(%29, %cst_17 : tensor<?x1x16xf32>, tensor<16xf32>) outs(%27 : tensor<?x1x16xf32>) {
-    ^bb0(%in: f32, %in_60: f32, %out: f32):
-      %233 = arith.addf %in, %in_60 : f32
-      linalg.yield %233 : f32
-    } -> tensor<?x1x16xf32>
-    %collapsed = tensor.collapse_shape %30 [[0], [1, 2]] : tensor<?x1x16xf32> into tensor<?x16xf32>
-    %31 = tensor.empty(%dim) : tensor<?x48xf32>
-    %32 = linalg.fill ins(%cst_0 : f32) outs(%31 : tensor<?x48xf32>) -> tensor<?x48xf32>
-    %33 = linalg.matmul ins(%collapsed, %cst_16 : tensor<?x16xf32>, tensor<16x48xf32>) outs(%32 : tensor<?x48xf32>) -> tensor<?x48xf32>
-    %34 = linalg.generic {indexing_maps = [#map3, #map8, #map3], iterator_types = ["parallel", "parallel"]} ins(%33, %cst_15 : tensor<?x48xf32>, tensor<48xf32>) outs(%31 : tensor<?x48xf32>) {
-    ^bb0(%in: f32, %in_60: f32, %out: f32):
-      %233 = arith.addf %in, %in_60 : f32
-      linalg.yield %233 : f32
+      %132 = math.rsqrt %in : f32
+      linalg.yield %132 : f32
+    } -> tensor<?x7x1xf32>
+    %24 = tensor.empty(%dim) : tensor<?x7x16xf32>
+    %25 = linalg.generic {indexing_maps = [#map5, #map6, #map5], iterator_types = ["parallel", "parallel", "parallel"]} ins(%arg0, %21 : tensor<?x7x16xf32>, tensor<?x7x1xf32>) outs(%24 : tensor<?x7x16xf32>) {
+    ^bb0(%in: f32, %in_47: f32, %out: f32):
+      %132 = arith.subf %in, %in_47 : f32
+      linalg.yield %132 : f32
+    } -> tensor<?x7x16xf32>
+    %26 = linalg.generic {indexing_maps = [#map5, #map6, #map5], iterator_types = ["parallel", "parallel", "parallel"]} ins(%25, %23 : tensor<?x7x16xf32>, tensor<?x7x1xf32>) outs(%24 : tensor<?x7x16xf32>) {
+    ^bb0(%in: f32, %in_47: f32, %out: f32):
+      %132 = arith.mulf %in, %in_47 : f32
+      linalg.yield %132 : f32
+    } -> tensor<?x7x16xf32>
+    %27 = linalg.generic {indexing_maps = [#map5, #map7, #map5], iterator_types = ["parallel", "parallel", "parallel"]} ins(%26, %cst_18 : tensor<?x7x16xf32>, tensor<16xf32>) outs(%24 : tensor<?x7x16xf32>) {
+    ^bb0(%in: f32, %in_47: f32, %out: f32):
+      %132 = arith.mulf %in, %in_47 : f32
+      linalg.yield %132 : f32
+    } -> tensor<?x7x16xf32>
+    %28 = linalg.generic {indexing_maps = [#map5, #map7, #map5], iterator_types = ["parallel", "parallel", "parallel"]} ins(%27, %cst_17 : tensor<?x7x16xf32>, tensor<16xf32>) outs(%24 : tensor<?x7x16xf32>) {
+    ^bb0(%in: f32, %in_47: f32, %out: f32):
+      %132 = arith.addf %in, %in_47 : f32
+      linalg.yield %132 : f32
+    } -> tensor<?x7x16xf32>
+    %collapsed = tensor.collapse_shape %28 [[0, 1], [2]] : tensor<?x7x16xf32> into tensor<?x16xf32>
+    %29 = affine.apply #map8()[%dim]
+    %30 = tensor.empty(%29) : tensor<?x48xf32>
+    %31 = linalg.fill ins(%cst_0 : f32) outs(%30 : tensor<?x48xf32>) -> tensor<?x48xf32>
+    %32 = linalg.matmul ins(%collapsed, %cst_16 : tensor<?x16xf32>, tensor<16x48xf32>) outs(%31 : tensor<?x48xf32>) -> tensor<?x48xf32>
+    %33 = linalg.generic {indexing_maps = [#map3, #map9, #map3], iterator_types = ["parallel", "parallel"]} ins(%32, %cst_15 : tensor<?x48xf32>, tensor<48xf32>) outs(%30 : tensor<?x48xf32>) {
+    ^bb0(%in: f32, %in_47: f32, %out: f32):
+      %132 = arith.addf %in, %in_47 : f32
+      linalg.yield %132 : f32
     } -> tensor<?x48xf32>
+    %34 = arith.divsi %29, %c7 : index
+    %expanded_26 = tensor.expand_shape %33 [[0, 1], [2]] output_shape [%34, 7, 48] : tensor<?x48xf32> into tensor<?x7x48xf32>
+    %extracted_slice = tensor.extract_slice %expanded_26[0, 0, 0] [%34, 7, 16] [1, 1, 1] : tensor<?x7x48xf32> to tensor<?x7x16xf32>
+    %extracted_slice_27 = tensor.extract_slice %expanded_26[0, 0, 16] [%34, 7, 16] [1, 1, 1] : tensor<?x7x48xf32> to tensor<?x7x16xf32>
+    %extracted_slice_28 = tensor.extract_slice %expanded_26[0, 0, 32] [%34, 7, 16] [1, 1, 1] : tensor<?x7x48xf32> to tensor<?x7x16xf32>
     %35 = arith.cmpi slt, %0, %c0_i64 : i64
     %36 = arith.select %35, %c1_i64, %0 : i64
     %37 = arith.extui %35 : i1 to i64
-    %38 = arith.muli %36, %1 : i64
-    %39 = arith.addi %37, %c1_i64 : i64
-    %40 = arith.cmpi slt, %1, %c0_i64 : i64
-    %41 = arith.select %40, %36, %38 : i64
-    %42 = arith.select %40, %39, %37 : i64
-    %43 = arith.muli %41, %c48_i64 : i64
-    %44 = arith.cmpi sle, %42, %c1_i64 : i64
-    cf.assert %44, "must have at most one inferred (negative) dimension"
-    %45 = arith.muli %0, %c48_i64 : i64
-    %46 = arith.divsi %45, %43 : i64
-    %47 = arith.select %35, %46, %0 : i64
-    %48 = arith.select %40, %46, %1 : i64
-    %from_elements = tensor.from_elements %47, %48, %c48_i64 : tensor<3xi64>
-    %reshape = tensor.reshape %34(%from_elements) : (tensor<?x48xf32>, tensor<3xi64>) -> tensor<?x?x48xf32>
-    %49 = arith.index_cast %47 : i64 to index
-    %50 = arith.index_cast %48 : i64 to index
-    %extracted_slice = tensor.extract_slice %reshape[0, 0, 0] [%49, %50, 16] [1, 1, 1] : tensor<?x?x48xf32> to tensor<?x?x16xf32>
-    %extracted_slice_27 = tensor.extract_slice %reshape[0, 0, 16] [%49, %50, 16] [1, 1, 1] : tensor<?x?x48xf32> to tensor<?x?x16xf32>
-    %extracted_slice_28 = tensor.extract_slice %reshape[0, 0, 32] [%49, %50, 16] [1, 1, 1] : tensor<?x?x48xf32> to tensor<?x?x16xf32>
-    %51 = arith.addi %42, %c1_i64 : i64
-    %52 = arith.muli %41, %c8_i64 : i64
-    %53 = arith.cmpi sle, %51, %c1_i64 : i64
-    cf.assert %53, "must have at most one inferred (negative) dimension"
-    %54 = arith.muli %47, %48 : i64
-    %55 = arith.muli %54, %c16_i64 : i64
-    %56 = arith.divsi %55, %52 : i64
-    %57 = arith.select %35, %56, %0 : i64
-    %58 = arith.select %40, %56, %1 : i64
-    %from_elements_29 = tensor.from_elements %57, %58, %56, %c8_i64 : tensor<4xi64>
-    %reshape_30 = tensor.reshape %extracted_slice_27(%from_elements_29) : (tensor<?x?x16xf32>, tensor<4xi64>) -> tensor<?x?x2x8xf32>
-    %59 = arith.index_cast %57 : i64 to index
-    %60 = arith.index_cast %58 : i64 to index
-    cf.assert %53, "must have at most one inferred (negative) dimension"
-    %reshape_31 = tensor.reshape %extracted_slice_28(%from_elements_29) : (tensor<?x?x16xf32>, tensor<4xi64>) -> tensor<?x?x2x8xf32>
-    %61 = tensor.empty(%59, %60) : tensor<?x2x?x8xf32>
-    %transposed = linalg.transpose ins(%reshape_31 : tensor<?x?x2x8xf32>) outs(%61 : tensor<?x2x?x8xf32>) permutation = [0, 2, 1, 3] 
-    cf.assert %53, "must have at most one inferred (negative) dimension"
-    %reshape_32 = tensor.reshape %extracted_slice(%from_elements_29) : (tensor<?x?x16xf32>, tensor<4xi64>) -> tensor<?x?x2x8xf32>
-    %transposed_33 = linalg.transpose ins(%reshape_32 : tensor<?x?x2x8xf32>) outs(%61 : tensor<?x2x?x8xf32>) permutation = [0, 2, 1, 3] 
-    %62 = tensor.empty(%59, %60) : tensor<?x2x8x?xf32>
-    %transposed_34 = linalg.transpose ins(%reshape_30 : tensor<?x?x2x8xf32>) outs(%62 : tensor<?x2x8x?xf32>) permutation = [0, 2, 3, 1] 
-    %63 = arith.muli %0, %c2_i64 : i64
-    %64 = arith.cmpi sge, %0, %c0_i64 : i64
-    cf.assert %64, "unimplemented: dynamic negative broadcast sizes"
-    %65 = arith.cmpi sge, %1, %c0_i64 : i64
-    cf.assert %65, "unimplemented: dynamic negative broadcast sizes"
-    %66 = tensor.empty(%dim, %dim_24) : tensor<?x2x?x8xf32>
-    %67 = linalg.generic {indexing_maps = [#map9], iterator_types = ["parallel", "parallel", "parallel", "parallel"]} outs(%66 : tensor<?x2x?x8xf32>) {
+    %38 = arith.addi %37, %c1_i64 : i64
+    %39 = arith.muli %36, %c56_i64 : i64
+    %40 = arith.cmpi sle, %38, %c1_i64 : i64
+    cf.assert %40, "must have at most one inferred (negative) dimension"
+    %41 = arith.index_cast %34 : index to i64
+    %42 = arith.muli %41, %c112_i64 : i64
+    %43 = arith.divsi %42, %39 : i64
+    %44 = arith.select %35, %43, %0 : i64
+    %from_elements = tensor.from_elements %44, %c7_i64, %43, %c8_i64 : tensor<4xi64>
+    %reshape = tensor.reshape %extracted_slice_27(%from_elements) : (tensor<?x7x16xf32>, tensor<4xi64>) -> tensor<?x7x2x8xf32>
+    %45 = arith.index_cast %44 : i64 to index
+    cf.assert %40, "must have at most one inferred (negative) dimension"
+    %reshape_29 = tensor.reshape %extracted_slice_28(%from_elements) : (tensor<?x7x16xf32>, tensor<4xi64>) -> tensor<?x7x2x8xf32>
+    %46 = tensor.empty(%45) : tensor<?x2x7x8xf32>
+    %transposed = linalg.transpose ins(%reshape_29 : tensor<?x7x2x8xf32>) outs(%46 : tensor<?x2x7x8xf32>) permutation = [0, 2, 1, 3] 
+    cf.assert %40, "must have at most one inferred (negative) dimension"
+    %reshape_30 = tensor.reshape %extracted_slice(%from_elements) : (tensor<?x7x16xf32>, tensor<4xi64>) -> tensor<?x7x2x8xf32>
+    %transposed_31 = linalg.transpose ins(%reshape_30 : tensor<?x7x2x8xf32>) outs(%46 : tensor<?x2x7x8xf32>) permutation = [0, 2, 1, 3] 
+    %47 = tensor.empty(%45) : tensor<?x2x8x7xf32>
+    %transposed_32 = linalg.transpose ins(%reshape : tensor<?x7x2x8xf32>) outs(%47 : tensor<?x2x8x7xf32>) permutation = [0, 2, 3, 1] 
+    %48 = arith.cmpi sge, %0, %c0_i64 : i64
+    cf.assert %48, "unimplemented: dynamic negative broadcast sizes"
+    %49 = tensor.empty(%dim) : tensor<?x2x7x8xf32>
+    %50 = linalg.generic {indexing_maps = [#map10], iterator_types = ["parallel", "parallel", "parallel", "parallel"]} outs(%49 : tensor<?x2x7x8xf32>) {
     ^bb0(%out: f32):
-      %233 = linalg.index 0 : index
-      %234 = linalg.index 1 : index
-      %235 = linalg.index 2 : index
-      %236 = linalg.index 3 : index
-      %237 = arith.cmpi eq, %59, %c1 : index
-      %238 = arith.select %237, %c0, %233 : index
-      %239 = arith.cmpi eq, %60, %c1 : index
-      %240 = arith.select %239, %c0, %235 : index
-      %extracted = tensor.extract %transposed_33[%238, %234, %240, %236] : tensor<?x2x?x8xf32>
+      %132 = linalg.index 0 : index
+      %133 = linalg.index 1 : index
+      %134 = linalg.index 2 : index
+      %135 = linalg.index 3 : index
+      %136 = arith.cmpi eq, %45, %c1 : index
+      %137 = arith.select %136, %c0, %132 : index
+      %extracted = tensor.extract %transposed_31[%137, %133, %134, %135] : tensor<?x2x7x8xf32>
       linalg.yield %extracted : f32
-    } -> tensor<?x2x?x8xf32>
-    %68 = arith.cmpi slt, %63, %c0_i64 : i64
-    %69 = arith.select %68, %c1_i64, %63 : i64
-    %70 = arith.extui %68 : i1 to i64
-    %71 = arith.muli %69, %1 : i64
-    %72 = arith.addi %70, %c1_i64 : i64
-    %73 = arith.select %40, %69, %71 : i64
-    %74 = arith.select %40, %72, %70 : i64
-    %75 = arith.muli %73, %c8_i64 : i64
-    %76 = arith.cmpi sle, %74, %c1_i64 : i64
-    cf.assert %76, "must have at most one inferred (negative) dimension"
-    %77 = arith.muli %63, %1 : i64
-    %78 = arith.muli %77, %c8_i64 : i64
-    %79 = arith.divsi %78, %75 : i64
-    %80 = arith.select %68, %79, %63 : i64
-    %81 = arith.select %40, %79, %1 : i64
-    %from_elements_35 = tensor.from_elements %80, %81, %c8_i64 : tensor<3xi64>
-    %reshape_36 = tensor.reshape %67(%from_elements_35) : (tensor<?x2x?x8xf32>, tensor<3xi64>) -> tensor<?x?x8xf32>
-    cf.assert %64, "unimplemented: dynamic negative broadcast sizes"
-    cf.assert %65, "unimplemented: dynamic negative broadcast sizes"
-    %82 = tensor.empty(%dim, %dim_24) : tensor<?x2x8x?xf32>
-    %83 = linalg.generic {indexing_maps = [#map9], iterator_types = ["parallel", "parallel", "parallel", "parallel"]} outs(%82 : tensor<?x2x8x?xf32>) {
+    } -> tensor<?x2x7x8xf32>
+    %collapsed_33 = tensor.collapse_shape %50 [[0, 1], [2], [3]] : tensor<?x2x7x8xf32> into tensor<?x7x8xf32>
+    cf.assert %48, "unimplemented: dynamic negative broadcast sizes"
+    %51 = tensor.empty(%dim) : tensor<?x2x8x7xf32>
+    %52 = linalg.generic {indexing_maps = [#map10], iterator_types = ["parallel", "parallel", "parallel", "parallel"]} outs(%51 : tensor<?x2x8x7xf32>) {
     ^bb0(%out: f32):
-      %233 = linalg.index 0 : index
-      %234 = linalg.index 1 : index
-      %235 = linalg.index 2 : index
-      %236 = linalg.index 3 : index
-      %237 = arith.cmpi eq, %59, %c1 : index
-      %238 = arith.select %237, %c0, %233 : index
-      %239 = arith.cmpi eq, %60, %c1 : index
-      %240 = arith.select %239, %c0, %236 : index
-      %extracted = tensor.extract %transposed_34[%238, %234, %235, %240] : tensor<?x2x8x?xf32>
+      %132 = linalg.index 0 : index
+      %133 = linalg.index 1 : index
+      %134 = linalg.index 2 : index
+      %135 = linalg.index 3 : index
+      %136 = arith.cmpi eq, %45, %c1 : index
+      %137 = arith.select %136, %c0, %132 : index
+      %extracted = tensor.extract %transposed_32[%137, %133, %134, %135] : tensor<?x2x8x7xf32>
       linalg.yield %extracted : f32
-    } -> tensor<?x2x8x?xf32>
-    %84 = arith.muli %69, %c8_i64 : i64
-    %85 = arith.muli %84, %1 : i64
-    %86 = arith.select %40, %84, %85 : i64
-    cf.assert %76, "must have at most one inferred (negative) dimension"
-    %87 = arith.muli %0, %c16_i64 : i64
-    %88 = arith.muli %87, %1 : i64
-    %89 = arith.divsi %88, %86 : i64
-    %90 = arith.select %68, %89, %63 : i64
-    %91 = arith.select %40, %89, %1 : i64
-    %from_elements_37 = tensor.from_elements %90, %c8_i64, %91 : tensor<3xi64>
-    %reshape_38 = tensor.reshape %83(%from_elements_37) : (tensor<?x2x8x?xf32>, tensor<3xi64>) -> tensor<?x8x?xf32>
-    %92 = arith.index_cast %80 : i64 to index
-    %93 = arith.index_cast %81 : i64 to index
-    %94 = arith.index_cast %91 : i64 to index
-    %95 = arith.cmpi eq, %80, %90 : i64
-    cf.assert %95, "mismatching contracting dimension"
-    %96 = tensor.empty(%92, %93, %94) : tensor<?x?x?xf32>
-    %97 = linalg.fill ins(%cst_0 : f32) outs(%96 : tensor<?x?x?xf32>) -> tensor<?x?x?xf32>
-    %98 = linalg.batch_matmul ins(%reshape_36, %reshape_38 : tensor<?x?x8xf32>, tensor<?x8x?xf32>) outs(%97 : tensor<?x?x?xf32>) -> tensor<?x?x?xf32>
-    %99 = arith.muli %36, %c2_i64 : i64
-    %100 = arith.muli %99, %1 : i64
-    %101 = arith.select %40, %99, %100 : i64
-    %102 = arith.muli %101, %1 : i64
-    %103 = arith.select %40, %99, %102 : i64
-    %104 = arith.select %40, %51, %37 : i64
-    %105 = arith.cmpi sle, %104, %c1_i64 : i64
-    cf.assert %105, "must have at most one inferred (negative) dimension"
-    %106 = arith.muli %80, %81 : i64
-    %107 = arith.muli %106, %91 : i64
-    %108 = arith.divsi %107, %103 : i64
-    %109 = arith.select %35, %108, %0 : i64
-    %110 = arith.select %40, %108, %1 : i64
-    %from_elements_39 = tensor.from_elements %109, %c2_i64, %110, %110 : tensor<4xi64>
-    %reshape_40 = tensor.reshape %98(%from_elements_39) : (tensor<?x?x?xf32>, tensor<4xi64>) -> tensor<?x2x?x?xf32>
-    %111 = arith.index_cast %109 : i64 to index
-    %112 = arith.index_cast %110 : i64 to index
-    %113 = tensor.empty(%111, %112, %112) : tensor<?x2x?x?xf32>
-    %114 = linalg.generic {indexing_maps = [#map9, #map9], iterator_types = ["parallel", "parallel", "parallel", "parallel"]} ins(%reshape_40 : tensor<?x2x?x?xf32>) outs(%113 : tensor<?x2x?x?xf32>) {
+    } -> tensor<?x2x8x7xf32>
+    %collapsed_34 = tensor.collapse_shape %52 [[0, 1], [2], [3]] : tensor<?x2x8x7xf32> into tensor<?x8x7xf32>
+    %53 = affine.apply #map11()[%dim]
+    %54 = tensor.empty(%53) : tensor<?x7x7xf32>
+    %55 = linalg.fill ins(%cst_0 : f32) outs(%54 : tensor<?x7x7xf32>) -> tensor<?x7x7xf32>
+    %56 = linalg.batch_matmul ins(%collapsed_33, %collapsed_34 : tensor<?x7x8xf32>, tensor<?x8x7xf32>) outs(%55 : tensor<?x7x7xf32>) -> tensor<?x7x7xf32>
+    %57 = arith.divsi %53, %c2 : index
+    %expanded_35 = tensor.expand_shape %56 [[0, 1], [2], [3]] output_shape [%57, 2, 7, 7] : tensor<?x7x7xf32> into tensor<?x2x7x7xf32>
+    %58 = tensor.empty(%57) : tensor<?x2x7x7xf32>
+    %59 = linalg.generic {indexing_maps = [#map10, #map10], iterator_types = ["parallel", "parallel", "parallel", "parallel"]} ins(%expanded_35 : tensor<?x2x7x7xf32>) outs(%58 : tensor<?x2x7x7xf32>) {
     ^bb0(%in: f32, %out: f32):
-      %233 = arith.truncf %cst_14 : f64 to f32
-      %234 = arith.mulf %in, %233 : f32
-      linalg.yield %234 : f32
-    } -> tensor<?x2x?x?xf32>
-    %115 = arith.cmpi eq, %112, %dim_24 : index
-    cf.assert %115, "mismatched size for broadcast"
-    cf.assert %115, "mismatched size for broadcast"
-    %116 = linalg.generic {indexing_maps = [#map9, #map10, #map9], iterator_types = ["parallel", "parallel", "parallel", "parallel"]} ins(%114, %expanded_26 : tensor<?x2x?x?xf32>, tensor<1x1x?x?xf32>) outs(%113 : tensor<?x2x?x?xf32>) {
-    ^bb0(%in: f32, %in_60: f32, %out: f32):
-      %233 = arith.addf %in, %in_60 : f32
-      linalg.yield %233 : f32
-    } -> tensor<?x2x?x?xf32>
-    %117 = tensor.empty(%111, %112) : tensor<?x2x?xi64>
-    %118 = linalg.fill ins(%c0_i64 : i64) outs(%117 : tensor<?x2x?xi64>) -> tensor<?x2x?xi64>
-    %119 = tensor.empty(%111, %112) : tensor<?x2x?xf32>
-    %120 = linalg.fill ins(%cst_1 : f32) outs(%119 : tensor<?x2x?xf32>) -> tensor<?x2x?xf32>
-    %121:2 = linalg.generic {indexing_maps = [#map9, #map11, #map11], iterator_types = ["parallel", "parallel", "parallel", "reduction"]} ins(%116 : tensor<?x2x?x?xf32>) outs(%120, %118 : tensor<?x2x?xf32>, tensor<?x2x?xi64>) {
-    ^bb0(%in: f32, %out: f32, %out_60: i64):
-      %233 = linalg.index 3 : index
-      %234 = arith.index_cast %233 : index to i64
-      %235 = arith.maximumf %in, %out : f32
-      %236 = arith.cmpf ogt, %in, %out : f32
-      %237 = arith.select %236, %234, %out_60 : i64
-      linalg.yield %235, %237 : f32, i64
-    } -> (tensor<?x2x?xf32>, tensor<?x2x?xi64>)
-    %expanded_41 = tensor.expand_shape %121#0 [[0], [1], [2, 3]] output_shape [%111, 2, %112, 1] : tensor<?x2x?xf32> into tensor<?x2x?x1xf32>
-    %122 = linalg.generic {indexing_maps = [#map9, #map12, #map9], iterator_types = ["parallel", "parallel", "parallel", "parallel"]} ins(%116, %expanded_41 : tensor<?x2x?x?xf32>, tensor<?x2x?x1xf32>) outs(%113 : tensor<?x2x?x?xf32>) {
-    ^bb0(%in: f32, %in_60: f32, %out: f32):
-      %233 = arith.subf %in, %in_60 : f32
-      linalg.yield %233 : f32
-    } -> tensor<?x2x?x?xf32>
-    %123 = linalg.generic {indexing_maps = [#map9, #map9], iterator_types = ["parallel", "parallel", "parallel", "parallel"]} ins(%122 : tensor<?x2x?x?xf32>) outs(%113 : tensor<?x2x?x?xf32>) {
+      %132 = arith.truncf %cst_14 : f64 to f32
+      %133 = arith.mulf %in, %132 : f32
+      linalg.yield %133 : f32
+    } -> tensor<?x2x7x7xf32>
+    %60 = linalg.generic {indexing_maps = [#map10, #map12, #map10], iterator_types = ["parallel", "parallel", "parallel", "parallel"]} ins(%59, %expanded_25 : tensor<?x2x7x7xf32>, tensor<1x1x7x7xf32>) outs(%58 : tensor<?x2x7x7xf32>) {
+    ^bb0(%in: f32, %in_47: f32, %out: f32):
+      %132 = arith.addf %in, %in_47 : f32
+      linalg.yield %132 : f32
+    } -> tensor<?x2x7x7xf32>
+    %61 = tensor.empty(%57) : tensor<?x2x7xi64>
+    %62 = linalg.fill ins(%c0_i64 : i64) outs(%61 : tensor<?x2x7xi64>) -> tensor<?x2x7xi64>
+    %63 = tensor.empty(%57) : tensor<?x2x7xf32>
+    %64 = linalg.fill ins(%cst_1 : f32) outs(%63 : tensor<?x2x7xf32>) -> tensor<?x2x7xf32>
+    %65:2 = linalg.generic {indexing_maps = [#map10, #map13, #map13], iterator_types = ["parallel", "parallel", "parallel", "reduction"]} ins(%60 : tensor<?x2x7x7xf32>) outs(%64, %62 : tensor<?x2x7xf32>, tensor<?x2x7xi64>) {
+    ^bb0(%in: f32, %out: f32, %out_47: i64):
+      %132 = linalg.index 3 : index
+      %133 = arith.index_cast %132 : index to i64
+      %134 = arith.maximumf %in, %out : f32
+      %135 = arith.cmpf ogt, %in, %out : f32
+      %136 = arith.select %135, %133, %out_47 : i64
+      linalg.yield %134, %136 : f32, i64
+    } -> (tensor<?x2x7xf32>, tensor<?x2x7xi64>)
+    %expanded_36 = tensor.expand_shape %65#0 [[0], [1], [2, 3]] output_shape [%57, 2, 7, 1] : tensor<?x2x7xf32> into tensor<?x2x7x1xf32>
+    %66 = linalg.generic {indexing_maps = [#map10, #map14, #map10], iterator_types = ["parallel", "parallel", "parallel", "parallel"]} ins(%60, %expanded_36 : tensor<?x2x7x7xf32>, tensor<?x2x7x1xf32>) outs(%58 : tensor<?x2x7x7xf32>) {
+    ^bb0(%in: f32, %in_47: f32, %out: f32):
+      %132 = arith.subf %in, %in_47 : f32
+      linalg.yield %132 : f32
+    } -> tensor<?x2x7x7xf32>
+    %67 = linalg.generic {indexing_maps = [#map10, #map10], iterator_types = ["parallel", "parallel", "parallel", "parallel"]} ins(%66 : tensor<?x2x7x7xf32>) outs(%58 : tensor<?x2x7x7xf32>) {
     ^bb0(%in: f32, %out: f32):
-      %233 = math.exp %in : f32
-      linalg.yield %233 : f32
-    } -> tensor<?x2x?x?xf32>
-    %124 = tensor.empty(%111, %112) : tensor<?x2x?x1xf32>
-    %125 = linalg.fill ins(%cst_0 : f32) outs(%124 : tensor<?x2x?x1xf32>) -> tensor<?x2x?x1xf32>
-    %126 = linalg.generic {indexing_maps = [#map9, #map12], iterator_types = ["parallel", "parallel", "parallel", "reduction"]} ins(%123 : tensor<?x2x?x?xf32>) outs(%125 : tensor<?x2x?x1xf32>) {
+      %132 = math.exp %in : f32
+      linalg.yield %132 : f32
+    } -> tensor<?x2x7x7xf32>
+    %68 = tensor.empty(%57) : tensor<?x2x7x1xf32>
+    %69 = linalg.fill ins(%cst_0 : f32) outs(%68 : tensor<?x2x7x1xf32>) -> tensor<?x2x7x1xf32>
+    %70 = linalg.generic {indexing_maps = [#map10, #map14], iterator_types = ["parallel", "parallel", "parallel", "reduction"]} ins(%67 : tensor<?x2x7x7xf32>) outs(%69 : tensor<?x2x7x1xf32>) {
     ^bb0(%in: f32, %out: f32):
-      %233 = arith.addf %in, %out : f32
-      linalg.yield %233 : f32
-    } -> tensor<?x2x?x1xf32>
-    %127 = linalg.generic {indexing_maps = [#map9, #map12, #map9], iterator_types = ["parallel", "parallel", "parallel", "parallel"]} ins(%123, %126 : tensor<?x2x?x?xf32>, tensor<?x2x?x1xf32>) outs(%113 : tensor<?x2x?x?xf32>) {
-    ^bb0(%in: f32, %in_60: f32, %out: f32):
-      %233 = arith.divf %in, %in_60 : f32
-      linalg.yield %233 : f32
-    } -> tensor<?x2x?x?xf32>
-    cf.assert %64, "unimplemented: dynamic negative broadcast sizes"
-    cf.assert %65, "unimplemented: dynamic negative broadcast sizes"
-    cf.assert %65, "unimplemented: dynamic negative broadcast sizes"
-    %128 = tensor.empty(%dim, %dim_24, %dim_24) : tensor<?x2x?x?xf32>
-    %129 = linalg.generic {indexing_maps = [#map9], iterator_types = ["parallel", "parallel", "parallel", "parallel"]} outs(%128 : tensor<?x2x?x?xf32>) {
+      %132 = arith.addf %in, %out : f32
+      linalg.yield %132 : f32
+    } -> tensor<?x2x7x1xf32>
+    %71 = linalg.generic {indexing_maps = [#map10, #map14, #map10], iterator_types = ["parallel", "parallel", "parallel", "parallel"]} ins(%67, %70 : tensor<?x2x7x7xf32>, tensor<?x2x7x1xf32>) outs(%58 : tensor<?x2x7x7xf32>) {
+    ^bb0(%in: f32, %in_47: f32, %out: f32):
+      %132 = arith.divf %in, %in_47 : f32
+      linalg.yield %132 : f32
+    } -> tensor<?x2x7x7xf32>
+    cf.assert %48, "unimplemented: dynamic negative broadcast sizes"
+    %72 = tensor.empty(%dim) : tensor<?x2x7x7xf32>
+    %73 = linalg.generic {indexing_maps = [#map10], iterator_types = ["parallel", "parallel", "parallel", "parallel"]} outs(%72 : tensor<?x2x7x7xf32>) {
     ^bb0(%out: f32):
-      %233 = linalg.index 0 : index
-      %234 = linalg.index 1 : index
-      %235 = linalg.index 2 : index
-      %236 = linalg.index 3 : index
-      %237 = arith.cmpi eq, %111, %c1 : index
-      %238 = arith.select %237, %c0, %233 : index
-      %239 = arith.cmpi eq, %112, %c1 : index
-      %240 = arith.select %239, %c0, %235 : index
-      %241 = arith.select %239, %c0, %236 : index
-      %extracted = tensor.extract %127[%238, %234, %240, %241] : tensor<?x2x?x?xf32>
+      %132 = linalg.index 0 : index
+      %133 = linalg.index 1 : index
+      %134 = linalg.index 2 : index
+      %135 = linalg.index 3 : index
+      %136 = arith.cmpi eq, %57, %c1 : index
+      %137 = arith.select %136, %c0, %132 : index
+      %extracted = tensor.extract %71[%137, %133, %134, %135] : tensor<?x2x7x7xf32>
       linalg.yield %extracted : f32
-    } -> tensor<?x2x?x?xf32>
-    %130 = arith.muli %73, %1 : i64
-    %131 = arith.addi %74, %c1_i64 : i64
-    %132 = arith.select %40, %69, %130 : i64
-    %133 = arith.select %40, %131, %70 : i64
-    %134 = arith.cmpi sle, %133, %c1_i64 : i64
-    cf.assert %134, "must have at most one inferred (negative) dimension"
-    %135 = arith.muli %77, %1 : i64
-    %136 = arith.divsi %135, %132 : i64
-    %137 = arith.select %68, %136, %63 : i64
-    %138 = arith.select %40, %136, %1 : i64
-    %from_elements_42 = tensor.from_elements %137, %138, %138 : tensor<3xi64>
-    %reshape_43 = tensor.reshape %129(%from_elements_42) : (tensor<?x2x?x?xf32>, tensor<3xi64>) -> tensor<?x?x?xf32>
-    cf.assert %64, "unimplemented: dynamic negative broadcast sizes"
-    cf.assert %65, "unimplemented: dynamic negative broadcast sizes"
-    %139 = linalg.generic {indexing_maps = [#map9], iterator_types = ["parallel", "parallel", "parallel", "parallel"]} outs(%66 : tensor<?x2x?x8xf32>) {
+    } -> tensor<?x2x7x7xf32>
+    %collapsed_37 = tensor.collapse_shape %73 [[0, 1], [2], [3]] : tensor<?x2x7x7xf32> into tensor<?x7x7xf32>
+    cf.assert %48, "unimplemented: dynamic negative broadcast sizes"
+    %74 = linalg.generic {indexing_maps = [#map10], iterator_types = ["parallel", "parallel", "parallel", "parallel"]} outs(%49 : tensor<?x2x7x8xf32>) {
     ^bb0(%out: f32):
-      %233 = linalg.index 0 : index
-      %234 = linalg.index 1 : index
-      %235 = linalg.index 2 : index
-      %236 = linalg.index 3 : index
-      %237 = arith.cmpi eq, %59, %c1 : index
-      %238 = arith.select %237, %c0, %233 : index
-      %239 = arith.cmpi eq, %60, %c1 : index
-      %240 = arith.select %239, %c0, %235 : index
-      %extracted = tensor.extract %transposed[%238, %234, %240, %236] : tensor<?x2x?x8xf32>
+      %132 = linalg.index 0 : index
+      %133 = linalg.index 1 : index
+      %134 = linalg.index 2 : index
+      %135 = linalg.index 3 : index
+      %136 = arith.cmpi eq, %45, %c1 : index
+      %137 = arith.select %136, %c0, %132 : index
+      %extracted = tensor.extract %transposed[%137, %133, %134, %135] : tensor<?x2x7x8xf32>
       linalg.yield %extracted : f32
-    } -> tensor<?x2x?x8xf32>
-    cf.assert %76, "must have at most one inferred (negative) dimension"
-    %reshape_44 = tensor.reshape %139(%from_elements_35) : (tensor<?x2x?x8xf32>, tensor<3xi64>) -> tensor<?x?x8xf32>
-    %140 = arith.index_cast %137 : i64 to index
-    %141 = arith.index_cast %138 : i64 to index
-    %142 = arith.cmpi eq, %137, %80 : i64
-    cf.assert %142, "mismatching contracting dimension"
-    %143 = arith.cmpi eq, %138, %81 : i64
-    cf.assert %143, "mismatching contracting dimension"
-    %144 = tensor.empty(%140, %141) : tensor<?x?x8xf32>
-    %145 = linalg.fill ins(%cst_0 : f32) outs(%144 : tensor<?x?x8xf32>) -> tensor<?x?x8xf32>
-    %146 = linalg.batch_matmul ins(%reshape_43, %reshape_44 : tensor<?x?x?xf32>, tensor<?x?x8xf32>) outs(%145 : tensor<?x?x8xf32>) -> tensor<?x?x8xf32>
-    %147 = arith.muli %101, %c8_i64 : i64
-    cf.assert %44, "must have at most one inferred (negative) dimension"
-    %148 = arith.muli %137, %138 : i64
-    %149 = arith.muli %148, %c8_i64 : i64
-    %150 = arith.divsi %149, %147 : i64
-    %151 = arith.select %35, %150, %0 : i64
-    %152 = arith.select %40, %150, %1 : i64
-    %from_elements_45 = tensor.from_elements %151, %c2_i64, %152, %c8_i64 : tensor<4xi64>
-    %reshape_46 = tensor.reshape %146(%from_elements_45) : (tensor<?x?x8xf32>, tensor<4xi64>) -> tensor<?x2x?x8xf32>
-    %153 = arith.index_cast %151 : i64 to index
-    %154 = arith.index_cast %152 : i64 to index
-    %155 = tensor.empty(%153, %154) : tensor<?x?x2x8xf32>
-    %transposed_47 = linalg.transpose ins(%reshape_46 : tensor<?x2x?x8xf32>) outs(%155 : tensor<?x?x2x8xf32>) permutation = [0, 2, 1, 3] 
-    %156 = arith.muli %41, %c16_i64 : i64
-    cf.assert %44, "must have at most one inferred (negative) dimension"
-    %157 = arith.muli %151, %152 : i64
-    %158 = arith.muli %157, %c16_i64 : i64
-    %159 = arith.divsi %158, %156 : i64
-    %160 = arith.select %35, %159, %0 : i64
-    %161 = arith.select %40, %159, %1 : i64
-    %from_elements_48 = tensor.from_elements %160, %161, %c16_i64 : tensor<3xi64>
-    %reshape_49 = tensor.reshape %transposed_47(%from_elements_48) : (tensor<?x?x2x8xf32>, tensor<3xi64>) -> tensor<?x?x16xf32>
-    %cast = tensor.cast %reshape_49 : tensor<?x?x16xf32> to tensor<?x1x16xf32>
-    %collapsed_50 = tensor.collapse_shape %cast [[0], [1, 2]] : tensor<?x1x16xf32> into tensor<?x16xf32>
-    %162 = arith.index_cast %160 : i64 to index
-    %163 = tensor.empty(%162) : tensor<?x16xf32>
-    %164 = linalg.fill ins(%cst_0 : f32) outs(%163 : tensor<?x16xf32>) -> tensor<?x16xf32>
-    %165 = linalg.matmul ins(%collapsed_50, %cst_13 : tensor<?x16xf32>, tensor<16x16xf32>) outs(%164 : tensor<?x16xf32>) -> tensor<?x16xf32>
-    %166 = linalg.generic {indexing_maps = [#map3, #map8, #map3], iterator_types = ["parallel", "parallel"]} ins(%165, %cst_12 : tensor<?x16xf32>, tensor<16xf32>) outs(%163 : tensor<?x16xf32>) {
-    ^bb0(%in: f32, %in_60: f32, %out: f32):
-      %233 = arith.addf %in, %in_60 : f32
-      linalg.yield %233 : f32
+    } -> tensor<?x2x7x8xf32>
+    %collapsed_38 = tensor.collapse_shape %74 [[0, 1], [2], [3]] : tensor<?x2x7x8xf32> into tensor<?x7x8xf32>
+    %75 = tensor.empty(%53) : tensor<?x7x8xf32>
+    %76 = linalg.fill ins(%cst_0 : f32) outs(%75 : tensor<?x7x8xf32>) -> tensor<?x7x8xf32>
+    %77 = linalg.batch_matmul ins(%collapsed_37, %collapsed_38 : tensor<?x7x7xf32>, tensor<?x7x8xf32>) outs(%76 : tensor<?x7x8xf32>) -> tensor<?x7x8xf32>
+    %expanded_39 = tensor.expand_shape %77 [[0, 1], [2], [3]] output_shape [%57, 2, 7, 8] : tensor<?x7x8xf32> into tensor<?x2x7x8xf32>
+    %78 = tensor.empty(%57) : tensor<?x7x2x8xf32>
+    %transposed_40 = linalg.transpose ins(%expanded_39 : tensor<?x2x7x8xf32>) outs(%78 : tensor<?x7x2x8xf32>) permutation = [0, 2, 1, 3] 
+    %collapsed_41 = tensor.collapse_shape %transposed_40 [[0, 1], [2, 3]] : tensor<?x7x2x8xf32> into tensor<?x16xf32>
+    %79 = affine.apply #map8()[%57]
+    %80 = tensor.empty(%79) : tensor<?x16xf32>
+    %81 = linalg.fill ins(%cst_0 : f32) outs(%80 : tensor<?x16xf32>) -> tensor<?x16xf32>
+    %82 = linalg.matmul ins(%collapsed_41, %cst_13 : tensor<?x16xf32>, tensor<16x16xf32>) outs(%81 : tensor<?x16xf32>) -> tensor<?x16xf32>
+    %83 = linalg.generic {indexing_maps = [#map3, #map9, #map3], iterator_types = ["parallel", "parallel"]} ins(%82, %cst_12 : tensor<?x16xf32>, tensor<16xf32>) outs(%80 : tensor<?x16xf32>) {
+    ^bb0(%in: f32, %in_47: f32, %out: f32):
+      %132 = arith.addf %in, %in_47 : f32
+      linalg.yield %132 : f32
     } -> tensor<?x16xf32>
-    cf.assert %44, "must have at most one inferred (negative) dimension"
-    %167 = arith.muli %160, %c16_i64 : i64
-    %168 = arith.divsi %167, %156 : i64
-    %169 = arith.select %35, %168, %0 : i64
-    %170 = arith.select %40, %168, %1 : i64
-    %from_elements_51 = tensor.from_elements %169, %170, %c16_i64 : tensor<3xi64>
-    %reshape_52 = tensor.reshape %166(%from_elements_51) : (tensor<?x16xf32>, tensor<3xi64>) -> tensor<?x?x16xf32>
-    %171 = arith.index_cast %169 : i64 to index
-    %172 = arith.index_cast %170 : i64 to index
-    %173 = arith.cmpi eq, %171, %dim : index
-    cf.assert %173, "mismatched size for broadcast"
-    %174 = arith.cmpi eq, %172, %dim_24 : index
-    cf.assert %174, "mismatched size for broadcast"
-    %175 = tensor.empty(%171, %172) : tensor<?x?x16xf32>
-    %176 = linalg.generic {indexing_maps = [#map5, #map5, #map5], iterator_types = ["parallel", "parallel", "parallel"]} ins(%reshape_52, %arg0 : tensor<?x?x16xf32>, tensor<?x?x16xf32>) outs(%175 : tensor<?x?x16xf32>) {
-    ^bb0(%in: f32, %in_60: f32, %out: f32):
-      %233 = arith.addf %in, %in_60 : f32
-      linalg.yield %233 : f32
-    } -> tensor<?x?x16xf32>
-    %177 = tensor.empty(%171, %172) : tensor<?x?x16xf64>
-    %178 = linalg.generic {indexing_maps = [#map5, #map5], iterator_types = ["parallel", "parallel", "parallel"]} ins(%176 : tensor<?x?x16xf32>) outs(%177 : tensor<?x?x16xf64>) {
+    %84 = arith.divsi %79, %c7 : index
+    %expanded_42 = tensor.expand_shape %83 [[0, 1], [2]] output_shape [%84, 7, 16] : tensor<?x16xf32> into tensor<?x7x16xf32>
+    %85 = arith.cmpi eq, %84, %dim : index
+    cf.assert %85, "mismatched size for broadcast"
+    %86 = tensor.empty(%84) : tensor<?x7x16xf32>
+    %87 = linalg.generic {indexing_maps = [#map5, #map5, #map5], iterator_types = ["parallel", "parallel", "parallel"]} ins(%expanded_42, %arg0 : tensor<?x7x16xf32>, tensor<?x7x16xf32>) outs(%86 : tensor<?x7x16xf32>) {
+    ^bb0(%in: f32, %in_47: f32, %out: f32):
+      %132 = arith.addf %in, %in_47 : f32
+      linalg.yield %132 : f32
+    } -> tensor<?x7x16xf32>
+    %88 = tensor.empty(%84) : tensor<?x7x16xf64>
+    %89 = linalg.generic {indexing_maps = [#map5, #map5], iterator_types = ["parallel", "parallel", "parallel"]} ins(%87 : tensor<?x7x16xf32>) outs(%88 : tensor<?x7x16xf64>) {
     ^bb0(%in: f32, %out: f64):
-      %233 = arith.extf %in : f32 to f64
-      linalg.yield %233 : f64
-    } -> tensor<?x?x16xf64>
-    %179 = tensor.empty(%171, %172) : tensor<?x?x1xf64>
-    %180 = linalg.fill ins(%cst : f64) outs(%179 : tensor<?x?x1xf64>) -> tensor<?x?x1xf64>
-    %181 = linalg.generic {indexing_maps = [#map5, #map6], iterator_types = ["parallel", "parallel", "reduction"]} ins(%178 : tensor<?x?x16xf64>) outs(%180 : tensor<?x?x1xf64>) {
+      %132 = arith.extf %in : f32 to f64
+      linalg.yield %132 : f64
+    } -> tensor<?x7x16xf64>
+    %90 = tensor.empty(%84) : tensor<?x7x1xf64>
+    %91 = linalg.fill ins(%cst : f64) outs(%90 : tensor<?x7x1xf64>) -> tensor<?x7x1xf64>
+    %92 = linalg.generic {indexing_maps = [#map5, #map6], iterator_types = ["parallel", "parallel", "reduction"]} ins(%89 : tensor<?x7x16xf64>) outs(%91 : tensor<?x7x1xf64>) {
     ^bb0(%in: f64, %out: f64):
-      %233 = arith.addf %in, %out : f64
-      linalg.yield %233 : f64
-    } -> tensor<?x?x1xf64>
-    %182 = linalg.generic {indexing_maps = [#map5, #map5], iterator_types = ["parallel", "parallel", "parallel"]} ins(%181 : tensor<?x?x1xf64>) outs(%179 : tensor<?x?x1xf64>) {
+      %132 = arith.addf %in, %out : f64
+      linalg.yield %132 : f64
+    } -> tensor<?x7x1xf64>
+    %93 = linalg.generic {indexing_maps = [#map5, #map5], iterator_types = ["parallel", "parallel", "parallel"]} ins(%92 : tensor<?x7x1xf64>) outs(%90 : tensor<?x7x1xf64>) {
     ^bb0(%in: f64, %out: f64):
-      %233 = arith.divf %in, %cst_20 : f64
-      linalg.yield %233 : f64
-    } -> tensor<?x?x1xf64>
-    %183 = linalg.generic {indexing_maps = [#map5, #map6, #map5], iterator_types = ["parallel", "parallel", "parallel"]} ins(%178, %182 : tensor<?x?x16xf64>, tensor<?x?x1xf64>) outs(%177 : tensor<?x?x16xf64>) {
-    ^bb0(%in: f64, %in_60: f64, %out: f64):
-      %233 = arith.subf %in, %in_60 : f64
-      linalg.yield %233 : f64
-    } -> tensor<?x?x16xf64>
-    %184 = linalg.generic {indexing_maps = [#map5, #map5, #map5], iterator_types = ["parallel", "parallel", "parallel"]} ins(%183, %183 : tensor<?x?x16xf64>, tensor<?x?x16xf64>) outs(%177 : tensor<?x?x16xf64>) {
-    ^bb0(%in: f64, %in_60: f64, %out: f64):
-      %233 = arith.mulf %in, %in_60 : f64
-      linalg.yield %233 : f64
-    } -> tensor<?x?x16xf64>
-    %185 = linalg.generic {indexing_maps = [#map5, #map6], iterator_types = ["parallel", "parallel", "reduction"]} ins(%184 : tensor<?x?x16xf64>) outs(%180 : tensor<?x?x1xf64>) {
+      %132 = arith.divf %in, %cst_20 : f64
+      linalg.yield %132 : f64
+    } -> tensor<?x7x1xf64>
+    %94 = linalg.generic {indexing_maps = [#map5, #map6, #map5], iterator_types = ["parallel", "parallel", "parallel"]} ins(%89, %93 : tensor<?x7x16xf64>, tensor<?x7x1xf64>) outs(%88 : tensor<?x7x16xf64>) {
+    ^bb0(%in: f64, %in_47: f64, %out: f64):
+      %132 = arith.subf %in, %in_47 : f64
+      linalg.yield %132 : f64
+    } -> tensor<?x7x16xf64>
+    %95 = linalg.generic {indexing_maps = [#map5, #map5, #map5], iterator_types = ["parallel", "parallel", "parallel"]} ins(%94, %94 : tensor<?x7x16xf64>, tensor<?x7x16xf64>) outs(%88 : tensor<?x7x16xf64>) {
+    ^bb0(%in: f64, %in_47: f64, %out: f64):
+      %132 = arith.mulf %in, %in_47 : f64
+      linalg.yield %132 : f64
+    } -> tensor<?x7x16xf64>
+    %96 = linalg.generic {indexing_maps = [#map5, #map6], iterator_types = ["parallel", "parallel", "reduction"]} ins(%95 : tensor<?x7x16xf64>) outs(%91 : tensor<?x7x1xf64>) {
     ^bb0(%in: f64, %out: f64):
-      %233 = arith.addf %in, %out : f64
-      linalg.yield %233 : f64
-    } -> tensor<?x?x1xf64>
-    %186 = linalg.generic {indexing_maps = [#map5, #map5], iterator_types = ["parallel", "parallel", "parallel"]} ins(%185 : tensor<?x?x1xf64>) outs(%179 : tensor<?x?x1xf64>) {
+      %132 = arith.addf %in, %out : f64
+      linalg.yield %132 : f64
+    } -> tensor<?x7x1xf64>
+    %97 = linalg.generic {indexing_maps = [#map5, #map5], iterator_types = ["parallel", "parallel", "parallel"]} ins(%96 : tensor<?x7x1xf64>) outs(%90 : tensor<?x7x1xf64>) {
     ^bb0(%in: f64, %out: f64):
-      %233 = arith.divf %in, %cst_20 : f64
-      linalg.yield %233 : f64
-    } -> tensor<?x?x1xf64>
-    %187 = tensor.empty(%171, %172) : tensor<?x?x1xf32>
-    %188 = linalg.generic {indexing_maps = [#map5, #map5], iterator_types = ["parallel", "parallel", "parallel"]} ins(%186 : tensor<?x?x1xf64>) outs(%187 : tensor<?x?x1xf32>) {
+      %132 = arith.divf %in, %cst_20 : f64
+      linalg.yield %132 : f64
+    } -> tensor<?x7x1xf64>
+    %98 = tensor.empty(%84) : tensor<?x7x1xf32>
+    %99 = linalg.generic {indexing_maps = [#map5, #map5], iterator_types = ["parallel", "parallel", "parallel"]} ins(%97 : tensor<?x7x1xf64>) outs(%98 : tensor<?x7x1xf32>) {
     ^bb0(%in: f64, %out: f32):
-      %233 = arith.truncf %in : f64 to f32
-      linalg.yield %233 : f32
-    } -> tensor<?x?x1xf32>
-    %189 = linalg.fill ins(%cst_0 : f32) outs(%187 : tensor<?x?x1xf32>) -> tensor<?x?x1xf32>
-    %190 = linalg.generic {indexing_maps = [#map5, #map6], iterator_types = ["parallel", "parallel", "reduction"]} ins(%176 : tensor<?x?x16xf32>) outs(%189 : tensor<?x?x1xf32>) {
+      %132 = arith.truncf %in : f64 to f32
+      linalg.yield %132 : f32
+    } -> tensor<?x7x1xf32>
+    %100 = linalg.fill ins(%cst_0 : f32) outs(%98 : tensor<?x7x1xf32>) -> tensor<?x7x1xf32>
+    %101 = linalg.generic {indexing_maps = [#map5, #map6], iterator_types = ["parallel", "parallel", "reduction"]} ins(%87 : tensor<?x7x16xf32>) outs(%100 : tensor<?x7x1xf32>) {
     ^bb0(%in: f32, %out: f32):
-      %233 = arith.addf %in, %out : f32
-      linalg.yield %233 : f32
-    } -> tensor<?x?x1xf32>
-    %191 = linalg.generic {indexing_maps = [#map5, #map5], iterator_types = ["parallel", "parallel", "parallel"]} ins(%190 : tensor<?x?x1xf32>) outs(%187 : tensor<?x?x1xf32>) {
+      %132 = arith.addf %in, %out : f32
+      linalg.yield %132 : f32
+    } -> tensor<?x7x1xf32>
+    %102 = linalg.generic {indexing_maps = [#map5, #map5], iterator_types = ["parallel", "parallel", "parallel"]} ins(%101 : tensor<?x7x1xf32>) outs(%98 : tensor<?x7x1xf32>) {
     ^bb0(%in: f32, %out: f32):
-      %233 = arith.divf %in, %cst_21 : f32
-      linalg.yield %233 : f32
-    } -> tensor<?x?x1xf32>
-    %192 = linalg.generic {indexing_maps = [#map5, #map5], iterator_types = ["parallel", "parallel", "parallel"]} ins(%188 : tensor<?x?x1xf32>) outs(%187 : tensor<?x?x1xf32>) {
+      %132 = arith.divf %in, %cst_21 : f32
+      linalg.yield %132 : f32
+    } -> tensor<?x7x1xf32>
+    %103 = linalg.generic {indexing_maps = [#map5, #map5], iterator_types = ["parallel", "parallel", "parallel"]} ins(%99 : tensor<?x7x1xf32>) outs(%98 : tensor<?x7x1xf32>) {
     ^bb0(%in: f32, %out: f32):
-      %233 = arith.truncf %cst_19 : f64 to f32
-      %234 = arith.addf %in, %233 : f32
-      linalg.yield %234 : f32
-    } -> tensor<?x?x1xf32>
-    %193 = linalg.generic {indexing_maps = [#map5, #map5], iterator_types = ["parallel", "parallel", "parallel"]} ins(%192 : tensor<?x?x1xf32>) outs(%187 : tensor<?x?x1xf32>) {
+      %132 = arith.truncf %cst_19 : f64 to f32
+      %133 = arith.addf %in, %132 : f32
+      linalg.yield %133 : f32
+    } -> tensor<?x7x1xf32>
+    %104 = linalg.generic {indexing_maps = [#map5, #map5], iterator_types = ["parallel", "parallel", "parallel"]} ins(%103 : tensor<?x7x1xf32>) outs(%98 : tensor<?x7x1xf32>) {
     ^bb0(%in: f32, %out: f32):
-      %233 = math.rsqrt %in : f32
-      linalg.yield %233 : f32
-    } -> tensor<?x?x1xf32>
-    %194 = linalg.generic {indexing_maps = [#map5, #map6, #map5], iterator_types = ["parallel", "parallel", "parallel"]} ins(%176, %191 : tensor<?x?x16xf32>, tensor<?x?x1xf32>) outs(%175 : tensor<?x?x16xf32>) {
-    ^bb0(%in: f32, %in_60: f32, %out: f32):
-      %233 = arith.subf %in, %in_60 : f32
-      linalg.yield %233 : f32
-    } -> tensor<?x?x16xf32>
-    %195 = tensor.empty(%171) : tensor<?x1x16xf32>
-    %196 = linalg.generic {indexing_maps = [#map5, #map6, #map5], iterator_types = ["parallel", "parallel", "parallel"]} ins(%194, %193 : tensor<?x?x16xf32>, tensor<?x?x1xf32>) outs(%195 : tensor<?x1x16xf32>) {
-    ^bb0(%in: f32, %in_60: f32, %out: f32):
-      %233 = arith.mulf %in, %in_60 : f32
-      linalg.yield %233 : f32
-    } -> tensor<?x1x16xf32>
-    %197 = linalg.generic {indexing_maps = [#map5, #map7, #map5], iterator_types = ["parallel", "parallel", "parallel"]} ins(%196, %cst_11 : tensor<?x1x16xf32>, tensor<16xf32>) outs(%195 : tensor<?x1x16xf32>) {
-    ^bb0(%in: f32, %in_60: f32, %out: f32):
-      %233 = arith.mulf %in, %in_60 : f32
-      linalg.yield %233 : f32
-    } -> tensor<?x1x16xf32>
-    %198 = linalg.generic {indexing_maps = [#map5, #map7, #map5], iterator_types = ["parallel", "parallel", "parallel"]} ins(%197, %cst_10 : tensor<?x1x16xf32>, tensor<16xf32>) outs(%195 : tensor<?x1x16xf32>) {
-    ^bb0(%in: f32, %in_60: f32, %out: f32):
-      %233 = arith.addf %in, %in_60 : f32
-      linalg.yield %233 : f32
-    } -> tensor<?x1x16xf32>
-    %collapsed_53 = tensor.collapse_shape %198 [[0], [1, 2]] : tensor<?x1x16xf32> into tensor<?x16xf32>
-    %199 = arith.index_cast %169 : i64 to index
-    %200 = tensor.empty(%199) : tensor<?x64xf32>
-    %201 = linalg.fill ins(%cst_0 : f32) outs(%200 : tensor<?x64xf32>) -> tensor<?x64xf32>
-    %202 = linalg.matmul ins(%collapsed_53, %cst_9 : tensor<?x16xf32>, tensor<16x64xf32>) outs(%201 : tensor<?x64xf32>) -> tensor<?x64xf32>
-    %203 = linalg.generic {indexing_maps = [#map3, #map8, #map3], iterator_types = ["parallel", "parallel"]} ins(%202, %cst_8 : tensor<?x64xf32>, tensor<64xf32>) outs(%200 : tensor<?x64xf32>) {
-    ^bb0(%in: f32, %in_60: f32, %out: f32):
-      %233 = arith.addf %in, %in_60 : f32
-      linalg.yield %233 : f32
+      %132 = math.rsqrt %in : f32
+      linalg.yield %132 : f32
+    } -> tensor<?x7x1xf32>
+    %105 = linalg.generic {indexing_maps = [#map5, #map6, #map5], iterator_types = ["parallel", "parallel", "parallel"]} ins(%87, %102 : tensor<?x7x16xf32>, tensor<?x7x1xf32>) outs(%86 : tensor<?x7x16xf32>) {
+    ^bb0(%in: f32, %in_47: f32, %out: f32):
+      %132 = arith.subf %in, %in_47 : f32
+      linalg.yield %132 : f32
+    } -> tensor<?x7x16xf32>
+    %106 = linalg.generic {indexing_maps = [#map5, #map6, #map5], iterator_types = ["parallel", "parallel", "parallel"]} ins(%105, %104 : tensor<?x7x16xf32>, tensor<?x7x1xf32>) outs(%86 : tensor<?x7x16xf32>) {
+    ^bb0(%in: f32, %in_47: f32, %out: f32):
+      %132 = arith.mulf %in, %in_47 : f32
+      linalg.yield %132 : f32
+    } -> tensor<?x7x16xf32>
+    %107 = linalg.generic {indexing_maps = [#map5, #map7, #map5], iterator_types = ["parallel", "parallel", "parallel"]} ins(%106, %cst_11 : tensor<?x7x16xf32>, tensor<16xf32>) outs(%86 : tensor<?x7x16xf32>) {
+    ^bb0(%in: f32, %in_47: f32, %out: f32):
+      %132 = arith.mulf %in, %in_47 : f32
+      linalg.yield %132 : f32
+    } -> tensor<?x7x16xf32>
+    %108 = linalg.generic {indexing_maps = [#map5, #map7, #map5], iterator_types = ["parallel", "parallel", "parallel"]} ins(%107, %cst_10 : tensor<?x7x16xf32>, tensor<16xf32>) outs(%86 : tensor<?x7x16xf32>) {
+    ^bb0(%in: f32, %in_47: f32, %out: f32):
+      %132 = arith.addf %in, %in_47 : f32
+      linalg.yield %132 : f32
+    } -> tensor<?x7x16xf32>
+    %collapsed_43 = tensor.collapse_shape %108 [[0, 1], [2]] : tensor<?x7x16xf32> into tensor<?x16xf32>
+    %109 = affine.apply #map8()[%84]
+    %110 = tensor.empty(%109) : tensor<?x64xf32>
+    %111 = linalg.fill ins(%cst_0 : f32) outs(%110 : tensor<?x64xf32>) -> tensor<?x64xf32>
+    %112 = linalg.matmul ins(%collapsed_43, %cst_9 : tensor<?x16xf32>, tensor<16x64xf32>) outs(%111 : tensor<?x64xf32>) -> tensor<?x64xf32>
+    %113 = linalg.generic {indexing_maps = [#map3, #map9, #map3], iterator_types = ["parallel", "parallel"]} ins(%112, %cst_8 : tensor<?x64xf32>, tensor<64xf32>) outs(%110 : tensor<?x64xf32>) {
+    ^bb0(%in: f32, %in_47: f32, %out: f32):
+      %132 = arith.addf %in, %in_47 : f32
+      linalg.yield %132 : f32
     } -> tensor<?x64xf32>
-    %204 = arith.muli %41, %c64_i64 : i64
-    cf.assert %44, "must have at most one inferred (negative) dimension"
-    %205 = arith.muli %169, %c64_i64 : i64
-    %206 = arith.divsi %205, %204 : i64
-    %207 = arith.select %35, %206, %0 : i64
-    %208 = arith.select %40, %206, %1 : i64
-    %from_elements_54 = tensor.from_elements %207, %208, %c64_i64 : tensor<3xi64>
-    %reshape_55 = tensor.reshape %203(%from_elements_54) : (tensor<?x64xf32>, tensor<3xi64>) -> tensor<?x?x64xf32>
-    %209 = arith.index_cast %207 : i64 to index
-    %210 = tensor.empty(%209) : tensor<?x1x64xf32>
-    %cast_56 = tensor.cast %reshape_55 : tensor<?x?x64xf32> to tensor<?x1x64xf32>
-    %211 = linalg.generic {indexing_maps = [#map5, #map5], iterator_types = ["parallel", "parallel", "parallel"]} ins(%cast_56 : tensor<?x1x64xf32>) outs(%210 : tensor<?x1x64xf32>) {
+    %114 = arith.divsi %109, %c7 : index
+    %expanded_44 = tensor.expand_shape %113 [[0, 1], [2]] output_shape [%114, 7, 64] : tensor<?x64xf32> into tensor<?x7x64xf32>
+    %115 = tensor.empty(%114) : tensor<?x7x64xf32>
+    %116 = linalg.generic {indexing_maps = [#map5, #map5], iterator_types = ["parallel", "parallel", "parallel"]} ins(%expanded_44 : tensor<?x7x64xf32>) outs(%115 : tensor<?x7x64xf32>) {
     ^bb0(%in: f32, %out: f32):
-      %233 = arith.mulf %in, %cst_22 : f32
-      linalg.yield %233 : f32
-    } -> tensor<?x1x64xf32>
-    %212 = linalg.generic {indexing_maps = [#map5, #map5], iterator_types = ["parallel", "parallel", "parallel"]} ins(%cast_56 : tensor<?x1x64xf32>) outs(%210 : tensor<?x1x64xf32>) {
+      %132 = arith.mulf %in, %cst_22 : f32
+      linalg.yield %132 : f32
+    } -> tensor<?x7x64xf32>
+    %117 = linalg.generic {indexing_maps = [#map5, #map5], iterator_types = ["parallel", "parallel", "parallel"]} ins(%expanded_44 : tensor<?x7x64xf32>) outs(%115 : tensor<?x7x64xf32>) {
     ^bb0(%in: f32, %out: f32):
-      %233 = math.fpowi %in, %c3_i64 : f32, i64
-      linalg.yield %233 : f32
-    } -> tensor<?x1x64xf32>
-    %213 = linalg.generic {indexing_maps = [#map5, #map5], iterator_types = ["parallel", "parallel", "parallel"]} ins(%212 : tensor<?x1x64xf32>) outs(%210 : tensor<?x1x64xf32>) {
+      %132 = math.fpowi %in, %c3_i64 : f32, i64
+      linalg.yield %132 : f32
+    } -> tensor<?x7x64xf32>
+    %118 = linalg.generic {indexing_maps = [#map5, #map5], iterator_types = ["parallel", "parallel", "parallel"]} ins(%117 : tensor<?x7x64xf32>) outs(%115 : tensor<?x7x64xf32>) {
     ^bb0(%in: f32, %out: f32):
-      %233 = arith.truncf %cst_7 : f64 to f32
-      %234 = arith.mulf %in, %233 : f32
-      linalg.yield %234 : f32
-    } -> tensor<?x1x64xf32>
-    %214 = linalg.generic {indexing_maps = [#map5, #map5, #map5], iterator_types = ["parallel", "parallel", "parallel"]} ins(%cast_56, %213 : tensor<?x1x64xf32>, tensor<?x1x64xf32>) outs(%210 : tensor<?x1x64xf32>) {
-    ^bb0(%in: f32, %in_60: f32, %out: f32):
-      %233 = arith.addf %in, %in_60 : f32
-      linalg.yield %233 : f32
-    } -> tensor<?x1x64xf32>
-    %215 = linalg.generic {indexing_maps = [#map5, #map5], iterator_types = ["parallel", "parallel", "parallel"]} ins(%214 : tensor<?x1x64xf32>) outs(%210 : tensor<?x1x64xf32>) {
+      %132 = arith.truncf %cst_7 : f64 to f32
+      %133 = arith.mulf %in, %132 : f32
+      linalg.yield %133 : f32
+    } -> tensor<?x7x64xf32>
+    %119 = linalg.generic {indexing_maps = [#map5, #map5, #map5], iterator_types = ["parallel", "parallel", "parallel"]} ins(%expanded_44, %118 : tensor<?x7x64xf32>, tensor<?x7x64xf32>) outs(%115 : tensor<?x7x64xf32>) {
+    ^bb0(%in: f32, %in_47: f32, %out: f32):
+      %132 = arith.addf %in, %in_47 : f32
+      linalg.yield %132 : f32
+    } -> tensor<?x7x64xf32>
+    %120 = linalg.generic {indexing_maps = [#map5, #map5], iterator_types = ["parallel", "parallel", "parallel"]} ins(%119 : tensor<?x7x64xf32>) outs(%115 : tensor<?x7x64xf32>) {
     ^bb0(%in: f32, %out: f32):
-      %233 = arith.truncf %cst_6 : f64 to f32
-      %234 = arith.mulf %in, %233 : f32
-      linalg.yield %234 : f32
-    } -> tensor<?x1x64xf32>
-    %216 = linalg.generic {indexing_maps = [#map5, #map5], iterator_types = ["parallel", "parallel", "parallel"]} ins(%215 : tensor<?x1x64xf32>) outs(%210 : tensor<?x1x64xf32>) {
+      %132 = arith.truncf %cst_6 : f64 to f32
+      %133 = arith.mulf %in, %132 : f32
+      linalg.yield %133 : f32
+    } -> tensor<?x7x64xf32>
+    %121 = linalg.generic {indexing_maps = [#map5, #map5], iterator_types = ["parallel", "parallel", "parallel"]} ins(%120 : tensor<?x7x64xf32>) outs(%115 : tensor<?x7x64xf32>) {
     ^bb0(%in: f32, %out: f32):
-      %233 = math.tanh %in : f32
-      linalg.yield %233 : f32
-    } -> tensor<?x1x64xf32>
-    %217 = linalg.generic {indexing_maps = [#map5, #map5], iterator_types = ["parallel", "parallel", "parallel"]} ins(%216 : tensor<?x1x64xf32>) outs(%210 : tensor<?x1x64xf32>) {
+      %132 = math.tanh %in : f32
+      linalg.yield %132 : f32
+    } -> tensor<?x7x64xf32>
+    %122 = linalg.generic {indexing_maps = [#map5, #map5], iterator_types = ["parallel", "parallel", "parallel"]} ins(%121 : tensor<?x7x64xf32>) outs(%115 : tensor<?x7x64xf32>) {
     ^bb0(%in: f32, %out: f32):
-      %233 = arith.addf %in, %cst_23 : f32
-      linalg.yield %233 : f32
-    } -> tensor<?x1x64xf32>
-    %218 = linalg.generic {indexing_maps = [#map5, #map5, #map5], iterator_types = ["parallel", "parallel", "parallel"]} ins(%211, %217 : tensor<?x1x64xf32>, tensor<?x1x64xf32>) outs(%210 : tensor<?x1x64xf32>) {
-    ^bb0(%in: f32, %in_60: f32, %out: f32):
-      %233 = arith.mulf %in, %in_60 : f32
-      linalg.yield %233 : f32
-    } -> tensor<?x1x64xf32>
-    %collapsed_57 = tensor.collapse_shape %218 [[0], [1, 2]] : tensor<?x1x64xf32> into tensor<?x64xf32>
-    %219 = arith.index_cast %207 : i64 to index
-    %220 = tensor.empty(%219) : tensor<?x16xf32>
-    %221 = linalg.fill ins(%cst_0 : f32) outs(%220 : tensor<?x16xf32>) -> tensor<?x16xf32>
-    %222 = linalg.matmul ins(%collapsed_57, %cst_5 : tensor<?x64xf32>, tensor<64x16xf32>) outs(%221 : tensor<?x16xf32>) -> tensor<?x16xf32>
-    %223 = linalg.generic {indexing_maps = [#map3, #map8, #map3], iterator_types = ["parallel", "parallel"]} ins(%222, %cst_4 : tensor<?x16xf32>, tensor<16xf32>) outs(%220 : tensor<?x16xf32>) {
-    ^bb0(%in: f32, %in_60: f32, %out: f32):
-      %233 = arith.addf %in, %in_60 : f32
-      linalg.yield %233 : f32
+      %132 = arith.addf %in, %cst_23 : f32
+      linalg.yield %132 : f32
+    } -> tensor<?x7x64xf32>
+    %123 = linalg.generic {indexing_maps = [#map5, #map5, #map5], iterator_types = ["parallel", "parallel", "parallel"]} ins(%116, %122 : tensor<?x7x64xf32>, tensor<?x7x64xf32>) outs(%115 : tensor<?x7x64xf32>) {
+    ^bb0(%in: f32, %in_47: f32, %out: f32):
+      %132 = arith.mulf %in, %in_47 : f32
+      linalg.yield %132 : f32
+    } -> tensor<?x7x64xf32>
+    %collapsed_45 = tensor.collapse_shape %123 [[0, 1], [2]] : tensor<?x7x64xf32> into tensor<?x64xf32>
+    %124 = affine.apply #map8()[%114]
+    %125 = tensor.empty(%124) : tensor<?x16xf32>
+    %126 = linalg.fill ins(%cst_0 : f32) outs(%125 : tensor<?x16xf32>) -> tensor<?x16xf32>
+    %127 = linalg.matmul ins(%collapsed_45, %cst_5 : tensor<?x64xf32>, tensor<64x16xf32>) outs(%126 : tensor<?x16xf32>) -> tensor<?x16xf32>
+    %128 = linalg.generic {indexing_maps = [#map3, #map9, #map3], iterator_types = ["parallel", "parallel"]} ins(%127, %cst_4 : tensor<?x16xf32>, tensor<16xf32>) outs(%125 : tensor<?x16xf32>) {
+    ^bb0(%in: f32, %in_47: f32, %out: f32):
+      %132 = arith.addf %in, %in_47 : f32
+      linalg.yield %132 : f32
     } -> tensor<?x16xf32>
-    cf.assert %44, "must have at most one inferred (negative) dimension"
-    %224 = arith.muli %207, %c16_i64 : i64
-    %225 = arith.divsi %224, %156 : i64
-    %226 = arith.select %35, %225, %0 : i64
-    %227 = arith.select %40, %225, %1 : i64
-    %from_elements_58 = tensor.from_elements %226, %227, %c16_i64 : tensor<3xi64>
-    %reshape_59 = tensor.reshape %223(%from_elements_58) : (tensor<?x16xf32>, tensor<3xi64>) -> tensor<?x?x16xf32>
-    %228 = arith.index_cast %226 : i64 to index
-    %229 = arith.cmpi eq, %171, %228 : index
-    cf.assert %229, "mismatched size for broadcast"
-    %230 = arith.index_cast %227 : i64 to index
-    %231 = arith.cmpi eq, %172, %230 : index
-    cf.assert %231, "mismatched size for broadcast"
-    %232 = linalg.generic {indexing_maps = [#map5, #map5, #map5], iterator_types = ["parallel", "parallel", "parallel"]} ins(%176, %reshape_59 : tensor<?x?x16xf32>, tensor<?x?x16xf32>) outs(%175 : tensor<?x?x16xf32>) {
-    ^bb0(%in: f32, %in_60: f32, %out: f32):
-      %233 = arith.addf %in, %in_60 : f32
-      linalg.yield %233 : f32
-    } -> tensor<?x?x16xf32>
-    return %232 : tensor<?x?x16xf32>
+    %129 = arith.divsi %124, %c7 : index
+    %expanded_46 = tensor.expand_shape %128 [[0, 1], [2]] output_shape [%129, 7, 16] : tensor<?x16xf32> into tensor<?x7x16xf32>
+    %130 = arith.cmpi eq, %84, %129 : index
+    cf.assert %130, "mismatched size for broadcast"
+    %131 = linalg.generic {indexing_maps = [#map5, #map5, #map5], iterator_types = ["parallel", "parallel", "parallel"]} ins(%87, %expanded_46 : tensor<?x7x16xf32>, tensor<?x7x16xf32>) outs(%86 : tensor<?x7x16xf32>) {
+    ^bb0(%in: f32, %in_47: f32, %out: f32):
+      %132 = arith.addf %in, %in_47 : f32
+      linalg.yield %132 : f32
+    } -> tensor<?x7x16xf32>
+    return %131 : tensor<?x7x16xf32>
   }
 }
 
