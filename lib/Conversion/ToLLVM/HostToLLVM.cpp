@@ -1,11 +1,13 @@
 // Lowers host functions to the LLVM dialect and calls of Runtime/Abi.h.
 
+#include "Outline.h"
 #include "Upstream.h"
 #include "mlir/Conversion/FuncToLLVM/ConvertFuncToLLVM.h"
 #include "mlir/Conversion/MathToLibm/MathToLibm.h"
 #include "mlir/Conversion/MemRefToLLVM/MemRefToLLVM.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
-#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Math/Transforms/Passes.h"
@@ -44,6 +46,7 @@ private:
   Value toWord(Value value);
   Value word(int64_t number) { return Int(number).emit(b); }
   Value getRecord(SymbolRefAttr kernel);
+  Value getText(StringAttr text);
   Value call(StringRef name, ValueRange arguments, Type result = nullptr);
 
   ModuleOp module;
@@ -51,6 +54,7 @@ private:
   SymbolTableCollection nested;
   ImplicitLocOpBuilder b;
   Type pointer;
+  DenseMap<StringAttr, LLVM::GlobalOp> texts;
 };
 
 } // namespace
@@ -79,6 +83,21 @@ Value RuntimeCalls::getRecord(SymbolRefAttr kernel) {
     symbols.insert(record);
   }
   return LLVM::AddressOfOp::create(b, record);
+}
+
+Value RuntimeCalls::getText(StringAttr text) {
+  LLVM::GlobalOp &global = texts[text];
+  if (!global) {
+    OpBuilder detached(b.getContext());
+    std::string bytes = text.str() + '\0';
+    global = LLVM::GlobalOp::create(
+        detached, module.getLoc(),
+        LLVM::LLVMArrayType::get(b.getI8Type(), bytes.size()),
+        /*isConstant=*/true, LLVM::Linkage::Private, "softmax.text",
+        b.getStringAttr(bytes));
+    symbols.insert(global);
+  }
+  return LLVM::AddressOfOp::create(b, global);
 }
 
 Value RuntimeCalls::toWord(Value value) {
@@ -125,7 +144,7 @@ void RuntimeCalls::launch(gpu::LaunchFuncOp op) {
 
 void RuntimeCalls::rewrite(Operation *op) {
   if (!isa<gpu::LaunchFuncOp, gpu::MemsetOp, ExpectSizeOp, ExpectWidthOp,
-           ResidentBlocksOp>(op))
+           ResidentBlocksOp, cf::AssertOp>(op))
     return;
   b.setLoc(op->getLoc());
   b.setInsertionPoint(op);
@@ -149,6 +168,10 @@ void RuntimeCalls::rewrite(Operation *op) {
              {toWord(op.getWidth()), word(op.getLeastAttr().getInt()),
               word(op.getMostAttr().getInt())});
       })
+      .Case([&](cf::AssertOp op) {
+        call("softmaxRtExpect",
+             {toWord(op.getArg()), getText(op.getMsgAttr())});
+      })
       .Case([&](ResidentBlocksOp op) {
         op.replaceAllUsesWith(
             call("softmaxRtResidentBlocks",
@@ -156,6 +179,37 @@ void RuntimeCalls::rewrite(Operation *op) {
                  b.getI64Type()));
       });
   op->erase();
+}
+
+/// Upstream's expansion crashes where a dimension is split into several dynamic
+/// ones.
+static void expandDynamicSplit(memref::ExpandShapeOp op) {
+  if (op.getResultType().getNumDynamicDims() < 2)
+    return;
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  auto source = memref::ExtractStridedMetadataOp::create(b, op.getSrc());
+  auto [fixed, offset] = op.getResultType().getStridesAndOffset();
+  SmallVector<OpFoldResult> sizes = op.getMixedOutputShape();
+  SmallVector<OpFoldResult> strides(sizes.size());
+  auto orFixed = [&](Value value, int64_t known) -> OpFoldResult {
+    if (ShapedType::isDynamic(known))
+      return value;
+    return b.getIndexAttr(known);
+  };
+  for (auto [dim, group] : llvm::enumerate(op.getReassociationIndices())) {
+    Value stride = source.getStrides()[dim];
+    for (int64_t part : llvm::reverse(group)) {
+      strides[part] = orFixed(stride, fixed[part]);
+      stride = arith::MulIOp::create(
+          b, stride,
+          getValueOrCreateConstantIndexOp(b, b.getLoc(), sizes[part]));
+    }
+  }
+  op.replaceAllUsesWith(memref::ReinterpretCastOp::create(
+                            b, op.getResultType(), source.getBaseBuffer(),
+                            orFixed(source.getOffset(), offset), sizes, strides)
+                            .getResult());
+  op.erase();
 }
 
 /// Upstream assumes that strides are not negative. Ours may be.
@@ -172,6 +226,7 @@ namespace {
 struct HostToLLVM : softmax::impl::HostToLLVMPassBase<HostToLLVM> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
+    outlineSteps(module);
     RuntimeCalls calls(module);
     for (auto func : llvm::to_vector(module.getOps<func::FuncOp>()))
       func.walk([&](Operation *op) { calls.rewrite(op); });
@@ -180,6 +235,7 @@ struct HostToLLVM : softmax::impl::HostToLLVMPassBase<HostToLLVM> {
       kernels.erase();
     module->removeAttr(gpu::GPUDialect::getContainerModuleAttrName());
 
+    module.walk(expandDynamicSplit);
     RewritePatternSet expansions(&getContext());
     memref::populateExpandStridedMetadataPatterns(expansions);
     // Not every libm has this.
@@ -189,7 +245,8 @@ struct HostToLLVM : softmax::impl::HostToLLVMPassBase<HostToLLVM> {
 
     LLVMTypeConverter converter(&getContext());
     RewritePatternSet patterns(&getContext());
-    populateFuncToLLVMConversionPatterns(converter, patterns);
+    SymbolTableCollection symbols;
+    populateFuncToLLVMConversionPatterns(converter, patterns, &symbols);
     populateFinalizeMemRefToLLVMConversionPatterns(converter, patterns);
     // libm is accurate near 0, where LLVM's expansions of log1p and expm1 are
     // not.
