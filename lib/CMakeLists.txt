@@ -2,6 +2,7 @@ softmax_library(SoftmaxSupport Support/Arch.cpp Support/Float.cpp Support/Int.cp
 
 softmax_library(SoftmaxDialect
   Dialect/Bufferization.cpp Dialect/LossOps.cpp Dialect/NamedOps.cpp Dialect/RowsOp.cpp
+  Dialect/Indexing.cpp Dialect/Reification.cpp Dialect/Tiling.cpp
   Dialect/RowsVerifier.cpp Dialect/Schedule.cpp Dialect/ShapeChecker.cpp Dialect/SoftmaxDialect.cpp
   Dialect/StateOps.cpp Dialect/Syntax.cpp Dialect/Variation.cpp)
 
@@ -14,6 +15,7 @@ softmax_library(SoftmaxTransforms
   Transforms/Decompose/Formula.cpp Transforms/Decompose/Fusion.cpp
   Transforms/Decompose/LossOps.cpp Transforms/Decompose/NamedOps.cpp
   Transforms/Decompose/StateOps.cpp
+  Transforms/ExternalModels.cpp
   Transforms/Stabilize/Scaled.cpp Transforms/Stabilize/Sigmoid.cpp
   Transforms/Stabilize/Stabilize.cpp
   Transforms/FuseOnline.cpp Transforms/Raise.cpp Transforms/Schedule.cpp
@@ -28,10 +30,12 @@ softmax_library(SoftmaxConversion
   Conversion/SoftmaxToGPU/Kernel.cpp Conversion/SoftmaxToGPU/Meeting.cpp
   Conversion/SoftmaxToGPU/Problem.cpp Conversion/SoftmaxToGPU/Row.cpp
   Conversion/SoftmaxToGPU/SoftmaxToGPU.cpp Conversion/SoftmaxToGPU/Staging.cpp
+  Conversion/SoftmaxToLinalg/Generic.cpp Conversion/SoftmaxToLinalg/SoftmaxToLinalg.cpp
+  Conversion/SoftmaxToLinalg/Space.cpp
   Conversion/SoftmaxToLoops/SoftmaxToLoops.cpp
   Conversion/ToLLVM/DeviceMath.cpp Conversion/ToLLVM/HostToLLVM.cpp
   Conversion/ToLLVM/KernelsToNVVM.cpp Conversion/ToLLVM/Upstream.cpp
-  LINK SoftmaxAnalysis)
+  LINK SoftmaxTransforms)
 
 softmax_library(SoftmaxPipelines Pipelines/Dialects.cpp Pipelines/Pipelines.cpp
   LINK SoftmaxConversion SoftmaxTransforms)

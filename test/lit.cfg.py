@@ -50,7 +50,7 @@ config.substitutions += [
     ("%runtime", str(build / "lib" / "libsoftmax_runtime.a")),
 ]
 
-for tool in ("compute-sanitizer", "nvcc", "ptxas"):
+for tool in ("compute-sanitizer", "iree-compile", "mlir-runner", "nvcc", "ptxas"):
     if shutil.which(tool, path=path):
         config.available_features.add(tool)
 

@@ -22,6 +22,7 @@
 #include "mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h"
 #include "softmax/Dialect/SoftmaxOps.h"
 #include "softmax/Pipelines/Pipelines.h"
+#include "softmax/Transforms/ExternalModels.h"
 
 using namespace mlir;
 
@@ -37,7 +38,7 @@ void softmax::registerDialects(DialectRegistry &registry) {
   tensor::registerBufferizableOpInterfaceExternalModels(registry);
   tensor::registerInferTypeOpInterfaceExternalModels(registry);
   tensor::registerSubsetOpInterfaceExternalModels(registry);
-  registerBufferizationModels(registry);
+  registerExternalModels(registry);
   NVVM::registerNVVMTargetInterfaceExternalModels(registry);
   registerBuiltinDialectTranslation(registry);
   registerGPUDialectTranslation(registry);

@@ -34,6 +34,25 @@ def ToLoopsPass : Pass<"softmax-to-loops", "ModuleOp"> {
   let dependentDialects = hostDialects;
 }
 
+def ToLinalgPass : Pass<"softmax-to-linalg"> {
+  let summary = "Turn named ops and row programs into stable linalg";
+  let description = [{
+    Decomposes and stabilizes what still needs it, and leaves `linalg`, `tensor`,
+    `arith`, `math` and `scf` ops in the place of each row program; `memref` ops
+    for one on memrefs. Each sweep of the row recomputes what it needs, so only
+    results are as large as the input.
+  }];
+  let options = [
+    Option<"tile", "tile", "int64_t", "0",
+           "Reduce online, in a loop over tiles of this size along each axis; 0 for none">,
+    Option<"wideSums", "wide-sums", "bool", "true",
+           "Accumulate sums in f64, so that they are accurate in any order">
+  ];
+  let dependentDialects = ["arith::ArithDialect", "linalg::LinalgDialect",
+      "math::MathDialect", "memref::MemRefDialect", "scf::SCFDialect",
+      "tensor::TensorDialect", "SoftmaxDialect"];
+}
+
 def KernelsToNVVMPass : Pass<"softmax-internal-kernels-to-nvvm", "gpu::GPUModuleOp"> {
   let summary = "Internal: lower thread-level IR to NVVM, with no libdevice";
   let dependentDialects = ["arith::ArithDialect", "cf::ControlFlowDialect",

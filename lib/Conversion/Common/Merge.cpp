@@ -309,12 +309,21 @@ Values Merger::begin() const {
 
 Values Merger::step(ValueRange carried, ArrayRef<Tile> tiles,
                     const Peers &peers) const {
+  Values next = advance(carried, emitMaxima(tiles), [&](ValueRange pivots) {
+    return emitSums(tiles, pivots, nullptr);
+  });
+  next.append(admit(unpack(carried).keys, tiles, peers));
+  return next;
+}
+
+Values Merger::advance(ValueRange carried, ValueRange tops,
+                       function_ref<Values(ValueRange)> getSums) const {
   Stream old = unpack(carried), next;
   // Each rescale rounds, and a slowly rising row would need one per chunk. So
   // the pivot moves only when the chunk exceeds it by more than 1; otherwise
   // the factor is exactly 1.
   for (auto [top, max, pivot, rate] :
-       llvm::zip(emitMaxima(tiles), old.maxima, old.pivots, rates)) {
+       llvm::zip(tops, old.maxima, old.pivots, rates)) {
     next.maxima.push_back(f.max(max, top));
     Value moves = f.compare(FloatBuilder::Compare::OGT,
                             f.scale(f.sub(top, pivot), rate), 1);
@@ -322,8 +331,7 @@ Values Merger::step(ValueRange carried, ArrayRef<Tile> tiles,
   }
   Values sums = rescale(old.sums, old.pivots, next.pivots);
   Values excesses = rescale(old.excess, old.pivots, next.pivots);
-  Values chunks = correct(emitSums(tiles, next.pivots, nullptr), sums,
-                          old.pivots, next.pivots);
+  Values chunks = correct(getSums(next.pivots), sums, old.pivots, next.pivots);
 
   // Kahan's summation keeps the error independent of the number of chunks.
   for (auto [chunk, sum, excess] : llvm::zip(chunks, sums, excesses)) {
@@ -336,7 +344,6 @@ Values Merger::step(ValueRange carried, ArrayRef<Tile> tiles,
     next.sums.push_back(total);
     next.excess.push_back(f.select(finite, lost, f.like(lost, 0)));
   }
-  next.keys = admit(old.keys, tiles, peers);
   return next.flatten();
 }
 

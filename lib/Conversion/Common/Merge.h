@@ -48,7 +48,15 @@ public:
   Values begin() const;
   Values step(ValueRange carried, ArrayRef<Tile> tiles,
               const Peers &peers = {}) const;
+  /// A step for a chunk that is reduced elsewhere, in a sweep with no rankings.
+  /// `tops` are its maxima, and `getSums` gives its sums at the pivots asked.
+  Values advance(ValueRange carried, ValueRange tops,
+                 function_ref<Values(ValueRange pivots)> getSums) const;
   Partial finish(ValueRange carried) const;
+
+  /// The sums of `tiles` at `pivots`, with 0 for a gather.
+  Values emitSums(ArrayRef<Tile> tiles, ValueRange pivots,
+                  SmallVector<Values> *kept) const;
 
   /// Gives the reductions' results, from the state of the whole row.
   void bind(const Partial &whole) const;
@@ -61,8 +69,6 @@ private:
   Values emitMaxima(ArrayRef<Tile> tiles) const;
   Value emitTerm(const Sweep::Sum &sum, const Tile &tile, ValueRange shifted,
                  Value exponential) const;
-  Values emitSums(ArrayRef<Tile> tiles, ValueRange pivots,
-                  SmallVector<Values> *kept) const;
   Values withGathers(Values sums) const;
   Values rescale(Values sums, ValueRange from, ValueRange to) const;
   Values correct(Values sums, ValueRange rescaled, ValueRange from,

@@ -1,0 +1,139 @@
+#include "Space.h"
+
+#include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+
+using namespace mlir;
+using namespace mlir::softmax;
+
+Space::Space(RowsOp op)
+    : op(op), b(op.getLoc(), op), isBuffered(op.getNumResults() == 0) {
+  for (auto [dim, size] : llvm::enumerate(op.getStaticDomain())) {
+    auto [operand, own] = op.findOperandDim(dim);
+    if (ShapedType::isStatic(size))
+      sizes.push_back(b.getIndexAttr(size));
+    else
+      sizes.push_back(linalg::createOrFoldDimOp(b, b.getLoc(),
+                                                op.getOperand(operand), own));
+  }
+}
+
+void Space::finish() {
+  for (Value buffer : buffers)
+    memref::DeallocOp::create(b, buffer);
+}
+
+View Space::allocate(Type element, const DimSet &dims) {
+  SmallVector<OpFoldResult> shape;
+  SmallVector<AffineExpr> results;
+  for (unsigned dim : dims.set_bits()) {
+    shape.push_back(sizes[dim]);
+    results.push_back(b.getAffineDimExpr(dim));
+  }
+  auto map = AffineMap::get(sizes.size(), 0, results, b.getContext());
+  if (!isBuffered)
+    return {tensor::EmptyOp::create(b, shape, element), map};
+
+  // Outside any loop, so that all its iterations share the buffer.
+  OpBuilder::InsertionGuard guard(b);
+  b.setInsertionPoint(b.getBlock() == op->getBlock()
+                          ? op
+                          : op->getBlock()->findAncestorOpInBlock(
+                                *b.getBlock()->getParentOp()));
+  buffers.push_back(memref::AllocOp::create(b, shape, element));
+  return {buffers.back(), map};
+}
+
+View Space::fill(TypedAttr content, const DimSet &dims) {
+  View view = allocate(content.getType(), dims);
+  Value scalar = arith::ConstantOp::create(b, content);
+  auto filled = linalg::FillOp::create(b, scalar, view.data);
+  return {isBuffered ? view.data : filled.getResult(0), view.map};
+}
+
+Value Space::slice(const View &view, const Window &window) {
+  if (llvm::none_of(window, [&](const auto &entry) {
+        return view.map.isFunctionOfDim(entry.first);
+      }))
+    return view.data;
+  OpFoldResult zero = b.getIndexAttr(0), one = b.getIndexAttr(1);
+  SmallVector<OpFoldResult> offsets, shape;
+  for (AffineExpr result : view.map.getResults()) {
+    Extent extent{zero, one};
+    if (auto dim = dyn_cast<AffineDimExpr>(result))
+      extent = window.lookup_or(dim.getPosition(),
+                                Extent{zero, sizes[dim.getPosition()]});
+    offsets.push_back(extent.offset);
+    shape.push_back(extent.size);
+  }
+  SmallVector<OpFoldResult> strides(shape.size(), one);
+  if (isBuffered)
+    return memref::SubViewOp::create(b, view.data, offsets, shape, strides);
+  return tensor::ExtractSliceOp::create(b, view.data, offsets, shape, strides);
+}
+
+Views Space::loop(OpFoldResult end, int64_t step, const Views &carried,
+                  function_ref<Views(Value, const Views &)> body) {
+  auto getTensors = [&](const Views &views) {
+    return isBuffered ? Values()
+                      : Values(llvm::map_to_vector(
+                            views, [](const View &view) { return view.data; }));
+  };
+  auto withTensors = [&](ValueRange tensors) {
+    Views views = carried;
+    for (auto [view, tensor] : llvm::zip(views, tensors))
+      view.data = tensor;
+    return views;
+  };
+  Value lower = arith::ConstantIndexOp::create(b, 0);
+  Value upper = getValueOrCreateConstantIndexOp(b, b.getLoc(), end);
+  Value stride = arith::ConstantIndexOp::create(b, step);
+  auto loop =
+      scf::ForOp::create(b, lower, upper, stride, getTensors(carried),
+                         [](OpBuilder &, Location, Value, ValueRange) {});
+  OpBuilder::InsertionGuard guard(b);
+  b.setInsertionPointToEnd(loop.getBody());
+  Views next =
+      body(loop.getInductionVar(), withTensors(loop.getRegionIterArgs()));
+  scf::YieldOp::create(b, getTensors(next));
+  return withTensors(loop.getResults());
+}
+
+Views Space::forEachTile(
+    int64_t size, const Views &carried,
+    function_ref<Views(const Window &, const Views &)> body) {
+  return visitTiles(op.getAxes(), size, Window(), carried, body);
+}
+
+/// A static axis keeps static shapes: its ragged tile follows the loop.
+Views Space::visitTiles(
+    ArrayRef<int64_t> axes, int64_t size, Window window, const Views &carried,
+    function_ref<Views(const Window &, const Views &)> body) {
+  if (axes.empty())
+    return body(window, carried);
+  auto visit = [&](Extent extent, const Views &state) {
+    window[axes.front()] = extent;
+    return visitTiles(axes.drop_front(), size, window, state, body);
+  };
+  OpFoldResult end = sizes[axes.front()];
+  std::optional<int64_t> width = getConstantIntValue(end);
+  if (!width)
+    return loop(end, size, carried, [&](Value offset, const Views &state) {
+      Value left = arith::SubIOp::create(b, cast<Value>(end), offset);
+      Value count = arith::MinSIOp::create(
+          b, left, arith::ConstantIndexOp::create(b, size));
+      return visit({offset, count}, state);
+    });
+
+  int64_t ragged = *width % size;
+  OpFoldResult full = b.getIndexAttr(*width - ragged);
+  Views last = carried;
+  if (*width >= size)
+    last = loop(full, size, carried, [&](Value offset, const Views &state) {
+      return visit({offset, b.getIndexAttr(size)}, state);
+    });
+  return ragged ? visit({full, b.getIndexAttr(ragged)}, last) : last;
+}

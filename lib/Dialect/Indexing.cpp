@@ -1,0 +1,157 @@
+#include "Indexing.h"
+
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace mlir::softmax;
+
+namespace {
+/// How a tensor lies in the domain of a named op. One of rank 0 is the same
+/// everywhere, whatever its role.
+enum class Role {
+  /// (C2)
+  Whole,
+  /// (C3)
+  Row,
+  /// Labels per row, or probabilities in the input's shape.
+  Target,
+  /// Along the one axis.
+  Class,
+  /// With the side dimension in place of the one axis.
+  Side,
+  /// (L4)
+  Broadcast
+};
+
+/// Optional operands and results come last, and may be absent.
+struct Roles {
+  SmallVector<Role> operands, results;
+};
+} // namespace
+
+static Roles getRoles(Operation *op) {
+  using enum Role;
+  auto are = [](const Roles &roles) {
+    return [roles](Operation *) { return roles; };
+  };
+  return TypeSwitch<Operation *, Roles>(op)
+      .Case<SoftmaxOp, LogSoftmaxOp, LogSumExpBackwardOp, EntropyBackwardOp>(
+          are({{Whole, Row}, {Whole}}))
+      .Case<SoftmaxBackwardOp, LogSoftmaxBackwardOp, KlDivergenceBackwardOp>(
+          are({{Whole, Whole, Row}, {Whole, Whole}}))
+      .Case<LogSumExpOp, EntropyOp, KlDivergenceOp, PartialOp, MergeOp>(
+          are({{Whole, Whole, Whole}, {Row, Row, Row}}))
+      .Case<CrossEntropyPartialOp>(are({{Whole, Row, Row}, {Row, Row, Row}}))
+      .Case<TopKOp>(are({{Whole, Row}, {Side, Side}}))
+      .Case<TopKBackwardOp>(are({{Whole, Side, Side, Side, Row}, {Whole}}))
+      .Case<CrossEntropyOp, CrossEntropyWithGradOp>(
+          are({{Whole, Target, Class}, {Row, Whole}}))
+      .Case<CrossEntropyBackwardOp>(are({{Whole, Target, Row, Class}, {Whole}}))
+      .Case<BceWithLogitsOp>(are({{Whole, Whole, Broadcast, Broadcast}, {Row}}))
+      .Case<BceWithLogitsBackwardOp>(
+          are({{Whole, Whole, Row, Broadcast, Broadcast}, {Whole}}))
+      .DefaultUnreachable("a named op has no roles");
+}
+
+/// The gradient of a sum is the one reduction that keeps rows apart.
+static bool reducesRows(Operation *op) {
+  return TypeSwitch<Operation *, bool>(op)
+      .Case<CrossEntropyOp, CrossEntropyWithGradOp, BceWithLogitsOp>(
+          [](auto loss) { return loss.getReduction() != LossReduction::None; })
+      .Case<CrossEntropyBackwardOp, BceWithLogitsBackwardOp>(
+          [](auto loss) { return loss.getReduction() == LossReduction::Mean; })
+      .Default(false);
+}
+
+/// `rank` is that of the first operand, and `reduced` is over the domain.
+static AffineMap getMap(Role role, ShapedType type, int64_t rank,
+                        const DimSet &reduced) {
+  MLIRContext *context = type.getContext();
+  if (role == Role::Target)
+    role = type.getElementType().isInteger() ? Role::Row : Role::Whole;
+  AffineExpr unit = getAffineConstantExpr(0, context);
+  int64_t lacking = rank - type.getRank();
+  SmallVector<AffineExpr> results;
+  for (int64_t dim = 0; dim < rank && type.getRank() > 0; ++dim) {
+    AffineExpr own = getAffineDimExpr(dim, context);
+    if (role == Role::Broadcast) {
+      if (dim >= lacking)
+        results.push_back(type.getDimSize(dim - lacking) == 1 ? unit : own);
+    } else if (!reduced.test(dim)) {
+      if (role != Role::Class)
+        results.push_back(own);
+    } else if (role == Role::Row) {
+      if (lacking == 0)
+        results.push_back(unit);
+    } else {
+      results.push_back(role == Role::Side ? getAffineDimExpr(rank, context)
+                                           : own);
+    }
+  }
+  return AffineMap::get(reduced.size(), 0, results, context);
+}
+
+void Indexing::describeNamed() {
+  Roles roles = getRoles(op);
+  bool hasSide = llvm::is_contained(roles.operands, Role::Side) ||
+                 llvm::is_contained(roles.results, Role::Side);
+  int64_t rank = cast<ShapedType>(op->getOperand(0).getType()).getRank();
+  sizes.assign(rank + hasSide, ShapedType::kDynamic);
+  reduced = side = DimSet(sizes.size());
+  if (hasSide)
+    side.set(rank);
+  if (auto top = dyn_cast<TopKOp>(op))
+    sizes.back() = top.getK();
+  if (auto axes = op->getAttrOfType<DenseI64ArrayAttr>("axes"); axes && rank)
+    for (int64_t axis : axes.asArrayRef())
+      reduced.set(normalizeAxis(axis, rank));
+  couplesRows = reducesRows(op);
+
+  for (auto [role, type] : llvm::zip(roles.operands, op->getOperandTypes()))
+    operandMaps.push_back(getMap(role, cast<ShapedType>(type), rank, reduced));
+  for (auto [role, type] : llvm::zip(roles.results, op->getResultTypes()))
+    resultMaps.push_back(getMap(role, cast<ShapedType>(type), rank, reduced));
+  learnSizes(op->getOperandTypes(), operandMaps);
+  learnSizes(op->getResultTypes(), resultMaps);
+}
+
+void Indexing::learnSizes(TypeRange types, ArrayRef<AffineMap> maps) {
+  for (auto [type, map] : llvm::zip(types, maps))
+    for (auto [result, size] :
+         llvm::zip(map.getResults(), cast<ShapedType>(type).getShape()))
+      if (auto dim = dyn_cast<AffineDimExpr>(result);
+          dim && ShapedType::isStatic(size))
+        sizes[dim.getPosition()] = size;
+}
+
+Indexing::Indexing(Operation *op) : op(op) {
+  auto rows = dyn_cast<RowsOp>(op);
+  if (!rows) {
+    describeNamed();
+    return;
+  }
+  llvm::append_range(operandMaps,
+                     rows.getMaps().getAsValueRange<AffineMapAttr>());
+  llvm::append_range(resultMaps,
+                     ArrayRef(operandMaps).take_back(op->getNumResults()));
+  sizes = rows.getStaticDomain();
+  reduced = rows.getReducedDims();
+  side = rows.getSideDims();
+}
+
+Value softmax::emitDim(OpBuilder &b, Location loc, Value shaped, unsigned dim) {
+  if (isa<MemRefType>(shaped.getType()))
+    return memref::DimOp::create(b, loc, shaped, dim);
+  return tensor::DimOp::create(b, loc, shaped, dim);
+}
+
+OpFoldResult Indexing::emitSize(OpBuilder &b, unsigned dim) const {
+  if (ShapedType::isStatic(sizes[dim]))
+    return b.getIndexAttr(sizes[dim]);
+  for (auto [operand, map] : llvm::zip(op->getOperands(), operandMaps))
+    if (auto own = map.getResultPosition(b.getAffineDimExpr(dim)))
+      return emitDim(b, op->getLoc(), operand, *own);
+  llvm_unreachable("an operand spans each dynamic dimension");
+}
