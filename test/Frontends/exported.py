@@ -17,7 +17,8 @@ TOLERANCE = {"f32": 2e-5, "f16": 2e-3, "bf16": 2e-2}
 
 
 def check(path):
-    source, data = path.read_text(), np.load(ROOT / "expected" / f"{path.stem}.npz")
+    name = path.stem.removesuffix("_named_ops")
+    source, data = path.read_text(), np.load(ROOT / "expected" / f"{name}.npz")
     signature = re.search(r"@main\((.*?)\) -> \(?tensor<(?:.*?x)?(\w+)>", source)
     types = re.findall(r"tensor<(?:[\d?]+x)*(\w+)>", signature[1])
     inputs = [encode(data[f"arr_{n}"], dtype) for n, dtype in enumerate(types)]

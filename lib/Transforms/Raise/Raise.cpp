@@ -71,10 +71,13 @@ struct Raise : softmax::impl::RaisePassBase<Raise> {
     Graph graph(block);
     DenseSet<Operation *> replaced;
     // A sum of one element is more likely a part of another sum's group.
-    std::stable_partition(
-        graph.anchors.begin(), graph.anchors.end(),
-        [&](Operation *op) { return !graph.lookup(op)->reducesOneElement(); });
-    for (Operation *anchor : graph.anchors) {
+    auto isTrivial = [&](Operation *op) {
+      return graph.lookup(op)->reducesOneElement();
+    };
+    auto anchors =
+        llvm::filter_to_vector(graph.anchors, std::not_fn(isTrivial));
+    anchors.append(llvm::filter_to_vector(graph.anchors, isTrivial));
+    for (Operation *anchor : anchors) {
       const Structured *sum = graph.lookup(anchor);
       unsigned count = sum ? raiseGroup(graph, *sum, replaced) : 0;
       if (remarks && count)
