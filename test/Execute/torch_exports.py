@@ -21,7 +21,10 @@ BOUNDS = {
 def check(program, suffix):
     data = np.load(FOLDER / f"{program}.npz")
     inputs = [data[f"arr_{n}"] for n in range(len(data) - 1)]
-    (found,) = run((FOLDER / f"{program}{suffix}.mlir").read_text(), inputs)
+    source = (FOLDER / f"{program}{suffix}.mlir").read_text()
+    (found,) = results = run(source, inputs, "--explain")
+    assert results.printed.count("around a sum of exponentials to a row program") == 1
+    assert "sweeps of the row go from" in results.printed, results.printed
     relative, absolute = BOUNDS[program]
     np.testing.assert_allclose(
         found, data["expected"], relative, absolute, equal_nan=False, err_msg=program + suffix

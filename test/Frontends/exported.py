@@ -21,7 +21,10 @@ def check(path):
     source, data = path.read_text(), np.load(ROOT / "expected" / f"{name}.npz")
     signature = re.search(r"@main\((.*?)\) -> \(?tensor<(?:.*?x)?(\w+)>", source)
     types = re.findall(r"tensor<(?:[\d?]+x)*(\w+)>", signature[1])
-    inputs = [encode(data[f"arr_{n}"], dtype) for n, dtype in enumerate(types)]
+    stored = [data[f"arr_{n}"] for n in range(len(types))]
+    inputs = [
+        a if a.dtype.kind == "V" else encode(a, t) for a, t in zip(stored, types, strict=True)
+    ]
     exact, tolerance = data["expected"], TOLERANCE[re.sub(r".*x", "", signature[2])]
     for device in ("cpu", "emulator"):
         (found,) = results = run(source, inputs, "--explain", device=device, check=False)

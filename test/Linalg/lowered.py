@@ -38,7 +38,12 @@ def test_row_programs_at_each_stage():
     cases = [
         (Stock(*online, "--softmax-to-linalg"), (2, 11, 3), "f32", True),
         (Stock("--softmax-stabilize", "--softmax-to-linalg=tile=4"), (2, 11, 3), "f16", False),
-        (Stock(*online, "--softmax-schedule", "--softmax-to-linalg=tile=4"), (3, 0, 1), "f32", True),
+        (
+            Stock(*online, "--softmax-schedule", "--softmax-to-linalg=tile=4"),
+            (3, 0, 1),
+            "f32",
+            True,
+        ),
     ]
 
     def check(pair):
