@@ -38,7 +38,12 @@ def test_row_programs_at_each_stage():
     cases = [
         (Stock(*online, "--softmax-to-linalg"), (2, 11, 3), "f32", True),
         (Stock("--softmax-stabilize", "--softmax-to-linalg=tile=4"), (2, 11, 3), "f16", False),
-        (Stock(*online, "--softmax-schedule", "--softmax-to-linalg=tile=4"), (3, 0, 1), "f32", True),
+        (
+            Stock(*online, "--softmax-schedule", "--softmax-to-linalg=tile=4"),
+            (3, 0, 1),
+            "f32",
+            True,
+        ),
     ]
 
     def check(pair):
@@ -67,6 +72,7 @@ def test_special_rows():
 def test_empty_rows_and_rank_0():
     x, none = given(np.zeros((2, 0))), given(np.zeros((0, 3)), dynamic=(0,))
     values = [ops.logsumexp(x), ops.softmax(x), ops.softmax(none), ops.softmax(given(5.0))]
+    values.append(ops.softmax(given(np.zeros((0, 9)))))
     values.append(ops.cross_entropy(x, given([0, -100], "i64"), reduction="none"))
     for call in FORMS:
         assert_array_equal(evaluate(values, call=call)[0], [-inf, -inf])

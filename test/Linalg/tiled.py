@@ -37,7 +37,8 @@ def transform(name, match, action, *before):
       }}
     }}""")
     preload = f"--transform-preload-library=transform-library-paths={script}"
-    return Stock(*before, preload, "--transform-interpreter", "--softmax-to-linalg")
+    tidy = ("--resolve-ranked-shaped-type-result-dims", "--canonicalize")
+    return Stock(*before, preload, "--transform-interpreter", *tidy, "--softmax-to-linalg")
 
 
 def test_every_named_op():

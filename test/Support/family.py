@@ -4,6 +4,7 @@ import ops
 from builder import given
 from formulas import softmax
 from harness import peaked
+from numpy import log
 from samples import labels, logits, uniform
 
 
@@ -29,7 +30,7 @@ def get_separable(shape, dtype="f32", dynamic=False):
         ops.softmax(x, axis=[2, 1], zero_masked_rows=True),
         ops.softmax_backward(p, dy, axis=1, temperature=kept),
         ops.log_softmax(x, axis=-2, temperature=scalar),
-        ops.log_softmax_backward(-p, dy, axis=1),
+        ops.log_softmax_backward(given(log(p.array), dtype, every), dy, axis=1),
         ops.logsumexp(x, axis=[1, 2], keep=True),
         ops.logsumexp_backward(x, per_row, axis=1),
         *ops.topk(x, k, axis=1, temperature=per_row),

@@ -12,7 +12,6 @@ import numpy as np
 from harness import STORED, tensor
 
 TO_LLVM = [
-    "--convert-elementwise-to-linalg",
     "--one-shot-bufferize=bufferize-function-boundaries",
     "--convert-linalg-to-loops",
     "--scf-forall-to-for",
@@ -94,6 +93,8 @@ class Stock:
     def execute(self, lowered, inputs):
         arguments, results = get_signature(lowered)
         main = write_main(arguments, results, inputs)
+        # A body that is bufferized already returns buffers of its own.
+        lowered = re.sub(r"(bufferization.to_tensor \S+) :", r"\1 restrict :", lowered)
         module = lowered.rstrip().removesuffix("}") + main + "\n}"
         llvm = pipe(["mlir-opt", *TO_LLVM], module).decode()
         runner = ["mlir-runner", "--entry-point-result=void"]

@@ -102,32 +102,57 @@ Views Space::loop(OpFoldResult end, int64_t step, const Views &carried,
   return withTensors(loop.getResults());
 }
 
-Views Space::forEachTile(
-    int64_t size, const Views &carried,
-    function_ref<Views(const Window &, const Views &)> body) {
-  return visitTiles(op.getAxes(), size, Window(), carried, body);
+/// The tile from `offset` on, cut off at the end of its axis.
+Extent Space::cut(unsigned axis, Value offset, int64_t size) {
+  std::optional<int64_t> width = getConstantIntValue(sizes[axis]);
+  if (width && (*width <= size || *width % size == 0))
+    return {offset, b.getIndexAttr(std::min(*width, size))};
+  Value end = getValueOrCreateConstantIndexOp(b, b.getLoc(), sizes[axis]);
+  Value left = arith::SubIOp::create(b, end, offset);
+  Value most = arith::ConstantIndexOp::create(b, size);
+  return {offset, arith::MinSIOp::create(b, left, most).getResult()};
 }
 
-/// A static axis keeps static shapes: its ragged tile follows the loop.
-Views Space::visitTiles(
-    ArrayRef<int64_t> axes, int64_t size, Window window, const Views &carried,
-    function_ref<Views(const Window &, const Views &)> body) {
-  if (axes.empty())
-    return body(window, carried);
-  auto visit = [&](Extent extent, const Views &state) {
-    window[axes.front()] = extent;
-    return visitTiles(axes.drop_front(), size, window, state, body);
-  };
-  OpFoldResult end = sizes[axes.front()];
-  std::optional<int64_t> width = getConstantIntValue(end);
-  if (!width)
-    return loop(end, size, carried, [&](Value offset, const Views &state) {
-      Value left = arith::SubIOp::create(b, cast<Value>(end), offset);
-      Value count = arith::MinSIOp::create(
-          b, left, arith::ConstantIndexOp::create(b, size));
-      return visit({offset, count}, state);
-    });
+/// One loop numbers the tiles of all axes, since IREE loses the dynamic shape
+/// of a tensor that nested loops carry.
+Views Space::visitGrid(int64_t size, const Views &carried, TileBody body) {
+  Value step = arith::ConstantIndexOp::create(b, size);
+  Value total = arith::ConstantIndexOp::create(b, 1);
+  Values counts;
+  for (int64_t axis : op.getAxes()) {
+    Value end = getValueOrCreateConstantIndexOp(b, b.getLoc(), sizes[axis]);
+    counts.push_back(b.createOrFold<arith::CeilDivUIOp>(end, step));
+    total = b.createOrFold<arith::MulIOp>(counts.back(), total);
+  }
+  return loop(total, 1, carried, [&](Value number, const Views &state) {
+    Window window;
+    for (auto [axis, count] : llvm::reverse(llvm::zip(op.getAxes(), counts))) {
+      Value own = arith::RemUIOp::create(b, number, count);
+      window[axis] = cut(axis, arith::MulIOp::create(b, own, step), size);
+      number = arith::DivUIOp::create(b, number, count);
+    }
+    return body(window, state);
+  });
+}
 
+Views Space::forEachTile(int64_t size, const Views &carried, TileBody body) {
+  // Upstream allows no slice of a statically empty tensor.
+  if (op.getStaticWidth() == 0 || op.getStaticRows() == 0)
+    return carried;
+  if (op.getAxes().size() != 1)
+    return visitGrid(size, carried, body);
+  unsigned axis = op.getAxes().front();
+  auto visit = [&](Extent extent, const Views &state) {
+    return body(Window{{axis, extent}}, state);
+  };
+  std::optional<int64_t> width = getConstantIntValue(sizes[axis]);
+  if (!width)
+    return loop(sizes[axis], size, carried,
+                [&](Value offset, const Views &state) {
+                  return visit(cut(axis, offset, size), state);
+                });
+
+  // The ragged tile follows the loop, so that all shapes are static.
   int64_t ragged = *width % size;
   OpFoldResult full = b.getIndexAttr(*width - ragged);
   Views last = carried;

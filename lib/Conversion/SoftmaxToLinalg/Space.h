@@ -42,8 +42,8 @@ public:
   Views loop(OpFoldResult end, int64_t step, const Views &carried,
              function_ref<Views(Value, const Views &)> body);
   /// The same for the tiles of the row, of up to `size` along each axis.
-  Views forEachTile(int64_t size, const Views &carried,
-                    function_ref<Views(const Window &, const Views &)> body);
+  using TileBody = function_ref<Views(const Window &, const Views &)>;
+  Views forEachTile(int64_t size, const Views &carried, TileBody body);
 
   RowsOp op;
   ImplicitLocOpBuilder b;
@@ -51,9 +51,8 @@ public:
   const bool isBuffered;
 
 private:
-  Views visitTiles(ArrayRef<int64_t> axes, int64_t size, Window window,
-                   const Views &carried,
-                   function_ref<Views(const Window &, const Views &)> body);
+  Extent cut(unsigned axis, Value offset, int64_t size);
+  Views visitGrid(int64_t size, const Views &carried, TileBody body);
 
   Values buffers;
 };
