@@ -72,6 +72,7 @@ def test_special_rows():
 def test_empty_rows_and_rank_0():
     x, none = given(np.zeros((2, 0))), given(np.zeros((0, 3)), dynamic=(0,))
     values = [ops.logsumexp(x), ops.softmax(x), ops.softmax(none), ops.softmax(given(5.0))]
+    values.append(ops.softmax(given(np.zeros((0, 9)))))
     values.append(ops.cross_entropy(x, given([0, -100], "i64"), reduction="none"))
     for call in FORMS:
         assert_array_equal(evaluate(values, call=call)[0], [-inf, -inf])
