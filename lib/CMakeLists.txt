@@ -12,12 +12,13 @@ softmax_library(SoftmaxAnalysis Analysis/Geometry.cpp Analysis/Shift.cpp Analysi
 softmax_library(SoftmaxTransforms
   Transforms/Decompose/CrossEntropy.cpp Transforms/Decompose/Decompose.cpp
   Transforms/Common/Draft.cpp Transforms/Common/Structured.cpp Transforms/Common/Tidy.cpp
-  Transforms/Common/Views.cpp
+  Transforms/Common/Promoter.cpp Transforms/Common/Views.cpp
   Transforms/Decompose/Formula.cpp Transforms/Decompose/Fusion.cpp
   Transforms/Decompose/LossOps.cpp Transforms/Decompose/NamedOps.cpp
   Transforms/Decompose/StateOps.cpp
   Transforms/ExternalModels.cpp
   Transforms/Stabilize/Scaled.cpp Transforms/Stabilize/Sigmoid.cpp
+  Transforms/Stabilize/Logarithms.cpp Transforms/Stabilize/Remarks.cpp
   Transforms/Stabilize/Stabilize.cpp
   Transforms/Raise/Graph.cpp Transforms/Raise/Group.cpp Transforms/Raise/Raise.cpp
   Transforms/Raise/Replace.cpp Transforms/Raise/Shapes.cpp

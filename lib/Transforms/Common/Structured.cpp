@@ -1,7 +1,7 @@
 #include "Structured.h"
 
+#include "Promoter.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
-#include "mlir/IR/IRMapping.h"
 #include "softmax/Support/Storage.h"
 
 using namespace mlir;
@@ -19,17 +19,6 @@ static bool isPlainScalar(Type type) {
 static bool isArithmetic(Operation *op) {
   return isa_and_present<arith::ArithDialect, math::MathDialect>(
       op->getDialect());
-}
-
-/// JAX wraps the scalars of a body in tensors of rank 0.
-static Value unwrap(Value value) {
-  while (auto extract = value.getDefiningOp<tensor::ExtractOp>()) {
-    auto wrapped = extract.getTensor().getDefiningOp<tensor::FromElementsOp>();
-    if (!wrapped || wrapped.getElements().size() != 1)
-      break;
-    value = wrapped.getElements().front();
-  }
-  return value;
 }
 
 /// Finds what is combined into `accumulator`, if a row program can reduce so.
@@ -155,121 +144,6 @@ std::optional<Structured> Structured::analyze(Operation *op) {
   if (!splat)
     found.code.push_back(op);
   return found;
-}
-
-namespace {
-
-/// Copies scalar code into a draft, with each f16 and bf16 value held as f32.
-class Promoter {
-public:
-  explicit Promoter(Draft &draft) : b(draft.b), f(draft.b) {}
-
-  Value widen(Value value) {
-    return isNarrow(value.getType())
-               ? b.createOrFold<arith::ExtFOp>(b.getF32Type(), value)
-               : value;
-  }
-  void bind(Value value, Value copy) { copies.map(value, widen(copy)); }
-  Value get(Value value);
-  void copy(Operation *op);
-  Value combine(Operation *combiner, Value element, Value start);
-  Value reduce(Operation *combiner, Value element, Value start);
-
-private:
-  static bool isNarrow(Type type) { return type.isF16() || type.isBF16(); }
-  Value fold(Value value);
-  Value findLargest(Value element, Value start, bool skipsNaN);
-
-  ImplicitLocOpBuilder &b;
-  FloatBuilder f;
-  IRMapping copies;
-};
-
-} // namespace
-
-Value Promoter::get(Value value) {
-  value = unwrap(value);
-  if (!copies.contains(value)) {
-    auto constant = value.getDefiningOp<arith::ConstantOp>();
-    bind(value, constant ? b.clone(*constant)->getResult(0) : value);
-  }
-  return copies.lookup(value);
-}
-
-/// Upstream's folds are exact. They remove a maximum with -inf, for one.
-Value Promoter::fold(Value value) {
-  Operation *op = value.getDefiningOp();
-  SmallVector<Value> folded;
-  // A first fold may only put a constant operand last.
-  for (int round = 0; round < 2 && op->getNumResults() == 1; ++round)
-    if (succeeded(b.tryFold(op, folded)) && !folded.empty())
-      return folded.front();
-  return value;
-}
-
-void Promoter::copy(Operation *op) {
-  auto operands = llvm::map_to_vector(
-      op->getOperands(), [&](Value operand) { return get(operand); });
-  if (isa<arith::ExtFOp>(op))
-    return bind(op->getResult(0),
-                f.convert(operands[0], getElementTypeOrSelf(op->getResult(0))));
-  if (Type from = isa<arith::BitcastOp>(op)
-                      ? getElementTypeOrSelf(op->getOperand(0))
-                      : Type();
-      from && isNarrow(from))
-    operands[0] = f.convert(operands[0], from);
-
-  Operation *copy = b.clone(*op);
-  copy->setOperands(operands);
-  // A rounding that was asked for stays.
-  bool keepsType = isa<CastOpInterface, arith::ConstantOp>(op);
-  for (auto [value, result] : llvm::zip(op->getResults(), copy->getResults())) {
-    Type element = getElementTypeOrSelf(value);
-    result.setType(isNarrow(element) && !keepsType ? b.getF32Type() : element);
-    bind(value, fold(result));
-  }
-}
-
-Value Promoter::combine(Operation *combiner, Value element, Value start) {
-  Operation *copy = b.clone(*combiner);
-  copy->setOperands({element, start});
-  copy->getResult(0).setType(element.getType());
-  return fold(copy->getResult(0));
-}
-
-Value Promoter::findLargest(Value element, Value start, bool skipsNaN) {
-  if (!skipsNaN)
-    return fold(f.max(MaxOp::create(b, element), start));
-  Value absent = f.compare(FloatBuilder::Compare::UNO, element, 0);
-  Value lowest = f.like(element, -kInfinity), zero = f.like(element, 0);
-  Value top = MaxOp::create(b, f.select(absent, lowest, element));
-  Value none =
-      f.equals(SumOp::create(b, f.select(absent, zero, f.like(element, 1))), 0);
-  return fold(arith::MaxNumFOp::create(b, f.select(none, f.like(top, NAN), top),
-                                       start));
-}
-
-Value Promoter::reduce(Operation *combiner, Value element, Value start) {
-  if (isa<arith::AddFOp>(combiner)) {
-    Value sum = SumOp::create(b, element);
-    return isConstant(start, 0) ? sum : f.add(sum, start);
-  }
-  if (isa<arith::MaximumFOp, arith::MaxNumFOp>(combiner))
-    return findLargest(element, start, isa<arith::MaxNumFOp>(combiner));
-  if (isa<arith::MinimumFOp, arith::MinNumFOp>(combiner)) {
-    Value negated = f.neg(element);
-    return f.neg(findLargest(negated, fold(f.neg(start)),
-                             isa<arith::MinNumFOp>(combiner)));
-  }
-  // "All" and "any" count the elements that would decide them.
-  bool isAll = isa<arith::AndIOp>(combiner);
-  Value no = f.constant(b.getF32Type(), 0), yes = f.like(no, 1);
-  Value count =
-      SumOp::create(b, f.select(element, isAll ? no : yes, isAll ? yes : no));
-  if (isAll)
-    return fold(arith::AndIOp::create(b, f.equals(count, 0), start));
-  return fold(arith::OrIOp::create(
-      b, f.compare(FloatBuilder::Compare::OGT, count, 0), start));
 }
 
 Results

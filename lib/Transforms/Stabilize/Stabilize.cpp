@@ -7,8 +7,7 @@
 // under a logarithm; every other use keeps the ops that were written.
 
 #include "../Common/Tidy.h"
-#include "Scaled.h"
-#include "Sigmoid.h"
+#include "Stabilizer.h"
 #include "softmax/Analysis/Shift.h"
 
 #include "softmax/Transforms/Passes.h"
@@ -21,77 +20,6 @@ namespace mlir::softmax {
 
 using namespace mlir;
 using namespace mlir::softmax;
-
-namespace {
-
-/// `sum(up) - sum(down) + rest`, kept apart because a large offset would round
-/// `rest` away.
-struct Logarithm {
-  Exponents up, down;
-  Value rest;
-};
-
-class Stabilizer {
-public:
-  explicit Stabilizer(RowsOp op)
-      : op(op), variation(op), b(op.getLoc(), op.getContext()), f(b),
-        algebra(b, variation) {}
-
-  void run(bool remarks);
-
-private:
-  void visit(Operation *inner);
-  std::optional<Scaled> propagate(Operation *inner);
-  std::optional<Scaled> add(Operation *inner);
-  std::optional<Scaled> addUnderLarger(const Scaled &x, const Scaled &y);
-  std::optional<Scaled> mask(arith::SelectOp select);
-  Scaled sum(SumOp sum, const Scaled &term);
-  bool needsOwnPivot(SumOp sum, const Exponent &score);
-  void compareWithZero(arith::CmpFOp compare);
-  bool normalizeSoftmax(Value value);
-  void takeLog(math::LogOp log);
-  Value guardOverflow(Value offset, Value rest);
-  void combineLogs(Operation *inner);
-  Value replace(Value value, Value replacement);
-
-  Scaled lookup(Value value);
-  Value orOne(Value value, Type type) {
-    return value ? value : f.widen(f.constant(type, 1));
-  }
-  Value maskScore(Value score, Value weight);
-  Value evaluate(Scaled value, Type type);
-  void noteLostFactor(Operation *inner);
-  Operation *findBlocker(SumOp sum, const DenseSet<Operation *> &live) const;
-  void report();
-
-  RowsOp op;
-  Variation variation;
-  ImplicitLocOpBuilder b;
-  FloatBuilder f;
-  Algebra algebra;
-  /// These three are by values without their casts.
-  DenseMap<Value, Scaled> scaled;
-  /// The forms of values that were replaced, for a logarithm to use.
-  DenseMap<Value, Scaled> balanced;
-  /// Logarithms that hold a maximum.
-  DenseMap<Value, Logarithm> logarithms;
-  /// Exponentials that are summed with no weight, and their exponents.
-  DenseSet<Value> plainTerms;
-  Exponents plainScores;
-  DenseMap<Value, Value> pivotOfScore;
-  /// Pivots taken only over the elements whose weight is not 0.
-  DenseSet<Value> maskedPivots;
-  /// Numerators between 1 and the number of terms that were added in them.
-  DenseSet<Value> bounded;
-  SmallVector<SumOp> expSums;
-  SmallVector<Location> repairedLogs;
-  /// Ops that use a value that still has its factor.
-  DenseSet<Operation *> blockers;
-  /// Multiples of an exponential, and the op that kept it from being shifted.
-  DenseMap<Value, Operation *> lost;
-};
-
-} // namespace
 
 /// Repeated squaring doubles the exponents; past this many, leave it be.
 constexpr size_t kMaxExponents = 8;
@@ -285,131 +213,6 @@ void Stabilizer::compareWithZero(arith::CmpFOp compare) {
   }
 }
 
-/// The shift and the normalizer, if `value` is a softmax that is stable
-/// already.
-static std::pair<Value, Value> matchStableSoftmax(Value value) {
-  Operation *op = stripCasts(value).getDefiningOp();
-  if (!isa_and_present<arith::DivFOp, arith::MulFOp>(op))
-    return {};
-  Value term = stripCasts(op->getOperand(0)),
-        total = stripCasts(op->getOperand(1));
-  if (isa<arith::MulFOp>(op)) {
-    if (!matchShiftedExp(term))
-      std::swap(term, total);
-    auto reciprocal = total.getDefiningOp<arith::DivFOp>();
-    if (!reciprocal || !isConstant(reciprocal.getLhs(), 1))
-      return {};
-    total = stripCasts(reciprocal.getRhs());
-  }
-  if (!matchShiftedExp(term) || !isNormalizer(total))
-    return {};
-  return {term.getDefiningOp()->getOperand(0), total};
-}
-
-/// Gives a softmax that was written stable the form that this pass would give
-/// it, which needs no guard for a row of -inf.
-bool Stabilizer::normalizeSoftmax(Value value) {
-  auto [difference, total] = matchStableSoftmax(value);
-  auto sum = total ? total.getDefiningOp<SumOp>() : nullptr;
-  std::optional<Shift> shift = sum ? matchShift(difference) : std::nullopt;
-  if (!shift || shift != matchShiftedExp(sum.getValue()) ||
-      total.getType() != value.getType())
-    return false;
-  Value pivot = shift->isClamped() ? shift->pivot : f.pivot(shift->max);
-  Value e = f.exp(f.scale(f.sub(shift->score, pivot), shift->rate));
-  replace(value, f.div(e, SumOp::create(b, e)));
-  return true;
-}
-
-/// `log(r * exp(m))` is `m + log(r)`.
-void Stabilizer::takeLog(math::LogOp log) {
-  if (auto [shift, total] = matchStableSoftmax(log.getOperand());
-      shift && !balanced.contains(stripCasts(log.getOperand()))) {
-    replace(log, algebra.subtract(shift, f.log(total)));
-    repairedLogs.push_back(log.getLoc());
-    return;
-  }
-  auto replaced = balanced.find(stripCasts(log.getOperand()));
-  bool isBalanced = replaced != balanced.end();
-  Scaled x = isBalanced ? replaced->second : lookup(log.getOperand());
-  Value offset = x.summed ? algebra.emitExponent(x.up, x.down) : nullptr;
-  if (!offset)
-    return;
-  if (!x.numerator) {
-    replace(log, algebra.subtract(offset, x.denominator ? f.log(x.denominator)
-                                                        : nullptr));
-    return;
-  }
-  Value rest = f.log(algebra.quotient(x.numerator, x.denominator));
-  if (!isBalanced)
-    rest = guardOverflow(
-        x.up.size() == 1 && x.down.empty() ? x.up[0].value : offset, rest);
-  logarithms[replace(log, algebra.add(offset, rest))] = {x.up, x.down, rest};
-}
-
-/// A maximum of +inf makes the shifted sum NaN, but the logarithm is +inf.
-Value Stabilizer::guardOverflow(Value offset, Value rest) {
-  Value overflowed = f.equals(offset, kInfinity);
-  return f.select(overflowed, f.like(rest, 0), rest);
-}
-
-/// `x - (m + r)` is `(x - m) - r`, and likewise the other way round.
-void Stabilizer::combineLogs(Operation *inner) {
-  auto isLogarithm = [&](Value value) {
-    return logarithms.contains(stripCasts(value));
-  };
-  if (llvm::none_of(inner->getOperands(), isLogarithm))
-    return;
-  auto split = [&](Value value) -> Logarithm {
-    if (isLogarithm(value))
-      return logarithms.at(stripCasts(value));
-    if (auto negated = value.getDefiningOp<arith::NegFOp>())
-      return {.down = {algebra.peel(negated.getOperand())}};
-    Scaled plain = algebra.exponentiate(value);
-    return {plain.up, plain.down};
-  };
-  Logarithm x = split(inner->getOperand(0)), y = split(inner->getOperand(1));
-  bool adds = isa<arith::AddFOp>(inner);
-  Scaled other{.up = y.up, .down = y.down};
-  Scaled joint = algebra.multiply({.up = x.up, .down = x.down},
-                                  adds ? other : other.invert());
-  bool cancels = joint.up.size() + joint.down.size() <
-                 x.up.size() + x.down.size() + y.up.size() + y.down.size();
-  // A shift that is added back leaves a plain logsumexp.
-  if (cancels && adds && joint.up.size() == 1 && joint.down.empty()) {
-    Value rest = guardOverflow(joint.up[0].value, algebra.add(x.rest, y.rest));
-    Value total = algebra.add(algebra.emitExponent(joint.up[0]), rest);
-    logarithms[replace(inner->getResult(0), total)] = {joint.up, {}, rest};
-    return;
-  }
-  x.up = joint.up;
-  x.down = joint.down;
-  if (!cancels && (x.up.empty() || x.down.empty()))
-    return;
-  Value result = algebra.emitExponent(x.up, x.down);
-  if (adds || x.rest)
-    result = algebra.add(result, adds ? algebra.add(x.rest, y.rest)
-                                      : algebra.subtract(x.rest, y.rest));
-  else
-    result = algebra.subtract(result, y.rest);
-  replace(inner->getResult(0), result);
-}
-
-/// Follows an exponential that could not be carried, for the remarks alone.
-void Stabilizer::noteLostFactor(Operation *inner) {
-  if (!isa<arith::AddFOp, arith::SubFOp, arith::MulFOp, arith::DivFOp,
-           arith::NegFOp, arith::SelectOp, arith::MaximumFOp, arith::MaxNumFOp,
-           math::SqrtOp, math::FmaOp>(inner))
-    return;
-  for (Value operand :
-       inner->getOperands().drop_back(isa<arith::DivFOp>(inner) ? 1 : 0)) {
-    operand = stripCasts(operand);
-    if (Operation *cause =
-            scaled.contains(operand) ? inner : lost.lookup(operand))
-      lost[inner->getResult(0)] = cause;
-  }
-}
-
 void Stabilizer::visit(Operation *inner) {
   b.setLoc(inner->getLoc());
   b.setInsertionPoint(inner);
@@ -458,55 +261,6 @@ void Stabilizer::visit(Operation *inner) {
   // A sum goes on with its factor, which may yet cancel exactly.
   if (!isBalanced || isa<SumOp>(inner))
     scaled[value] = *result;
-}
-
-/// The first live op that needs the value of `sum` with its factor.
-Operation *Stabilizer::findBlocker(SumOp sum,
-                                   const DenseSet<Operation *> &live) const {
-  DenseSet<Operation *> dependents{sum};
-  for (Operation *next = sum; next; next = next->getNextNode()) {
-    if (!dependents.contains(next) || !live.contains(next))
-      continue;
-    if (blockers.contains(next))
-      return next;
-    dependents.insert_range(next->getUsers());
-  }
-  return sum->getBlock()->getTerminator();
-}
-
-/// Whether `value` has `exp(log(p))` as a factor, which is at most 1.
-static bool hasProbability(Value value, unsigned budget = 4) {
-  Operation *op = stripCasts(value).getDefiningOp();
-  if (auto exp = dyn_cast_if_present<math::ExpOp>(op))
-    return matchLogProbability(stripCasts(exp.getOperand())).has_value();
-  return budget > 0 &&
-         isa_and_present<arith::MulFOp, arith::NegFOp, arith::SelectOp>(op) &&
-         llvm::any_of(op->getOperands(), [&](Value operand) {
-           return hasProbability(operand, budget - 1);
-         });
-}
-
-void Stabilizer::report() {
-  DenseSet<Operation *> live = findLiveOps(op);
-  for (Location loc : repairedLogs)
-    emitRemark(loc) << "rewrote the logarithm of a softmax as a difference";
-  for (SumOp sum : expSums) {
-    if (!live.contains(sum))
-      emitRemark(sum.getLoc()) << "stabilized a sum of exponentials by "
-                                  "subtracting the row's maximum";
-    else if (!hasProbability(sum.getValue()))
-      emitRemark(sum.getLoc())
-          << "left a sum of exponentials unstable: its factor exp(max) does "
-             "not "
-             "cancel before "
-          << findBlocker(sum, live)->getName().getStringRef();
-  }
-  for (SumOp sum : op.getOps<SumOp>())
-    if (Operation *cause = lost.lookup(stripCasts(sum.getValue()));
-        cause && live.contains(sum))
-      emitRemark(sum.getLoc()) << "left a sum of exponentials unstable: no "
-                                  "factor exp(max) can be taken out of "
-                               << cause->getName().getStringRef();
 }
 
 void Stabilizer::run(bool remarks) {

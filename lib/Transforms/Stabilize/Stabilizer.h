@@ -1,0 +1,80 @@
+// The state of --softmax-stabilize in one row program.
+
+#ifndef SOFTMAX_LIB_TRANSFORMS_STABILIZE_STABILIZER_H
+#define SOFTMAX_LIB_TRANSFORMS_STABILIZE_STABILIZER_H
+
+#include "Scaled.h"
+#include "Sigmoid.h"
+
+namespace mlir::softmax {
+
+/// `sum(up) - sum(down) + rest`, kept apart because a large offset would round
+/// `rest` away.
+struct Logarithm {
+  Exponents up, down;
+  Value rest;
+};
+
+class Stabilizer {
+public:
+  explicit Stabilizer(RowsOp op)
+      : op(op), variation(op), b(op.getLoc(), op.getContext()), f(b),
+        algebra(b, variation) {}
+
+  void run(bool remarks);
+
+private:
+  void visit(Operation *inner);
+  std::optional<Scaled> propagate(Operation *inner);
+  std::optional<Scaled> add(Operation *inner);
+  std::optional<Scaled> addUnderLarger(const Scaled &x, const Scaled &y);
+  std::optional<Scaled> mask(arith::SelectOp select);
+  Scaled sum(SumOp sum, const Scaled &term);
+  bool needsOwnPivot(SumOp sum, const Exponent &score);
+  void compareWithZero(arith::CmpFOp compare);
+  bool normalizeSoftmax(Value value);
+  void takeLog(math::LogOp log);
+  Value guardOverflow(Value offset, Value rest);
+  void combineLogs(Operation *inner);
+  Value replace(Value value, Value replacement);
+
+  Scaled lookup(Value value);
+  Value orOne(Value value, Type type) {
+    return value ? value : f.widen(f.constant(type, 1));
+  }
+  Value maskScore(Value score, Value weight);
+  Value evaluate(Scaled value, Type type);
+  void noteLostFactor(Operation *inner);
+  Operation *findBlocker(SumOp sum, const DenseSet<Operation *> &live) const;
+  void report();
+
+  RowsOp op;
+  Variation variation;
+  ImplicitLocOpBuilder b;
+  FloatBuilder f;
+  Algebra algebra;
+  /// These three are by values without their casts.
+  DenseMap<Value, Scaled> scaled;
+  /// The forms of values that were replaced, for a logarithm to use.
+  DenseMap<Value, Scaled> balanced;
+  /// Logarithms that hold a maximum.
+  DenseMap<Value, Logarithm> logarithms;
+  /// Exponentials that are summed with no weight, and their exponents.
+  DenseSet<Value> plainTerms;
+  Exponents plainScores;
+  DenseMap<Value, Value> pivotOfScore;
+  /// Pivots taken only over the elements whose weight is not 0.
+  DenseSet<Value> maskedPivots;
+  /// Numerators between 1 and the number of terms that were added in them.
+  DenseSet<Value> bounded;
+  SmallVector<SumOp> expSums;
+  SmallVector<Location> repairedLogs;
+  /// Ops that use a value that still has its factor.
+  DenseSet<Operation *> blockers;
+  /// Multiples of an exponential, and the op that kept it from being shifted.
+  DenseMap<Value, Operation *> lost;
+};
+
+} // namespace mlir::softmax
+
+#endif // SOFTMAX_LIB_TRANSFORMS_STABILIZE_STABILIZER_H
