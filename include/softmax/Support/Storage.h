@@ -20,6 +20,12 @@ inline bool isStorable(Type type) {
                             type.getIntOrFloatBitWidth());
 }
 
+/// Whether `type` is a ranked tensor of such elements, with no encoding.
+inline bool isPlainTensor(Type type) {
+  auto tensor = dyn_cast<RankedTensorType>(type);
+  return tensor && !tensor.getEncoding() && isStorable(tensor.getElementType());
+}
+
 /// The bytes that one element of `type` takes. An i1 takes a whole byte.
 inline int64_t getStorageBytes(Type type) {
   return (getElementTypeOrSelf(type).getIntOrFloatBitWidth() + 7) / 8;

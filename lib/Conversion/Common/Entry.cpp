@@ -15,16 +15,11 @@
 using namespace mlir;
 using namespace mlir::softmax;
 
-static bool isPassable(Type type) {
-  auto tensor = dyn_cast<RankedTensorType>(type);
-  return tensor && !tensor.getEncoding() && isStorable(tensor.getElementType());
-}
-
 static bool isHoldable(Type type) {
   auto tensor = dyn_cast<RankedTensorType>(type);
   if (!tensor)
     return !isa<ShapedType>(type);
-  return isPassable(type) ||
+  return isPlainTensor(type) ||
          (!tensor.getEncoding() && tensor.getElementType().isIndex());
 }
 
@@ -103,7 +98,7 @@ static LogicalResult checkSignature(func::FuncOp func) {
   for (auto [kind, types] : {std::pair{"argument", type.getInputs()},
                              std::pair{"result", type.getResults()}})
     for (auto [index, each] : llvm::enumerate(types))
-      if (!isPassable(each))
+      if (!isPlainTensor(each))
         return emitError(func.getLoc())
                << "cannot compile @" << func.getName() << ": expected " << kind
                << " " << index

@@ -7,11 +7,6 @@
 using namespace mlir;
 using namespace mlir::softmax;
 
-static bool isPlainTensor(Type type) {
-  auto tensor = dyn_cast<RankedTensorType>(type);
-  return tensor && !tensor.getEncoding() && isStorable(tensor.getElementType());
-}
-
 static bool isPlainScalar(Type type) {
   return type.isIndex() || isStorable(type);
 }

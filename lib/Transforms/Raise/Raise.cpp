@@ -14,9 +14,7 @@ using namespace mlir;
 using namespace mlir::softmax;
 
 static bool isPlainFloatTensor(Type type) {
-  auto tensor = dyn_cast<RankedTensorType>(type);
-  return tensor && !tensor.getEncoding() &&
-         isSupportedFloat(tensor.getElementType());
+  return isPlainTensor(type) && isa<FloatType>(getElementTypeOrSelf(type));
 }
 
 static bool canRaise(linalg::SoftmaxOp op) {
