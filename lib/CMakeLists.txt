@@ -15,7 +15,7 @@ softmax_library(SoftmaxTransforms
   Transforms/Common/Promoter.cpp Transforms/Common/Views.cpp
   Transforms/Decompose/Formula.cpp Transforms/Decompose/Fusion.cpp
   Transforms/Decompose/LossOps.cpp Transforms/Decompose/NamedOps.cpp
-  Transforms/Decompose/StateOps.cpp
+  Transforms/Decompose/Reshapes.cpp Transforms/Decompose/StateOps.cpp
   Transforms/ExternalModels.cpp
   Transforms/Stabilize/Scaled.cpp Transforms/Stabilize/Sigmoid.cpp
   Transforms/Stabilize/Logarithms.cpp Transforms/Stabilize/Remarks.cpp

@@ -115,6 +115,17 @@ static bool needsContents(OpOperand &init) {
          !structured.getMatchingIndexingMap(&init).isPermutation();
 }
 
+/// `output` in the shape that `collapse` is given, whose sizes `model` has.
+static Value expandOutput(ImplicitLocOpBuilder &b, Value output,
+                          tensor::CollapseShapeOp collapse, Value model) {
+  output = b.createOrFold<memref::CastOp>(getStridedType(collapse.getType()),
+                                          output);
+  return memref::ExpandShapeOp::create(
+      b, collapse.getSrcType().getShape(), output,
+      collapse.getReassociationIndices(),
+      tensor::getMixedSizes(b, b.getLoc(), model));
+}
+
 /// Gives each result an argument. An op that fills it writes straight into it.
 static void passOutputs(func::FuncOp func) {
   Operation *terminator = func.front().getTerminator();
@@ -125,6 +136,15 @@ static void passOutputs(func::FuncOp func) {
         func.front().addArgument(getStridedType(result.getType()), b.getLoc());
     while (auto cast = result.getDefiningOp<tensor::CastOp>())
       result = cast.getSource();
+    auto collapse = result.getDefiningOp<tensor::CollapseShapeOp>();
+    if (auto rows =
+            collapse ? collapse.getSrc().getDefiningOp<RowsOp>() : nullptr) {
+      b.setInsertionPoint(rows);
+      result = collapse.getSrc();
+      output =
+          expandOutput(b, output, collapse,
+                       rows.getTiedOpOperand(cast<OpResult>(result))->get());
+    }
     auto writer = result.getDefiningOp<DestinationStyleOpInterface>();
     b.setInsertionPoint(writer ? writer : terminator);
     output = b.createOrFold<memref::CastOp>(getStridedType(result.getType()),
@@ -138,6 +158,10 @@ static void passOutputs(func::FuncOp func) {
         b, Type(), result, output, /*restrict=*/false, /*writable=*/true);
   }
   terminator->setOperands({});
+  // A collapse that nothing reads any more would still be bufferized as a copy.
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(func.front())))
+    if (isa<tensor::CastOp, tensor::CollapseShapeOp>(op) && op.use_empty())
+      op.erase();
   retype(func);
 }
 

@@ -5,6 +5,7 @@
 #include "../Common/Views.h"
 #include "Formula.h"
 #include "Fusion.h"
+#include "Reshapes.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "softmax/Transforms/Passes.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -71,7 +72,7 @@ static SmallVector<Value> getReadTensors(Operation *op) {
   return op->getOperands();
 }
 
-/// The ops that elementwise ops and unit views connect with a named op, a row
+/// The ops that elementwise ops and reshapes connect with a named op, a row
 /// program or an exponential.
 static SetVector<Operation *> findFamily(Operation *root) {
   SetVector<Operation *> family;
@@ -83,7 +84,8 @@ static SetVector<Operation *> findFamily(Operation *root) {
   });
   auto add = [&](Operation *op) {
     if (op && !family.contains(op) &&
-        (analyzeElementwise(op) || isUnitView(op)))
+        (analyzeElementwise(op) || isUnitView(op) ||
+         isa<tensor::CollapseShapeOp, tensor::ExpandShapeOp>(op)))
       family.insert(op);
   };
   for (size_t next = 0; next < family.size(); ++next) {
@@ -146,6 +148,11 @@ struct Decompose : softmax::impl::DecomposePassBase<Decompose> {
              [&](Operation *op) { return family.contains(op); }))
       convert(op);
     auto any = [](RowsOp) { return true; };
+    // A collapse moves on to the readers of a program, and an expansion back to
+    // its producers.
+    llvm::for_each(collect<RowsOp>(any), absorbCollapse);
+    SmallVector<RowsOp> programs = collect<RowsOp>(any);
+    llvm::for_each(llvm::reverse(programs), absorbExpansion);
     // Each fusion copies both bodies, so a long chain is joined in pieces of
     // growing size and not op by op.
     for (size_t maxOps = 32;; maxOps *= 4) {
