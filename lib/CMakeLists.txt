@@ -4,6 +4,7 @@ softmax_library(SoftmaxDialect
   Dialect/Bufferization.cpp Dialect/LossOps.cpp Dialect/NamedOps.cpp Dialect/RowsOp.cpp
   Dialect/Indexing.cpp Dialect/Reification.cpp Dialect/Tiling.cpp
   Dialect/RowsVerifier.cpp Dialect/Schedule.cpp Dialect/ShapeChecker.cpp Dialect/SoftmaxDialect.cpp
+  Dialect/AttentionOps.cpp Dialect/Contraction.cpp Dialect/Tiles.cpp
   Dialect/StateOps.cpp Dialect/Syntax.cpp Dialect/Variation.cpp)
 
 softmax_library(SoftmaxAnalysis Analysis/Geometry.cpp Analysis/Shift.cpp Analysis/Sweeps.cpp
@@ -37,6 +38,7 @@ softmax_library(SoftmaxConversion
   Conversion/SoftmaxToGPU/Kernel.cpp Conversion/SoftmaxToGPU/Meeting.cpp
   Conversion/SoftmaxToGPU/Problem.cpp Conversion/SoftmaxToGPU/Row.cpp
   Conversion/SoftmaxToGPU/SoftmaxToGPU.cpp Conversion/SoftmaxToGPU/Staging.cpp
+  Conversion/SoftmaxToGPU/Attention/Instructions.cpp
   Conversion/SoftmaxToLinalg/Generic.cpp Conversion/SoftmaxToLinalg/SoftmaxToLinalg.cpp
   Conversion/SoftmaxToLinalg/Space.cpp
   Conversion/SoftmaxToLoops/SoftmaxToLoops.cpp

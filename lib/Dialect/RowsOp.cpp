@@ -141,9 +141,14 @@ ParseResult RowsOp::parse(OpAsmParser &parser, OperationState &state) {
   if (parseAxes(parser, properties.axes))
     return failure();
   SmallVector<int64_t> side;
-  if (succeeded(parser.parseOptionalKeyword("side")) &&
-      parser.parseInteger(side.emplace_back()))
-    return failure();
+  if (succeeded(parser.parseOptionalKeyword("side"))) {
+    bool isPair = succeeded(parser.parseOptionalLSquare());
+    if (parser.parseInteger(side.emplace_back()) ||
+        (isPair &&
+         (parser.parseComma() || parser.parseInteger(side.emplace_back()) ||
+          parser.parseRSquare())))
+      return failure();
+  }
   properties.side = builder.getDenseI64ArrayAttr(side);
 
   if (succeeded(parser.parseOptionalKeyword("maps")) &&
@@ -186,7 +191,9 @@ ParseResult RowsOp::parse(OpAsmParser &parser, OperationState &state) {
 void RowsOp::print(OpAsmPrinter &printer) {
   printer << " ";
   printAxes(printer, *this, getAxesAttr());
-  if (!getSide().empty())
+  if (contracts())
+    printer << " side [" << getSide()[0] << ", " << getSide()[1] << "]";
+  else if (!getSide().empty())
     printer << " side " << getSide().front();
   if (!getSide().empty() ||
       getMaps() != inferMaps(getContext(), getOperandTypes(), getAxes()))

@@ -5,7 +5,7 @@
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "softmax/Dialect/Schedule.h"
-#include "softmax/Dialect/Variation.h"
+#include "softmax/Dialect/Tiles.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -82,6 +82,12 @@ static LogicalResult verifySide(RowsOp op) {
   return success();
 }
 
+static LogicalResult report(const std::optional<Breach> &breach) {
+  if (!breach)
+    return success();
+  return breach->op->emitOpError() << "expects " << breach->expectation;
+}
+
 LogicalResult RowsOp::verify() {
   if (getOutputs().empty()) // (R5)
     return emitOpError() << "expects at least one output";
@@ -112,6 +118,8 @@ LogicalResult RowsOp::verify() {
     previous = axis;
   }
 
+  if (contracts())
+    return report(findOperandBreach(*this));
   if (failed(verifySide(*this)))
     return failure();
 
@@ -161,6 +169,16 @@ static LogicalResult verifyReduction(Operation *op,
   return success();
 }
 
+static std::optional<std::string> findScheduleFault(RowsOp op, Attribute attr) {
+  auto tiles = dyn_cast<TilesAttr>(attr);
+  if (op.contracts() != static_cast<bool>(tiles))
+    return "a program takes #softmax.tiles if it has two side dimensions, and "
+           "else #softmax.schedule";
+  if (tiles)
+    return Tiles::from(tiles).findFault(op);
+  return Schedule::from(cast<ScheduleAttr>(attr)).findFault(RowProfile(op));
+}
+
 LogicalResult RowsOp::verifyRegions() {
   Block *body = getBody();
   SmallVector<Type> arguments(body->getArgumentTypes());
@@ -182,8 +200,11 @@ LogicalResult RowsOp::verifyRegions() {
                          << getElementTypes(getOutputs()) << "), but got ("
                          << yielded << ")";
   Variation variation(*this);
+  if (contracts() && failed(report(findBodyBreach(*this, variation))))
+    return failure();
   for (Operation &op : *body)
-    if (op.hasTrait<Reduction>() && failed(verifyReduction(&op, variation)))
+    if (!contracts() && op.hasTrait<Reduction>() &&
+        failed(verifyReduction(&op, variation)))
       return failure();
   for (auto [output, value] : llvm::enumerate(getYielded())) {
     DimSet lacking =
@@ -194,12 +215,10 @@ LogicalResult RowsOp::verifyRegions() {
                            << ", which does not span it";
   }
 
-  if (ArrayAttr schedules = getSchedulesAttr()) {
-    RowProfile profile(*this);
-    for (auto attr : schedules.getAsRange<ScheduleAttr>())
-      if (auto fault = Schedule::from(attr).findFault(profile))
-        return emitOpError() << "has an illegal schedule: " << *fault;
-  }
+  for (Attribute attr :
+       getSchedules().value_or(ArrayAttr::get(getContext(), {})))
+    if (std::optional<std::string> fault = findScheduleFault(*this, attr))
+      return emitOpError() << "has an illegal schedule: " << *fault;
   return success();
 }
 

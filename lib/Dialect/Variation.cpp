@@ -51,8 +51,11 @@ void Variation::visit(Operation *op) const {
   }
   if (isa<LargestOp>(op))
     joined.dims |= side;
-  if (isa<SideSumOp>(op))
+  if (isa<SideSumOp, DotOp>(op))
     joined.dims.reset(side);
   for (Value result : op->getResults())
     facts[result] = joined;
+  // The weight, which may vary along the side, has no part in the maximum.
+  if (auto online = dyn_cast<OnlineSumOp>(op))
+    facts[online.getMax()].dims.reset(side);
 }

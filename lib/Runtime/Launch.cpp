@@ -19,7 +19,7 @@ struct Instance {
   Instance *next;
   unsigned long long contextId;
   Handle library, function;
-  bool allowsLargeClusters;
+  bool allowsLargeClusters, allowsSharedMemory;
   /// The last answer of `softmaxRtResidentBlocks`, below its question.
   uint64_t resident;
 };
@@ -59,6 +59,18 @@ static Instance *load(const Driver &driver, SoftmaxRtKernel *kernel,
   return nullptr;
 }
 
+/// Sets an attribute of the kernel, unless `isSet` says that it has been.
+static bool setOnce(const Driver &driver, Instance *instance, bool &isSet,
+                    int attribute, int64_t value) {
+  if (__atomic_load_n(&isSet, __ATOMIC_ACQUIRE))
+    return true;
+  if (!driver.cuFuncSetAttribute(instance->function, attribute,
+                                 static_cast<int>(value)))
+    return false;
+  __atomic_store_n(&isSet, true, __ATOMIC_RELEASE);
+  return true;
+}
+
 /// The kernel in the current context, ready for clusters of the given size.
 static Instance *prepare(const Driver &driver, SoftmaxRtKernel *kernel,
                          int64_t cluster) {
@@ -75,12 +87,9 @@ static Instance *prepare(const Driver &driver, SoftmaxRtKernel *kernel,
     pthread_mutex_unlock(&loading);
   }
   if (instance && cluster > kPortableClusterBlocks &&
-      !__atomic_load_n(&instance->allowsLargeClusters, __ATOMIC_ACQUIRE)) {
-    if (!driver.cuFuncSetAttribute(instance->function,
-                                   kNonPortableClusterSizeAllowed, 1))
-      return nullptr;
-    __atomic_store_n(&instance->allowsLargeClusters, true, __ATOMIC_RELEASE);
-  }
+      !setOnce(driver, instance, instance->allowsLargeClusters,
+               kNonPortableClusterSizeAllowed, 1))
+    return nullptr;
   return instance;
 }
 
@@ -88,14 +97,35 @@ static LaunchAttribute inClustersOf(int64_t blocks) {
   return {kLaunchClusterDimension, {static_cast<unsigned>(blocks), 1, 1}};
 }
 
+/// A graph can capture launches that overlap from CUDA 12.3 on.
+static bool canOverlap(const Driver &driver) {
+  int version = 0;
+  return driver.cuDriverGetVersion(&version) && version >= 12030;
+}
+
+static bool encode(const Driver &driver, const SoftmaxRtTensorMap &map,
+                   void *encoded) {
+  constexpr int kUint16 = 1, kSwizzle128 = 3, kPromoteTo128 = 2;
+  const unsigned box[] = {64, static_cast<unsigned>(map.rows), 1, 1, 1};
+  const unsigned steps[] = {1, 1, 1, 1, 1};
+  return driver.cuTensorMapEncodeTiled(
+      encoded, kUint16, map.rank, map.address, map.sizes, map.strides, box,
+      steps, /*interleave=*/0, kSwizzle128, kPromoteTo128, /*fill=*/0);
+}
+
 void softmaxRtLaunch(SoftmaxRtKernel *kernel, const SoftmaxRtLaunch *launch) {
   const Driver *driver = hasFailed() ? nullptr : getDriver();
   Instance *instance =
       driver ? prepare(*driver, kernel, launch->cluster) : nullptr;
-  if (!instance)
+  // A kernel takes the same shared memory at every launch.
+  if (!instance || (launch->sharedBytes &&
+                    !setOnce(*driver, instance, instance->allowsSharedMemory,
+                             kMaxDynamicSharedBytes, launch->sharedBytes)))
     return;
-  LaunchAttribute attributes[2];
-  LaunchConfig config{.stream = getCall().stream, .attributes = attributes};
+  LaunchAttribute attributes[3];
+  LaunchConfig config{.sharedBytes = static_cast<unsigned>(launch->sharedBytes),
+                      .stream = getCall().stream,
+                      .attributes = attributes};
   for (int axis = 0; axis < 3; ++axis) {
     config.grid[axis] = launch->grid[axis];
     config.block[axis] = launch->block[axis];
@@ -105,10 +135,24 @@ void softmaxRtLaunch(SoftmaxRtKernel *kernel, const SoftmaxRtLaunch *launch) {
   if (launch->cooperative)
     attributes[config.attributeCount++] = {kLaunchCooperative, {1}};
 
+  if (launch->overlaps && canOverlap(*driver))
+    attributes[config.attributeCount++] = {kLaunchProgrammaticSerialization,
+                                           {1}};
+
   auto **arguments = static_cast<void **>(
       alloca((launch->argumentCount + 1) * sizeof(void *)));
   for (int64_t i = 0; i < launch->argumentCount; ++i)
     arguments[i] = const_cast<int64_t *>(launch->getArguments() + i);
+  // Queries, keys and values.
+  alignas(128) char encoded[3][128];
+  for (int64_t i = 0; i < launch->tensorMaps; ++i) {
+    arguments[i] = encoded[i];
+    if (!encode(*driver,
+                *reinterpret_cast<const SoftmaxRtTensorMap *>(
+                    launch->getArguments()[i]),
+                encoded[i]))
+      return;
+  }
   (void)driver->cuLaunchKernelEx(&config, instance->function, arguments,
                                  nullptr);
 }

@@ -5,10 +5,11 @@ using namespace mlir::softmax;
 
 FailureOr<Arch> softmax::lookupArch(StringRef name, Location loc) {
   for (Arch arch :
-       {Arch{"sm_80", "+ptx80", false}, Arch{"sm_90", "+ptx80", true}})
+       {Arch{"sm_80", "+ptx80", false}, Arch{"sm_90", "+ptx80", true},
+        Arch{"sm_90a", "+ptx80", true, true}})
     if (arch.name == name)
       return arch;
   return emitError(loc) << "unknown architecture '" << name
-                        << "': expected sm_80 or sm_90 (newer GPUs run the PTX "
-                           "of older ones)";
+                        << "': expected sm_80, sm_90 or sm_90a (newer GPUs run "
+                           "the PTX of the first two)";
 }

@@ -26,6 +26,8 @@ constexpr llvm::StringLiteral kSignatureAttr = "softmax.signature";
 constexpr llvm::StringLiteral kInPlaceAttr = "softmax.in_place";
 /// On a kernel: its blocks wait for each other, so all must run at once.
 constexpr llvm::StringLiteral kCooperativeAttr = "softmax.cooperative";
+/// On a kernel: it waits for the one before it by itself.
+constexpr llvm::StringLiteral kOverlapsAttr = "softmax.overlaps";
 /// On a kernel: the schedule that it obeys.
 constexpr llvm::StringLiteral kScheduleAttr = "softmax.schedule";
 

@@ -32,4 +32,19 @@ def Softmax_ResidentBlocksOp : Softmax_Op<"internal.resident_blocks"> {
   let assemblyFormat = "$kernel `threads` $threads `cluster` $cluster attr-dict";
 }
 
+def Softmax_TensorMapOp : Softmax_Op<"internal.tensor_map", [AttrSizedOperandSegments]> {
+  let summary = "Internal: describes a tensor of 16-bit elements to the GPU's copy engine";
+  let description = [{
+    `sizes` go from the contiguous dimension outwards, and `strides` are in bytes,
+    for all dimensions but that one. One copy takes 64 elements of `rows`
+    neighbours along the second dimension. The result is a kernel's argument.
+  }];
+  let arguments = (ins I64:$address, Variadic<I64>:$sizes, Variadic<I64>:$strides,
+                       I64Attr:$rows);
+  let results = (outs AnyType:$map);
+  let assemblyFormat = [{
+    $address `[` $sizes `]` `[` $strides `]` `rows` $rows attr-dict `:` type($map)
+  }];
+}
+
 #endif // SOFTMAX_DIALECT_HOSTOPS_TD

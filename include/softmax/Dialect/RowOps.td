@@ -42,10 +42,28 @@ def Softmax_RowsOp : Softmax_Op<"rows", [
     (R8) The body holds scalar `arith`, `math` and `softmax` ops only.
     (R9) The body yields the outputs' element types.
     (R10) A yielded value varies along no dimension that its output lacks.
-    (R11) There is at most one side dimension. It is not reduced, and has a static
-    size from 1 to 64. No operand spans both it and a reduced dimension.
+    (R11) A single side dimension is not reduced, and has a static size from 1 to
+    64. No operand spans both it and a reduced dimension.
     (R12) No operand of a reduction varies along the side dimension, and a rate or
     a gather's position does not vary along the row.
+
+    With `side [depth, features]` the program *contracts*, as attention does. Its
+    row runs along the keys. In place of (R5), (R11) and (R12):
+
+    (A1) There is one axis. The two side dimensions differ from it and from each
+    other, and have static sizes from 1 to 256.
+    (A2) Each output spans the row dimensions, alone or with `features`.
+    (A3) The body holds one `softmax.dot`, and no other op uses a value that varies
+    along `depth`. Its reductions are `max`, `sum`, `online_sum` and
+    `online_moment`, and a rate does not vary along the row.
+    (A4) One input, the *values*, spans both the axis and `features`. What varies
+    along both is a multiple of it, made by `extf`, `negf`, `mulf`, `divf` and
+    `select` with 0, and is used by nothing else than these, `softmax.sum` and the
+    weight of `softmax.online_sum`. No other operand of a reduction varies along
+    `features`.
+
+    A value whose factor is 0 may or may not be read, so a NaN there may or may not
+    show. Keys past a bound that all queries share are never read.
 
     `schedule` lists ways to run on a GPU. A launch takes the first that applies.
 
@@ -94,9 +112,11 @@ def Softmax_RowsOp : Softmax_Op<"rows", [
     DimSet getRowDims() { return ~(getReducedDims() | getSideDims()); }
     /// Whether `operand` has an element for each element of each row.
     bool spansRows(unsigned operand) { return getSpan(operand) == ~getSideDims(); }
-    /// The size of the side dimension, or 1 without one.
+    /// Whether the program has two side dimensions. See Contraction.h.
+    bool contracts() { return getSide().size() == 2; }
+    /// The size of the last side dimension, or 1 without one.
     int64_t getSideSize() {
-      return getSide().empty() ? 1 : getStaticDomain()[getSide().front()];
+      return getSide().empty() ? 1 : getStaticDomain()[getSide().back()];
     }
     /// The domain's sizes, dynamic where no operand has a static one.
     SmallVector<int64_t> getStaticDomain();
@@ -276,6 +296,26 @@ def Softmax_SideSumOp : Softmax_BodyOp<"side_sum", [SameOperandsAndResultType]> 
   let arguments = (ins Softmax_Accumulator:$value, I64Attr:$dim);
   let results = (outs Softmax_Accumulator:$result);
   let assemblyFormat = "$value `dim` $dim attr-dict `:` type($result)";
+  let hasVerifier = 1;
+}
+
+def Softmax_DotOp : Softmax_BodyOp<"dot"> {
+  let summary = "The dot product of a query and a key, along the first side dimension";
+  let description = [{
+    The products and their sum are taken in the result's type, in any order. It
+    takes no sweep, and its result varies along the row.
+
+    (D4) The program contracts. Both operands are arguments of the body that span
+    `depth` and not `features`. `key` spans the axis, and `query` does not.
+    (D5) The result is no narrower than the operands.
+
+    ```mlir
+    %s = softmax.dot %q, %k : bf16, bf16 -> f32
+    ```
+  }];
+  let arguments = (ins Softmax_Float:$query, Softmax_Float:$key);
+  let results = (outs Softmax_Accumulator:$result);
+  let assemblyFormat = "operands attr-dict `:` type(operands) `->` type($result)";
   let hasVerifier = 1;
 }
 

@@ -59,7 +59,37 @@ def Softmax_ScheduleAttr : AttrDef<Softmax_Dialect, "Schedule"> {
   let genVerifyDecl = 1;
 }
 
-def Softmax_ScheduleArrayAttr
-    : TypedArrayAttrBase<Softmax_ScheduleAttr, "array of schedules">;
+def Softmax_Engine : Softmax_Enum<"Engine", "what multiplies the tiles", [
+  I32EnumCase<"Fma", 0, "fma">, I32EnumCase<"Mma", 1, "mma">,
+  I32EnumCase<"Wgmma", 2, "wgmma">]>;
+
+def Softmax_TilesAttr : AttrDef<Softmax_Dialect, "Tiles"> {
+  let mnemonic = "tiles";
+  let summary = "How a row program that contracts maps onto a GPU";
+  let description = [{
+    A set of numbers that the attention generator obeys. `docs/attention.md` gives
+    the meaning of each, and the limits (T1) to (T8).
+
+    ```mlir
+    #softmax.tiles<engine = mma, queries = 128, keys = 64, warps = 4, stages = 2>
+    ```
+  }];
+  let parameters = (ins
+    EnumParameter<Softmax_Engine>:$engine,
+    "int64_t":$queries,
+    "int64_t":$keys,
+    "int64_t":$warps,
+    DefaultValuedParameter<"int64_t", "2">:$stages,
+    DefaultValuedParameter<"bool", "true">:$aligned,
+    DefaultValuedParameter<"int64_t", "0">:$split_until,
+    DefaultValuedParameter<"int64_t", "0">:$max_queries,
+    DefaultValuedParameter<"int64_t", "0">:$min_blocks
+  );
+  let assemblyFormat = "`<` struct(params) `>`";
+  let genVerifyDecl = 1;
+}
+
+def Softmax_ScheduleArrayAttr : TypedArrayAttrBase<
+    AnyAttrOf<[Softmax_ScheduleAttr, Softmax_TilesAttr]>, "array of schedules">;
 
 #endif // SOFTMAX_DIALECT_SCHEDULEATTR_TD

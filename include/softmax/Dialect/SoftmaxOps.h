@@ -30,6 +30,7 @@ class Named : public OpTrait::TraitBase<ConcreteType, Named> {};
 /// The label that cross-entropy ignores unless it is given another.
 constexpr int64_t kDefaultIgnoreIndex = -100;
 constexpr int64_t kMaxSideSize = 64;
+constexpr int64_t kMaxHeadSize = 256;
 /// The longest row that `softmax.largest` can tell the positions of.
 constexpr int64_t kMaxRankedWidth = int64_t{1} << 32;
 constexpr size_t kMaxMomentFactors = 3;

@@ -1,6 +1,7 @@
 #ifndef SOFTMAX_DIALECT_SOFTMAXOPS_TD
 #define SOFTMAX_DIALECT_SOFTMAXOPS_TD
 
+include "softmax/Dialect/AttentionOps.td"
 include "softmax/Dialect/HostOps.td"
 include "softmax/Dialect/LossOps.td"
 include "softmax/Dialect/NamedOps.td"

@@ -33,12 +33,28 @@ struct SoftmaxRtKernel {
   void *state;
 };
 
+/// A tensor of 16-bit elements, for the copy engine. One copy takes 64 elements
+/// of `rows` neighbours along the second dimension, with a swizzle of 128 bytes
+/// and zeros for what is outside.
+struct SoftmaxRtTensorMap {
+  int64_t address, rank, rows;
+  /// From the contiguous dimension outwards. `strides`, in bytes, leave it out.
+  int64_t sizes[5], strides[4];
+};
+
 /// Followed in memory by the kernel's arguments, one word each.
 struct SoftmaxRtLaunch {
   int64_t grid[3], block[3];
   /// Blocks per cluster, or 0 for a launch without clusters.
   int64_t cluster;
   int64_t cooperative;
+  /// Whether the kernel waits for the one before it by itself, and so may be
+  /// launched while that one drains.
+  int64_t overlaps;
+  int64_t sharedBytes;
+  /// How many arguments, from the first on, are the address of a
+  /// `SoftmaxRtTensorMap`. The kernel is given the driver's encoding, by value.
+  int64_t tensorMaps;
   int64_t argumentCount;
 
   const int64_t *getArguments() const { return &argumentCount + 1; }

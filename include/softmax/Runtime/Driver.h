@@ -15,8 +15,10 @@ using DevicePointer = uint64_t;
 constexpr int kMultiprocessorCount = 16;
 constexpr int kComputeCapabilityMajor = 75;
 constexpr int kNonPortableClusterSizeAllowed = 14;
+constexpr int kMaxDynamicSharedBytes = 8;
 constexpr int kLaunchCooperative = 2;
 constexpr int kLaunchClusterDimension = 4;
+constexpr int kLaunchProgrammaticSerialization = 6;
 
 struct LaunchAttribute {
   int id;
@@ -33,6 +35,7 @@ struct LaunchConfig {
 // Each entry is a name, the suffix of the version to load, and the parameters.
 #define SOFTMAX_DRIVER_FUNCTIONS(X)                                            \
   X(cuInit, "", unsigned)                                                      \
+  X(cuDriverGetVersion, "", int *)                                             \
   X(cuGetErrorName, "", int, const char **)                                    \
   X(cuGetErrorString, "", int, const char **)                                  \
   X(cuDeviceGet, "", int *, int)                                               \
@@ -55,6 +58,9 @@ struct LaunchConfig {
     size_t)                                                                    \
   X(cuOccupancyMaxActiveClusters, "", int *, Handle, const LaunchConfig *)     \
   X(cuLaunchKernelEx, "", const LaunchConfig *, Handle, void **, void **)      \
+  X(cuTensorMapEncodeTiled, "", void *, int, unsigned, DevicePointer,          \
+    const int64_t *, const int64_t *, const unsigned *, const unsigned *, int, \
+    int, int, int)                                                             \
   X(cuMemsetD8Async, "", DevicePointer, unsigned char, size_t, Handle)         \
   X(cuMemAlloc, "_v2", DevicePointer *, size_t)                                \
   X(cuMemFree, "_v2", DevicePointer)                                           \

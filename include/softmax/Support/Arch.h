@@ -11,7 +11,10 @@ struct Arch {
   StringRef name;
   /// The oldest PTX that has what the generator emits, as an LLVM feature.
   StringRef features;
+  /// Clusters come together with launches that overlap.
   bool hasClusters;
+  /// `wgmma` runs on this very architecture, and on no newer one.
+  bool hasWarpgroups = false;
 };
 
 /// Emits an error at `loc` if `name` is not a supported architecture.

@@ -18,6 +18,7 @@
 #include "softmax/Conversion/HostFunction.h"
 #include "softmax/Conversion/Passes.h"
 #include "softmax/Dialect/SoftmaxOps.h"
+#include "softmax/Runtime/Abi.h"
 #include "softmax/Support/Int.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -43,6 +44,8 @@ public:
 
 private:
   void launch(gpu::LaunchFuncOp op);
+  Value describe(TensorMapOp op);
+  Value spill(Operation *op, ValueRange words);
   Value toWord(Value value);
   Value word(int64_t number) { return Int(number).emit(b); }
   Value getRecord(SymbolRefAttr kernel);
@@ -55,6 +58,7 @@ private:
   ImplicitLocOpBuilder b;
   Type pointer;
   DenseMap<StringAttr, LLVM::GlobalOp> texts;
+  DenseSet<Value> tensorMaps;
 };
 
 } // namespace
@@ -112,18 +116,8 @@ Value RuntimeCalls::toWord(Value value) {
   return Int(b, value).emit(b);
 }
 
-/// Fills a `SoftmaxRtLaunch`, which the arguments follow.
-void RuntimeCalls::launch(gpu::LaunchFuncOp op) {
-  Operation *kernel = nested.lookupSymbolIn(module, op.getKernel());
-  Values words;
-  for (gpu::KernelDim3 size :
-       {op.getGridSizeOperandValues(), op.getBlockSizeOperandValues()})
-    words.append({size.x, size.y, size.z});
-  words.push_back(op.hasClusterSize() ? op.getClusterSizeX() : word(0));
-  words.push_back(word(kernel->hasAttr(kCooperativeAttr)));
-  words.push_back(word(op.getNumKernelOperands()));
-  llvm::append_range(words, op.getKernelOperands());
-
+/// Stores `words` on the stack of the function around `op`.
+Value RuntimeCalls::spill(Operation *op, ValueRange words) {
   Value array;
   {
     OpBuilder::InsertionGuard guard(b);
@@ -138,18 +132,53 @@ void RuntimeCalls::launch(gpu::LaunchFuncOp op) {
                                       ArrayRef<LLVM::GEPArg>{int32_t(index)});
     LLVM::StoreOp::create(b, toWord(value), place);
   }
+  return array;
+}
+
+/// Fills a `SoftmaxRtLaunch`, which the arguments follow.
+void RuntimeCalls::launch(gpu::LaunchFuncOp op) {
+  Operation *kernel = nested.lookupSymbolIn(module, op.getKernel());
+  Values words;
+  for (gpu::KernelDim3 size :
+       {op.getGridSizeOperandValues(), op.getBlockSizeOperandValues()})
+    words.append({size.x, size.y, size.z});
+  words.push_back(op.hasClusterSize() ? op.getClusterSizeX() : word(0));
+  words.push_back(word(kernel->hasAttr(kCooperativeAttr)));
+  words.push_back(word(kernel->hasAttr(kOverlapsAttr)));
+  Value sharedBytes = op.getDynamicSharedMemorySize();
+  words.push_back(sharedBytes ? sharedBytes : word(0));
+  words.push_back(word(llvm::count_if(op.getKernelOperands(), [&](Value value) {
+    return tensorMaps.contains(value);
+  })));
+  words.push_back(word(op.getNumKernelOperands()));
+  llvm::append_range(words, op.getKernelOperands());
+
+  Value array = spill(op, words);
   call("softmaxRtLaunch", {getRecord(op.getKernel()), array});
   LLVM::LifetimeEndOp::create(b, array);
 }
 
+/// Fills a `SoftmaxRtTensorMap`.
+Value RuntimeCalls::describe(TensorMapOp op) {
+  Values words{op.getAddress(), word(std::ssize(op.getSizes())),
+               word(op.getRowsAttr().getInt())};
+  llvm::append_range(words, op.getSizes());
+  words.resize(offsetof(SoftmaxRtTensorMap, strides) / sizeof(int64_t),
+               word(1));
+  llvm::append_range(words, op.getStrides());
+  words.resize(sizeof(SoftmaxRtTensorMap) / sizeof(int64_t), word(0));
+  return *tensorMaps.insert(spill(op, words)).first;
+}
+
 void RuntimeCalls::rewrite(Operation *op) {
   if (!isa<gpu::LaunchFuncOp, gpu::MemsetOp, ExpectSizeOp, ExpectWidthOp,
-           ResidentBlocksOp, cf::AssertOp>(op))
+           ResidentBlocksOp, TensorMapOp, cf::AssertOp>(op))
     return;
   b.setLoc(op->getLoc());
   b.setInsertionPoint(op);
   TypeSwitch<Operation *>(op)
       .Case([&](gpu::LaunchFuncOp op) { launch(op); })
+      .Case([&](TensorMapOp op) { op.replaceAllUsesWith(describe(op)); })
       .Case([&](gpu::MemsetOp op) {
         Value bytes = op.getDst();
         call("softmaxRtFill",

@@ -20,6 +20,8 @@ static int result(const char *name) {
   }
 
 SUCCEED(cuInit)
+SUCCEED(cuDriverGetVersion)
+SUCCEED(cuTensorMapEncodeTiled)
 SUCCEED(cuCtxSetCurrent)
 SUCCEED(cuCtxGetId)
 SUCCEED(cuLibraryUnload)
