@@ -67,8 +67,12 @@ set_target_properties(SoftmaxRuntime PROPERTIES
 softmax_library(SoftmaxData Data/Npy.cpp Data/Tensor.cpp Data/Text.cpp)
 
 softmax_library(SoftmaxEmulator
+  Emulator/Assembly.cpp Emulator/Barriers.cpp Emulator/Copies.cpp Emulator/Fiber.cpp
   Emulator/Hooks.cpp Emulator/Instrument.cpp Emulator/Launch.cpp Emulator/Machine.cpp
-  Emulator/Memory.cpp)
+  Emulator/Matrices.cpp Emulator/Memory.cpp Emulator/ProductRegisters.cpp Emulator/Warp.cpp
+  Emulator/Warpgroup.cpp)
+# It sets a macro ahead of the C library's headers.
+set_source_files_properties(Emulator/Fiber.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 
 softmax_library(SoftmaxExecution
   Execution/CudaDevice.cpp Execution/Executable.cpp Execution/HostDevices.cpp

@@ -1,33 +1,22 @@
 // The functions that stand in for NVVM intrinsics, under the intrinsics' names.
 
-#include "Machine.h"
+#include "Hooks.h"
 
-#include <bit>
 #include <cmath>
 
 using namespace mlir;
 using namespace mlir::softmax::emulator;
 
-static const Thread &self() { return Machine::get().getThread(); }
 static const SoftmaxRtLaunch &grid() { return Machine::get().getLaunch(); }
 
 static float flushSubnormal(float x) {
   return std::fpclassify(x) == FP_SUBNORMAL ? std::copysign(0.0F, x) : x;
 }
 
-template <typename T>
-static T shuffleXor(uint32_t members, T value, uint32_t mask, uint32_t clamp) {
-  if (members != UINT32_MAX || clamp != kLanes - 1)
-    Machine::get().fault("only shuffles of a whole warp are emulated");
-  return std::bit_cast<T>(
-      Machine::get().shuffle(std::bit_cast<uint32_t>(value), mask));
-}
-
 template <int Axis>
-static void addRegisters(llvm::StringMap<void *> &hooks) {
+static void addRegisters(HookTable &table) {
   auto add = [&](StringRef name, int64_t (*read)()) {
-    hooks[("nvvm.read.ptx.sreg." + name + "." + Twine("xyz"[Axis])).str()] =
-        reinterpret_cast<void *>(read);
+    table.add("nvvm.read.ptx.sreg." + name + "." + Twine("xyz"[Axis]), read);
   };
   add("tid", [] {
     int64_t id = self().id;
@@ -41,37 +30,34 @@ static void addRegisters(llvm::StringMap<void *> &hooks) {
 }
 
 static llvm::StringMap<void *> listHooks() {
-  llvm::StringMap<void *> hooks;
-  auto add = [&](StringRef name, auto function) {
-    hooks[name] = reinterpret_cast<void *>(+function);
-  };
-  addRegisters<0>(hooks);
-  addRegisters<1>(hooks);
-  addRegisters<2>(hooks);
-  add("emulator.access",
-      [](uint64_t address, uint64_t bytes, uint64_t alignment, uint64_t flags) {
-        return Machine::get().access(address, bytes, alignment, flags);
-      });
-  add("__assertfail", [](const char *message) {
-    Machine::get().fault(std::string("failed assertion: ") + message);
+  HookTable table;
+  addRegisters<0>(table);
+  addRegisters<1>(table);
+  addRegisters<2>(table);
+  addWarpHooks(table);
+  addBarrierHooks(table);
+  addCopyHooks(table);
+  addMatrixHooks(table);
+  addWarpgroupHooks(table);
+  table.add("emulator.access", [](uint64_t address, uint64_t bytes,
+                                  uint64_t alignment, uint64_t flags) {
+    return Machine::get().access(address, bytes, alignment, flags);
   });
-  add("nvvm.shfl.sync.bfly.f32", shuffleXor<float>);
-  add("nvvm.shfl.sync.bfly.i32", shuffleXor<uint32_t>);
-  add("nvvm.barrier.cta.sync.aligned.all",
-      [](uint32_t) { Machine::get().syncBlock(); });
-  add("nvvm.barrier.cluster.arrive",
-      [] { Machine::get().arriveAtCluster(/*publish=*/true); });
-  add("nvvm.barrier.cluster.arrive.relaxed",
-      [] { Machine::get().arriveAtCluster(/*publish=*/false); });
-  add("nvvm.barrier.cluster.wait", [] { Machine::get().waitForCluster(); });
-  add("nvvm.mapa.shared.cluster", [](uint64_t address, uint32_t rank) {
+  table.add("__assertfail", [](const char *message) {
+    fault("failed assertion: {0}", message);
+  });
+  // Launches run one after another, so this only makes memory safe to touch.
+  table.add("nvvm.griddepcontrol.wait",
+            [] { self().known.raise(kEarlierLaunch, 1); });
+  table.add("nvvm.griddepcontrol.launch.dependents", [] {});
+  table.add("nvvm.mapa.shared.cluster", [](uint64_t address, uint32_t rank) {
     return address | (uint64_t{rank} + 1) << kRankShift;
   });
-  add("nvvm.ex2.approx.ftz.f32",
-      [](float x) { return flushSubnormal(std::exp2(x)); });
-  add("nvvm.rcp.approx.ftz.f",
-      [](float x) { return flushSubnormal(1 / flushSubnormal(x)); });
-  return hooks;
+  table.add("nvvm.ex2.approx.ftz.f32",
+            [](float x) { return flushSubnormal(std::exp2(x)); });
+  table.add("nvvm.rcp.approx.ftz.f",
+            [](float x) { return flushSubnormal(1 / flushSubnormal(x)); });
+  return std::move(table.hooks);
 }
 
 const llvm::StringMap<void *> &softmax::emulator::getHooks() {

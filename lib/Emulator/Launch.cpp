@@ -1,6 +1,6 @@
 // Applies CUDA's limits to a launch, and runs its blocks.
 
-#include "Machine.h"
+#include "Hooks.h"
 
 #include <numeric>
 
@@ -19,6 +19,37 @@ int64_t emulator::countResidentBlocks(const Options &options, int64_t threads,
   return blocks - blocks % std::max<int64_t>(cluster, 1);
 }
 
+static Error checkSharedMemory(const HostKernel &kernel,
+                               const SoftmaxRtLaunch &launch) {
+  int64_t bytes = 0;
+  for (const Allocation &region : kernel.shared)
+    bytes += region.bytes;
+  if (bytes > 48 << 10)
+    return makeError("expected at most 48 KiB of static shared memory, but "
+                     "found {0} bytes",
+                     bytes);
+  if (launch.sharedBytes < 0 ||
+      launch.sharedBytes > kernel.maxSharedBytes - bytes)
+    return makeError("expected at most {0} bytes of dynamic shared memory, but "
+                     "found {1}",
+                     kernel.maxSharedBytes - bytes, launch.sharedBytes);
+  return Error::success();
+}
+
+static Error checkTensorMaps(const HostKernel &kernel,
+                             const SoftmaxRtLaunch &launch) {
+  if (launch.tensorMaps != kernel.tensorMaps)
+    return makeError("expected {0} tensor maps, but found {1}",
+                     kernel.tensorMaps, launch.tensorMaps);
+  for (int64_t index = 0; index < launch.tensorMaps; ++index)
+    if (Error error =
+            checkTensorMap(*reinterpret_cast<const SoftmaxRtTensorMap *>(
+                launch.getArguments()[index])))
+      return addContext("tensor map " + std::to_string(index),
+                        std::move(error));
+  return Error::success();
+}
+
 static Error checkLimits(const HostKernel &kernel,
                          const SoftmaxRtLaunch &launch,
                          const Options &options) {
@@ -33,21 +64,17 @@ static Error checkLimits(const HostKernel &kernel,
                        kMaxBlock[axis], "xyz"[axis], launch.block[axis]);
   }
   int64_t threads = launch.block[0] * launch.block[1] * launch.block[2];
-  int64_t most = std::min<int64_t>(kernel.maxThreads, 1024);
+  int64_t most = std::min<int64_t>(kernel.maxThreads, kMaxThreads);
   if (threads > most)
     return makeError("expected at most {0} threads in a block, but found {1}",
                      most, threads);
   if (launch.argumentCount != kernel.argumentCount)
     return makeError("expected {0} arguments, but found {1}",
                      kernel.argumentCount, launch.argumentCount);
-  uint64_t shared = 0;
-  for (const Allocation &region : kernel.shared)
-    shared += region.bytes;
-  if (shared > 48 << 10)
-    return makeError(
-        "expected at most 48 KiB of static shared memory, but found "
-        "{0} bytes",
-        shared);
+  if (Error error = checkSharedMemory(kernel, launch))
+    return error;
+  if (Error error = checkTensorMaps(kernel, launch))
+    return error;
   if (launch.cluster && (launch.cluster < 0 || launch.cluster > 16 ||
                          launch.grid[0] % launch.cluster || launch.cooperative))
     return makeError(

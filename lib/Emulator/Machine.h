@@ -3,69 +3,18 @@
 #ifndef SOFTMAX_LIB_EMULATOR_MACHINE_H
 #define SOFTMAX_LIB_EMULATOR_MACHINE_H
 
-#include "softmax/Emulator/Emulator.h"
-#include "llvm/ADT/DenseMap.h"
+#include "State.h"
 
-#include <array>
 #include <random>
-#include <ucontext.h>
 
 namespace mlir::softmax::emulator {
 
-constexpr int kLanes = 32;
 /// A shared address with a block's rank plus one from this bit up is in that
 /// block of the cluster.
 constexpr int kRankShift = 32;
 
 /// The bits of the `flags` that an instrumented access passes.
 enum AccessFlag : uint8_t { kWrite = 1, kShared = 2, kAtomic = 4 };
-
-struct ThreadBlock;
-
-struct Thread {
-  ThreadBlock *block;
-  int64_t id;
-  ucontext_t context;
-  /// What it is blocked at, or null.
-  const char *waitsAt = nullptr;
-  bool exited = false;
-  /// How many block barriers it has passed, and cluster barriers arrived at.
-  uint32_t barriers = 0, arrivals = 0;
-  /// The last cluster barrier it has waited for, and the last such that
-  /// published all writes before it.
-  uint32_t waits = 0, acquired = 0;
-  /// How often it has polled each address since the grid's last atomic store.
-  llvm::SmallDenseMap<uint64_t, int, 2> polls;
-  uint64_t pollsSince = 0;
-};
-
-/// When an access happened, in terms of the barriers its thread had passed.
-struct Stamp {
-  const Thread *thread = nullptr;
-  uint32_t barriers = 0, arrivals = 0;
-};
-
-/// The accesses to a byte of shared memory that a later one could race with.
-struct History {
-  Stamp write;
-  std::array<Stamp, 2> reads;
-};
-
-struct Warp {
-  std::array<uint32_t, kLanes> offered, received, masks;
-  std::vector<Thread *> waiting;
-};
-
-struct ThreadBlock {
-  std::array<int64_t, 3> id;
-
-  std::vector<Thread> threads;
-  std::vector<Warp> warps;
-  std::vector<Thread *> atBarrier;
-  size_t running;
-  std::vector<char> shared;
-  std::vector<History> history;
-};
 
 class Machine {
 public:
@@ -80,16 +29,37 @@ public:
   /// The machine and the thread that are running now.
   static Machine &get();
   Thread &getThread() const { return *current; }
+  const HostKernel &getKernel() const { return kernel; }
   const SoftmaxRtLaunch &getLaunch() const { return launch; }
+  /// A number below `count` that the seed decides.
+  size_t choose(size_t count) { return random() % count; }
 
-  // What a thread can do. Each may switch to another thread.
-  uint32_t shuffle(uint32_t value, uint32_t mask);
+  /// Suspends the thread until another wakes `queue`.
+  void block(std::vector<Thread *> &queue, const char *reason);
+  void wake(std::vector<Thread *> &queue);
+  /// Waits for the `size` threads of the warp or warpgroup. The last of them
+  /// calls `execute` for all. This alone orders no accesses to memory.
+  void meet(int size, const char *instruction, Operands operands,
+            Results results,
+            function_ref<void(MutableArrayRef<Thread>)> execute);
+  /// Faults unless the threads that have met agree on an operand.
+  void expectUniform(ArrayRef<Thread> team, size_t operand, const char *what);
+
   void syncBlock();
   void arriveAtCluster(bool publish);
   void waitForCluster();
-  /// Checks an access, and returns the host memory for it.
+
+  /// Checks a load or a store, and returns the host memory for it.
   void *access(uint64_t address, uint64_t bytes, uint64_t alignment,
                unsigned flags);
+  /// The same for any access to the block's own shared memory, which the
+  /// accesses it conflicts with must precede for each of `observers`.
+  char *accessShared(uint64_t address, uint64_t bytes, uint64_t alignment,
+                     const Stamp &stamp, ArrayRef<Thread> observers);
+  /// Starts a copy to shared memory. Any access there is a race until it lands.
+  void startCopy(uint64_t address, uint64_t bytes, uint64_t alignment);
+  /// Ends it at the time of `stamp`, and returns the host memory to fill.
+  char *landCopy(uint64_t address, uint64_t bytes, Stamp stamp);
 
   /// Ends the launch with an error. Fibers are not unwound, so `message` must
   /// be the only thing on the stack that owns memory.
@@ -97,24 +67,33 @@ public:
 
 private:
   static void enter();
-  void block(std::vector<Thread *> &queue, const char *reason);
-  void wake(std::vector<Thread *> &queue);
+  void initialize(ThreadBlock &block, int64_t flat);
+  Error createFibers(size_t count);
+  void leave();
   std::string describe(const Thread &thread) const;
+  std::string describeDeadlock() const;
+
+  void checkAlignment(uint64_t address, uint64_t bytes, uint64_t alignment,
+                      Action action);
   void checkBounds(ArrayRef<Allocation> regions, uint64_t address,
-                   uint64_t bytes, unsigned flags);
-  void checkRace(const Stamp &earlier, bool wasWrite, bool isWrite,
-                 uint64_t address);
-  void *accessShared(uint64_t address, uint64_t bytes, unsigned flags);
+                   uint64_t bytes, Action action);
+  void checkRace(const Stamp &earlier, const Stamp &now,
+                 ArrayRef<Thread> observers, uint64_t address);
+  void record(History &history, const Stamp &now, ArrayRef<Thread> observers,
+              uint64_t address);
+  char *accessBlock(ThreadBlock &owner, uint64_t address, uint64_t bytes,
+                    Stamp stamp, ArrayRef<Thread> observers);
+  ThreadBlock &findOwner(uint64_t address);
   void poll(uint64_t address);
 
   const HostKernel &kernel;
   const SoftmaxRtLaunch &launch;
-  std::vector<Allocation> memory;
+  std::vector<Allocation> memory, shared;
   std::mt19937_64 random;
 
-  char *stacks = nullptr;
-  size_t stackBytes = 0;
-  ucontext_t scheduler;
+  MutableArrayRef<char> stacks;
+  Fiber scheduler;
+  std::vector<Fiber> fibers;
   std::vector<ThreadBlock> blocks;
   std::vector<Thread *> ready, atCluster, polling;
   Thread *current = nullptr;

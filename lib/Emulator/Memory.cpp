@@ -6,16 +6,27 @@ using namespace mlir;
 using namespace mlir::softmax::emulator;
 using llvm::formatv;
 
-static const char *getVerb(bool isWrite) { return isWrite ? "store" : "load"; }
+static const char *getVerb(Action action) {
+  constexpr std::array kVerbs{"load", "product", "store", "copy"};
+  return kVerbs[static_cast<size_t>(action)];
+}
+
+void Machine::checkAlignment(uint64_t address, uint64_t bytes,
+                             uint64_t alignment, Action action) {
+  if (address % alignment != 0)
+    fault(formatv("misaligned {0}: {1} bytes at an address that is {2} past a "
+                  "multiple of {3}",
+                  getVerb(action), bytes, address % alignment, alignment));
+}
 
 void Machine::checkBounds(ArrayRef<Allocation> regions, uint64_t address,
-                          uint64_t bytes, unsigned flags) {
+                          uint64_t bytes, Action action) {
   const Allocation *nearest = nullptr;
   uint64_t least = UINT64_MAX;
   for (const Allocation &region : regions) {
     uint64_t offset = address - region.begin;
     if (offset < region.bytes && bytes <= region.bytes - offset) {
-      if ((flags & kWrite) && !region.writable)
+      if (isWrite(action) && !region.writable)
         fault(formatv("store to {0}, which is read-only", region.name));
       return;
     }
@@ -28,77 +39,146 @@ void Machine::checkBounds(ArrayRef<Allocation> regions, uint64_t address,
     }
   }
   if (!nearest)
-    fault(formatv("out-of-bounds {0}", getVerb(flags & kWrite)));
-  fault(
-      formatv("out-of-bounds {0} of {1} bytes at offset {2} of {3}, which has "
-              "{4} bytes",
-              getVerb(flags & kWrite), bytes,
-              static_cast<int64_t>(address - nearest->begin), nearest->name,
-              nearest->bytes));
+    fault(formatv("out-of-bounds {0}", getVerb(action)));
+  fault(formatv(
+      "out-of-bounds {0} of {1} bytes at offset {2} of {3}, which has "
+      "{4} bytes",
+      getVerb(action), bytes, static_cast<int64_t>(address - nearest->begin),
+      nearest->name, nearest->bytes));
 }
 
-/// Two accesses are ordered only by a barrier that both threads took part in.
-void Machine::checkRace(const Stamp &earlier, bool wasWrite, bool isWrite,
-                        uint64_t address) {
-  if (!earlier.thread || earlier.thread == current ||
-      current->acquired > earlier.arrivals ||
-      (earlier.thread->block == current->block &&
-       current->barriers > earlier.barriers))
+/// Two accesses are ordered only by barriers that lead from one to the other.
+static bool precedes(const Stamp &earlier, const Thread &thread) {
+  bool isNear = earlier.thread->block == thread.block;
+  if (!earlier.isAsync &&
+      (earlier.thread == &thread || thread.acquired > earlier.arrivals ||
+       (isNear && thread.barriers > earlier.barriers)))
+    return true;
+  return isNear && thread.known[earlier.agent] >= earlier.time;
+}
+
+void Machine::checkRace(const Stamp &earlier, const Stamp &now,
+                        ArrayRef<Thread> observers, uint64_t address) {
+  if (!llvm::all_of(observers, [&](const Thread &observer) {
+        return precedes(earlier, observer);
+      })) {
+    std::string message = formatv(
+        "race in shared memory: no {0} lies between this {1} at address {2} "
+        "and a {3} by {4}",
+        earlier.isAsync ? "wait" : "barrier", getVerb(now.action), address,
+        getVerb(earlier.action), describe(*earlier.thread));
+    fault(std::move(message));
+  }
+  // Products and tensor copies reach memory by another path than threads do.
+  if (now.action == Action::Product && !earlier.isAsync &&
+      earlier.thread->storesFenced < earlier.time) {
+    std::string message = formatv(
+        "race in shared memory: no proxy fence lies between this product at "
+        "address {0} and a {1} by {2}",
+        address, getVerb(earlier.action), describe(*earlier.thread));
+    fault(std::move(message));
+  }
+}
+
+/// Takes `bytes` away from the stamps that `isCovered`.
+static void forget(SmallVectorImpl<Stamp> &stamps, uint16_t bytes,
+                   function_ref<bool(const Stamp &)> isCovered) {
+  for (Stamp &stamp : stamps)
+    if ((stamp.bytes & bytes) && isCovered(stamp))
+      stamp.bytes &= ~bytes;
+  llvm::erase_if(stamps, [](const Stamp &stamp) { return !stamp.bytes; });
+}
+
+void Machine::record(History &history, const Stamp &now,
+                     ArrayRef<Thread> observers, uint64_t address) {
+  if (isWrite(now.action)) {
+    auto check = [&](const Stamp &earlier) {
+      checkRace(earlier, now, observers, address);
+      return true;
+    };
+    forget(history.writes, now.bytes, check);
+    forget(history.reads, now.bytes, check);
+    history.writes.push_back(now);
     return;
-  std::string message = formatv(
-      "race in shared memory: no barrier lies between this {0} at address {1} "
-      "and a {2} by {3}",
-      getVerb(isWrite), address, getVerb(wasWrite), describe(*earlier.thread));
-  fault(std::move(message));
+  }
+  uint16_t unwritten = now.bytes;
+  for (const Stamp &write : history.writes) {
+    if (write.bytes & now.bytes)
+      checkRace(write, now, observers, address);
+    unwritten &= ~write.bytes;
+  }
+  if (unwritten)
+    fault(formatv("race in shared memory: {0} of address {1} before any "
+                  "thread has stored to it",
+                  getVerb(now.action), address));
+  // What comes after this read also comes after those that precede it. Looking
+  // for them only when the list is full keeps a read's cost constant.
+  if (history.reads.size() == history.reads.capacity()) {
+    forget(history.reads, now.bytes,
+           [&](const Stamp &read) { return precedes(read, *now.thread); });
+    history.reads.reserve(2 * history.reads.size());
+  }
+  history.reads.push_back(now);
 }
 
-void *Machine::accessShared(uint64_t address, uint64_t bytes, unsigned flags) {
-  ThreadBlock *owner = current->block;
-  if (uint64_t rank = address >> kRankShift) {
-    if (rank > static_cast<uint64_t>(launch.cluster))
-      fault(formatv("access to block {0} of a cluster of {1}", rank - 1,
-                    launch.cluster));
-    owner = &blocks[rank - 1];
-    address -= rank << kRankShift;
+char *Machine::accessBlock(ThreadBlock &owner, uint64_t address, uint64_t bytes,
+                           Stamp stamp, ArrayRef<Thread> observers) {
+  checkBounds(shared, address, bytes, stamp.action);
+  for (uint64_t at = address, end = address + bytes; at < end;) {
+    uint64_t offset = at % kChunkBytes;
+    uint64_t count = std::min(end - at, kChunkBytes - offset);
+    stamp.bytes = ((1U << count) - 1) << offset;
+    record(owner.history[at / kChunkBytes], stamp, observers, at);
+    at += count;
   }
-  if (owner != current->block && current->waits == 0)
-    fault("access to the shared memory of a block that may not have started");
-  if (owner->running == 0)
-    fault("access to the shared memory of a block that has exited");
-  checkBounds(kernel.shared, address, bytes, flags);
+  return owner.shared.data() + address;
+}
 
-  bool isWrite = flags & kWrite;
-  Stamp now{current, current->barriers, current->arrivals};
-  for (History &byte : MutableArrayRef(owner->history).slice(address, bytes)) {
-    checkRace(byte.write, /*wasWrite=*/true, isWrite, address);
-    if (isWrite) {
-      for (const Stamp &read : byte.reads)
-        checkRace(read, /*wasWrite=*/false, isWrite, address);
-      byte = {now};
-      continue;
-    }
-    if (!byte.write.thread)
-      fault(formatv("race in shared memory: load of address {0} before any "
-                    "thread has stored to it",
-                    address));
-    // Of two readers, at least one is not the thread that writes next.
-    if (byte.reads[0].thread != current)
-      byte.reads[1] = byte.reads[0];
-    byte.reads[0] = now;
-  }
-  return owner->shared.data() + address;
+char *Machine::accessShared(uint64_t address, uint64_t bytes,
+                            uint64_t alignment, const Stamp &stamp,
+                            ArrayRef<Thread> observers) {
+  checkAlignment(address, bytes, alignment, stamp.action);
+  return accessBlock(*current->block, address, bytes, stamp, observers);
+}
+
+void Machine::startCopy(uint64_t address, uint64_t bytes, uint64_t alignment) {
+  Stamp stamp = current->stamp(Action::Copy);
+  stamp.time = Stamp::kInFlight;
+  stamp.isAsync = true;
+  accessShared(address, bytes, alignment, stamp, *current);
+}
+
+char *Machine::landCopy(uint64_t address, uint64_t bytes, Stamp stamp) {
+  stamp.bytes = UINT16_MAX;
+  for (uint64_t at = address; at < address + bytes; at += kChunkBytes)
+    current->block->history[at / kChunkBytes].writes.front() = stamp;
+  return current->block->shared.data() + address;
+}
+
+ThreadBlock &Machine::findOwner(uint64_t address) {
+  uint64_t rank = address >> kRankShift;
+  if (rank > static_cast<uint64_t>(launch.cluster))
+    fault(formatv("access to block {0} of a cluster of {1}", rank - 1,
+                  launch.cluster));
+  ThreadBlock &owner = rank ? blocks[rank - 1] : *current->block;
+  if (&owner != current->block && current->waits == 0)
+    fault("access to the shared memory of a block that may not have started");
+  if (owner.running == 0)
+    fault("access to the shared memory of a block that has exited");
+  return owner;
 }
 
 void *Machine::access(uint64_t address, uint64_t bytes, uint64_t alignment,
                       unsigned flags) {
-  if (address % alignment != 0)
-    fault(formatv("misaligned {0}: {1} bytes at an address that is {2} past a "
-                  "multiple of {3}",
-                  getVerb(flags & kWrite), bytes, address % alignment,
-                  alignment));
+  Action action = flags & kWrite ? Action::Store : Action::Load;
+  checkAlignment(address, bytes, alignment, action);
   if (flags & kShared)
-    return accessShared(address, bytes, flags);
-  checkBounds(memory, address, bytes, flags);
+    return accessBlock(findOwner(address), address % (1ULL << kRankShift),
+                       bytes, current->stamp(action), *current);
+  checkBounds(memory, address, bytes, action);
+  if (launch.overlaps && !current->known[kEarlierLaunch])
+    fault(formatv("{0} in global memory while the launch before may still run",
+                  getVerb(action)));
   if ((flags & kAtomic) && (flags & kWrite))
     ++atomicStores;
   else if (flags & kAtomic)

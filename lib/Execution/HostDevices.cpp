@@ -110,7 +110,8 @@ private:
       return Error::success();
     std::unique_ptr<llvm::Module> module =
         executable.getProgram().extractKernel(name);
-    Expected<emulator::HostKernel> kernel = emulator::instrument(*module, name);
+    Expected<emulator::HostKernel> kernel =
+        emulator::instrument(*module, name, executable.getProgram().chip);
     if (!kernel)
       return kernel.takeError();
     if (Error error = executable.addModule(std::move(module), "verify"))

@@ -25,19 +25,26 @@ struct HostKernel {
   std::string name;
   /// Its shared variables, by their address in the block's shared memory.
   std::vector<Allocation> shared;
+  /// The address of its dynamic shared memory, after those, or 0.
+  uint64_t dynamicShared = 0;
   /// Constants that it carries. `begin` is unknown until it has been linked, so
   /// `name` is a symbol.
   std::vector<Allocation> constants;
-  int64_t maxThreads;
-  int64_t argumentCount;
+  int64_t maxThreads, maxSharedBytes;
+  /// What each thread starts with, or 0 if that is left to `ptxas`.
+  int64_t registers;
+  /// The tensor maps are the first of its arguments.
+  int64_t argumentCount, tensorMaps = 0;
   /// The symbol of `entry`, which runs one thread.
   std::string entryName;
   void (*entry)(const int64_t *arguments);
 };
 
 /// Turns a module with one NVPTX kernel into host code, in which every memory
-/// access and every NVVM intrinsic is a call of one of `getHooks()`.
-Expected<HostKernel> instrument(llvm::Module &module, StringRef kernel);
+/// access and every NVVM intrinsic is a call of one of `getHooks()`. `chip` is
+/// the architecture that it was generated for.
+Expected<HostKernel> instrument(llvm::Module &module, StringRef kernel,
+                                StringRef chip);
 
 /// The functions that instrumented code calls, by name.
 const llvm::StringMap<void *> &getHooks();

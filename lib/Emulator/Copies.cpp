@@ -1,0 +1,162 @@
+// Asynchronous copies to shared memory, of chunks and of a tensor's boxes. Each
+// lands as late as it may: when a thread waits for it.
+
+#include "Hooks.h"
+
+#include <cstring>
+
+using namespace mlir;
+using namespace mlir::softmax;
+using namespace mlir::softmax::emulator;
+
+static void copyChunk(uint64_t to, uint64_t from, uint32_t bytes) {
+  if (bytes > kChunkBytes)
+    fault("expected a copy of at most 16 bytes, but found {0}", bytes);
+  Machine &machine = Machine::get();
+  machine.startCopy(to, kChunkBytes, kChunkBytes);
+  const void *source =
+      bytes ? machine.access(from, bytes, kChunkBytes, /*flags=*/0) : nullptr;
+  self().copies.push_back({to, source, bytes, self().copyGroups});
+}
+
+static void waitForChunks(uint32_t pending) {
+  Thread &thread = self();
+  llvm::erase_if(thread.copies, [&](const ChunkCopy &copy) {
+    if (thread.copyGroups - copy.group <= pending)
+      return false;
+    char *to = Machine::get().landCopy(copy.to, kChunkBytes,
+                                       thread.stamp(Action::Copy));
+    std::fill_n(to, kChunkBytes, 0);
+    std::copy_n(static_cast<const char *>(copy.from), copy.bytes, to);
+    return true;
+  });
+}
+
+/// A box has lines of 64 elements, one for each of its map's `rows`.
+constexpr int64_t kElementBytes = 2, kLineElements = kLineBytes / kElementBytes;
+
+Error emulator::checkTensorMap(const SoftmaxRtTensorMap &map) {
+  if (map.rank < 2 || map.rank > 5)
+    return makeError("expected a rank of 2 to 5, but found {0}", map.rank);
+  if (!map.address || map.address % kChunkBytes)
+    return makeError("expected an address that is a multiple of 16, but found "
+                     "{0:x}",
+                     map.address);
+  if (map.rows < 1 || map.rows > 256)
+    return makeError("expected a box of 1 to 256 rows, but found {0}",
+                     map.rows);
+  for (int64_t size : ArrayRef(map.sizes, map.rank))
+    if (size < 1 || size > int64_t{1} << 32)
+      return makeError("expected sizes of 1 to 2^32, but found {0}", size);
+  for (int64_t stride : ArrayRef(map.strides, map.rank - 1))
+    if (stride < 0 || stride >= int64_t{1} << 40 || stride % kChunkBytes)
+      return makeError("expected strides that are multiples of 16 from 0 to "
+                       "below 2^40, but found {0}",
+                       stride);
+  return Error::success();
+}
+
+/// Calls `visit` for each line that meets the tensor, with its row, the range
+/// of its elements that are inside, and the address of the first of those.
+static void
+forEachLine(const BoxCopy &copy,
+            function_ref<void(int64_t, int64_t, int64_t, uint64_t)> visit) {
+  const SoftmaxRtTensorMap &map = *copy.map;
+  int64_t first = std::max<int64_t>(-copy.coordinates[0], 0);
+  int64_t end = std::min(map.sizes[0] - copy.coordinates[0], kLineElements);
+  for (int64_t row = 0; row < map.rows; ++row) {
+    uint64_t address =
+        map.address + (copy.coordinates[0] + first) * kElementBytes;
+    bool isInside = first < end;
+    for (int64_t dim = 1; dim < map.rank; ++dim) {
+      int64_t index = copy.coordinates[dim] + (dim == 1 ? row : 0);
+      isInside &= index >= 0 && index < map.sizes[dim];
+      address += static_cast<uint64_t>(index) * map.strides[dim - 1];
+    }
+    if (isInside)
+      visit(row, first, end, address);
+  }
+}
+
+static const SoftmaxRtTensorMap &getTensorMap(uint64_t address) {
+  const SoftmaxRtLaunch &launch = Machine::get().getLaunch();
+  if (!llvm::is_contained(ArrayRef(launch.getArguments(), launch.tensorMaps),
+                          static_cast<int64_t>(address)))
+    fault("uses a tensor map that is not a parameter of the kernel");
+  return *reinterpret_cast<const SoftmaxRtTensorMap *>(address);
+}
+
+/// The operands are the target, the barrier, the map, the coordinates, a mask
+/// of blocks, a hint for the cache, and whether each of those two counts.
+template <int Rank>
+static void copyBox(Operands operands, Results) {
+  Machine &machine = Machine::get();
+  BoxCopy copy{&self(), operands[0], &getTensorMap(operands[2])};
+  if (operands[Rank + 5] || copy.to >> kRankShift)
+    fault("copies to other blocks are not emulated");
+  if (copy.map->rank != Rank)
+    fault("expected {0} coordinates for the tensor map, but found {1}",
+          copy.map->rank, Rank);
+  for (int dim = 0; dim < Rank; ++dim)
+    copy.coordinates[dim] = static_cast<int32_t>(operands[3 + dim]);
+  if (copy.coordinates[0] * kElementBytes % kChunkBytes)
+    fault("misaligned copy: a box that starts at element {0} of its rows",
+          copy.coordinates[0]);
+  MemoryBarrier &barrier = getMemoryBarrier(operands[1]);
+  if (barrier.initialized.thread->barriersFenced < barrier.initialized.time)
+    fault("no fence lies between this copy and the initialization of its "
+          "barrier at address {0}",
+          operands[1]);
+
+  machine.startCopy(copy.to, copy.map->rows * kLineBytes, kLineBytes);
+  forEachLine(copy, [&](int64_t, int64_t first, int64_t end, uint64_t from) {
+    machine.access(from, (end - first) * kElementBytes, kElementBytes, 0);
+  });
+  barrier.copies.push_back(copy);
+  machine.wake(barrier.waiting);
+}
+
+void emulator::landBoxes(MemoryBarrier &barrier) {
+  Machine &machine = Machine::get();
+  while (!barrier.copies.empty()) {
+    std::swap(barrier.copies[machine.choose(barrier.copies.size())],
+              barrier.copies.back());
+    BoxCopy copy = barrier.copies.back();
+    barrier.copies.pop_back();
+
+    Stamp stamp = copy.thread->stamp(Action::Copy);
+    stamp.agent = barrier.agent;
+    stamp.time = barrier.phase + 1;
+    stamp.isAsync = true;
+    int64_t bytes = copy.map->rows * kLineBytes;
+    char *box = machine.landCopy(copy.to, bytes, stamp);
+    std::fill_n(box, bytes, 0);
+    forEachLine(copy, [&](int64_t row, int64_t first, int64_t end,
+                          uint64_t from) {
+      for (int64_t at = first; at < end; ++at, from += kElementBytes) {
+        uint64_t to = swizzle(copy.to + row * kLineBytes + at * kElementBytes);
+        std::memcpy(box + (to - copy.to), reinterpret_cast<void *>(from),
+                    kElementBytes);
+      }
+    });
+    barrier.missingBytes -= bytes;
+    if (barrier.advance())
+      return machine.wake(barrier.waiting);
+  }
+}
+
+void emulator::addCopyHooks(HookTable &table) {
+  table.add("nvvm.cp.async.cg.shared.global.16.s", copyChunk);
+  table.add(
+      "nvvm.cp.async.cg.shared.global.16",
+      [](uint64_t to, uint64_t from) { copyChunk(to, from, kChunkBytes); });
+  table.add("nvvm.cp.async.commit.group", [] { ++self().copyGroups; });
+  table.add("nvvm.cp.async.wait.group", waitForChunks);
+
+  table.addPacked("nvvm.cp.async.bulk.tensor.g2s.tile.2d", copyBox<2>);
+  table.addPacked("nvvm.cp.async.bulk.tensor.g2s.tile.3d", copyBox<3>);
+  table.addPacked("nvvm.cp.async.bulk.tensor.g2s.tile.4d", copyBox<4>);
+  table.addPacked("nvvm.cp.async.bulk.tensor.g2s.tile.5d", copyBox<5>);
+  table.add("nvvm.prefetch.tensormap.p0",
+            [](uint64_t map) { getTensorMap(map); });
+}
