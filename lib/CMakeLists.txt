@@ -39,7 +39,10 @@ softmax_library(SoftmaxConversion
   Conversion/SoftmaxToGPU/SoftmaxToGPU.cpp Conversion/SoftmaxToGPU/Staging.cpp
   Conversion/SoftmaxToLinalg/Generic.cpp Conversion/SoftmaxToLinalg/SoftmaxToLinalg.cpp
   Conversion/SoftmaxToLinalg/Space.cpp
-  Conversion/SoftmaxToLoops/SoftmaxToLoops.cpp
+  Conversion/Common/Approximations.cpp Conversion/ToLLVM/Threads.cpp
+  Conversion/SoftmaxToLoops/Cpu.cpp Conversion/SoftmaxToLoops/Group.cpp
+  Conversion/SoftmaxToLoops/Nest.cpp Conversion/SoftmaxToLoops/Stretch.cpp
+  Conversion/SoftmaxToLoops/SoftmaxToLoops.cpp Conversion/SoftmaxToLoops/Task.cpp
   Conversion/ToLLVM/DeviceMath.cpp Conversion/ToLLVM/HostToLLVM.cpp
   Conversion/ToLLVM/KernelsToNVVM.cpp Conversion/ToLLVM/Upstream.cpp
   LINK SoftmaxTransforms)
@@ -54,7 +57,8 @@ softmax_library(SoftmaxTarget
 
 # Users link this with the C compiler, so it uses neither LLVM nor the C++ library.
 add_library(SoftmaxRuntime STATIC
-  Runtime/Call.cpp Runtime/Driver.cpp Runtime/Launch.cpp Runtime/Status.cpp)
+  Runtime/Call.cpp Runtime/Driver.cpp Runtime/Launch.cpp Runtime/Status.cpp
+  Runtime/Pack.cpp Runtime/Threads.cpp)
 target_link_libraries(SoftmaxRuntime
   PRIVATE $<BUILD_INTERFACE:SoftmaxOptions> Threads::Threads ${CMAKE_DL_LIBS})
 target_include_directories(SoftmaxRuntime INTERFACE

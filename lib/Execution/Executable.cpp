@@ -59,6 +59,9 @@ Error Executable::link() {
   define("softmaxRtExpect", softmaxRtExpect);
   define("softmaxRtExpectSize", softmaxRtExpectSize);
   define("softmaxRtExpectWidth", softmaxRtExpectWidth);
+  define("softmaxRtParallel", softmaxRtParallel);
+  define("softmaxRtPack", softmaxRtPack);
+  define("softmaxRtUnpack", softmaxRtUnpack);
   define(
       "softmaxRtLaunch",
       +[](SoftmaxRtKernel *kernel, const SoftmaxRtLaunch *launch) {

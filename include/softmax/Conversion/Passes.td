@@ -30,11 +30,11 @@ def ToGPUPass : Pass<"softmax-to-gpu", "ModuleOp"> {
 def ToLoopsPass : Pass<"softmax-to-loops", "ModuleOp"> {
   let summary = "Turn row programs into loops for the CPU";
   let description = [{
-    Each public function on tensors becomes one on strided memrefs, with a loop
-    over rows and, inside it, one loop per sweep. Structured linalg ops become
-    upstream's loops.
+    Each public function on tensors becomes one on strided memrefs. A row program
+    becomes an `scf.parallel` over rows, which threads share, with loops over
+    vectors for each sweep. Structured linalg ops become upstream's loops.
   }];
-  let dependentDialects = hostDialects;
+  let dependentDialects = hostDialects # ["LLVM::LLVMDialect"];
 }
 
 def ToLinalgPass : Pass<"softmax-to-linalg"> {

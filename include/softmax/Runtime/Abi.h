@@ -11,6 +11,11 @@ constexpr int64_t kSoftmaxRtVersion = 1;
 /// A host function. `arguments` are the words of its memref descriptors.
 using SoftmaxRtThunk = void (*)(const int64_t *arguments, int64_t *results);
 
+/// The lanes of a vector on the CPU, whatever its registers hold.
+constexpr int64_t kSoftmaxRtLanes = 16;
+
+using SoftmaxRtTask = void (*)(const void *context, int64_t number);
+
 struct SoftmaxRtFunction {
   int64_t version;
   const char *name;
@@ -64,6 +69,23 @@ void softmaxRtLaunch(SoftmaxRtKernel *kernel, const SoftmaxRtLaunch *launch);
 int64_t softmaxRtResidentBlocks(SoftmaxRtKernel *kernel, int64_t threads,
                                 int64_t cluster);
 void softmaxRtFill(int64_t address, int64_t bytes, int64_t byte);
+
+// Code for the CPU calls these.
+
+/// Calls `task` with each number below `count`, on any threads, and waits. A
+/// task should take at least a microsecond or two.
+void softmaxRtParallel(SoftmaxRtTask task, const void *context, int64_t count);
+
+/// Copies elements of `bytes` each from `data`, whose strides are in bytes, to
+/// `buffer[column * pitch + row]`. The last row repeats up to the pitch. With a
+/// pitch of 1, the last column repeats up to `kSoftmaxRtLanes`.
+void softmaxRtPack(char *buffer, int64_t pitch, const char *data, int64_t bytes,
+                   int64_t columns, int64_t columnStride, int64_t rows,
+                   int64_t rowStride);
+/// Copies them back.
+void softmaxRtUnpack(const char *buffer, int64_t pitch, char *data,
+                     int64_t bytes, int64_t columns, int64_t columnStride,
+                     int64_t rows, int64_t rowStride);
 }
 
 #endif // SOFTMAX_RUNTIME_ABI_H

@@ -7,11 +7,8 @@
 using namespace mlir;
 using namespace mlir::softmax;
 
-using Combiner = function_ref<Value(Value, Value)>;
-
-/// Combines the halves of a vector until `lanes` are left.
-static Value foldLanes(ImplicitLocOpBuilder &b, Value value, int64_t lanes,
-                       Combiner combine) {
+Value softmax::foldLanes(ImplicitLocOpBuilder &b, Value value, int64_t lanes,
+                         Combiner combine) {
   for (int64_t half = countLanes(value.getType()) / 2; half >= lanes;
        half /= 2) {
     auto take = [&](int64_t first) -> Value {
@@ -345,6 +342,12 @@ Values Merger::advance(ValueRange carried, ValueRange tops,
     next.excess.push_back(f.select(finite, lost, f.like(lost, 0)));
   }
   return next.flatten();
+}
+
+Values Merger::absorb(ValueRange carried, const Partial &part) const {
+  return advance(carried, part.maxima, [&](ValueRange pivots) {
+    return move(part.sums, getPivots(part.maxima), pivots);
+  });
 }
 
 Partial Merger::finish(ValueRange carried) const {

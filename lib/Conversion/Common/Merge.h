@@ -10,6 +10,12 @@
 
 namespace mlir::softmax {
 
+using Combiner = function_ref<Value(Value, Value)>;
+
+/// Combines the halves of a vector until `lanes` are left.
+Value foldLanes(ImplicitLocOpBuilder &b, Value value, int64_t lanes,
+                Combiner combine);
+
 /// A sweep's reductions over a part of a row. Each sum is relative to the
 /// pivots of its maxima. `keys` holds the list of each ranking in turn.
 struct Partial {
@@ -52,6 +58,8 @@ public:
   /// `tops` are its maxima, and `getSums` gives its sums at the pivots asked.
   Values advance(ValueRange carried, ValueRange tops,
                  function_ref<Values(ValueRange pivots)> getSums) const;
+  /// A step for a chunk whose state is at hand, in a sweep with no rankings.
+  Values absorb(ValueRange carried, const Partial &part) const;
   Partial finish(ValueRange carried) const;
 
   /// The sums of `tiles` at `pivots`, with 0 for a gather.

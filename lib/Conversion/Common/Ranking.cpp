@@ -127,7 +127,7 @@ Values Ranking::insert(ValueRange list, Value key) const {
 /// Marks the few elements that reach the threshold, and loops over those.
 Values Ranking::admitGroup(const Values &list, ArrayRef<Tile> tiles,
                            Value threshold) const {
-  Value none = integer(i32, 0), marks = none;
+  Value marks = integer(i32, 0);
   Values elements, columns;
   for (const Tile &tile : tiles) {
     Value marked = marks;
@@ -142,6 +142,39 @@ Values Ranking::admitGroup(const Values &list, ArrayRef<Tile> tiles,
     columns.push_back(tile.getColumn().emit(b, i32));
   }
 
+  return admitMarked(list, marks, [&](Value number) {
+    Value lanes = integer(i32, tiles.front().evaluator->getLanes());
+    Value first = choose(columns, arith::DivUIOp::create(b, number, lanes));
+    Value column = arith::AddIOp::create(
+        b, first, arith::RemUIOp::create(b, number, lanes));
+    return encode(choose(elements, number), column);
+  });
+}
+
+Values Ranking::admitLanes(const Values &list, Evaluator &tile, Value valid,
+                           const Int &column) const {
+  Value elements = tile.get(source);
+  Value threshold = f.broadcast(decodeValue(list.back()), tile.getLanes());
+  Value marks =
+      arith::AndIOp::create(b, valid,
+                            arith::CmpFOp::create(b, FloatBuilder::Compare::UGE,
+                                                  elements, threshold));
+  marks = vector::BitCastOp::create(
+      b, VectorType::get(1, b.getIntegerType(tile.getLanes())), marks);
+  marks = b.createOrFold<arith::ExtUIOp>(
+      i32, vector::ExtractOp::create(b, marks, 0));
+  return admitMarked(list, marks, [&](Value number) {
+    Int lane(b, number, 0, tile.getLanes() - 1);
+    return encode(
+        vector::ExtractOp::create(b, elements, lane.emit(b, b.getIndexType())),
+        (column + lane).emit(b, i32));
+  });
+}
+
+/// Inserts a key for each bit that is set in `marks`.
+Values Ranking::admitMarked(const Values &list, Value marks,
+                            function_ref<Value(Value)> getKey) const {
+  Value none = integer(i32, 0);
   Values carried(list);
   carried.push_back(marks);
   auto test = [&](OpBuilder &inner, Location loc, ValueRange state) {
@@ -155,12 +188,7 @@ Values Ranking::admitGroup(const Values &list, ArrayRef<Tile> tiles,
   b.setInsertionPointToStart(loop.getAfterBody());
   ValueRange state = loop.getAfterArguments();
   Value number = math::CountTrailingZerosOp::create(b, state.back());
-  Value lanes = integer(i32, tiles.front().evaluator->getLanes());
-  Value first = choose(columns, arith::DivUIOp::create(b, number, lanes));
-  Value column =
-      arith::AddIOp::create(b, first, arith::RemUIOp::create(b, number, lanes));
-  Values next =
-      insert(state.drop_back(), encode(choose(elements, number), column));
+  Values next = insert(state.drop_back(), getKey(number));
   Value lower = arith::SubIOp::create(b, state.back(), integer(i32, 1));
   next.push_back(arith::AndIOp::create(b, state.back(), lower));
   scf::YieldOp::create(b, next);

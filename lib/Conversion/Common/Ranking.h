@@ -18,6 +18,10 @@ public:
   Values getEmpty() const;
   /// Adds the elements of `tiles`. All of `peers` must take part.
   Values admit(Values list, ArrayRef<Tile> tiles, const Peers &peers) const;
+  /// Adds the lanes of one vector, which starts at `column`, where `valid`
+  /// holds.
+  Values admitLanes(const Values &list, Evaluator &tile, Value valid,
+                    const Int &column) const;
   /// The lists must be of different elements.
   Values merge(const Values &x, const Values &y) const;
   Values mergeWithPeers(const Values &list, const Peers &peers) const;
@@ -35,6 +39,8 @@ private:
   Value choose(ArrayRef<Value> options, Value number) const;
   Values admitGroup(const Values &list, ArrayRef<Tile> tiles,
                     Value threshold) const;
+  Values admitMarked(const Values &list, Value marks,
+                     function_ref<Value(Value number)> getKey) const;
   Values insert(ValueRange list, Value key) const;
   void sortBitonic(MutableArrayRef<Value> keys) const;
 

@@ -1,5 +1,6 @@
 // --softmax-to-gpu: kernels and their launches, as the schedules say.
 
+#include "../Common/Approximations.h"
 #include "../Common/Entry.h"
 #include "Dispatch.h"
 #include "LoopKernel.h"
@@ -13,7 +14,6 @@
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/Dominance.h"
 #include "mlir/Transforms/CSE.h"
-#include "softmax/Analysis/Shift.h"
 #include "softmax/Conversion/HostFunction.h"
 #include "softmax/Conversion/Passes.h"
 #include "softmax/Dialect/Variation.h"
@@ -27,25 +27,6 @@ namespace mlir::softmax {
 
 using namespace mlir;
 using namespace mlir::softmax;
-
-/// Allows the GPU's approximate instructions where the operands' range keeps
-/// them within the numerical contract, and turns a division of the whole row by
-/// its normalizer into one reciprocal.
-static void allowApproximations(RowsOp op) {
-  for (auto exp : op.getOps<math::ExpOp>())
-    if (matchShiftedExp(exp))
-      exp.setFastmath(exp.getFastmath() | arith::FastMathFlags::afn);
-  for (auto div : llvm::make_early_inc_range(op.getOps<arith::DivFOp>())) {
-    if (!isNormalizer(div.getRhs()))
-      continue;
-    ImplicitLocOpBuilder b(div.getLoc(), div);
-    FloatBuilder f(b);
-    Value reciprocal = arith::DivFOp::create(b, f.like(div, 1), div.getRhs(),
-                                             arith::FastMathFlags::afn);
-    div.replaceAllUsesWith(f.mul(div.getLhs(), reciprocal));
-    div.erase();
-  }
-}
 
 static FailureOr<SmallVector<Schedule>> getSchedules(RowsOp op,
                                                      const Arch &arch) {
@@ -64,10 +45,12 @@ static FailureOr<SmallVector<Schedule>> getSchedules(RowsOp op,
 
 /// Loops for the CPU would read the GPU's memory from the host.
 static LogicalResult rejectLoops(ModuleOp module) {
+  auto findLoops = [](Operation *op) {
+    return isa<memref::StoreOp, scf::ParallelOp>(op) ? WalkResult::interrupt()
+                                                     : WalkResult::advance();
+  };
   for (auto func : module.getOps<func::FuncOp>())
-    if (func->hasAttr(kSignatureAttr) &&
-        func.walk([](memref::StoreOp) { return WalkResult::interrupt(); })
-            .wasInterrupted())
+    if (func->hasAttr(kSignatureAttr) && func.walk(findLoops).wasInterrupted())
       return emitError(func.getLoc())
              << "cannot compile @" << func.getName()
              << " for a GPU: it is already lowered for the CPU";

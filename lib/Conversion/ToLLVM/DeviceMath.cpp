@@ -17,10 +17,29 @@ using enum arith::CmpFPredicate;
 
 namespace {
 
+/// Facts about f32 or f64.
+struct Format {
+  explicit Format(Type type) {
+    if (!getElementTypeOrSelf(type).isF64())
+      return;
+    mantissa = 52;
+    bias = 1023;
+    magic = 0x1.8p52;
+    ln2Low = 2.3190468138462996e-17;
+  }
+
+  int mantissa = 23, bias = 127;
+  /// Adding this rounds to an integer, which ends up in the low bits.
+  double magic = 0x1.8p23;
+  /// ln(2) less the nearest number of the type.
+  double ln2Low = ln2 - static_cast<float>(ln2);
+};
+
 /// Each function takes and gives f32 or f64, a scalar or a vector.
 class Expander {
 public:
-  explicit Expander(Operation *op) : b(op->getLoc(), op), f(b) {}
+  Expander(Operation *op, bool onGpu)
+      : b(op->getLoc(), op), f(b), onGpu(onGpu) {}
 
   /// The expansion of `op`, or null if it has none.
   Value expand(Operation *op);
@@ -29,9 +48,13 @@ private:
   Value expandUnary(Operation *op, Value x);
   Value perLane(Value x, function_ref<Value(Value)> scalar);
   Value widenPairs(Value x);
+  Value roundToBFloat(Value x);
   Value ex2(Value x);
   Value exp(Value x);
-  Value expF64(Value x, bool baseTwo);
+  Value expBySeries(Value x, bool baseTwo);
+  Value expOfShift(Value x);
+  Value expNearZero(Value r);
+  Value toExponent(Value biased, Type type);
   Value expm1(Value x);
   Value log(Value x);
   Value log1p(Value x);
@@ -44,6 +67,7 @@ private:
 
   ImplicitLocOpBuilder b;
   FloatBuilder f;
+  bool onGpu;
 };
 
 } // namespace
@@ -97,6 +121,22 @@ Value Expander::widenPairs(Value x) {
       b, VectorType::get(2 * pairs, b.getF32Type()), lanes);
 }
 
+/// Rounds f32 to the nearest bf16, with ties to even. Few CPUs can, and their
+/// back ends would call a function for each lane.
+Value Expander::roundToBFloat(Value x) {
+  Value bits = toBits(x), sixteen = integer(bits, 16);
+  Value odd = arith::AndIOp::create(b, arith::ShRUIOp::create(b, bits, sixteen),
+                                    integer(bits, 1));
+  Value raised = arith::AddIOp::create(
+      b, arith::AddIOp::create(b, bits, integer(bits, 0x7fff)), odd);
+  Value high = f.select(f.compare(UNO, x, 0), integer(bits, 0x7fc0),
+                        arith::ShRUIOp::create(b, raised, sixteen));
+  int64_t lanes = countLanes(x.getType());
+  return arith::BitcastOp::create(
+      b, withLanes(b.getBF16Type(), lanes),
+      arith::TruncIOp::create(b, withLanes(b.getI16Type(), lanes), high));
+}
+
 /// 2^x in f32, to 2 units in the last place. Subnormal results become 0.
 Value Expander::ex2(Value x) {
   return perLane(x, [&](Value lane) {
@@ -110,8 +150,8 @@ Value Expander::ex2(Value x) {
 /// exp(x) = 2^t * exp(r), where t is x * log2(e) rounded and r is what that
 /// lost.
 Value Expander::exp(Value x) {
-  if (isF64(x))
-    return expF64(x, /*baseTwo=*/false);
+  if (isF64(x) || !onGpu)
+    return expBySeries(x, /*baseTwo=*/false);
   constexpr auto high = static_cast<double>(static_cast<float>(ln2));
   x = f.min(f.max(x, f.like(x, -128)), f.like(x, 128));
   Value t = f.mul(x, f.like(x, log2e));
@@ -119,42 +159,68 @@ Value Expander::exp(Value x) {
   return f.mul(ex2(t), f.add(r, f.like(x, 1)));
 }
 
-/// exp(x) or 2^x = 2^n * exp(r) with abs(r) <= ln(2) / 2, by Taylor's series.
-Value Expander::expF64(Value x, bool baseTwo) {
-  // ln(2) less the double nearest to it.
-  constexpr double kLn2Low = 2.3190468138462996e-17;
-  x = f.min(f.max(x, f.like(x, -1100)), f.like(x, 1100));
-  // Adding this rounds to an integer, which ends up in the low bits.
-  Value magic = f.like(x, 0x1.8p52);
+/// exp(r) for abs(r) <= ln(2) / 2, by Taylor's series.
+Value Expander::expNearZero(Value r) {
+  SmallVector<double> taylor{1};
+  for (int power = 1; power <= (isF64(r) ? 13 : 7); ++power)
+    taylor.insert(taylor.begin(), taylor.front() / power);
+  return horner(r, taylor);
+}
+
+/// The power of two whose exponent field is the low bits of `biased`.
+Value Expander::toExponent(Value biased, Type type) {
+  Value shift = integer(biased, Format(type).mantissa);
+  return arith::BitcastOp::create(b, type,
+                                  arith::ShLIOp::create(b, biased, shift));
+}
+
+/// exp(x) or 2^x = 2^n * exp(r) with abs(r) <= ln(2) / 2.
+Value Expander::expBySeries(Value x, bool baseTwo) {
+  Format format(x.getType());
+  double limit = isF64(x) ? 1100 : 160;
+  x = f.min(f.max(x, f.like(x, -limit)), f.like(x, limit));
+  Value magic = f.like(x, format.magic);
   Value shifted = f.fma(x, f.like(x, baseTwo ? 1 : log2e), magic);
   Value n = f.sub(shifted, magic);
-  Value r = baseTwo
-                ? f.mul(f.sub(x, n), f.like(x, ln2))
-                : f.fma(n, f.like(x, -kLn2Low), f.fma(n, f.like(x, -ln2), x));
-  SmallVector<double> taylor{1};
-  for (int power = 1; power <= 13; ++power)
-    taylor.insert(taylor.begin(), taylor.front() / power);
-  Value result = horner(r, taylor);
+  Value result = expNearZero(baseTwo ? f.mul(f.sub(x, n), f.like(x, ln2))
+                                     : f.fma(n, f.like(x, -format.ln2Low),
+                                             f.fma(n, f.like(x, -ln2), x)));
 
   // 2^n may be out of range where the result is not, so scale in two steps.
   Value whole = arith::SubIOp::create(b, toBits(shifted), toBits(magic));
   Value half = arith::ShRSIOp::create(b, whole, integer(whole, 1));
   for (Value part : {half, Value(arith::SubIOp::create(b, whole, half))}) {
-    Value biased = arith::AddIOp::create(b, part, integer(part, 1023));
-    Value bits = arith::ShLIOp::create(b, biased, integer(part, 52));
-    result = f.mul(result, arith::BitcastOp::create(b, x.getType(), bits));
+    Value biased = arith::AddIOp::create(b, part, integer(part, format.bias));
+    result = f.mul(result, toExponent(biased, x.getType()));
   }
   return result;
+}
+
+/// The same in half the instructions, for an `x` that is far from overflow. A
+/// result well below the least normal number becomes 0, since n is then -bias.
+Value Expander::expOfShift(Value x) {
+  // Has the least greatest relative error, 1e-7, of those that give 1 at 0.
+  static constexpr double kQuintic[] = {0x1.0fa77cp-7, 0x1.573b4cp-5,
+                                        0x1.555a7p-3,  0x1.fffdc2p-2,
+                                        0x1.fffff6p-1, 1};
+  Format format(x.getType());
+  double lowest = -format.bias * ln2;
+  x = f.select(f.compare(OLT, x, lowest), f.like(x, lowest), x);
+  Value magic = f.like(x, format.magic + format.bias);
+  Value shifted = f.fma(x, f.like(x, log2e), magic);
+  Value r = f.fma(f.sub(shifted, magic), f.like(x, -ln2), x);
+  Value reduced = isF64(x) ? expNearZero(r) : horner(r, kQuintic);
+  return f.mul(reduced, toExponent(toBits(shifted), x.getType()));
 }
 
 /// log(2^n * m) = n * ln(2) + 2 * atanh((m - 1) / (m + 1)), with m near 1. The
 /// hardware's lg2.approx is too coarse where a maximum cancels the logarithm.
 Value Expander::log(Value x) {
-  int mantissa = isF64(x) ? 52 : 23;
   Value subnormal = f.compare(OLT, x, isF64(x) ? 0x1p-1022 : 0x1p-126);
   Value normal = f.select(subnormal, f.mul(x, f.like(x, 0x1p60)), x);
 
-  Value bits = toBits(normal), shift = integer(bits, mantissa);
+  Value bits = toBits(normal),
+        shift = integer(bits, Format(x.getType()).mantissa);
   Value lowest = toBits(f.like(x, 1 / std::numbers::sqrt2));
   Value n =
       arith::ShRSIOp::create(b, arith::SubIOp::create(b, bits, lowest), shift);
@@ -165,10 +231,10 @@ Value Expander::log(Value x) {
   exponent = f.select(subnormal, f.sub(exponent, f.like(x, 60)), exponent);
 
   Value one = f.like(x, 1), below = f.sub(m, one), above = f.add(m, one);
-  Value s =
-      isF64(x) ? f.div(below, above)
-               : f.mul(below, arith::DivFOp::create(b, one, above,
-                                                    arith::FastMathFlags::afn));
+  Value s = isF64(x) || !onGpu
+                ? f.div(below, above)
+                : f.mul(below, arith::DivFOp::create(
+                                   b, one, above, arith::FastMathFlags::afn));
   SmallVector<double> series;
   for (int power = isF64(x) ? 21 : 9; power >= 1; power -= 2)
     series.push_back(2.0 / power);
@@ -241,7 +307,7 @@ Value Expander::pow(Value x, Value y) {
 
 static bool isApproximate(Operation *op) {
   auto flags = dyn_cast<arith::ArithFastMathInterface>(op);
-  return flags && !isF64(op->getResult(0)) &&
+  return flags &&
          arith::bitEnumContainsAll(flags.getFastMathFlagsAttr().getValue(),
                                    arith::FastMathFlags::afn);
 }
@@ -252,10 +318,14 @@ Value Expander::expandUnary(Operation *op, Value x) {
       // The product is not folded into the subtraction before it: at the
       // maximum, fma(x, c, -max * c) is not 0.
       .Case([&](math::ExpOp) {
-        return isApproximate(op) ? ex2(scaled(x, log2e)) : exp(x);
+        if (!isApproximate(op))
+          return exp(x);
+        if (!onGpu)
+          return expOfShift(x);
+        return isF64(x) ? exp(x) : ex2(scaled(x, log2e));
       })
       .Case([&](math::Exp2Op) {
-        return isF64(x) ? expF64(x, /*baseTwo=*/true) : ex2(x);
+        return isF64(x) || !onGpu ? expBySeries(x, /*baseTwo=*/true) : ex2(x);
       })
       .Case([&](math::ExpM1Op) { return expm1(x); })
       .Case([&](math::LogOp) { return log(x); })
@@ -267,20 +337,26 @@ Value Expander::expandUnary(Operation *op, Value x) {
 }
 
 Value Expander::expand(Operation *op) {
-  if (auto extend = dyn_cast<arith::ExtFOp>(op)) {
+  if (auto extend = dyn_cast<arith::ExtFOp>(op); extend && onGpu) {
     Value x = extend.getIn();
     if (!getElementTypeOrSelf(x).isBF16() || isF64(extend) ||
         countLanes(x.getType()) % 2 != 0)
       return nullptr;
     return widenPairs(x);
   }
-  if (auto div = dyn_cast<arith::DivFOp>(op)) {
+  if (auto div = dyn_cast<arith::DivFOp>(op); div && onGpu) {
     if (!isApproximate(op) || !isConstant(div.getLhs(), 1) ||
         !getElementTypeOrSelf(div.getType()).isF32())
       return nullptr;
     return perLane(div.getRhs(), [&](Value lane) {
       return NVVM::RcpApproxFtzF32Op::create(b, lane.getType(), lane);
     });
+  }
+  if (auto truncate = dyn_cast<arith::TruncFOp>(op); truncate && !onGpu) {
+    Value x = truncate.getIn();
+    bool applies = getElementTypeOrSelf(x).isF32() &&
+                   getElementTypeOrSelf(truncate.getType()).isBF16();
+    return applies ? roundToBFloat(x) : nullptr;
   }
   if (isa<math::ErfOp, math::PowFOp>(op)) {
     Value x = op->getOperand(0), y = op->getOperands().back();
@@ -313,16 +389,23 @@ static bool isInstruction(Operation *op) {
              math::RoundOp, math::RsqrtOp, math::SqrtOp, math::TruncOp>(op);
 }
 
-LogicalResult softmax::expandDeviceMath(Operation *root) {
-  // The second walk finds the reciprocals that the first one emitted.
+static void expandAll(Operation *root, bool onGpu) {
+  // The second walk finds the reciprocals and casts that the first one emitted.
   for (int walk = 0; walk < 2; ++walk)
-    root->walk([](Operation *op) {
-      if (Value expanded = Expander(op).expand(op)) {
+    root->walk([&](Operation *op) {
+      if (Value expanded = Expander(op, onGpu).expand(op)) {
         op->getResult(0).replaceAllUsesWith(expanded);
         op->erase();
       }
     });
+}
 
+void softmax::expandHostMath(Operation *root) {
+  expandAll(root, /*onGpu=*/false);
+}
+
+LogicalResult softmax::expandDeviceMath(Operation *root) {
+  expandAll(root, /*onGpu=*/true);
   WalkResult walked = root->walk([](Operation *op) -> WalkResult {
     if ((!isa<math::MathDialect>(op->getDialect()) || isInstruction(op)) &&
         !isa<arith::RemFOp>(op))

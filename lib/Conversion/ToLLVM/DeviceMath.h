@@ -1,5 +1,5 @@
-// Expands transcendental functions for the GPU, so that no kernel needs
-// libdevice.
+// Expands transcendental functions, so that no kernel needs libdevice, and no
+// vector on the CPU goes through libm lane by lane.
 
 #ifndef SOFTMAX_LIB_CONVERSION_TOLLVM_DEVICEMATH_H
 #define SOFTMAX_LIB_CONVERSION_TOLLVM_DEVICEMATH_H
@@ -11,6 +11,10 @@ namespace mlir::softmax {
 /// Leaves only math ops that are one instruction. Emits an error for any that
 /// it cannot expand.
 LogicalResult expandDeviceMath(Operation *root);
+
+/// Leaves what it cannot expand to libm. An `exp` that is marked `afn` must
+/// have an argument of at most 80, as `FloatBuilder::quickExp` of a shift has.
+void expandHostMath(Operation *root);
 
 } // namespace mlir::softmax
 

@@ -1,8 +1,11 @@
 // Lowers host functions to the LLVM dialect and calls of Runtime/Abi.h.
 
+#include "DeviceMath.h"
 #include "Outline.h"
+#include "Threads.h"
 #include "Upstream.h"
 #include "mlir/Conversion/FuncToLLVM/ConvertFuncToLLVM.h"
+#include "mlir/Conversion/LLVMCommon/VectorPattern.h"
 #include "mlir/Conversion/MathToLibm/MathToLibm.h"
 #include "mlir/Conversion/MemRefToLLVM/MemRefToLLVM.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
@@ -13,6 +16,7 @@
 #include "mlir/Dialect/Math/Transforms/Passes.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/MemRef/Transforms/Transforms.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 #include "softmax/Conversion/HostFunction.h"
@@ -222,11 +226,19 @@ static void allowNegativeOffsets(Operation *op) {
     mul.setOverflowFlags(LLVM::IntegerOverflowFlags::none);
 }
 
+/// Keeps an op that CPUs have an instruction for away from libm.
+template <typename From, typename To>
+using Instruction = VectorConvertToLLVMPattern<From, To>;
+
 namespace {
 struct HostToLLVM : softmax::impl::HostToLLVMPassBase<HostToLLVM> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
+    LLVMTypeConverter converter(&getContext());
+    module.walk([](scf::ParallelOp loop) { expandHostMath(loop); });
     outlineSteps(module);
+    if (failed(lowerParallelLoops(module, converter)))
+      return signalPassFailure();
     RuntimeCalls calls(module);
     for (auto func : llvm::to_vector(module.getOps<func::FuncOp>()))
       func.walk([&](Operation *op) { calls.rewrite(op); });
@@ -243,7 +255,6 @@ struct HostToLLVM : softmax::impl::HostToLLVMPassBase<HostToLLVM> {
     if (failed(applyPatternsGreedily(module, std::move(expansions))))
       return signalPassFailure();
 
-    LLVMTypeConverter converter(&getContext());
     RewritePatternSet patterns(&getContext());
     SymbolTableCollection symbols;
     populateFuncToLLVMConversionPatterns(converter, patterns, &symbols);
@@ -251,6 +262,12 @@ struct HostToLLVM : softmax::impl::HostToLLVMPassBase<HostToLLVM> {
     // libm is accurate near 0, where LLVM's expansions of log1p and expm1 are
     // not.
     populateMathToLibmConversionPatterns(patterns, /*benefit=*/2);
+    patterns.add<Instruction<math::AbsFOp, LLVM::FAbsOp>,
+                 Instruction<math::CeilOp, LLVM::FCeilOp>,
+                 Instruction<math::FloorOp, LLVM::FFloorOp>,
+                 Instruction<math::FmaOp, LLVM::FMAOp>,
+                 Instruction<math::SqrtOp, LLVM::SqrtOp>>(converter,
+                                                          /*benefit=*/3);
     if (failed(convertToLLVM(module, converter, std::move(patterns))))
       return signalPassFailure();
     module.walk(allowNegativeOffsets);

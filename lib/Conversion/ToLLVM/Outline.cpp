@@ -45,7 +45,7 @@ void softmax::outlineSteps(ModuleOp module) {
   for (auto func : llvm::to_vector(module.getOps<func::FuncOp>())) {
     SmallVector<Operation *> steps;
     for (Operation &op : func.getOps())
-      if (isa<gpu::LaunchFuncOp, scf::ForOp, scf::IfOp>(op) &&
+      if (isa<gpu::LaunchFuncOp, scf::ForOp, scf::IfOp, scf::ParallelOp>(op) &&
           op.getNumResults() == 0)
         steps.push_back(&op);
     if (steps.size() > kMaxInlineSteps)

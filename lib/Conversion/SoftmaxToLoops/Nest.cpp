@@ -1,0 +1,75 @@
+#include "Nest.h"
+
+#include "softmax/Dialect/Schedule.h"
+
+using namespace mlir;
+using namespace mlir::softmax;
+
+/// Fewer rows leave too many lanes idle.
+constexpr int64_t kMinRowsAcross = 4;
+/// Up to this width, transposing rows costs less than folding lanes for each.
+constexpr int64_t kShortWidth = 48;
+
+static Operand describe(ImplicitLocOpBuilder &b, RowsOp op, unsigned number,
+                        const Domain &domain) {
+  Operand operand(b, op.getOperand(number));
+  SmallVector<Int> own = std::exchange(operand.strides, {});
+  for (unsigned dim = 0; dim < op.getDomainRank(); ++dim) {
+    std::optional<unsigned> found = op.getOperandDim(number, dim);
+    operand.strides.push_back(found ? own[*found] : 0);
+  }
+
+  operand.run = domain.width;
+  operand.columnStride = operand.bytes;
+  if (domain.reducedDims.empty())
+    return operand;
+  unsigned last = domain.reducedDims.back();
+  operand.columnStride = operand.strides[last];
+  Bool even = true;
+  Int stride = operand.columnStride;
+  for (auto [inner, outer] :
+       llvm::zip(llvm::reverse(domain.reducedDims),
+                 llvm::drop_begin(llvm::reverse(domain.reducedDims)))) {
+    stride = stride * domain.sizes[inner];
+    Bool irrelevant = domain.sizes[outer].equals(1);
+    even = even & (irrelevant | operand.strides[outer].equals(stride));
+  }
+  operand.run = Int::select(even, domain.width, domain.sizes[last]);
+  return operand;
+}
+
+Nest::Nest(ImplicitLocOpBuilder &b, RowsOp op)
+    : b(b), op(op), variation(op), sweeps(planSweeps(op, variation)),
+      domain(b, op) {
+  RowProfile profile(op);
+  interleavesRows = profile.contiguous == Lanes::Row;
+  if (profile.laneDim && llvm::is_contained(domain.rowDims, *profile.laneDim)) {
+    llvm::erase(domain.rowDims, *profile.laneDim);
+    domain.rowDims.push_back(*profile.laneDim);
+  }
+  for (unsigned number = 0; number < op.getNumOperands(); ++number)
+    operands.push_back(describe(b, op, number, domain));
+}
+
+Bool Nest::prefersLanesAcross() const {
+  // A ranking is a list of scalars.
+  if (domain.rowDims.empty() || !RowsOp(op).getSide().empty())
+    return false;
+  Bool suits = interleavesRows ? true : domain.width <= kShortWidth;
+  return suits & (kMinRowsAcross <= domain.sizes[domain.rowDims.back()]);
+}
+
+SmallVector<unsigned> Nest::findInputs(ArrayRef<Value> values) const {
+  SetVector<Value> needed(values.begin(), values.end());
+  SmallVector<unsigned> inputs;
+  for (size_t next = 0; next < needed.size(); ++next) {
+    Value value = needed[next];
+    if (!value || !variation.variesInRow(value))
+      continue;
+    if (auto argument = dyn_cast<BlockArgument>(value))
+      inputs.push_back(argument.getArgNumber());
+    else
+      needed.insert_range(value.getDefiningOp()->getOperands());
+  }
+  return inputs;
+}

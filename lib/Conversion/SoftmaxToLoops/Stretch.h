@@ -1,0 +1,69 @@
+// A piece of a group's rows that fits the first-level cache, as vectors.
+
+#ifndef SOFTMAX_LIB_CONVERSION_SOFTMAXTOLOOPS_STRETCH_H
+#define SOFTMAX_LIB_CONVERSION_SOFTMAXTOLOOPS_STRETCH_H
+
+#include "Group.h"
+
+namespace mlir::softmax {
+
+constexpr int64_t kStretchVectors = 64;
+
+/// The address of each operand's room on the stack, once it has any.
+using Buffers = DenseMap<unsigned, Int>;
+
+/// Loops over a stretch see only whole, contiguous vectors. An operand that
+/// does not have those is copied through a buffer, so one loop serves every
+/// layout. Along a row, the last vector overlaps the one before it.
+class Stretch {
+public:
+  struct Vector {
+    Evaluator &values;
+    /// Its number in the stretch, and its first column in the row.
+    Int number, column;
+    /// Whether all lanes are elements that no other vector has, and which are.
+    Bool whole;
+    Value valid;
+  };
+
+  static int64_t getMaxColumns(bool across) {
+    return across ? kStretchVectors : kStretchVectors * kLanes;
+  }
+
+  /// The stretch of `group` that starts at `first` and stops by `end`.
+  Stretch(const Group &group, Buffers &buffers, const Int &first,
+          const Int &end);
+
+  /// Comes before the loops that use these inputs.
+  void read(ArrayRef<unsigned> inputs);
+  Values forEachVector(ValueRange carried,
+                       function_ref<Values(const Vector &, ValueRange)> body);
+  /// Asks for what follows the stretch in the inputs, so that the wait for
+  /// memory overlaps with arithmetic.
+  void prefetch(const Vector &vector) const;
+  /// Emits a loop that computes and stores these outputs.
+  void write(ArrayRef<unsigned> outputs);
+
+private:
+  /// Where the vectors of an operand are: in place if `direct`, else buffered.
+  struct View {
+    Bool direct;
+    Int address, columnStride;
+  };
+
+  const View &addView(unsigned operand);
+  Int getAddress(unsigned operand, const Int &column) const;
+  void copy(unsigned operand, bool toBuffer) const;
+
+  const Group &group;
+  const Nest &nest;
+  ImplicitLocOpBuilder &b;
+  Cpu cpu;
+  Buffers &buffers;
+  Int first, columns;
+  llvm::MapVector<unsigned, View> views;
+};
+
+} // namespace mlir::softmax
+
+#endif // SOFTMAX_LIB_CONVERSION_SOFTMAXTOLOOPS_STRETCH_H
