@@ -1,13 +1,14 @@
-# softmax_add_kernels(NAME FILE [ARCH sm_80|sm_90] [ENTRY FUNCTION] [PREFIX TEXT] [TUNING FILE])
+# softmax_add_kernels(NAME FILE [ARCH sm_80|sm_90] [DEVICE cuda|cpu] [ENTRY FUNCTION] [PREFIX TEXT]
+#                     [TUNING FILE])
 #
 # Compiles FILE ahead of time into the static library NAME. A target that links it can include
 # "NAME.h", and gets the runtime but no LLVM. The keywords are softmax-compile's flags.
 function(softmax_add_kernels name file)
-  set(keywords ARCH ENTRY PREFIX TUNING)
+  set(keywords ARCH DEVICE ENTRY PREFIX TUNING)
   cmake_parse_arguments(PARSE_ARGV 2 ARG "" "${keywords}" "")
   if(ARG_UNPARSED_ARGUMENTS OR ARG_KEYWORDS_MISSING_VALUES)
-    message(FATAL_ERROR "softmax_add_kernels: expected ARCH, ENTRY, PREFIX or TUNING with a value, "
-                        "but found '${ARG_UNPARSED_ARGUMENTS}${ARG_KEYWORDS_MISSING_VALUES}'")
+    message(FATAL_ERROR "softmax_add_kernels: expected ARCH, DEVICE, ENTRY, PREFIX or TUNING with a "
+                        "value, but found '${ARG_UNPARSED_ARGUMENTS}${ARG_KEYWORDS_MISSING_VALUES}'")
   endif()
   get_filename_component(file "${file}" ABSOLUTE)
   if(DEFINED ARG_TUNING)

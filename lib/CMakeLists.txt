@@ -52,15 +52,15 @@ softmax_library(SoftmaxPipelines Pipelines/Dialects.cpp Pipelines/Pipelines.cpp 
 
 softmax_library(SoftmaxTarget
   Target/Backend.cpp Target/Descriptor.cpp Target/ExternalTools.cpp Target/Header.cpp
-  Target/Object.cpp Target/Program.cpp
+  Target/Object.cpp Target/Program.cpp Target/Versions.cpp
   LINK SoftmaxConversion)
 
 # Users link this with the C compiler, so it uses neither LLVM nor the C++ library.
 add_library(SoftmaxRuntime STATIC
   Runtime/Call.cpp Runtime/Driver.cpp Runtime/Launch.cpp Runtime/Status.cpp
-  Runtime/Pack.cpp Runtime/Threads.cpp)
+  Runtime/Instructions.cpp Runtime/Pack.cpp Runtime/Threads.cpp)
 target_link_libraries(SoftmaxRuntime
-  PRIVATE $<BUILD_INTERFACE:SoftmaxOptions> Threads::Threads ${CMAKE_DL_LIBS})
+  PRIVATE $<BUILD_INTERFACE:SoftmaxOptions> Threads::Threads ${CMAKE_DL_LIBS} m)
 target_include_directories(SoftmaxRuntime INTERFACE
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
 set_target_properties(SoftmaxRuntime PROPERTIES

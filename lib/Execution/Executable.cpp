@@ -8,25 +8,12 @@
 #include "llvm/Support/SaveAndRestore.h"
 #include "llvm/Support/TargetSelect.h"
 
-#include <bit>
-
 using namespace mlir;
 using namespace mlir::softmax;
 namespace orc = llvm::orc;
 
 /// The executable whose host code this thread is in.
 static thread_local Executable *running = nullptr;
-
-/// LLVM calls this where the CPU lacks the instruction, and libgcc has it only
-/// from version 13. A bf16 is returned in the low half of a float's register.
-template <typename T>
-static float truncateToBFloat(T number) {
-  APFloat rounded(number);
-  bool inexact = false;
-  rounded.convert(APFloat::BFloat(), APFloat::rmNearestTiesToEven, &inexact);
-  return std::bit_cast<float>(
-      static_cast<uint32_t>(rounded.bitcastToAPInt().getZExtValue()));
-}
 
 Executable::Executable(Device &device)
     : device(device), context(std::make_unique<orc::ThreadSafeContext>(
@@ -54,8 +41,8 @@ Error Executable::link() {
     define(record.name + kRecordSuffix, &record);
   for (const auto &hook : emulator::getHooks())
     define(hook.first(), hook.second);
-  define("__truncsfbf2", truncateToBFloat<float>);
-  define("__truncdfbf2", truncateToBFloat<double>);
+  define("__truncsfbf2", softmaxRtFloatToBFloat);
+  define("__truncdfbf2", softmaxRtDoubleToBFloat);
   define("softmaxRtExpect", softmaxRtExpect);
   define("softmaxRtExpectSize", softmaxRtExpectSize);
   define("softmaxRtExpectWidth", softmaxRtExpectWidth);

@@ -78,6 +78,7 @@ Expected<std::string> softmax::emitSharedLibrary(Program &program,
   Expected<std::string> object = emitObject(program, prefix);
   if (!object)
     return object.takeError();
-  return runTool(*cc, "host.o", *object,
-                 {runtime, "-shared", "-Wl,-z,defs", "-ldl", "-pthread"});
+  return runTool(
+      *cc, "host.o", *object,
+      {runtime, "-shared", "-Wl,-z,defs", "-ldl", "-lm", "-pthread"});
 }

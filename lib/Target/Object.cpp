@@ -1,6 +1,7 @@
 // An object file: host code, the kernels' PTX, and the exported C functions.
 
 #include "Descriptor.h"
+#include "Versions.h"
 #include "softmax/Conversion/HostFunction.h"
 #include "softmax/Target/Emit.h"
 #include "llvm/IR/IRBuilder.h"
@@ -89,6 +90,8 @@ Expected<std::string> mlir::softmax::emitObject(Program &program,
     return makeError("{0}", problem);
   std::unique_ptr<llvm::TargetMachine> machine(target->createTargetMachine(
       triple, "generic", "", {}, llvm::Reloc::PIC_));
+  if (triple.getArch() == llvm::Triple::x86_64)
+    addVersions(*program.host);
   optimize(*program.host, *machine, "default<O1>");
   return generateCode(*program.host, *machine, /*assembly=*/false);
 }

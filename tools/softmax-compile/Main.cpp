@@ -14,8 +14,15 @@ namespace cl = llvm::cl;
 namespace {
 
 enum class Format : uint8_t { Ptx, Cubin, Object, Shared };
+enum class DeviceKind : uint8_t { Cuda, Cpu };
 
 struct Flags : SourceFlags {
+  cl::opt<DeviceKind> device{
+      "device", cl::init(DeviceKind::Cuda), cl::desc("What to compile for"),
+      cl::values(
+          clEnumValN(DeviceKind::Cuda, "cuda", "A GPU (default)"),
+          clEnumValN(DeviceKind::Cpu, "cpu", "Any CPU of this machine's kind")),
+      cl::cat(getFlagCategory())};
   cl::opt<Format> format{
       "emit", cl::Required, cl::desc("What to write"),
       cl::values(
@@ -79,7 +86,11 @@ static Error write(Program &program, const Flags &flags, const char *argv0) {
 int main(int argc, char **argv) {
   llvm::InitLLVM init(argc, argv);
   Flags flags;
-  parseFlags(argc, argv, "Compiles softmax IR for a GPU, ahead of time.\n");
+  parseFlags(argc, argv, "Compiles softmax IR ahead of time.\n");
+  bool onCpu = flags.device == DeviceKind::Cpu;
+  if (onCpu && (flags.format == Format::Ptx || flags.format == Format::Cubin))
+    return failed(report(
+        makeError("--device=cpu: expected --emit=object or --emit=shared")));
 
   Source source;
   PipelineOptions options = flags.getPipelineOptions("sm_90");
@@ -87,7 +98,10 @@ int main(int argc, char **argv) {
       failed(source.selectEntry(flags.entry, /*needsOne=*/false)) ||
       failed(source.runPasses([&](OpPassManager &pm) {
         buildRewritePipeline(pm, options);
-        buildGPUPipeline(pm, options);
+        if (onCpu)
+          buildCPUPipeline(pm);
+        else
+          buildGPUPipeline(pm, options);
       })))
     return 1;
   llvm::LLVMContext context;

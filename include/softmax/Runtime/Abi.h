@@ -76,6 +76,15 @@ void softmaxRtFill(int64_t address, int64_t bytes, int64_t byte);
 /// task should take at least a microsecond or two.
 void softmaxRtParallel(SoftmaxRtTask task, const void *context, int64_t count);
 
+/// The level of x86-64 that this CPU has: 4, 3, or else 1.
+int64_t softmaxRtCpuLevel();
+
+/// LLVM calls these where the CPU lacks the instruction, and libgcc has them
+/// only from version 13. A bf16 is returned in the low half of a float's
+/// register.
+float softmaxRtFloatToBFloat(float number) asm("__truncsfbf2");
+float softmaxRtDoubleToBFloat(double number) asm("__truncdfbf2");
+
 /// Copies elements of `bytes` each from `data`, whose strides are in bytes, to
 /// `buffer[column * pitch + row]`. The last row repeats up to the pitch. With a
 /// pitch of 1, the last column repeats up to `kSoftmaxRtLanes`.
