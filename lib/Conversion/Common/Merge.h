@@ -58,7 +58,7 @@ public:
   /// `tops` are its maxima, and `getSums` gives its sums at the pivots asked.
   Values advance(ValueRange carried, ValueRange tops,
                  function_ref<Values(ValueRange pivots)> getSums) const;
-  /// A step for a chunk whose state is at hand, in a sweep with no rankings.
+  /// The same for a chunk whose state is at hand.
   Values absorb(ValueRange carried, const Partial &part) const;
   Partial finish(ValueRange carried) const;
 

@@ -8,7 +8,7 @@ using namespace mlir::softmax;
 /// Fewer rows leave too many lanes idle.
 constexpr int64_t kMinRowsAcross = 4;
 /// Up to this width, transposing rows costs less than folding lanes for each.
-constexpr int64_t kShortWidth = 48;
+constexpr int64_t kShortWidth = 64;
 
 static Operand describe(ImplicitLocOpBuilder &b, RowsOp op, unsigned number,
                         const Domain &domain) {
@@ -59,17 +59,15 @@ Bool Nest::prefersLanesAcross() const {
   return suits & (kMinRowsAcross <= domain.sizes[domain.rowDims.back()]);
 }
 
-SmallVector<unsigned> Nest::findInputs(ArrayRef<Value> values) const {
-  SetVector<Value> needed(values.begin(), values.end());
-  SmallVector<unsigned> inputs;
-  for (size_t next = 0; next < needed.size(); ++next) {
-    Value value = needed[next];
-    if (!value || !variation.variesInRow(value))
-      continue;
-    if (auto argument = dyn_cast<BlockArgument>(value))
-      inputs.push_back(argument.getArgNumber());
-    else
-      needed.insert_range(value.getDefiningOp()->getOperands());
-  }
-  return inputs;
+Values Nest::findSources(ArrayRef<Value> values) const {
+  SetVector<Value> sources;
+  auto add = [&](Value value) {
+    if (value && variation.variesInRow(value))
+      sources.insert(value);
+  };
+  llvm::for_each(values, add);
+  for (size_t next = 0; next < sources.size(); ++next)
+    if (Operation *definition = sources[next].getDefiningOp())
+      llvm::for_each(definition->getOperands(), add);
+  return to_vector(sources);
 }

@@ -25,8 +25,9 @@ struct Nest {
   /// Emits whether lanes do better across neighbouring rows than along one.
   Bool prefersLanesAcross() const;
 
-  /// The inputs that the elements of `values` are computed from.
-  SmallVector<unsigned> findInputs(ArrayRef<Value> values) const;
+  /// What varies along the row among `values`, which may be null, and all that
+  /// they are computed from.
+  Values findSources(ArrayRef<Value> values) const;
 
   ImplicitLocOpBuilder &b;
   RowsOp op;

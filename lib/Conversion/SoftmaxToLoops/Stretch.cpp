@@ -56,11 +56,14 @@ void Stretch::copy(unsigned number, bool toBuffer) const {
   });
 }
 
-void Stretch::read(ArrayRef<unsigned> inputs) {
-  for (unsigned input : inputs) {
+void Stretch::read(ArrayRef<Value> sources) {
+  for (Value source : sources) {
+    auto argument = dyn_cast<BlockArgument>(source);
+    if (!argument)
+      continue;
+    unsigned input = argument.getArgNumber();
     // A short row is still there from the sweep before.
-    Bool stale = !buffers.contains(input);
-    stale = stale | (getMaxColumns(group.across) < nest.domain.width);
+    Bool stale = buffers.contains(input) ? takesSeveral(group) : true;
     Bool buffered = !addView(input).direct;
     emitIf(b, buffered & stale, [&] { copy(input, /*toBuffer=*/true); });
   }
@@ -115,11 +118,13 @@ void Stretch::prefetch(const Vector &vector) const {
     cpu.prefetch(getAddress(input, vector.number * kLanes + columns));
 }
 
-void Stretch::write(ArrayRef<unsigned> outputs) {
+void Stretch::write(ArrayRef<unsigned> outputs,
+                    function_ref<void(const Vector &)> prepare) {
   RowsOp op = nest.op;
   for (unsigned output : outputs)
     addView(output);
   forEachVector({}, [&](const Vector &vector, ValueRange) {
+    prepare(vector);
     // Every result comes before any store: an output may replace an input.
     Values results, addresses;
     for (unsigned output : outputs) {

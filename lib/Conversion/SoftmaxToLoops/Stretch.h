@@ -30,19 +30,26 @@ public:
     return across ? kStretchVectors : kStretchVectors * kLanes;
   }
 
+  /// Emits whether a row takes more than one stretch.
+  static Bool takesSeveral(const Group &group) {
+    return getMaxColumns(group.across) < group.nest.domain.width;
+  }
+
   /// The stretch of `group` that starts at `first` and stops by `end`.
   Stretch(const Group &group, Buffers &buffers, const Int &first,
           const Int &end);
 
-  /// Comes before the loops that use these inputs.
-  void read(ArrayRef<unsigned> inputs);
+  /// Comes before the loops that use the inputs among `sources`.
+  void read(ArrayRef<Value> sources);
   Values forEachVector(ValueRange carried,
                        function_ref<Values(const Vector &, ValueRange)> body);
   /// Asks for what follows the stretch in the inputs, so that the wait for
   /// memory overlaps with arithmetic.
   void prefetch(const Vector &vector) const;
-  /// Emits a loop that computes and stores these outputs.
-  void write(ArrayRef<unsigned> outputs);
+  /// Emits a loop that computes and stores these outputs. `prepare` may bind
+  /// values of each vector first.
+  void write(ArrayRef<unsigned> outputs,
+             function_ref<void(const Vector &)> prepare);
 
 private:
   /// Where the vectors of an operand are: in place if `direct`, else buffered.

@@ -3,8 +3,7 @@
 
 #include "Task.h"
 
-#include "../Common/Merge.h"
-#include "Stretch.h"
+#include "Part.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 
 using namespace mlir;
@@ -13,18 +12,13 @@ using namespace mlir::softmax;
 /// Fewer groups than this are split, into at most `kMaxTasks` parts in all.
 constexpr int64_t kFewGroups = 16, kMaxTasks = 64;
 constexpr int64_t kMinPartElements = 8192;
-/// The room for one value of a partial state.
-constexpr int64_t kSlotBytes = kLanes * sizeof(double);
-
-/// Adjacent vectors go to different accumulators, which hides the latency of
-/// each. It also limits a plain sum to 32 terms, and so its error to 2e-6.
-constexpr size_t kSumChains = 2, kMaxChains = 4;
 
 static size_t countValues(const Sweep &sweep) {
   return sweep.maxima.size() + sweep.sums.size();
 }
 
-static Value noGather(const Sweep::Sum &) { return nullptr; }
+/// The room for one value of a partial state.
+static int64_t getSlotBytes(bool across) { return across ? 8 * kLanes : 8; }
 
 namespace {
 
@@ -48,27 +42,18 @@ public:
   void emitFrom(unsigned depth);
 
 private:
-  Values forEachStretch(ArrayRef<Value> needed, ValueRange carried,
-                        function_ref<Values(Stretch &, ValueRange)> body);
-  Values accumulate(Stretch &stretch, const Values &identities, size_t chains,
-                    Combiner combine,
-                    function_ref<Values(const Stretch::Vector &)> getTerms);
-  Values findMaxima(const Sweep &sweep, Stretch &stretch, const Merger &lanes);
-  Values findSums(Stretch &stretch, const Merger &lanes, ValueRange pivots);
-  Values rank(const Sweep &sweep, Stretch &stretch, ValueRange keys);
-  Values reduce(const Sweep &sweep);
   Value getSlot(unsigned depth, size_t value, const Int &task);
+  void gather(const Sweep &sweep, Partial &state);
   Values collect(unsigned depth, const Merger &merger);
-  void store();
 
   const Nest &nest;
   const Split &split;
   ImplicitLocOpBuilder &b;
-  FloatBuilder f;
   Cpu cpu;
-  Int phase, number, part;
+  /// `place` numbers the parts of one group.
+  Int phase, number, place;
   Group group;
-  Buffers buffers;
+  Part part;
 };
 
 } // namespace
@@ -90,7 +75,7 @@ Split::Split(const Nest &nest, bool across, const Bool &condition)
 
   int64_t bytes = 0;
   for (const Sweep &sweep : nest.sweeps)
-    bytes += countValues(sweep) * kMaxTasks * kSlotBytes;
+    bytes += countValues(sweep) * kMaxTasks * getSlotBytes(across);
   if (bytes == 0)
     return;
   ImplicitLocOpBuilder &b = nest.b;
@@ -102,139 +87,31 @@ Split::Split(const Nest &nest, bool across, const Bool &condition)
 
 Task::Task(const Nest &nest, bool across, const Split &split, const Int &phase,
            const Int &number)
-    : nest(nest), split(split), b(nest.b), f(b), cpu(b), phase(phase),
-      number(number), part(number % split.parts),
-      group(nest, across, number / split.parts) {}
+    : nest(nest), split(split), b(nest.b), cpu(b), phase(phase), number(number),
+      place(number % split.parts), group(nest, across, number / split.parts),
+      part(group, place * split.partColumns, split.partColumns) {}
 
-/// The stretches of this task's part, with the inputs that `needed` takes.
-Values Task::forEachStretch(ArrayRef<Value> needed, ValueRange carried,
-                            function_ref<Values(Stretch &, ValueRange)> body) {
-  Int begin = part * split.partColumns;
-  Int end = min(begin + split.partColumns, nest.domain.width);
-  return emitFor(b, begin, end, Stretch::getMaxColumns(group.across), carried,
-                 [&](const Int &first, ValueRange state) {
-                   Stretch stretch(group, buffers, first, end);
-                   stretch.read(nest.findInputs(needed));
-                   return body(stretch, state);
-                 });
-}
-
-/// Combines terms lane by lane, and at the end the lanes of each row. The
-/// accumulators take turns, which needs no unrolling.
-Values
-Task::accumulate(Stretch &stretch, const Values &identities, size_t chains,
-                 Combiner combine,
-                 function_ref<Values(const Stretch::Vector &)> getTerms) {
-  size_t count = identities.size();
-  if (count == 0)
-    return {};
-  Values all;
-  for (size_t chain = 0; chain < chains; ++chain)
-    all.append(identities);
-  all = stretch.forEachVector(
-      all, [&](const Stretch::Vector &vector, ValueRange carried) {
-        Values next = carried.drop_front(count);
-        for (auto [total, term] : llvm::zip(carried, getTerms(vector)))
-          next.push_back(combine(total, term));
-        return next;
-      });
-  for (size_t half = all.size() / 2; half >= count; half /= 2)
-    for (size_t each = 0; each < half; ++each)
-      all[each] = combine(all[each], all[each + half]);
-  return llvm::map_to_vector(ArrayRef(all).take_front(count), [&](Value total) {
-    return foldLanes(b, total, group.rowValues.getLanes(), combine);
-  });
-}
-
-/// A lane that repeats an element does no harm here.
-Values Task::findMaxima(const Sweep &sweep, Stretch &stretch,
-                        const Merger &lanes) {
-  auto max = [&](Value x, Value y) -> Value {
-    // Ordering the two zeros would double the instructions.
-    return arith::MaximumFOp::create(b, x, y, arith::FastMathFlags::nsz);
-  };
-  auto getScores = [&](const Stretch::Vector &vector) {
-    return llvm::map_to_vector(sweep.maxima, [&](const Sweep::Maximum &each) {
-      return vector.values.get(each.score);
-    });
-  };
-  return accumulate(stretch, lanes.getIdentity().maxima, kMaxChains, max,
-                    getScores);
-}
-
-Values Task::findSums(Stretch &stretch, const Merger &lanes,
-                      ValueRange pivots) {
-  auto getTerms = [&](const Stretch::Vector &vector) {
-    stretch.prefetch(vector);
-    Values terms = lanes.emitSums(Tile{&vector.values, true}, pivots, nullptr);
-    if (!vector.whole.isTrue())
-      for (Value &term : terms)
-        term = f.select(vector.valid, term, f.like(term, 0));
-    return terms;
-  };
-  return accumulate(
-      stretch, lanes.getIdentity().sums, kSumChains,
-      [&](Value x, Value y) { return f.add(x, y); }, getTerms);
-}
-
-Values Task::rank(const Sweep &sweep, Stretch &stretch, ValueRange keys) {
-  int64_t length = group.rowValues.getSideSize();
-  Values ranked;
-  for (LargestOp op : sweep.rankings) {
-    ranked.append(stretch.forEachVector(
-        keys.slice(ranked.size(), length),
-        [&](const Stretch::Vector &vector, ValueRange list) {
-          return Ranking(b, op, length)
-              .admitLanes(list, vector.values, vector.valid, vector.column);
-        }));
-  }
-  return ranked;
-}
-
-/// The state of this task's part: the online recurrence, a stretch at a time.
-Values Task::reduce(const Sweep &sweep) {
-  Merger merger(b, sweep, group.rowValues, [&](const Sweep::Sum &sum) {
-    Value found = group.gather(sum);
-    return split.isSplit.isFalse()
-               ? found
-               : f.select(part.equals(0).emit(b), found, f.like(found, 0));
-  });
-  Values needed;
-  for (const Sweep::Maximum &maximum : sweep.maxima)
-    needed.push_back(maximum.score);
-  for (const Sweep::Sum &sum : sweep.sums)
+/// The first part reads the element, which then travels as a sum does. In a
+/// later phase, another part may have overwritten it.
+void Task::gather(const Sweep &sweep, Partial &state) {
+  for (auto [sum, value] : llvm::zip(sweep.sums, state.sums)) {
     if (!sum.position)
-      needed.append({sum.weight, sum.mask});
-  for (LargestOp op : sweep.rankings)
-    needed.push_back(op.getValue());
-  if (needed.empty())
-    return merger.finish(merger.begin()).flatten();
-
-  // To this one each lane is a row, so it leaves the lanes of a term apart.
-  Evaluator perLane(b, nest.op, nest.variation, kLanes, nullptr,
-                    &group.rowValues);
-  Merger lanes(b, sweep, perLane, noGather);
-  Values last = forEachStretch(
-      needed, merger.begin(), [&](Stretch &stretch, ValueRange carried) {
-        Values next = merger.advance(carried, findMaxima(sweep, stretch, lanes),
-                                     [&](ValueRange pivots) {
-                                       return findSums(stretch, lanes, pivots);
-                                     });
-        next.append(rank(sweep, stretch, carried.drop_front(next.size())));
-        return next;
-      });
-  return merger.finish(last).flatten();
+      continue;
+    auto read = [&]() -> Values { return {group.gather(sum)}; };
+    value = emitIfElse(b, place.equals(0), read, value).front();
+  }
 }
 
 Value Task::getSlot(unsigned depth, size_t value, const Int &task) {
   for (const Sweep &earlier : ArrayRef(nest.sweeps).take_front(depth))
     value += countValues(earlier);
-  return (split.board + (task + value * kMaxTasks) * kSlotBytes).emit(b);
+  Int slot = task + static_cast<int64_t>(value) * kMaxTasks;
+  return (split.board + slot * getSlotBytes(group.across)).emit(b);
 }
 
 /// The state of the whole row, from those that its parts have posted.
 Values Task::collect(unsigned depth, const Merger &merger) {
-  Int first = number - part;
+  Int first = number - place;
   Values last =
       emitFor(b, 0, split.parts, 1, merger.begin(),
               [&](const Int &each, ValueRange carried) {
@@ -248,34 +125,22 @@ Values Task::collect(unsigned depth, const Merger &merger) {
   return merger.finish(last).flatten();
 }
 
-void Task::store() {
-  RowsOp op = nest.op;
-  Values yielded;
-  SmallVector<unsigned> outputs;
-  for (auto [output, value] : llvm::enumerate(op.getYielded())) {
-    unsigned operand = op.getInputs().size() + output;
-    if (!op.spansRows(operand))
-      continue;
-    yielded.push_back(value);
-    outputs.push_back(operand);
-  }
-  if (!outputs.empty())
-    forEachStretch(yielded, {}, [&](Stretch &stretch, ValueRange) {
-      return stretch.write(outputs), Values();
-    });
-  emitIf(b, part.equals(0), [&] { group.storeRowResults(); });
-}
-
 void Task::emitFrom(unsigned depth) {
   group.rowValues.emitRowValues(depth);
-  if (depth == nest.sweeps.size())
-    return store();
+  if (depth == nest.sweeps.size()) {
+    part.store();
+    return emitIf(b, place.equals(0), [&] { group.storeRowResults(); });
+  }
   const Sweep &sweep = nest.sweeps[depth];
   Merger merger(b, sweep, group.rowValues, noGather);
+  auto reduce = [&] {
+    Partial own = part.reduce(sweep, merger);
+    gather(sweep, own);
+    return own.flatten();
+  };
   Bool alone = !split.isSplit, isDue = phase.equals(depth);
-  Values state = emitIfElse(
-      b, alone | isDue, [&] { return reduce(sweep); },
-      merger.getIdentity().flatten());
+  Values state =
+      emitIfElse(b, alone | isDue, reduce, merger.getIdentity().flatten());
   emitIf(b, split.isSplit & isDue, [&] {
     for (auto [index, value] : llvm::enumerate(state))
       cpu.store(value, getSlot(depth, index, number));
