@@ -1,0 +1,42 @@
+// One call of a compiled function on Python's tensors.
+
+#ifndef SOFTMAX_PYTHON_CALL_H
+#define SOFTMAX_PYTHON_CALL_H
+
+#include "Object.h"
+#include "softmax-c/softmax.h"
+
+#include <vector>
+
+namespace softmaxpy {
+
+/// A compiled function. It is never destroyed, since a stream or a graph may
+/// still hold its kernels.
+struct Kernel {
+  static constexpr const char *kCapsuleName = "softmax_mlir.Kernel";
+
+  explicit Kernel(SoftmaxFunction *function);
+
+  SoftmaxFunction *function;
+  /// For each output, the name of its type of element.
+  std::vector<PyObject *> outputElements;
+};
+
+/// An instance of `_native.Launcher`. Its subclass supplies `_load(device)`,
+/// `_find_library(tensor)` and `_blame(error, kind, number)`.
+struct Launcher {
+  PyObject base;
+  /// From the number of a device to the capsule of a `Kernel`.
+  PyObject *kernels;
+};
+
+/// `out` may be null. Tensors that are `trusted` skip their library's checks.
+PyObject *launch(Launcher &launcher, PyObject *inputs, PyObject *out,
+                 bool trusted);
+
+/// Sets the exception that goes with a status of the C API. Returns false.
+bool raiseStatus(int32_t status, const char *message);
+
+} // namespace softmaxpy
+
+#endif // SOFTMAX_PYTHON_CALL_H

@@ -1,0 +1,78 @@
+// The module softmax_mlir._native. _native.pyi describes what it holds.
+
+#include "Call.h"
+#include "OnDevice.h"
+
+using namespace softmaxpy;
+
+template <bool Trusted>
+static PyObject *callLauncher(PyObject *self, PyObject *inputs,
+                              PyObject *keywords) {
+  static PyObject *outName = PyUnicode_InternFromString("out");
+  PyObject *out = keywords ? PyDict_GetItem(keywords, outName) : nullptr;
+  if (keywords && PyDict_Size(keywords) != (out ? 1 : 0)) {
+    Object names(PyDict_Keys(keywords));
+    return PyErr_Format(PyExc_TypeError,
+                        "expected no keyword but out, but found %R",
+                        names.get());
+  }
+  return launch(*reinterpret_cast<Launcher *>(self), inputs, out, Trusted);
+}
+
+static void destroyLauncher(PyObject *self) {
+  PyTypeObject *type = Py_TYPE(self);
+  Py_XDECREF(reinterpret_cast<Launcher *>(self)->kernels);
+  reinterpret_cast<freefunc>(PyType_GetSlot(type, Py_tp_free))(self);
+  Py_DECREF(reinterpret_cast<PyObject *>(type));
+}
+
+static PyObject *compile(PyObject *, PyObject *arguments) {
+  const char *source = nullptr;
+  Py_ssize_t length = 0;
+  int device = kHost;
+  SoftmaxOptions options{.size = sizeof options, .sourceName = "mlir_text"};
+  if (!PyArg_ParseTuple(arguments, "y#zi", &source, &length, &options.entry,
+                        &device))
+    return nullptr;
+  options.device = device == kHost ? SOFTMAX_DEVICE_CPU : SOFTMAX_DEVICE_CUDA;
+  SoftmaxFunction *function = nullptr;
+  auto [status, message] = runOnDevice(device, [&] {
+    return softmaxCompile(source, length, &options, &function);
+  });
+  if (status != SOFTMAX_OK) {
+    raiseStatus(status, message);
+    return nullptr;
+  }
+  return PyCapsule_New(new Kernel(function), Kernel::kCapsuleName, nullptr);
+}
+
+template <typename Function>
+static PyCFunction asMethod(Function *function) {
+  return reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(function));
+}
+
+// NOLINTNEXTLINE(readability-identifier-naming): Python chooses the name.
+PyMODINIT_FUNC PyInit__native() {
+  static PyMethodDef methods[] = {
+      {"_launch", asMethod(callLauncher<true>), METH_VARARGS | METH_KEYWORDS},
+      {}};
+  static PyType_Slot slots[] = {
+      {Py_tp_call, reinterpret_cast<void *>(callLauncher<false>)},
+      {Py_tp_dealloc, reinterpret_cast<void *>(destroyLauncher)},
+      {Py_tp_methods, methods},
+      {}};
+  static PyType_Spec launcher{"softmax_mlir._native.Launcher", sizeof(Launcher),
+                              0, Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
+                              slots};
+  static PyMethodDef functions[] = {{"compile", compile, METH_VARARGS}, {}};
+  static PyModuleDef definition{PyModuleDef_HEAD_INIT, "softmax_mlir._native",
+                                nullptr, -1, functions};
+  Object module(PyModule_Create(&definition));
+  Object type(PyType_FromSpec(&launcher));
+  if (!module || !type ||
+      PyModule_AddObjectRef(module.get(), "Launcher", type.get()) != 0 ||
+      PyModule_AddStringConstant(module.get(), "VERSION",
+                                 softmaxGetVersion()) != 0)
+    return nullptr;
+  return module.release();
+}

@@ -1,0 +1,46 @@
+// Runs calls of the C API on the device that holds their tensors.
+
+#ifndef SOFTMAX_PYTHON_ONDEVICE_H
+#define SOFTMAX_PYTHON_ONDEVICE_H
+
+#include "Operand.h"
+#include "softmax/Runtime/Driver.h"
+
+namespace softmaxpy {
+
+/// Makes a context of the GPU current while it lives: the thread's own if that
+/// is on this GPU, and else the primary one.
+class ContextScope {
+public:
+  explicit ContextScope(int32_t gpu);
+  ~ContextScope();
+  ContextScope(const ContextScope &) = delete;
+  ContextScope &operator=(const ContextScope &) = delete;
+
+private:
+  const softmaxrt::Driver *switched = nullptr;
+  softmaxrt::Handle previous = nullptr;
+};
+
+/// The outcome of a call of the C API.
+struct Outcome {
+  int32_t status;
+  const char *message;
+};
+
+/// Runs `work`, which gives a status, without the GIL.
+template <typename Work>
+Outcome runOnDevice(int32_t device, Work work) {
+  return withoutGil([&]() -> Outcome {
+    if (device == kHost)
+      return {work(), softmaxGetMessage()};
+    ContextScope scope(device);
+    if (softmaxrt::hasFailed())
+      return {softmaxrt::getCall().status, softmaxrt::getCall().message};
+    return {work(), softmaxGetMessage()};
+  });
+}
+
+} // namespace softmaxpy
+
+#endif // SOFTMAX_PYTHON_ONDEVICE_H

@@ -1,0 +1,22 @@
+"""Fixtures for all Python tests."""
+
+import os
+import tempfile
+
+import pytest
+
+
+def pytest_configure(config):
+    """Keeps the tests out of the user's kernel cache, unless they have named one."""
+    if "SOFTMAX_MLIR_CACHE_DIR" not in os.environ:
+        folder = tempfile.TemporaryDirectory(prefix="softmax-mlir-")
+        config.add_cleanup(folder.cleanup)
+        os.environ["SOFTMAX_MLIR_CACHE_DIR"] = folder.name
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request):
+    """The name of each device, as PyTorch spells it."""
+    if request.param == "cuda" and not pytest.importorskip("torch").cuda.is_available():
+        pytest.skip("needs a GPU")
+    return request.param
