@@ -71,15 +71,18 @@ softmax_library(SoftmaxEmulator
 softmax_library(SoftmaxExecution
   Execution/CudaDevice.cpp Execution/Executable.cpp Execution/HostDevices.cpp
   Execution/Invocation.cpp
+  Execution/Saving.cpp
   LINK SoftmaxData SoftmaxEmulator SoftmaxRuntime SoftmaxTarget)
 
 softmax_shared_library(SoftmaxPlugin MODULE Plugin/Plugin.cpp LINK SoftmaxPipelines)
 set_target_properties(SoftmaxPlugin PROPERTIES PREFIX "")
 
-softmax_shared_library(SoftmaxCAPI SHARED CAPI/Compile.cpp CAPI/Function.cpp CAPI/Message.cpp
+softmax_shared_library(SoftmaxCAPI SHARED
+  CAPI/Cache.cpp CAPI/Compile.cpp CAPI/Function.cpp CAPI/Message.cpp CAPI/Recovery.cpp
   LINK SoftmaxExecution SoftmaxPipelines)
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/CAPI/Exports.map)
-target_link_options(SoftmaxCAPI PRIVATE LINKER:--version-script=${exports})
+# The cache tells builds apart by their id.
+target_link_options(SoftmaxCAPI PRIVATE LINKER:--version-script=${exports},--build-id)
 target_include_directories(SoftmaxCAPI INTERFACE
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
 set_target_properties(SoftmaxCAPI PROPERTIES

@@ -41,6 +41,13 @@ typedef struct SoftmaxOptions {
   const char *arch;
   /* The path of a tuning file, to use in place of the built-in table. */
   const char *tuning;
+  /* A folder that keeps compiled code for later calls and other processes. By
+   * default there is none. What is in it is run, so keep others out. */
+  const char *cache;
+  /* If not 0, a crash or a stack overflow of the compiler gives a status. While
+   * it compiles, the library then handles LLVM's fatal errors and the process's
+   * faults, such as SIGSEGV. */
+  int64_t recover;
 } SoftmaxOptions;
 
 /* Kinds of element. The numbers are those of DLPack's DLDataTypeCode. */
@@ -69,8 +76,8 @@ typedef struct SoftmaxFunction SoftmaxFunction;
 /* The library's version, such as "0.1.0". */
 const char *softmaxGetVersion(void);
 
-/* The errors and warnings of this thread's last softmaxCompile, softmaxQuery or
- * softmaxLaunch, or "". Valid until its next call of one of them. */
+/* The errors and warnings of this thread's last call that gave a status, or "".
+ * Valid until its next such call. */
 const char *softmaxGetMessage(void);
 
 /* Compiles `length` bytes of MLIR, as text or bytecode. `options` may be NULL.
@@ -78,6 +85,10 @@ const char *softmaxGetMessage(void);
 int32_t softmaxCompile(const char *source, size_t length,
                        const SoftmaxOptions *options,
                        SoftmaxFunction **function);
+
+/* Only parses and verifies the source, and finds its entry. Needs no GPU. */
+int32_t softmaxVerify(const char *source, size_t length,
+                      const SoftmaxOptions *options);
 
 /* No other call may be using the function, and its work on the GPU, in graphs
  * too, must be done. Does nothing with NULL. */

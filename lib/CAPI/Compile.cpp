@@ -2,6 +2,7 @@
 
 #include "Function.h"
 #include "Message.h"
+#include "Recovery.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Parser/Parser.h"
 #include "softmax/Pipelines/Pipelines.h"
@@ -77,47 +78,178 @@ static LogicalResult selectEntry(ModuleOp module, StringRef name) {
                << name << ", but found " << found;
 }
 
-/// Says why it fails through the context's diagnostics.
-static int32_t compile(llvm::SourceMgr &files, const SoftmaxOptions &options,
-                       SoftmaxFunction &function) {
-  MLIRContext *context = &function.context;
-  Location nowhere = UnknownLoc::get(context);
+namespace {
+
+/// One call of `softmaxCompile` or `softmaxVerify`.
+class Compilation {
+public:
+  ~Compilation() { softmaxDestroy(function); }
+
+  int32_t readArguments(const char *source, size_t length,
+                        const SoftmaxOptions *given);
+  int32_t verify();
+  int32_t compile(SoftmaxFunction *&compiled);
+
+private:
+  int32_t run(function_ref<LogicalResult()> step);
+  OwningOpRef<ModuleOp> parse();
+  void openCache();
+  LogicalResult load();
+  LogicalResult lower();
+
+  SoftmaxOptions options{};
+  PipelineOptions pipeline;
+  llvm::SourceMgr files;
+  std::string diagnostics;
+  SoftmaxFunction *function = new SoftmaxFunction;
+};
+
+} // namespace
+
+/// In the cache, the other entries of a function have the names of its kernels.
+constexpr llvm::StringLiteral kFunctionEntry = "";
+
+int32_t Compilation::readArguments(const char *source, size_t length,
+                                   const SoftmaxOptions *given) {
+  if (!source)
+    return finishCall(SOFTMAX_BAD_ARGUMENT, "source is NULL");
+  if (int32_t status = given ? readOptions(*given, options) : SOFTMAX_OK)
+    return status;
+  if (!options.sourceName)
+    options.sourceName = "<source>";
+  std::unique_ptr<llvm::MemoryBuffer> copy =
+      llvm::MemoryBuffer::getMemBufferCopy({source, length},
+                                           options.sourceName);
+  if (!copy)
+    return finishCall(SOFTMAX_BAD_ARGUMENT, "source: it is too long");
+  files.AddNewSourceBuffer(std::move(copy), SMLoc());
+  function->recover = options.recover != 0;
+  return SOFTMAX_OK;
+}
+
+/// `step` says why it fails through the context's diagnostics.
+int32_t Compilation::run(function_ref<LogicalResult()> step) {
+  initializeTargets();
+  LogicalResult result = failure();
+  Error crash = runCompiler(function->recover, [&] {
+    function->context.printOpOnDiagnostic(false);
+    llvm::raw_string_ostream stream(diagnostics);
+    SourceMgrDiagnosticHandler handler(files, &function->context, stream);
+    result = step();
+  });
+  if (crash) {
+    function->crashed = true;
+    return finishCall(SOFTMAX_COMPILE_ERROR, llvm::toString(std::move(crash)));
+  }
+  return finishCall(succeeded(result) ? int32_t{SOFTMAX_OK}
+                                      : SOFTMAX_COMPILE_ERROR,
+                    StringRef(diagnostics).rtrim());
+}
+
+OwningOpRef<ModuleOp> Compilation::parse() {
+  MLIRContext *context = &function->context;
+  DialectRegistry registry;
+  registerDialects(registry);
+  context->appendDialectRegistry(registry);
   OwningOpRef<ModuleOp> module = parseSourceFile<ModuleOp>(files, context);
   if (!module || failed(selectEntry(*module, options.entry)) ||
-      (options.arch && failed(lookupArch(options.arch, nowhere))))
-    return SOFTMAX_COMPILE_ERROR;
+      (options.arch &&
+       failed(lookupArch(options.arch, UnknownLoc::get(context)))))
+    return nullptr;
+  return module;
+}
 
-  PipelineOptions pipeline;
-  bool onGpu = options.device == SOFTMAX_DEVICE_CUDA;
-  if (!onGpu) {
-    function.device = openCpuDevice();
+void Compilation::openCache() {
+  if (!options.cache)
+    return;
+  std::unique_ptr<llvm::MemoryBuffer> tuning;
+  if (!pipeline.tuning.empty()) {
+    auto file = llvm::MemoryBuffer::getFile(pipeline.tuning);
+    if (!file)
+      return;
+    tuning = std::move(*file);
+  }
+  function->cache = Cache(
+      options.cache,
+      {std::to_string(options.device), pipeline.arch, pipeline.tuning,
+       tuning ? tuning->getBuffer() : "", options.entry, options.sourceName,
+       files.getMemoryBuffer(files.getMainFileID())->getBuffer()});
+}
+
+/// The cache has the executable's parts, and then the warnings that it gave.
+LogicalResult Compilation::load() {
+  Cache::Parts parts = function->cache.get(kFunctionEntry);
+  if (parts.empty())
+    return failure();
+  std::string warnings = std::move(parts.back());
+  parts.pop_back();
+  bool loaded = !llvm::errorToBool(
+      Executable::load(std::move(parts), function->context, *function->device)
+          .moveInto(function->executable));
+  diagnostics = loaded ? warnings : "";
+  return success(loaded);
+}
+
+LogicalResult Compilation::lower() {
+  OwningOpRef<ModuleOp> module = parse();
+  if (!module)
+    return failure();
+  PassManager pm(&function->context, ModuleOp::getOperationName());
+  buildRewritePipeline(pm, pipeline);
+  if (options.device == SOFTMAX_DEVICE_CUDA)
+    buildGPUPipeline(pm, pipeline);
+  else
+    buildCPUPipeline(pm);
+  if (failed(pm.run(*module)))
+    return failure();
+  auto executable = Executable::create(*module, *function->device);
+  if (failed(executable))
+    return failure();
+  function->executable = std::move(*executable);
+
+  if (function->cache.isEnabled()) {
+    Cache::Parts parts = function->executable->save();
+    parts.push_back(diagnostics);
+    function->cache.put(kFunctionEntry, parts);
+    function->cache.prune();
+  }
+  return success();
+}
+
+int32_t Compilation::verify() {
+  return run([&] { return success(static_cast<bool>(parse())); });
+}
+
+int32_t Compilation::compile(SoftmaxFunction *&compiled) {
+  if (options.device == SOFTMAX_DEVICE_CPU) {
+    function->device = openCpuDevice();
   } else if (Error error =
-                 openCudaDevice(pipeline.arch).moveInto(function.device)) {
-    emitError(nowhere) << llvm::toString(std::move(error));
-    return SOFTMAX_NO_DEVICE;
+                 openCudaDevice(pipeline.arch).moveInto(function->device)) {
+    return finishCall(SOFTMAX_NO_DEVICE, llvm::toString(std::move(error)));
   }
   if (options.arch)
     pipeline.arch = options.arch;
   if (options.tuning)
     pipeline.tuning = options.tuning;
-
-  PassManager pm(context, ModuleOp::getOperationName());
-  buildRewritePipeline(pm, pipeline);
-  if (onGpu)
-    buildGPUPipeline(pm, pipeline);
-  else
-    buildCPUPipeline(pm);
-  if (failed(pm.run(*module)))
-    return SOFTMAX_COMPILE_ERROR;
-  auto executable = Executable::create(*module, *function.device);
-  if (failed(executable))
-    return SOFTMAX_COMPILE_ERROR;
-  function.executable = std::move(*executable);
-  function.describeOperands();
+  openCache();
+  if (int32_t status =
+          run([&] { return succeeded(load()) ? success() : lower(); }))
+    return status;
+  function->describeOperands();
+  function->executable->supplyPtx =
+      std::bind_front(&SoftmaxFunction::supplyPtx, function);
+  compiled = std::exchange(function, nullptr);
   return SOFTMAX_OK;
 }
 
 const char *softmaxGetVersion() { return SOFTMAX_VERSION; }
+
+int32_t softmaxVerify(const char *source, size_t length,
+                      const SoftmaxOptions *options) {
+  Compilation compilation;
+  int32_t status = compilation.readArguments(source, length, options);
+  return status ? status : compilation.verify();
+}
 
 int32_t softmaxCompile(const char *source, size_t length,
                        const SoftmaxOptions *options,
@@ -125,30 +257,7 @@ int32_t softmaxCompile(const char *source, size_t length,
   if (!function)
     return finishCall(SOFTMAX_BAD_ARGUMENT, "function is NULL");
   *function = nullptr;
-  if (!source)
-    return finishCall(SOFTMAX_BAD_ARGUMENT, "source is NULL");
-  SoftmaxOptions known{};
-  if (int32_t status = options ? readOptions(*options, known) : SOFTMAX_OK)
-    return status;
-  std::unique_ptr<llvm::MemoryBuffer> copy =
-      llvm::MemoryBuffer::getMemBufferCopy(
-          {source, length}, known.sourceName ? known.sourceName : "<source>");
-  if (!copy)
-    return finishCall(SOFTMAX_BAD_ARGUMENT, "source: it is too long");
-  llvm::SourceMgr files;
-  files.AddNewSourceBuffer(std::move(copy), SMLoc());
-
-  initializeTargets();
-  auto made = std::make_unique<SoftmaxFunction>();
-  DialectRegistry registry;
-  registerDialects(registry);
-  made->context.appendDialectRegistry(registry);
-  made->context.printOpOnDiagnostic(false);
-  std::string diagnostics;
-  llvm::raw_string_ostream stream(diagnostics);
-  SourceMgrDiagnosticHandler handler(files, &made->context, stream);
-  int32_t status = compile(files, known, *made);
-  if (status == SOFTMAX_OK)
-    *function = made.release();
-  return finishCall(status, StringRef(diagnostics).rtrim());
+  Compilation compilation;
+  int32_t status = compilation.readArguments(source, length, options);
+  return status ? status : compilation.compile(*function);
 }

@@ -3,6 +3,7 @@
 #include "Function.h"
 
 #include "Message.h"
+#include "Recovery.h"
 #include "softmax/Runtime/Status.h"
 #include "softmax/Support/Storage.h"
 
@@ -33,7 +34,26 @@ void SoftmaxFunction::describeOperands() {
                   describe);
 }
 
-void softmaxDestroy(SoftmaxFunction *function) { delete function; }
+Expected<std::string> SoftmaxFunction::supplyPtx(StringRef kernel) {
+  if (Cache::Parts found = cache.get(kernel); !found.empty())
+    return std::move(found.front());
+  if (crashed)
+    return makeError("the compiler has crashed on an earlier kernel");
+  std::optional<Expected<std::string>> ptx;
+  if (Error error = runCompiler(
+          recover, [&] { ptx.emplace(executable->generatePtx(kernel)); })) {
+    crashed = true;
+    return error;
+  }
+  if (*ptx)
+    cache.put(kernel, {**ptx});
+  return std::move(*ptx);
+}
+
+void softmaxDestroy(SoftmaxFunction *function) {
+  if (function && !function->crashed)
+    delete function;
+}
 
 int64_t softmaxGetInputCount(const SoftmaxFunction *function) {
   return function ? std::ssize(function->inputs) : 0;
@@ -92,7 +112,7 @@ int32_t softmaxLaunch(const SoftmaxFunction *function,
     return finishCall(SOFTMAX_BAD_ARGUMENT, "function is NULL");
   // Loops on the CPU share no state, so they run side by side.
   std::unique_lock lock(function->launching, std::defer_lock);
-  if (function->executable->getProgram().device)
+  if (!function->executable->getProgram().kernels.empty())
     lock.lock();
   return finishWith(function->executable->call(inputs, outputs, workspace,
                                                workspaceBytes, stream));

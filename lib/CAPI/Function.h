@@ -3,6 +3,7 @@
 #ifndef SOFTMAX_LIB_CAPI_FUNCTION_H
 #define SOFTMAX_LIB_CAPI_FUNCTION_H
 
+#include "Cache.h"
 #include "softmax-c/softmax.h"
 #include "softmax/Execution/Executable.h"
 
@@ -11,6 +12,8 @@
 struct SoftmaxFunction {
   /// Fills `inputs` and `outputs` in from the executable's signature.
   void describeOperands();
+  /// Takes a kernel's PTX from the cache, or else generates and stores it.
+  llvm::Expected<std::string> supplyPtx(llvm::StringRef kernel);
 
   const mlir::softmax::Entry &getEntry() const {
     return executable->getProgram().entries.front();
@@ -22,6 +25,10 @@ struct SoftmaxFunction {
   std::unique_ptr<mlir::softmax::Executable> executable;
   std::vector<SoftmaxTensorType> inputs, outputs;
   std::deque<std::vector<int64_t>> shapes;
+  mlir::softmax::Cache cache;
+  bool recover = false;
+  /// The compiler has crashed, so the context and the modules must be left be.
+  bool crashed = false;
   /// Held while kernels are enqueued, since a first launch compiles its kernel.
   mutable std::mutex launching;
 };

@@ -5,6 +5,7 @@
 #include "softmax/Target/Emit.h"
 #include "llvm/ExecutionEngine/Orc/AbsoluteSymbols.h"
 #include "llvm/ExecutionEngine/Orc/LLJIT.h"
+#include "llvm/ExecutionEngine/Orc/ObjectTransformLayer.h"
 #include "llvm/Support/SaveAndRestore.h"
 #include "llvm/Support/TargetSelect.h"
 
@@ -84,9 +85,20 @@ Error Executable::link() {
           jit->getMainJITDylib().define(orc::absoluteSymbols(symbols)))
     return error;
 
-  if (Error error = addModule(std::move(program.host),
-                              program.device ? "default<O1>" : "default<O2>"))
+  if (Error error =
+          program.host
+              ? addModule(std::move(program.host),
+                          program.device ? "default<O1>" : "default<O2>")
+              : jit->addObjectFile(
+                    llvm::MemoryBuffer::getMemBufferCopy(hostObject)))
     return error;
+  // Looking the descriptor up generates the host's code.
+  orc::ObjectTransformLayer &objects = jit->getObjTransformLayer();
+  objects.setTransform([&](std::unique_ptr<llvm::MemoryBuffer> object) {
+    if (hostObject.empty())
+      hostObject = object->getBuffer();
+    return object;
+  });
   Expected<void *> descriptor = lookup(program.entries.front().descriptor);
   if (!descriptor)
     return descriptor.takeError();
@@ -128,10 +140,17 @@ Expected<void *> Executable::lookup(StringRef symbol) {
   return address->toPtr<void *>();
 }
 
+Expected<std::string> Executable::generatePtx(StringRef kernel) {
+  if (Error error = loadKernels())
+    return error;
+  return emitPtx(program, kernel);
+}
+
 Error Executable::compileKernel(SoftmaxRtKernel &kernel) {
   if (kernel.image)
     return Error::success();
-  Expected<std::string> ptx = emitPtx(program, kernel.name);
+  Expected<std::string> ptx =
+      supplyPtx ? supplyPtx(kernel.name) : generatePtx(kernel.name);
   if (!ptx)
     return ptx.takeError();
   kernel.image = images.emplace_back(std::move(*ptx)).c_str();

@@ -24,6 +24,11 @@ public:
                                                        Device &device);
   ~Executable();
 
+  /// Saves what `create` has made. Only this build can load it, on this CPU.
+  std::vector<std::string> save() const;
+  static Expected<std::unique_ptr<Executable>>
+  load(std::vector<std::string> parts, MLIRContext &types, Device &device);
+
   const Program &getProgram() const { return program; }
 
   /// As the exported functions of a compiled library.
@@ -35,6 +40,11 @@ public:
   /// Is told of each launch, if set.
   std::function<void(const Kernel &, const SoftmaxRtLaunch &)> onLaunch;
 
+  /// Gives the PTX of the kernel that is named, in place of `generatePtx`, if
+  /// set.
+  std::function<Expected<std::string>(StringRef)> supplyPtx;
+  Expected<std::string> generatePtx(StringRef kernel);
+
   // For devices.
   /// Gives `kernel` its PTX, unless it has it.
   Error compileKernel(SoftmaxRtKernel &kernel);
@@ -45,6 +55,7 @@ public:
 private:
   explicit Executable(Device &device);
   Error link();
+  Error loadKernels();
 
   Device &device;
   std::unique_ptr<llvm::orc::ThreadSafeContext> context;
@@ -53,6 +64,10 @@ private:
   /// One for each of the program's kernels.
   std::vector<SoftmaxRtKernel> records;
   std::deque<std::string> images;
+  /// What the program's host module was compiled to.
+  std::string hostObject;
+  /// After `load`, the program's device module until it is needed.
+  std::string deviceBitcode;
   const SoftmaxRtFunction *function = nullptr;
 };
 
