@@ -9,7 +9,9 @@ endif()
 find_package(MLIR CONFIG QUIET HINTS /usr/lib/llvm-22/lib/cmake/mlir)
 if(NOT MLIR_FOUND)
   message(FATAL_ERROR
-    "MLIR 22 was not found. Run `tools/dev setup`, or set MLIR_DIR to the folder of MLIRConfig.cmake.")
+    "MLIR 22 was not found. On Debian, run\n"
+    "  apt install libmlir-22-dev llvm-22-dev mlir-22-tools clang-22\n"
+    "Or set MLIR_DIR to the folder of MLIRConfig.cmake.")
 endif()
 if(NOT LLVM_VERSION_MAJOR EQUAL 22)
   message(FATAL_ERROR "MLIR 22 is needed, but ${MLIR_DIR} has version ${LLVM_PACKAGE_VERSION}.")

@@ -2,8 +2,6 @@
 
 #include "OnDevice.h"
 
-#include <cstring>
-
 using namespace softmaxpy;
 
 Kernel::Kernel(SoftmaxFunction *function) : function(function) {
@@ -12,17 +10,6 @@ Kernel::Kernel(SoftmaxFunction *function) : function(function) {
     outputElements.push_back(PyUnicode_InternFromString(
         nameElement(type->elementKind, type->elementBits).c_str()));
   }
-}
-
-bool softmaxpy::raiseStatus(int32_t status, const char *message) {
-  bool isMistake =
-      status == SOFTMAX_BAD_ARGUMENT || status == SOFTMAX_COMPILE_ERROR;
-  Object text(PyUnicode_DecodeUTF8(
-      message, static_cast<Py_ssize_t>(std::strlen(message)), "replace"));
-  if (text)
-    PyErr_SetObject(isMistake ? PyExc_ValueError : PyExc_RuntimeError,
-                    text.get());
-  return false;
 }
 
 static std::string nameDevice(int32_t device) {
@@ -104,15 +91,8 @@ bool Call::blame(const char *kind, int64_t number) {
   return false;
 }
 
-static const Library *findLibrary(Launcher &launcher, PyObject *tensor) {
-  static PyObject *find = nullptr;
-  if (!find)
-    find = PyObject_GetAttrString(&launcher.base, "_find_library");
-  return find ? Library::lookUp(tensor, find) : nullptr;
-}
-
 bool Call::add(PyObject *tensor, bool isOutput, bool isTrusted) {
-  const Library *own = findLibrary(launcher, tensor);
+  const Library *own = Library::find(tensor);
   if (!own)
     return false;
   if (library && PyUnicode_Compare(own->name, library->name) != 0) {
@@ -195,8 +175,7 @@ bool Call::plan() {
     outputSizes.push_back(sizes.data() + start);
   int32_t status = softmaxQuery(kernel->function, tensors.data(),
                                 outputSizes.data(), &workspaceBytes);
-  return status == SOFTMAX_OK || raiseStatus(status, softmaxGetMessage()) ||
-         blame(nullptr, 0);
+  return check({status, softmaxGetMessage()}) || blame(nullptr, 0);
 }
 
 /// Allocates the output if `given` is None.
@@ -241,7 +220,7 @@ Object Call::takeOutputs(PyObject *out) {
     Object numpy(PyImport_ImportModule("numpy"));
     Object array(numpy ? PyObject_CallMethod(numpy.get(), "empty", "i", 0)
                        : nullptr);
-    if (!array || !(library = findLibrary(launcher, array.get())))
+    if (!array || !(library = Library::find(array.get())))
       return nullptr;
   }
   Object outputs(PyTuple_New(outputCount));
@@ -291,13 +270,12 @@ bool Call::enqueue() {
     if (PyErr_Occurred())
       return false;
   }
-  auto [status, message] = runOnDevice(device, [&] {
+  Outcome outcome = runOnDevice(device, [&] {
     return softmaxLaunch(kernel->function, tensors.data(),
                          tensors.data() + inputCount, workspace, workspaceBytes,
                          stream);
   });
-  return status == SOFTMAX_OK || raiseStatus(status, message) ||
-         blame(nullptr, 0);
+  return check(outcome) || blame(nullptr, 0);
 }
 
 Object Call::finish(Object outputs) {

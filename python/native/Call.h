@@ -22,8 +22,8 @@ struct Kernel {
   std::vector<PyObject *> outputElements;
 };
 
-/// An instance of `_native.Launcher`. Its subclass supplies `_load(device)`,
-/// `_find_library(tensor)` and `_blame(error, kind, number)`.
+/// An instance of `_native.Launcher`. Its subclass supplies `_load(device)`
+/// and `_blame(error, kind, number)`.
 struct Launcher {
   PyObject base;
   /// From the number of a device to the capsule of a `Kernel`.
@@ -33,9 +33,6 @@ struct Launcher {
 /// `out` may be null. Tensors that are `trusted` skip their library's checks.
 PyObject *launch(Launcher &launcher, PyObject *inputs, PyObject *out,
                  bool trusted);
-
-/// Sets the exception that goes with a status of the C API. Returns false.
-bool raiseStatus(int32_t status, const char *message);
 
 } // namespace softmaxpy
 

@@ -26,24 +26,61 @@ static void destroyLauncher(PyObject *self) {
   Py_DECREF(reinterpret_cast<PyObject *>(type));
 }
 
+static SoftmaxOptions getDefaultOptions() {
+  return {
+      .size = sizeof(SoftmaxOptions), .sourceName = "mlir_text", .recover = 1};
+}
+
+static PyObject *verify(PyObject *, PyObject *arguments) {
+  const char *source = nullptr;
+  Py_ssize_t length = 0;
+  SoftmaxOptions options = getDefaultOptions();
+  if (!PyArg_ParseTuple(arguments, "y#z", &source, &length, &options.entry))
+    return nullptr;
+  Outcome outcome = runOnDevice(
+      kHost, [&] { return softmaxVerify(source, length, &options); });
+  return check(outcome) ? Py_NewRef(Py_None) : nullptr;
+}
+
 static PyObject *compile(PyObject *, PyObject *arguments) {
   const char *source = nullptr;
   Py_ssize_t length = 0;
   int device = kHost;
-  SoftmaxOptions options{.size = sizeof options, .sourceName = "mlir_text"};
-  if (!PyArg_ParseTuple(arguments, "y#zi", &source, &length, &options.entry,
-                        &device))
+  SoftmaxOptions options = getDefaultOptions();
+  if (!PyArg_ParseTuple(arguments, "y#ziy", &source, &length, &options.entry,
+                        &device, &options.cache))
     return nullptr;
   options.device = device == kHost ? SOFTMAX_DEVICE_CPU : SOFTMAX_DEVICE_CUDA;
   SoftmaxFunction *function = nullptr;
-  auto [status, message] = runOnDevice(device, [&] {
+  Outcome outcome = runOnDevice(device, [&] {
     return softmaxCompile(source, length, &options, &function);
   });
-  if (status != SOFTMAX_OK) {
-    raiseStatus(status, message);
+  if (!check(outcome))
     return nullptr;
-  }
-  return PyCapsule_New(new Kernel(function), Kernel::kCapsuleName, nullptr);
+  Object kernel(
+      PyCapsule_New(new Kernel(function), Kernel::kCapsuleName, nullptr));
+  Object warnings = decode(outcome.message);
+  return kernel && warnings ? PyTuple_Pack(2, kernel.get(), warnings.get())
+                            : nullptr;
+}
+
+static PyObject *describe(PyObject *, PyObject *tensor) {
+  const Library *library = Library::find(tensor);
+  Operand operand;
+  if (!library ||
+      !operand.read(tensor, *library, /*isOutput=*/false, /*trusted=*/false))
+    return nullptr;
+  return Py_BuildValue("si", nameElement(operand.kind, operand.bits).c_str(),
+                       static_cast<int>(operand.getRank()));
+}
+
+static PyObject *callOnGpu(PyObject *, PyObject *arguments) {
+  int gpu = 0;
+  PyObject *work = nullptr;
+  if (!PyArg_ParseTuple(arguments, "iO", &gpu, &work))
+    return nullptr;
+  ContextScope scope(gpu);
+  return check(ContextScope::getOutcome()) ? call(work).release() : nullptr;
 }
 
 template <typename Function>
@@ -64,7 +101,11 @@ PyMODINIT_FUNC PyInit__native() {
   static PyType_Spec launcher{"softmax_mlir._native.Launcher", sizeof(Launcher),
                               0, Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
                               slots};
-  static PyMethodDef functions[] = {{"compile", compile, METH_VARARGS}, {}};
+  static PyMethodDef functions[] = {{"compile", compile, METH_VARARGS},
+                                    {"verify", verify, METH_VARARGS},
+                                    {"describe", describe, METH_O},
+                                    {"call_on_gpu", callOnGpu, METH_VARARGS},
+                                    {}};
   static PyModuleDef definition{PyModuleDef_HEAD_INIT, "softmax_mlir._native",
                                 nullptr, -1, functions};
   Object module(PyModule_Create(&definition));

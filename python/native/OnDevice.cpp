@@ -31,3 +31,14 @@ ContextScope::~ContextScope() {
   if (switched)
     (void)switched->cuCtxSetCurrent(previous);
 }
+
+bool softmaxpy::check(const Outcome &outcome) {
+  if (outcome.status == SOFTMAX_OK)
+    return true;
+  bool isMistake = outcome.status == SOFTMAX_BAD_ARGUMENT ||
+                   outcome.status == SOFTMAX_COMPILE_ERROR;
+  if (Object text = decode(outcome.message))
+    PyErr_SetObject(isMistake ? PyExc_ValueError : PyExc_RuntimeError,
+                    text.get());
+  return false;
+}

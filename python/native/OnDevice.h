@@ -8,6 +8,15 @@
 
 namespace softmaxpy {
 
+/// The outcome of a call of the C API.
+struct Outcome {
+  int32_t status;
+  const char *message;
+};
+
+/// Sets the exception that goes with a failure.
+bool check(const Outcome &outcome);
+
 /// Makes a context of the GPU current while it lives: the thread's own if that
 /// is on this GPU, and else the primary one.
 class ContextScope {
@@ -17,15 +26,14 @@ public:
   ContextScope(const ContextScope &) = delete;
   ContextScope &operator=(const ContextScope &) = delete;
 
+  /// Whether that worked.
+  static Outcome getOutcome() {
+    return {softmaxrt::getCall().status, softmaxrt::getCall().message};
+  }
+
 private:
   const softmaxrt::Driver *switched = nullptr;
   softmaxrt::Handle previous = nullptr;
-};
-
-/// The outcome of a call of the C API.
-struct Outcome {
-  int32_t status;
-  const char *message;
 };
 
 /// Runs `work`, which gives a status, without the GIL.
@@ -36,7 +44,7 @@ Outcome runOnDevice(int32_t device, Work work) {
       return {work(), softmaxGetMessage()};
     ContextScope scope(device);
     if (softmaxrt::hasFailed())
-      return {softmaxrt::getCall().status, softmaxrt::getCall().message};
+      return ContextScope::getOutcome();
     return {work(), softmaxGetMessage()};
   });
 }

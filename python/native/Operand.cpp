@@ -16,13 +16,16 @@ static const dlpack::Exchange *findExchange(PyObject *type) {
   return exchange && exchange->describe ? exchange : nullptr;
 }
 
-const Library *Library::lookUp(PyObject *tensor, PyObject *find) {
+const Library *Library::find(PyObject *tensor) {
   // Neither this nor what it refers to is freed: threads may outlive `main`.
   static auto &known = *new std::unordered_map<PyObject *, Library>;
   auto *type = reinterpret_cast<PyObject *>(Py_TYPE(tensor));
   if (auto entry = known.find(type); entry != known.end())
     return &entry->second;
-  PyObject *hooks = call(find, tensor).release();
+  Object module(PyImport_ImportModule("softmax_mlir._libraries"));
+  Object finder(module ? PyObject_GetAttrString(module.get(), "find")
+                       : nullptr);
+  PyObject *hooks = finder ? call(finder.get(), tensor).release() : nullptr;
   Library library{};
   int direct = 0;
   if (!hooks || !PyArg_ParseTuple(hooks, "UOOOOp", &library.name, &library.lend,

@@ -17,8 +17,8 @@ constexpr int32_t kHost = -1;
 
 /// The hooks of a `_libraries.Library`, as they apply to one type of tensor.
 struct Library {
-  /// `find` gives the hooks for an object, and is asked once for each type.
-  static const Library *lookUp(PyObject *tensor, PyObject *find);
+  /// Asks `_libraries.find`, once for each type.
+  static const Library *find(PyObject *tensor);
 
   PyObject *name, *lend, *empty, *stream, *finish;
   /// Null unless tensors of the type can be read without calling Python.

@@ -12,6 +12,7 @@ except ImportError as _error:
     raise
 
 from ._function import Function, compile
+from ._ops import log_softmax, logsumexp, softmax
 
 __version__ = _VERSION
-__all__ = ["Function", "compile"]
+__all__ = ["Function", "compile", "log_softmax", "logsumexp", "softmax"]

@@ -1,9 +1,40 @@
 """Functions compiled from MLIR."""
 
+import atexit
+import os
 import re
+import threading
+import warnings
 from collections.abc import Sequence
 
-from . import _libraries, _native
+from . import _native
+
+# Held while the compiler runs. A fork would leave LLVM's locks held for good in the child, and an
+# exit would destroy LLVM under a daemon thread, so both wait for it.
+_compiling = threading.RLock()
+os.register_at_fork(
+    before=_compiling.acquire, after_in_parent=_compiling.release, after_in_child=_compiling.release
+)
+atexit.register(_compiling.acquire)
+
+
+def _find_cache() -> str:
+    """The folder of compiled code, or "" for none."""
+    if (chosen := os.environ.get("SOFTMAX_MLIR_CACHE_DIR")) is not None:
+        return os.path.expanduser(chosen)
+    for base in (os.environ.get("XDG_CACHE_HOME", ""), os.path.expanduser("~/.cache")):
+        if os.path.isabs(base):
+            return os.path.join(base, "softmax-mlir")
+    return ""
+
+
+def name_argument(name: str, error: BaseException) -> BaseException:
+    """`error` with the argument's name in front, unless its type is a library's own."""
+    if type(error) not in (TypeError, ValueError, BufferError, RuntimeError):
+        return error
+    # PyTorch appends the stack of its C++ code.
+    reason = str(error).partition("\nException raised from")[0]
+    return type(error)(f"{name}: {reason}")
 
 
 class Function(_native.Launcher):
@@ -13,32 +44,41 @@ class Function(_native.Launcher):
     on the device of the inputs. `out` has the same form, with None for a result to allocate.
     """
 
-    def __init__(self, source: bytes, entry: str | None, names: Sequence[str] = ()) -> None:
+    def __init__(self, source: bytes, entry: str | None, names: tuple[str, ...]) -> None:
         self._source = source
         self._entry = entry
         self._names = names
 
-    _find_library = staticmethod(_libraries.find)
+    def __reduce__(self) -> tuple[object, ...]:
+        return define, (self._source, self._entry, self._names)
 
-    def _load(self, device: int) -> "_native.Kernel":
-        return _native.compile(self._source, self._entry, device)
+    def _load(self, device: int) -> object:
+        """The native module calls this on the first launch on a device."""
+        key = (self._source, self._entry, device)
+        with _compiling:
+            if key in _kernels:
+                return _kernels[key]
+            kernel, said = _native.compile(*key, os.fsencode(_find_cache()))
+            _kernels[key] = kernel
+        if said:
+            warnings.warn(said, RuntimeWarning, stacklevel=2)
+        return kernel
+
+    def _blame(self, error: BaseException, kind: str | None, number: int) -> BaseException:
+        """Names an operand in `error`: the given one, or those that the C API has numbered."""
+        if kind:
+            return name_argument(self._name(kind, number), error)
+        numbered = re.compile(r"\b(input|output) (\d+)")
+        return type(error)(numbered.sub(lambda m: self._name(m[1], int(m[2])), str(error)))
 
     def _name(self, kind: str, number: int) -> str:
         if kind == "output":
             return f"out[{number}]"
         return self._names[number] if number < len(self._names) else f"input {number}"
 
-    def _blame(self, error: BaseException, kind: str | None, number: int) -> BaseException:
-        """Names an operand in `error`: the given one, or those that the C API has numbered."""
-        if type(error) not in (TypeError, ValueError, BufferError, RuntimeError):
-            return error
-        if kind:
-            return type(error)(f"{self._name(kind, number)}: {error}")
-        numbered = re.compile(r"\b(input|output) (\d+)")
-        return type(error)(numbered.sub(lambda m: self._name(m[1], int(m[2])), str(error)))
-
 
 _functions: dict[tuple[bytes, str | None, tuple[str, ...]], Function] = {}
+_kernels: dict[tuple[bytes, str | None, int], object] = {}
 
 
 def define(text: str | bytes, entry: str | None = None, names: Sequence[str] = ()) -> Function:
@@ -48,5 +88,16 @@ def define(text: str | bytes, entry: str | None = None, names: Sequence[str] = (
 
 
 def compile(mlir_text: str | bytes, *, entry: str | None = None) -> Function:
-    """Makes a callable of the public function in `mlir_text`, or of the one named `entry`."""
-    return define(mlir_text, entry)
+    """Makes a callable of the only public function in `mlir_text`, or of the one named `entry`.
+
+    The text, or bytecode, is verified now. It is compiled for a device on the first call there.
+    """
+    if not isinstance(mlir_text, str | bytes):
+        raise TypeError(f"mlir_text: expected str or bytes, but found {type(mlir_text).__name__}")
+    if not isinstance(entry, str | None):
+        raise TypeError(f"entry: expected str or None, but found {type(entry).__name__}")
+    source = mlir_text.encode() if isinstance(mlir_text, str) else mlir_text
+    if (source, entry, ()) not in _functions:
+        with _compiling:
+            _native.verify(source, entry)
+    return define(source, entry)

@@ -1,12 +1,18 @@
 """What a launch needs from each library of tensors."""
 
+import functools
 import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy
 
+from . import _handover
+
 Shape = tuple[int, ...]
+
+# DLPack's numbers for a GPU's memory, and for managed memory.
+_ON_GPU = (2, 13)
 
 
 class Library(NamedTuple):
@@ -25,6 +31,13 @@ class Library(NamedTuple):
     direct: bool = False
 
 
+def _export(tensor: Any, stream: int | None) -> object:
+    try:
+        return tensor.__dlpack__(stream=stream, max_version=(1, 0))
+    except TypeError:
+        return tensor.__dlpack__(stream=stream)
+
+
 def _numpy() -> Library:
     def lend(array: Any, is_output: bool) -> object:
         dtype = array.dtype
@@ -32,10 +45,15 @@ def _numpy() -> Library:
             raise TypeError(
                 f"expected real numbers in this machine's byte order, but found {dtype}"
             )
+        if is_output and isinstance(array, numpy.generic):
+            raise ValueError("it is read-only")
         return array.__array_struct__
 
     def empty(like: Any, shape: Shape, element: str) -> Any:
-        return numpy.empty(shape, element)
+        try:
+            return numpy.empty(shape, element)
+        except TypeError:
+            raise TypeError(f"a result is {element}, which NumPy lacks; import ml_dtypes") from None
 
     return Library("numpy", lend, empty)
 
@@ -62,10 +80,65 @@ def _torch(torch: Any) -> Library:
     return Library("torch", lend, empty, stream, direct=direct)
 
 
+def _cupy(cupy: Any) -> Library:
+    def lend(array: Any, is_output: bool) -> object:
+        # -1 asks for no ordering: the launch is on CuPy's own stream.
+        return _export(array, -1)
+
+    def empty(like: Any, shape: Shape, element: str) -> Any:
+        with like.device:
+            return cupy.empty(shape, element)
+
+    def stream(gpu: int) -> int:
+        with cupy.cuda.Device(gpu):
+            return int(cupy.cuda.get_current_stream().ptr)
+
+    return Library("cupy", lend, empty, stream)
+
+
+def _array_api(namespace: Any) -> Library:
+    """A library, such as JAX, that keeps its streams to itself and may forbid writing."""
+
+    def lend(array: Any, is_output: bool) -> object:
+        if is_output:
+            raise TypeError(f"the arrays of {namespace.__name__} cannot be written in place")
+        on_gpu = array.__dlpack_device__()[0] in _ON_GPU
+        return _export(array, _handover.STREAM if on_gpu else None)
+
+    def empty(like: Any, shape: Shape, element: str) -> Any:
+        return namespace.empty(shape, dtype=getattr(namespace, element), device=like.device)
+
+    finish = functools.partial(_handover.hand_over, namespace.from_dlpack)
+    return Library(namespace.__name__, lend, empty, lambda gpu: _handover.STREAM, finish)
+
+
+def _anonymous() -> Library:
+    """Tensors that offer DLPack, but no way to make more of their kind. Results are NumPy's."""
+
+    def lend(tensor: Any, is_output: bool) -> object:
+        if tensor.__dlpack_device__()[0] in _ON_GPU:
+            raise TypeError(
+                f"{type(tensor).__name__} has no __array_namespace__ to allocate results with; "
+                "wrap it with torch.from_dlpack or cupy.from_dlpack"
+            )
+        return _export(tensor, None)
+
+    return _numpy()._replace(lend=lend)
+
+
 def find(tensor: Any) -> Library:
     """The library that `tensor` belongs to. Imports none that is not in use already."""
+    if (masked := sys.modules.get("numpy.ma")) and isinstance(tensor, masked.MaskedArray):
+        raise TypeError("its mask would be ignored; pass its filled(-numpy.inf)")
     if isinstance(tensor, numpy.ndarray | numpy.generic):
         return _numpy()
     if (torch := sys.modules.get("torch")) and isinstance(tensor, torch.Tensor):
         return _torch(torch)
-    raise TypeError(f"expected a NumPy array or a DLPack tensor, but found {type(tensor).__name__}")
+    if (cupy := sys.modules.get("cupy")) and isinstance(tensor, cupy.ndarray):
+        return _cupy(cupy)
+    if not hasattr(tensor, "__dlpack__"):
+        found = type(tensor).__name__
+        raise TypeError(f"expected a NumPy array or a DLPack tensor, but found {found}")
+    if hasattr(tensor, "__array_namespace__"):
+        return _array_api(tensor.__array_namespace__())
+    return _anonymous()

@@ -1,12 +1,21 @@
-from typing import Any, final
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+_T = TypeVar("_T")
 
 VERSION: str
 
-@final
-class Kernel: ...
-
 class Launcher:
     def __call__(self, *inputs: Any, out: Any = None) -> Any: ...
-    def _launch(self, *inputs: Any, out: Any = None) -> Any: ...
+    def _launch(self, *inputs: Any, out: Any = None) -> Any:
+        """The same call, without PyTorch's checks for autograd. For use inside an operator."""
 
-def compile(source: bytes, entry: str | None, device: int, /) -> Kernel: ...
+def verify(source: bytes, entry: str | None, /) -> None: ...
+def compile(source: bytes, entry: str | None, device: int, cache: bytes, /) -> tuple[object, str]:
+    """Gives a kernel and the compiler's warnings. `device` is a GPU's number, or -1."""
+
+def describe(tensor: object, /) -> tuple[str, int]:
+    """Gives NumPy's name for the type of element, and the rank."""
+
+def call_on_gpu(gpu: int, work: Callable[[], _T], /) -> _T:
+    """Calls `work` in the CUDA context that a launch on that GPU would use."""

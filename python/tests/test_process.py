@@ -1,0 +1,117 @@
+"""Threads, forks, exits, crashes of the compiler, and other copies of LLVM."""
+
+import importlib.util
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from support import SOFTMAX, draw, expect_close, run_python
+
+import softmax_mlir
+
+UNCACHED = {"SOFTMAX_MLIR_CACHE_DIR": ""}
+KEEP_COMPILING = """
+import itertools, os, threading, time
+from support import SOFTMAX, draw, expect_close
+def work():
+    for number in itertools.count():
+        softmax_mlir.compile(f"{SOFTMAX} // {number}")(draw(256, 1024))
+threading.Thread(target=work, daemon=True).start()
+time.sleep(0.1)
+"""
+
+
+def test_threads_share_a_first_call():
+    def work(rows):
+        x = draw(rows, 2, 1, 100)
+        expect_close("softmax", x, -1, softmax_mlir.softmax(x))
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(work, range(1, 200)))
+
+
+def test_other_threads_run_meanwhile():
+    function, x = softmax_mlir.compile(SOFTMAX + "// unseen"), draw(2048, 2048)
+    # With so long an interval, the GIL changes hands only when it is released.
+    interval, steps, done = sys.getswitchinterval(), [], threading.Event()
+
+    def count():
+        while not done.wait(1e-4):
+            steps.append(None)
+
+    sys.setswitchinterval(100)
+    thread = threading.Thread(target=count)
+    thread.start()
+    try:
+        function(x[:0])
+        while_compiling = len(steps)
+        for _ in range(20):
+            function(x, out=x)
+        assert len(steps) > while_compiling > 5
+    finally:
+        done.set()
+        sys.setswitchinterval(interval)
+        thread.join()
+
+
+def test_exit_under_a_daemon_thread():
+    run_python(KEEP_COMPILING, **UNCACHED)
+
+
+def test_fork_beside_a_compiling_thread():
+    fork = """
+x = draw(256, 1024)
+softmax_mlir.softmax(x)
+for _ in range(3):
+    if (child := os.fork()) == 0:
+        for op in ("softmax", "logsumexp"):
+            expect_close(op, x, -1, getattr(softmax_mlir, op)(x))
+        os._exit(0)
+    assert os.waitpid(child, 0)[1] == 0
+"""
+    run_python(KEEP_COMPILING + fork, PYTHONWARNINGS="ignore::DeprecationWarning", **UNCACHED)
+
+
+def test_a_crash_of_the_compiler_is_an_exception():
+    code = """
+    import faulthandler
+    faulthandler.enable()
+    def list_handled():
+        return [line for line in open("/proc/self/status") if line.startswith("SigCgt")]
+    softmax_mlir.softmax(np.zeros(2))
+    before = list_handled()
+    try:
+        softmax_mlir.compile("module attributes {a.b = " + "[" * 3000000)
+    except ValueError as error:
+        print(error)
+    print(softmax_mlir.softmax(np.zeros(2, "f4")))
+    assert list_handled() == before
+    """
+    assert run_python(code).splitlines() == [
+        "the compiler crashed on this source: Segmentation fault",
+        "[0.5 0.5]",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("package", "use"),
+    [
+        ("triton", "import triton._C.libtriton as t; t.llvm.init_targets(); t.ir.context()"),
+        ("jax", "import jax; jax.jit(jax.nn.softmax)(np.zeros(2)).block_until_ready()"),
+    ],
+    ids=["triton", "jax"],
+)
+def test_beside_another_llvm(package, use):
+    if not importlib.util.find_spec(package):
+        pytest.skip(f"needs {package}")
+    before, after = (f"print(softmax_mlir.softmax(np.zeros(2, '{t}')))" for t in ("f4", "f8"))
+
+    assert (
+        run_python(f"{before}\n{use}\n{after}", JAX_PLATFORMS="cpu", **UNCACHED)
+        == 2 * "[0.5 0.5]\n"
+    )
+
+
+def test_pytorch_is_not_imported():
+    run_python("import sys; softmax_mlir.softmax(np.zeros(2)); assert 'torch' not in sys.modules")
