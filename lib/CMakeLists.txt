@@ -41,7 +41,11 @@ softmax_library(SoftmaxConversion
   Conversion/SoftmaxToGPU/Attention/Instructions.cpp
   Conversion/SoftmaxToLinalg/Generic.cpp Conversion/SoftmaxToLinalg/SoftmaxToLinalg.cpp
   Conversion/SoftmaxToLinalg/Space.cpp
-  Conversion/SoftmaxToLoops/SoftmaxToLoops.cpp
+  Conversion/Common/Approximations.cpp Conversion/ToLLVM/Threads.cpp
+  Conversion/SoftmaxToLoops/Cpu.cpp Conversion/SoftmaxToLoops/Group.cpp
+  Conversion/SoftmaxToLoops/Nest.cpp Conversion/SoftmaxToLoops/Part.cpp
+  Conversion/SoftmaxToLoops/Stretch.cpp
+  Conversion/SoftmaxToLoops/SoftmaxToLoops.cpp Conversion/SoftmaxToLoops/Task.cpp
   Conversion/ToLLVM/DeviceMath.cpp Conversion/ToLLVM/HostToLLVM.cpp
   Conversion/ToLLVM/KernelsToNVVM.cpp Conversion/ToLLVM/Upstream.cpp
   LINK SoftmaxTransforms)
@@ -51,14 +55,15 @@ softmax_library(SoftmaxPipelines Pipelines/Dialects.cpp Pipelines/Pipelines.cpp 
 
 softmax_library(SoftmaxTarget
   Target/Backend.cpp Target/Descriptor.cpp Target/ExternalTools.cpp Target/Header.cpp
-  Target/Object.cpp Target/Program.cpp
+  Target/Object.cpp Target/Program.cpp Target/Versions.cpp
   LINK SoftmaxConversion)
 
 # Users link this with the C compiler, so it uses neither LLVM nor the C++ library.
 add_library(SoftmaxRuntime STATIC
-  Runtime/Call.cpp Runtime/Driver.cpp Runtime/Launch.cpp Runtime/Status.cpp)
+  Runtime/Call.cpp Runtime/Driver.cpp Runtime/Launch.cpp Runtime/Status.cpp
+  Runtime/Instructions.cpp Runtime/Pack.cpp Runtime/Threads.cpp)
 target_link_libraries(SoftmaxRuntime
-  PRIVATE $<BUILD_INTERFACE:SoftmaxOptions> Threads::Threads ${CMAKE_DL_LIBS})
+  PRIVATE $<BUILD_INTERFACE:SoftmaxOptions> Threads::Threads ${CMAKE_DL_LIBS} m)
 target_include_directories(SoftmaxRuntime INTERFACE
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
 set_target_properties(SoftmaxRuntime PROPERTIES
@@ -73,15 +78,18 @@ softmax_library(SoftmaxEmulator
 softmax_library(SoftmaxExecution
   Execution/CudaDevice.cpp Execution/Executable.cpp Execution/HostDevices.cpp
   Execution/Invocation.cpp
+  Execution/Saving.cpp
   LINK SoftmaxData SoftmaxEmulator SoftmaxRuntime SoftmaxTarget)
 
 softmax_shared_library(SoftmaxPlugin MODULE Plugin/Plugin.cpp LINK SoftmaxPipelines)
 set_target_properties(SoftmaxPlugin PROPERTIES PREFIX "")
 
-softmax_shared_library(SoftmaxCAPI SHARED CAPI/Compile.cpp CAPI/Function.cpp CAPI/Message.cpp
+softmax_shared_library(SoftmaxCAPI SHARED
+  CAPI/Cache.cpp CAPI/Compile.cpp CAPI/Function.cpp CAPI/Message.cpp CAPI/Recovery.cpp
   LINK SoftmaxExecution SoftmaxPipelines)
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/CAPI/Exports.map)
-target_link_options(SoftmaxCAPI PRIVATE LINKER:--version-script=${exports})
+# The cache tells builds apart by their id.
+target_link_options(SoftmaxCAPI PRIVATE LINKER:--version-script=${exports},--build-id)
 target_include_directories(SoftmaxCAPI INTERFACE
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
 set_target_properties(SoftmaxCAPI PROPERTIES
