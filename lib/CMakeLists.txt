@@ -8,6 +8,7 @@ softmax_library(SoftmaxDialect
   Dialect/StateOps.cpp Dialect/Syntax.cpp Dialect/Variation.cpp)
 
 softmax_library(SoftmaxAnalysis Analysis/Geometry.cpp Analysis/Shift.cpp Analysis/Sweeps.cpp
+  Analysis/Walks.cpp
   LINK SoftmaxDialect SoftmaxSupport)
 
 softmax_library(SoftmaxTransforms
@@ -24,7 +25,7 @@ softmax_library(SoftmaxTransforms
   Transforms/Raise/Graph.cpp Transforms/Raise/Group.cpp Transforms/Raise/Raise.cpp
   Transforms/Raise/Replace.cpp Transforms/Raise/Shapes.cpp
   Transforms/FuseOnline.cpp Transforms/Schedule.cpp
-  Transforms/Streaming.cpp Transforms/TuningTable.cpp
+  Transforms/Streaming.cpp Transforms/TileChoice.cpp Transforms/TuningTable.cpp
   LINK SoftmaxAnalysis)
 
 softmax_library(SoftmaxConversion
@@ -38,7 +39,14 @@ softmax_library(SoftmaxConversion
   Conversion/SoftmaxToGPU/Kernel.cpp Conversion/SoftmaxToGPU/Meeting.cpp
   Conversion/SoftmaxToGPU/Problem.cpp Conversion/SoftmaxToGPU/Row.cpp
   Conversion/SoftmaxToGPU/SoftmaxToGPU.cpp Conversion/SoftmaxToGPU/Staging.cpp
-  Conversion/SoftmaxToGPU/Attention/Instructions.cpp
+  Conversion/Common/KeyRange.cpp
+  Conversion/SoftmaxToGPU/Attention/Context.cpp Conversion/SoftmaxToGPU/Attention/Dispatch.cpp
+  Conversion/SoftmaxToGPU/Attention/Fma.cpp Conversion/SoftmaxToGPU/Attention/Instructions.cpp
+  Conversion/SoftmaxToGPU/Attention/Mma.cpp Conversion/SoftmaxToGPU/Attention/Online.cpp
+  Conversion/SoftmaxToGPU/Attention/Producer.cpp Conversion/SoftmaxToGPU/Attention/Query.cpp
+  Conversion/SoftmaxToGPU/Attention/Ring.cpp Conversion/SoftmaxToGPU/Attention/SharedTile.cpp
+  Conversion/SoftmaxToGPU/Attention/Splits.cpp
+  Conversion/SoftmaxToGPU/Attention/Warpgroups.cpp
   Conversion/SoftmaxToLinalg/Generic.cpp Conversion/SoftmaxToLinalg/SoftmaxToLinalg.cpp
   Conversion/SoftmaxToLinalg/Space.cpp
   Conversion/Common/Approximations.cpp Conversion/ToLLVM/Threads.cpp

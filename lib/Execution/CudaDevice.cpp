@@ -147,6 +147,6 @@ Expected<std::unique_ptr<Device>> softmax::openCudaDevice(std::string &arch) {
         "expected a GPU of compute capability 8.0 or newer, but {0} "
         "has {1}.x",
         model.data(), major);
-  arch = major == 8 ? "sm_80" : "sm_90";
+  arch = major == 8 ? "sm_80" : major == 9 ? "sm_90a" : "sm_90";
   return std::make_unique<CudaDevice>(*cuda, model.data());
 }

@@ -37,7 +37,8 @@ void softmax::buildCPUPipeline(OpPassManager &pm) {
 
 namespace {
 struct NVVMOptions : PassPipelineOptions<NVVMOptions> {
-  Option<std::string> arch{*this, "arch", llvm::cl::desc("sm_80 or sm_90"),
+  Option<std::string> arch{*this, "arch",
+                           llvm::cl::desc("sm_80, sm_90 or sm_90a"),
                            llvm::cl::init("sm_90")};
   Option<std::string> tuning{
       *this, "tuning",

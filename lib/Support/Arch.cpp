@@ -4,9 +4,9 @@ using namespace mlir;
 using namespace mlir::softmax;
 
 FailureOr<Arch> softmax::lookupArch(StringRef name, Location loc) {
-  for (Arch arch :
-       {Arch{"sm_80", "+ptx80", false}, Arch{"sm_90", "+ptx80", true},
-        Arch{"sm_90a", "+ptx80", true, true}})
+  for (Arch arch : {Arch{"sm_80", "+ptx80", 99 << 10, false},
+                    Arch{"sm_90", "+ptx80", 99 << 10, true},
+                    Arch{"sm_90a", "+ptx80", 227 << 10, true, true}})
     if (arch.name == name)
       return arch;
   return emitError(loc) << "unknown architecture '" << name

@@ -217,6 +217,30 @@ Values emitIfElse(ImplicitLocOpBuilder &b, const Bool &condition,
   return branch.getResults();
 }
 
+Values emitEither(ImplicitLocOpBuilder &b, const Bool &condition,
+                  function_ref<Values()> body,
+                  function_ref<Values()> otherwise) {
+  if (condition.isTrue() || condition.isFalse())
+    return condition.isTrue() ? body() : otherwise();
+  // The types of the results are known only once a body has been emitted.
+  Value test = condition.emit(b);
+  auto draft = scf::IfOp::create(b, TypeRange(), test, /*addThenBlock=*/true,
+                                 /*addElseBlock=*/true);
+  for (auto [block, emit] :
+       {std::pair{draft.thenBlock(), body}, {draft.elseBlock(), otherwise}}) {
+    OpBuilder::InsertionGuard guard(b);
+    b.setInsertionPointToEnd(block);
+    scf::YieldOp::create(b, emit());
+  }
+  auto branch =
+      scf::IfOp::create(b, draft.thenYield().getOperandTypes(), test,
+                        /*addThenBlock=*/false, /*addElseBlock=*/false);
+  branch.getThenRegion().takeBody(draft.getThenRegion());
+  branch.getElseRegion().takeBody(draft.getElseRegion());
+  draft.erase();
+  return branch.getResults();
+}
+
 void emitIf(ImplicitLocOpBuilder &b, const Bool &condition,
             function_ref<void()> body) {
   emitIfElse(b, condition, [&] { return body(), Values(); }, {});

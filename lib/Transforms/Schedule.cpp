@@ -1,6 +1,7 @@
 // --softmax-schedule: picks from the tuning table what a row program can meet.
 
 #include "Streaming.h"
+#include "TileChoice.h"
 #include "TuningTable.h"
 #include "softmax/Analysis/Geometry.h"
 #include "softmax/Transforms/Passes.h"
@@ -185,15 +186,22 @@ struct ScheduleRows : softmax::impl::SchedulePassBase<ScheduleRows> {
       bool byHand = op.getSchedules().has_value();
       if (!byHand) {
         SmallVector<Attribute> attrs;
-        for (const Schedule &schedule : select(table, RowProfile(op), chip))
-          attrs.push_back(schedule.toAttr(&getContext()));
+        auto add = [&](auto each) {
+          attrs.push_back(each.toAttr(&getContext()));
+        };
+        if (op.contracts())
+          llvm::for_each(chooseTiles(op, chip), add);
+        else
+          llvm::for_each(select(table, RowProfile(op), chip), add);
         op.setSchedulesAttr(ArrayAttr::get(&getContext(), attrs));
       }
       if (remarks)
         emitRemark(op.getLoc())
             << (byHand ? "kept " : "chose ") << op.getSchedulesAttr().size()
             << (op.getSchedulesAttr().size() == 1 ? " schedule" : " schedules")
-            << (byHand ? " written by hand" : " from the tuning table");
+            << (byHand           ? " written by hand"
+                : op.contracts() ? " for attention"
+                                 : " from the tuning table");
     });
   }
 

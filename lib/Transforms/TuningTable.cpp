@@ -38,9 +38,11 @@ FailureOr<TuningTable> TuningTable::load(StringRef path, const Arch &arch,
   auto version = root.getAs<IntegerAttr>("version");
   if (!version || version.getValue() != kFormatVersion)
     return error() << "expected version = " << kFormatVersion;
-  auto forArch = root.getAs<DictionaryAttr>(arch.name);
+  // Row programs use nothing that sm_90a adds to sm_90.
+  StringRef name = arch.name.rtrim('a');
+  auto forArch = root.getAs<DictionaryAttr>(name);
   if (!forArch)
-    return error() << "expected lists for " << arch.name;
+    return error() << "expected lists for " << name;
 
   TuningTable table;
   for (Lanes lanes : {Lanes::Reduced, Lanes::Row}) {
@@ -48,7 +50,7 @@ FailureOr<TuningTable> TuningTable::load(StringRef path, const Arch &arch,
       std::string key = (stringifyLanes(lanes) + "_" + Twine(8 * bytes)).str();
       auto list = forArch.getAs<ArrayAttr>(key);
       if (!list || !llvm::all_of(list, llvm::IsaPred<ScheduleAttr>))
-        return error() << "expected " << arch.name << "." << key
+        return error() << "expected " << name << "." << key
                        << " to be a list of schedules";
       for (auto attr : list.getAsRange<ScheduleAttr>()) {
         Schedule schedule = Schedule::from(attr);

@@ -20,7 +20,7 @@ SourceFlags::SourceFlags()
            cl::cat(getFlagCategory())),
       entry("entry", cl::value_desc("NAME"), cl::desc("The function to use"),
             cl::cat(getFlagCategory())),
-      arch("arch", cl::value_desc("ARCH"), cl::desc("sm_80 or sm_90"),
+      arch("arch", cl::value_desc("ARCH"), cl::desc("sm_80, sm_90 or sm_90a"),
            cl::cat(getFlagCategory())),
       tuning("tuning", cl::value_desc("FILE"),
              cl::desc("A tuning file to use in place of the built-in table"),

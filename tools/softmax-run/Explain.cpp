@@ -80,6 +80,8 @@ void softmax::explainLaunch(const Kernel &kernel,
   if (launch.cluster > 1)
     os << ", in clusters of " << launch.cluster;
   os << (launch.cooperative ? ", cooperative\n" : "\n");
+  if (isa_and_present<TilesAttr>(kernel.schedule))
+    os << "  " << kernel.schedule << "\n";
   auto attr = dyn_cast_if_present<ScheduleAttr>(kernel.schedule);
   if (!attr)
     return;

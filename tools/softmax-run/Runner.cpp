@@ -67,7 +67,7 @@ Error Runner::openDevice() {
     emulator::Options options{flags.seed};
     if (flags.residentBlocks)
       options.residentBlocks = flags.residentBlocks;
-    arch = "sm_90";
+    arch = "sm_90a";
     device = openEmulator(options);
   } else if (flags.device == DeviceKind::Cpu) {
     device = openCpuDevice();

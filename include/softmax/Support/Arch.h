@@ -11,6 +11,8 @@ struct Arch {
   StringRef name;
   /// The oldest PTX that has what the generator emits, as an LLVM feature.
   StringRef features;
+  /// The shared memory that a block can have on every GPU that runs its PTX.
+  int64_t sharedBytes;
   /// Clusters come together with launches that overlap.
   bool hasClusters;
   /// `wgmma` runs on this very architecture, and on no newer one.

@@ -94,6 +94,11 @@ void emitIf(ImplicitLocOpBuilder &b, const Bool &condition,
 Values emitIfElse(ImplicitLocOpBuilder &b, const Bool &condition,
                   function_ref<Values()> body, ValueRange otherwise);
 
+/// The values of one of two bodies, which must have the same types.
+Values emitEither(ImplicitLocOpBuilder &b, const Bool &condition,
+                  function_ref<Values()> body,
+                  function_ref<Values()> otherwise);
+
 /// Emits `for (i = first; i < end; i += step)`, which threads `carried` through
 /// `body`. Needs `first >= 0`. A body that runs at most once gets no loop.
 Values emitFor(ImplicitLocOpBuilder &b, const Int &first, const Int &end,

@@ -21,8 +21,8 @@ public:
   Evaluator(ImplicitLocOpBuilder &b, RowsOp op, const Variation &variation,
             int64_t lanes, Leaf leaf, const Evaluator *row = nullptr)
       : b(b), body(op.getBody()), variation(variation),
-        sideSize(op.getSideSize()), lanes(lanes), leaf(std::move(leaf)),
-        row(row) {}
+        sideSize(op.getSideSize()), contracts(op.contracts()), lanes(lanes),
+        leaf(std::move(leaf)), row(row) {}
 
   Value get(Value value, int64_t side = 0);
   void bind(Value value, Value emitted, int64_t side = 0) {
@@ -30,7 +30,8 @@ public:
   }
 
   /// Emits all values that are the same along the row and need no more than
-  /// `depth` sweeps, so that no loop over the row recomputes them.
+  /// `depth` sweeps, so that no loop over the row recomputes them. In a
+  /// program that contracts, it leaves out those that vary along a side.
   void emitRowValues(unsigned depth);
 
   int64_t getLanes() const { return lanes; }
@@ -49,7 +50,9 @@ private:
   ImplicitLocOpBuilder &b;
   Block *body;
   const Variation &variation;
-  int64_t sideSize, lanes;
+  int64_t sideSize;
+  bool contracts;
+  int64_t lanes;
   Leaf leaf;
   const Evaluator *row;
   DenseMap<Key, Value> known;

@@ -23,6 +23,17 @@ Value softmax::foldLanes(ImplicitLocOpBuilder &b, Value value, int64_t lanes,
   return value;
 }
 
+std::pair<Value, Value> softmax::addCompensated(const FloatBuilder &f,
+                                                Value sum, Value excess,
+                                                Value term) {
+  Value added = f.sub(term, excess);
+  Value total = f.add(sum, added);
+  Value lost = f.sub(f.sub(total, sum), added);
+  // An infinite sum must not turn into NaN.
+  Value finite = f.compare(FloatBuilder::Compare::OLT, f.abs(lost), kInfinity);
+  return {total, f.select(finite, lost, f.like(lost, 0))};
+}
+
 static Value maskWith(ImplicitLocOpBuilder &b, const Bool &valid, Value value,
                       double identity) {
   if (valid.isTrue())
@@ -74,9 +85,24 @@ Values Merger::getPivots(ValueRange maxima) const {
   return llvm::map_to_vector(maxima, [&](Value max) { return f.pivot(max); });
 }
 
+/// Combines values with those of all peers, from `distance` on, and gives each
+/// peer the result.
+static Values butterfly(ImplicitLocOpBuilder &b, const Values &values,
+                        const Peers &peers, Combiner combine,
+                        int64_t distance = 1) {
+  auto step = [&] {
+    Values combined = llvm::map_to_vector(values, [&](Value own) {
+      return combine(own, peers.exchange(own, distance));
+    });
+    return butterfly(b, combined, peers, combine, 2 * distance);
+  };
+  return values.empty() ? values
+                        : emitIfElse(b, distance < peers.count, step, values);
+}
+
 /// Widening keeps order, so the maximum is taken before it, and on pairs: a GPU
 /// has one instruction for a pair of 16-bit values.
-Values Merger::emitMaxima(ArrayRef<Tile> tiles) const {
+Values Merger::emitMaxima(ArrayRef<Tile> tiles, const Peers &peers) const {
   auto max = [&](Value x, Value y) { return f.max(x, y); };
   Values maxima;
   for (const Sweep::Maximum &maximum : sweep.maxima) {
@@ -99,7 +125,7 @@ Values Merger::emitMaxima(ArrayRef<Tile> tiles) const {
     }
     maxima.push_back(all.finish());
   }
-  return maxima;
+  return butterfly(b, maxima, peers, max);
 }
 
 /// exponential * weight * factors. The exponential is 0 where a score is -inf,
@@ -163,14 +189,17 @@ Values Merger::withGathers(Values sums) const {
   return sums;
 }
 
+Value Merger::emitFactor(unsigned pivot, Value from, Value to) const {
+  return f.quickExp(f.scale(f.sub(from, to), rates[pivot]));
+}
+
 /// sum' = sum * exp(rate * (from - to))
 Values Merger::rescale(Values sums, ValueRange from, ValueRange to) const {
   for (auto [sum, value] : llvm::zip(sweep.sums, sums)) {
     if (!sum.pivot)
       continue;
     unsigned pivot = *sum.pivot;
-    Value factor =
-        f.quickExp(f.scale(f.sub(from[pivot], to[pivot]), rates[pivot]));
+    Value factor = emitFactor(pivot, from[pivot], to[pivot]);
     value =
         sum.factors.empty() ? f.mul(value, factor) : f.mulOrZero(factor, value);
   }
@@ -198,21 +227,6 @@ Values Merger::move(const Values &sums, ValueRange from, ValueRange to) const {
   return correct(rescaled, rescaled, from, to);
 }
 
-/// Combines values with those of all peers, from `distance` on, and gives each
-/// peer the result.
-static Values butterfly(ImplicitLocOpBuilder &b, const Values &values,
-                        const Peers &peers, Combiner combine,
-                        int64_t distance = 1) {
-  auto step = [&] {
-    Values combined = llvm::map_to_vector(values, [&](Value own) {
-      return combine(own, peers.exchange(own, distance));
-    });
-    return butterfly(b, combined, peers, combine, 2 * distance);
-  };
-  return values.empty() ? values
-                        : emitIfElse(b, distance < peers.count, step, values);
-}
-
 Values Merger::admit(ValueRange keys, ArrayRef<Tile> tiles,
                      const Peers &peers) const {
   Values admitted;
@@ -238,8 +252,7 @@ Partial Merger::reduce(ArrayRef<Tile> tiles, const Peers &peers,
                        SmallVector<Values> *kept) const {
   // Peers agree on the pivot first, which saves each of them a rescale.
   Partial state;
-  state.maxima = butterfly(b, emitMaxima(tiles), peers,
-                           [&](Value x, Value y) { return f.max(x, y); });
+  state.maxima = emitMaxima(tiles, peers);
   state.sums =
       butterfly(b, withGathers(emitSums(tiles, getPivots(state.maxima), kept)),
                 peers, [&](Value x, Value y) { return f.add(x, y); });
@@ -297,6 +310,10 @@ Merger::Stream Merger::unpack(ValueRange carried) const {
           carried.drop_front(2 * (maxima + sums))};
 }
 
+Values Merger::getStreamPivots(ValueRange carried) const {
+  return unpack(carried).pivots;
+}
+
 Values Merger::begin() const {
   Partial none = getIdentity();
   return Stream{none.maxima, getPivots(none.maxima), none.sums, none.sums,
@@ -330,17 +347,9 @@ Values Merger::advance(ValueRange carried, ValueRange tops,
   Values excesses = rescale(old.excess, old.pivots, next.pivots);
   Values chunks = correct(getSums(next.pivots), sums, old.pivots, next.pivots);
 
-  // Kahan's summation keeps the error independent of the number of chunks.
-  for (auto [chunk, sum, excess] : llvm::zip(chunks, sums, excesses)) {
-    Value added = f.sub(chunk, excess);
-    Value total = f.add(sum, added);
-    Value lost = f.sub(f.sub(total, sum), added);
-    // An infinite sum must not turn into NaN.
-    Value finite =
-        f.compare(FloatBuilder::Compare::OLT, f.abs(lost), kInfinity);
-    next.sums.push_back(total);
-    next.excess.push_back(f.select(finite, lost, f.like(lost, 0)));
-  }
+  for (auto [chunk, sum, excess] : llvm::zip(chunks, sums, excesses))
+    std::tie(next.sums.emplace_back(), next.excess.emplace_back()) =
+        addCompensated(f, sum, excess, chunk);
   return next.flatten();
 }
 

@@ -16,6 +16,11 @@ using Combiner = function_ref<Value(Value, Value)>;
 Value foldLanes(ImplicitLocOpBuilder &b, Value value, int64_t lanes,
                 Combiner combine);
 
+/// Kahan's summation, which keeps the error independent of the number of terms.
+/// Gives the new sum and its new rounding error.
+std::pair<Value, Value> addCompensated(const FloatBuilder &f, Value sum,
+                                       Value excess, Value term);
+
 /// A sweep's reductions over a part of a row. Each sum is relative to the
 /// pivots of its maxima. `keys` holds the list of each ranking in turn.
 struct Partial {
@@ -61,6 +66,13 @@ public:
   /// The same for a chunk whose state is at hand.
   Values absorb(ValueRange carried, const Partial &part) const;
   Partial finish(ValueRange carried) const;
+  /// What the sums of a stream are relative to.
+  Values getStreamPivots(ValueRange carried) const;
+
+  /// What moves a sum from one value of pivot number `pivot` to another.
+  Value emitFactor(unsigned pivot, Value from, Value to) const;
+  /// The maxima of `tiles`, over all of `peers`.
+  Values emitMaxima(ArrayRef<Tile> tiles, const Peers &peers = {}) const;
 
   /// The sums of `tiles` at `pivots`, with 0 for a gather.
   Values emitSums(ArrayRef<Tile> tiles, ValueRange pivots,
@@ -74,7 +86,7 @@ private:
   Stream unpack(ValueRange carried) const;
   Values getPivots(ValueRange maxima) const;
   Values getList(ValueRange keys, size_t ranking) const;
-  Values emitMaxima(ArrayRef<Tile> tiles) const;
+
   Value emitTerm(const Sweep::Sum &sum, const Tile &tile, ValueRange shifted,
                  Value exponential) const;
   Values withGathers(Values sums) const;

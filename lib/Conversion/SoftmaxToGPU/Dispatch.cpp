@@ -16,9 +16,8 @@ namespace {
 
 class Dispatcher {
 public:
-  Dispatcher(RowsOp op, SymbolTable &kernels, int64_t maxGrid)
-      : b(op.getLoc(), op), problem(b, op), kernels(kernels), maxGrid(maxGrid) {
-  }
+  Dispatcher(RowsOp op, const Destination &destination)
+      : b(op.getLoc(), op), problem(b, op), destination(destination) {}
 
   void emit(ArrayRef<Schedule> schedules);
 
@@ -34,6 +33,7 @@ private:
   Int countResident(const Variant &variant, const Geometry &geometry);
   int64_t countMailboxBlocks(const Schedule &schedule) const;
   void allocateMailboxes();
+  void clearMailboxes(Value pointer, const Int &bytes);
   void launch(const Variant &variant);
   void launchCooperative(const Variant &variant, Launch launch);
   void launchInSlices(gpu::GPUFuncOp kernel, Launch launch);
@@ -41,8 +41,7 @@ private:
 
   ImplicitLocOpBuilder b;
   Problem problem;
-  SymbolTable &kernels;
-  int64_t maxGrid;
+  const Destination &destination;
   /// The distinct schedules that can be chosen.
   llvm::MapVector<ScheduleAttr, Variant> variants;
   Value mailboxes;
@@ -126,7 +125,7 @@ void Dispatcher::allocateMailboxes() {
 }
 
 gpu::GPUFuncOp Dispatcher::createKernel(const Schedule &schedule) {
-  gpu::GPUFuncOp kernel = addKernel(kernels, problem.op, "_kernel",
+  gpu::GPUFuncOp kernel = addKernel(destination.kernels, problem.op, "_kernel",
                                     schedule.threads * schedule.rows);
   kernel->setAttr(kScheduleAttr, schedule.toAttr(b.getContext()));
   if (schedule.registers)
@@ -166,11 +165,31 @@ void Dispatcher::emitLaunch(gpu::GPUFuncOp kernel, const Launch &launch) {
 
 /// More groups than a grid holds take several launches.
 void Dispatcher::launchInSlices(gpu::GPUFuncOp kernel, Launch launch) {
-  int64_t slice = std::max<int64_t>(maxGrid / launch.schedule.blocks, 1);
+  int64_t slice =
+      std::max<int64_t>(destination.maxGrid / launch.schedule.blocks, 1);
   emitFor(b, 0, launch.groups, slice, [&](const Int &first) {
     launch.firstGroup = first;
     launch.launchedGroups = min(launch.groups - first, slice).assume(1, slice);
     emitLaunch(kernel, launch);
+  });
+}
+
+/// With a kernel and not a memset, since the next launch can overlap with that:
+/// it loads its rows meanwhile, and waits only before it posts.
+void Dispatcher::clearMailboxes(Value pointer, const Int &bytes) {
+  constexpr int64_t kThreads = 256;
+  gpu::GPUFuncOp kernel =
+      addKernel(destination.kernels, problem.op, "_clear", kThreads);
+  Int words = bytes / 8;
+  launchFlat(b, kernel, max(words.ceilDiv(kThreads), 1), kThreads, 0, [&] {
+    Hardware hardware(b, kernel);
+    if (destination.arch.hasClusters) {
+      hardware.awaitPredecessor();
+      hardware.releaseSuccessor();
+    }
+    Int word(b, gpu::GlobalIdOp::create(b, gpu::Dimension::x), 0, INT32_MAX);
+    hardware.store(hardware.advance(pointer, b.getI64Type(), word),
+                   Int(0).emit(b), word < words);
   });
 }
 
@@ -184,13 +203,17 @@ void Dispatcher::launchCooperative(const Variant &variant, Launch launch) {
 
   Int bytes = launch.launchedGroups * blocks *
               launch.schedule.getExchangeBytes(problem.profile);
-  Value used = memref::ViewOp::create(
-      b, MemRefType::get(ShapedType::kDynamic, b.getI8Type()), mailboxes,
-      Int(0).emit(b, b.getIndexType()), bytes.emit(b, b.getIndexType()));
-  gpu::MemsetOp::create(b, Type(), ValueRange(), used,
-                        Int(0).emit(b, b.getI8Type()));
   launch.mailboxes = Hardware::getGlobalPointer(
-      b, Int(b, memref::ExtractAlignedPointerAsIndexOp::create(b, used)));
+      b, Int(b, memref::ExtractAlignedPointerAsIndexOp::create(b, mailboxes)));
+  if (getenv("X_MEMSET")) {
+    Value used = memref::ViewOp::create(
+        b, MemRefType::get(ShapedType::kDynamic, b.getI8Type()), mailboxes,
+        Int(0).emit(b, b.getIndexType()), bytes.emit(b, b.getIndexType()));
+    gpu::MemsetOp::create(b, Type(), ValueRange(), used,
+                          Int(0).emit(b, b.getI8Type()));
+    launch.overlaps = false;
+  } else
+    clearMailboxes(launch.mailboxes, bytes);
   emitLaunch(variant.kernel, launch);
 }
 
@@ -198,13 +221,9 @@ void Dispatcher::launchCooperative(const Variant &variant, Launch launch) {
 Int Dispatcher::countResident(const Variant &variant,
                               const Geometry &geometry) {
   const Schedule &schedule = variant.schedule;
-  auto name = SymbolRefAttr::get(SymbolTable::getSymbolName(kernels.getOp()),
-                                 SymbolRefAttr::get(variant.kernel));
-  Value threads = (geometry.threads * geometry.rows).emit(b);
-  Value cluster = (schedule.usesCluster() ? geometry.blocks : 1).emit(b);
-  Int resident(
-      b, ResidentBlocksOp::create(b, b.getI64Type(), name, threads, cluster),
-      0);
+  Int resident =
+      countResidentBlocks(b, variant.kernel, geometry.threads * geometry.rows,
+                          schedule.usesCluster() ? geometry.blocks : 1);
   return schedule.usesWorkspace() ? min(resident, countMailboxBlocks(schedule))
                                   : resident;
 }
@@ -212,6 +231,7 @@ Int Dispatcher::countResident(const Variant &variant,
 void Dispatcher::launch(const Variant &variant) {
   const Schedule &schedule = variant.schedule;
   Launch launch{schedule, fitGeometry(schedule, problem.domain.width)};
+  launch.overlaps = destination.arch.hasClusters && !getenv("X_NOPDL");
   Int perGroup =
       launch.geometry.rows * (schedule.batch * schedule.getTileRows());
   launch.groups = problem.domain.rows.ceilDiv(perGroup).assume(1, Int::kMax);
@@ -242,6 +262,6 @@ void Dispatcher::emit(ArrayRef<Schedule> schedules) {
 }
 
 void softmax::emitDispatch(RowsOp op, ArrayRef<Schedule> schedules,
-                           SymbolTable &kernels, int64_t maxGrid) {
-  Dispatcher(op, kernels, maxGrid).emit(schedules);
+                           const Destination &destination) {
+  Dispatcher(op, destination).emit(schedules);
 }

@@ -3,16 +3,16 @@
 #ifndef SOFTMAX_LIB_CONVERSION_SOFTMAXTOGPU_DISPATCH_H
 #define SOFTMAX_LIB_CONVERSION_SOFTMAXTOGPU_DISPATCH_H
 
+#include "Launch.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "softmax/Dialect/Schedule.h"
 
 namespace mlir::softmax {
 
 /// Emits the dispatch before `op`, which works on memrefs, and a kernel for
-/// each distinct schedule into `kernels`. No launch has more than `maxGrid`
-/// blocks.
-void emitDispatch(RowsOp op, ArrayRef<Schedule> schedules, SymbolTable &kernels,
-                  int64_t maxGrid);
+/// each distinct schedule.
+void emitDispatch(RowsOp op, ArrayRef<Schedule> schedules,
+                  const Destination &destination);
 
 } // namespace mlir::softmax
 

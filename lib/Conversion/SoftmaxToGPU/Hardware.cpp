@@ -5,6 +5,7 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/TypeUtilities.h"
+#include "softmax/Conversion/HostFunction.h"
 #include "softmax/Dialect/Schedule.h"
 #include "softmax/Support/Float.h"
 
@@ -54,6 +55,23 @@ Value Hardware::embedConstant(DenseElementsAttr value) {
 Value Hardware::allocateShared(StringRef purpose, int64_t bytes) {
   return addGlobal(purpose, LLVM::LLVMArrayType::get(b.getI8Type(), bytes),
                    nullptr, kShared);
+}
+
+Value Hardware::getLaunchedShared() {
+  Value pointer = allocateShared("tiles", 0);
+  auto global = cast<LLVM::GlobalOp>(kernel->getPrevNode());
+  global.setLinkage(LLVM::Linkage::External);
+  global.setAlignment(1024);
+  return pointer;
+}
+
+void Hardware::awaitPredecessor() {
+  kernel->setAttr(kOverlapsAttr, b.getUnitAttr());
+  NVVM::GriddepcontrolOp::create(b, NVVM::GridDepActionKind::wait);
+}
+
+void Hardware::releaseSuccessor() {
+  NVVM::GriddepcontrolOp::create(b, NVVM::GridDepActionKind::launch_dependents);
 }
 
 Int Hardware::getAddress(Value pointer) {

@@ -22,6 +22,15 @@ public:
   /// A pointer to `bytes` of the block's shared memory, aligned to 16.
   Value allocateShared(StringRef purpose, int64_t bytes);
 
+  /// A pointer to the shared memory that the launch asks for, aligned to 1024.
+  Value getLaunchedShared();
+
+  /// Waits until the kernel before this one has ended and its writes show. That
+  /// lets this kernel be launched while the other drains.
+  void awaitPredecessor();
+  /// Lets the next kernel start, if it waits by itself.
+  void releaseSuccessor();
+
   Int getAddress(Value pointer);
   /// Moves a pointer on by `count` values of `type`.
   Value advance(Value pointer, Type type, const Int &count);

@@ -39,11 +39,7 @@ KernelContext::KernelContext(ImplicitLocOpBuilder &b, gpu::GPUFuncOp kernel,
                     .assume(0, launch.launchedGroups.getHigh() - 1);
   }
   for (const Buffer &buffer : problem.buffers)
-    bases.push_back(
-        buffer.constant
-            ? hardware.advance(hardware.embedConstant(buffer.constant),
-                               b.getI8Type(), buffer.address)
-            : buffer.pointer);
+    bases.push_back(buffer.getBase(hardware));
 }
 
 namespace {
@@ -354,6 +350,10 @@ static void emitGroup(KernelContext &context, const Int &group,
 
 void softmax::emitKernelBody(KernelContext &context) {
   const Launch &launch = context.launch;
+  // The kernel that clears mailboxes has waited for the operands already.
+  if (launch.overlaps &&
+      (!context.schedule.usesWorkspace() || context.problem.sweeps.empty()))
+    context.hardware.awaitPredecessor();
   if (!context.schedule.usesWorkspace())
     return emitGroup(context, launch.firstGroup + context.groupSlot, 0);
   // Only as many blocks as run at once are launched, and they take turns.

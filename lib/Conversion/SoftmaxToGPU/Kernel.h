@@ -29,6 +29,8 @@ struct Launch {
   Int groups, firstGroup, launchedGroups;
   /// Where the blocks of a row meet, if that is in the workspace. It is zeroed.
   Value mailboxes;
+  /// Whether it may start before the kernel before it has ended.
+  bool overlaps = false;
 };
 
 /// What all parts of the generator know while they emit one kernel.

@@ -3,6 +3,7 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "softmax/Dialect/SoftmaxOps.h"
 #include "llvm/ADT/StringExtras.h"
 
 using namespace mlir;
@@ -29,6 +30,13 @@ gpu::GPUFuncOp softmax::addKernel(SymbolTable &kernels, Operation *op,
 Values softmax::captureHostValues(gpu::GPUFuncOp kernel) {
   Block &entry = kernel.front();
   llvm::MapVector<Value, Value> arguments;
+  // Tensor maps come first, and are passed by value.
+  kernel.walk([&](Operation *op) {
+    for (Value value : op->getOperands())
+      if (value.getDefiningOp<TensorMapOp>() && !arguments.contains(value))
+        arguments[value] = entry.addArgument(value.getType(), value.getLoc());
+  });
+  size_t tensorMaps = arguments.size();
   kernel.walk([&](Operation *op) {
     for (OpOperand &operand : op->getOpOperands()) {
       Value value = operand.get();
@@ -42,7 +50,45 @@ Values softmax::captureHostValues(gpu::GPUFuncOp kernel) {
   });
   kernel.setType(
       FunctionType::get(kernel.getContext(), entry.getArgumentTypes(), {}));
+  Builder b(kernel.getContext());
+  for (size_t map = 0; map < tensorMaps; ++map)
+    kernel.setArgAttrs(
+        map, {b.getNamedAttr(
+                  LLVM::LLVMDialect::getByValAttrName(),
+                  TypeAttr::get(LLVM::LLVMArrayType::get(b.getI8Type(), 128))),
+              b.getNamedAttr(LLVM::LLVMDialect::getAlignAttrName(),
+                             b.getI64IntegerAttr(64)),
+              b.getNamedAttr(NVVM::NVVMDialect::getGridConstantAttrName(),
+                             b.getUnitAttr())});
   return llvm::to_vector(llvm::make_first_range(arguments));
+}
+
+void softmax::launchFlat(ImplicitLocOpBuilder &b, gpu::GPUFuncOp kernel,
+                         const Int &blocks, int64_t threads,
+                         int64_t sharedBytes, function_ref<void()> body) {
+  {
+    OpBuilder::InsertionGuard guard(b);
+    b.setInsertionPointToStart(&kernel.front());
+    body();
+    gpu::ReturnOp::create(b);
+  }
+  Value one = Int(1).emit(b);
+  gpu::KernelDim3 grid{blocks.emit(b), one, one};
+  gpu::KernelDim3 block{Int(threads).emit(b), one, one};
+  Value shared =
+      sharedBytes ? Int(sharedBytes).emit(b, b.getI32Type()) : nullptr;
+  gpu::LaunchFuncOp::create(b, kernel, grid, block, shared,
+                            captureHostValues(kernel));
+}
+
+Int softmax::countResidentBlocks(ImplicitLocOpBuilder &b, gpu::GPUFuncOp kernel,
+                                 const Int &threads, const Int &cluster) {
+  auto name =
+      SymbolRefAttr::get(SymbolTable::getSymbolName(kernel->getParentOp()),
+                         SymbolRefAttr::get(kernel));
+  Value size = threads.emit(b), together = cluster.emit(b);
+  return {b, ResidentBlocksOp::create(b, b.getI64Type(), name, size, together),
+          0};
 }
 
 DenseElementsAttr softmax::findConstant(Value memref) {

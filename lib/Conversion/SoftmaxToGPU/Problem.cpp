@@ -1,6 +1,5 @@
 #include "Problem.h"
 
-#include "Hardware.h"
 #include "Launch.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 
@@ -32,6 +31,13 @@ static Buffer describe(ImplicitLocOpBuilder &b, RowsOp op, unsigned operand) {
     buffer.strides.push_back(own ? toInt(strides[*own]) : 0);
   }
   return buffer;
+}
+
+Value Buffer::getBase(Hardware &hardware) const {
+  if (!constant)
+    return pointer;
+  return hardware.advance(hardware.embedConstant(constant),
+                          IntegerType::get(element.getContext(), 8), address);
 }
 
 Problem::Problem(ImplicitLocOpBuilder &b, RowsOp op)

@@ -4,6 +4,7 @@
 #define SOFTMAX_LIB_CONVERSION_SOFTMAXTOGPU_PROBLEM_H
 
 #include "../Common/Domain.h"
+#include "Hardware.h"
 #include "softmax/Analysis/Sweeps.h"
 #include "softmax/Dialect/Schedule.h"
 
@@ -25,6 +26,8 @@ struct Buffer {
   SmallVector<Int> strides;
 
   int64_t getBytes() const { return getStorageBytes(element); }
+  /// In a kernel, the pointer to its first element.
+  Value getBase(Hardware &hardware) const;
 };
 
 struct Problem {

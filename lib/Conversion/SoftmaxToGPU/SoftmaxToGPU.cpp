@@ -2,6 +2,7 @@
 
 #include "../Common/Approximations.h"
 #include "../Common/Entry.h"
+#include "Attention/Dispatch.h"
 #include "Dispatch.h"
 #include "LoopKernel.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
@@ -77,12 +78,15 @@ struct ToGPU : softmax::impl::ToGPUPassBase<ToGPU> {
     SymbolTable(module).insert(kernels, module.getBody()->begin());
     SymbolTable table(kernels);
 
+    Destination destination{table, target, maxGrid};
     auto lowerRows = [&](RowsOp op) {
+      allowApproximations(op);
+      if (op.contracts())
+        return emitAttentionDispatch(op, destination);
       FailureOr<SmallVector<Schedule>> schedules = getSchedules(op, target);
       if (failed(schedules))
         return failure();
-      allowApproximations(op);
-      emitDispatch(op, *schedules, table, maxGrid);
+      emitDispatch(op, *schedules, destination);
       return success();
     };
     auto lowerLoops = [&](Operation *op) {

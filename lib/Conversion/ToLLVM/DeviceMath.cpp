@@ -322,7 +322,14 @@ Value Expander::expandUnary(Operation *op, Value x) {
           return exp(x);
         if (!onGpu)
           return expOfShift(x);
-        return isF64(x) ? exp(x) : ex2(scaled(x, log2e));
+        if (isF64(x))
+          return exp(x);
+        // A constant rate shares the product with log2(e).
+        auto product = x.getDefiningOp<arith::MulFOp>();
+        double rate = product ? getConstant(product.getRhs()).value_or(0) : 0;
+        return ex2(0x1p-100 < rate && rate < 0x1p100
+                       ? scaled(product.getLhs(), rate * log2e)
+                       : scaled(x, log2e));
       })
       .Case([&](math::Exp2Op) {
         return isF64(x) || !onGpu ? expBySeries(x, /*baseTwo=*/true) : ex2(x);

@@ -68,6 +68,16 @@ Bool Instructions::inAnyLane(const Bool &condition) {
                                    condition.emit(b), NVVM::VoteSyncKind::any)};
 }
 
+Int Instructions::maxOverLanes(const Int &number) {
+  if (number.isKnown())
+    return number;
+  Value own = word(number);
+  return {b,
+          NVVM::ReduxOp::create(b, b.getI32Type(), own, NVVM::ReduxKind::MAX,
+                                word(-1)),
+          number.getLow(), number.getHigh()};
+}
+
 void Instructions::initBarrier(Value barrier, int64_t count) {
   NVVM::MBarrierInitOp::create(b, barrier, word(count), /*predicate=*/nullptr);
 }

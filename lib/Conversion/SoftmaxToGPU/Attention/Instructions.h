@@ -27,6 +27,8 @@ public:
                   ValueRange sums);
   /// Whether `condition` holds in any lane of the warp.
   Bool inAnyLane(const Bool &condition);
+  /// The greatest `number` in the warp, which ptxas knows all lanes to share.
+  Int maxOverLanes(const Int &number);
 
   /// A barrier in memory. A phase ends when `count` threads have arrived and
   /// the bytes that they announced have landed.

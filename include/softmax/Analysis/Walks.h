@@ -1,0 +1,52 @@
+// Plans the walks along the keys of a program that contracts, and finds the
+// keys that they can leave out.
+
+#ifndef SOFTMAX_ANALYSIS_WALKS_H
+#define SOFTMAX_ANALYSIS_WALKS_H
+
+#include "softmax/Analysis/Sweeps.h"
+#include "softmax/Dialect/Contraction.h"
+
+namespace mlir::softmax {
+
+/// An integer that is `slope * key`, plus values per row that each have a sign.
+struct Linear {
+  int64_t slope = 0;
+  SmallVector<std::pair<Value, int64_t>, 2> terms;
+
+  /// Positions are taken not to wrap around in 32 bits or more.
+  static std::optional<Linear> match(Value value, const Variation &variation);
+};
+
+/// A comparison that hides the keys on one side of a bound, which is
+/// `offset` plus the `terms`. A key counts if it is below an upper bound, and
+/// not below a lower one.
+struct Limit {
+  Value comparison;
+  /// What the comparison gives where the key counts.
+  bool holds;
+  bool isUpper;
+  int64_t offset;
+  SmallVector<std::pair<Value, int64_t>, 2> terms;
+};
+
+/// One walk along the keys. A sweep takes one for each of its sums of values.
+struct Walk {
+  /// How many sweeps come before it.
+  unsigned depth;
+  /// The reductions that do not vary along the features.
+  Sweep sweep;
+  /// The sum of values. Its pivot is one of the sweep's maxima.
+  std::optional<Sweep::Sum> product;
+  /// No key beyond one of these adds to any of the reductions.
+  SmallVector<Limit, 2> limits;
+  /// Whether each sum is of a plain exponential, or of that times the values.
+  /// A score of -inf is then all that it takes to hide a key.
+  bool isPlain;
+};
+
+SmallVector<Walk, 0> planWalks(RowsOp op, const Variation &variation);
+
+} // namespace mlir::softmax
+
+#endif // SOFTMAX_ANALYSIS_WALKS_H

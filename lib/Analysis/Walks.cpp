@@ -1,0 +1,236 @@
+#include "softmax/Analysis/Walks.h"
+
+#include "mlir/IR/Matchers.h"
+#include "softmax/Analysis/Shift.h"
+#include "softmax/Support/Float.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace mlir::softmax;
+
+using Limits = SmallVector<Limit, 2>;
+
+/// No mask worth finding takes more ops than this.
+constexpr unsigned kBudget = 256;
+
+static bool addTerms(Linear &linear, Value value, int64_t sign,
+                     const Variation &variation, unsigned &budget) {
+  if (budget == 0 || (!value.getType().isIndex() &&
+                      value.getType().getIntOrFloatBitWidth() < 32))
+    return false;
+  --budget;
+  if (!variation.variesInRow(value)) {
+    linear.terms.emplace_back(value, sign);
+    return variation.getDepth(value) == 0 && !variation.variesOnSide(value);
+  }
+  Operation *op = value.getDefiningOp();
+  auto add = [&](unsigned operand, int64_t own) {
+    return addTerms(linear, op->getOperand(operand), own, variation, budget);
+  };
+  if (isa_and_present<IndexOp>(op)) {
+    linear.slope += sign;
+    return true;
+  }
+  if (isa_and_present<arith::IndexCastOp, arith::ExtSIOp, arith::TruncIOp>(op))
+    return add(0, sign);
+  return isa_and_present<arith::AddIOp, arith::SubIOp>(op) && add(0, sign) &&
+         add(1, isa<arith::AddIOp>(op) ? sign : -sign);
+}
+
+std::optional<Linear> Linear::match(Value value, const Variation &variation) {
+  Linear linear;
+  unsigned budget = kBudget;
+  if (!addTerms(linear, value, 1, variation, budget))
+    return std::nullopt;
+  return linear;
+}
+
+static std::optional<Limit> matchLimit(arith::CmpIOp compare, bool holds,
+                                       const Variation &variation) {
+  using enum arith::CmpIPredicate;
+  arith::CmpIPredicate predicate =
+      holds ? compare.getPredicate()
+            : arith::invertPredicate(compare.getPredicate());
+  if (!llvm::is_contained({slt, sle, sgt, sge}, predicate))
+    return std::nullopt;
+  // The key counts where `excess < slack`.
+  int64_t sign = predicate == slt || predicate == sle ? 1 : -1;
+  int64_t slack = predicate == sle || predicate == sge;
+  Linear excess;
+  unsigned budget = kBudget;
+  if (!addTerms(excess, compare.getLhs(), sign, variation, budget) ||
+      !addTerms(excess, compare.getRhs(), -sign, variation, budget) ||
+      std::abs(excess.slope) != 1)
+    return std::nullopt;
+  for (auto &term : excess.terms)
+    term.second *= -excess.slope;
+  bool isUpper = excess.slope == 1;
+  return Limit{compare, holds, isUpper, isUpper ? slack : 1 - slack,
+               excess.terms};
+}
+
+static bool has(ArrayRef<Limit> limits, Value comparison, bool holds) {
+  return llvm::any_of(limits, [&](const Limit &limit) {
+    return limit.comparison == comparison && limit.holds == holds;
+  });
+}
+
+namespace {
+
+/// Collects limits beyond which a value is known.
+class Finder {
+public:
+  explicit Finder(const Variation &variation) : variation(variation) {}
+
+  void whereMinusInfinity(Value value);
+  void whereZero(Value value);
+
+  Limits limits;
+
+private:
+  void whereNot(Value condition, bool holds);
+  Value followSelect(arith::SelectOp select, double hidden);
+  /// The op behind `value`, if that is worth a look.
+  Operation *open(Value value) {
+    bool looks = variation.variesInRow(value) && budget > 0;
+    budget -= looks;
+    return looks ? value.getDefiningOp() : nullptr;
+  }
+
+  const Variation &variation;
+  unsigned budget = kBudget;
+};
+
+} // namespace
+
+void Finder::whereNot(Value condition, bool holds) {
+  Operation *op = open(condition);
+  if (auto compare = dyn_cast_if_present<arith::CmpIOp>(op)) {
+    std::optional<Limit> limit = matchLimit(compare, holds, variation);
+    if (limit && !has(limits, condition, holds))
+      limits.push_back(*limit);
+  } else if (holds ? isa_and_present<arith::AndIOp>(op)
+                   : isa_and_present<arith::OrIOp>(op)) {
+    for (Value part : op->getOperands())
+      whereNot(part, holds);
+  } else if (isa_and_present<arith::XOrIOp>(op) &&
+             matchPattern(op->getOperand(1), m_One())) {
+    whereNot(op->getOperand(0), !holds);
+  }
+}
+
+/// Gives what `select` keeps, if it otherwise gives `hidden`.
+Value Finder::followSelect(arith::SelectOp select, double hidden) {
+  bool keepsTrue = isConstant(select.getFalseValue(), hidden);
+  if (!keepsTrue && !isConstant(select.getTrueValue(), hidden))
+    return nullptr;
+  whereNot(select.getCondition(), keepsTrue);
+  return select.getOperand(keepsTrue ? 1 : 2);
+}
+
+void Finder::whereMinusInfinity(Value value) {
+  Operation *op = open(value);
+  if (!op)
+    return;
+  if (auto select = dyn_cast<arith::SelectOp>(op)) {
+    if (Value kept = followSelect(select, -kInfinity))
+      whereMinusInfinity(kept);
+  } else if (isa<arith::AddFOp, arith::ExtFOp, arith::TruncFOp>(op)) {
+    for (Value operand : op->getOperands())
+      whereMinusInfinity(operand);
+  } else if (isa<arith::MulFOp, arith::DivFOp>(op)) {
+    double factor = getConstant(op->getOperand(1)).value_or(0);
+    if (0 < factor && factor < kInfinity)
+      whereMinusInfinity(op->getOperand(0));
+  } else if (isa<arith::SubFOp>(op) &&
+             variation.getDepth(op->getOperand(1)) == 0) {
+    whereMinusInfinity(op->getOperand(0));
+  }
+}
+
+void Finder::whereZero(Value value) {
+  Operation *op = open(value);
+  if (!op)
+    return;
+  if (auto select = dyn_cast<arith::SelectOp>(op)) {
+    if (Value kept = followSelect(select, 0))
+      whereZero(kept);
+  } else if (isa<arith::MulFOp, arith::ExtFOp, arith::TruncFOp>(op)) {
+    for (Value operand : op->getOperands())
+      whereZero(operand);
+  } else if (auto exp = dyn_cast<math::ExpOp>(op)) {
+    std::optional<Shift> shift = matchShiftedExp(exp);
+    whereMinusInfinity(shift && shift->isClamped() ? shift->score
+                                                   : exp.getOperand());
+  }
+}
+
+/// The limits that all reductions of `walk` have.
+static Limits findLimits(const Walk &walk, const Variation &variation) {
+  std::optional<Limits> common;
+  auto meet = [&](Value score, Value weight) {
+    Finder finder(variation);
+    if (score)
+      finder.whereMinusInfinity(score);
+    if (weight)
+      finder.whereZero(weight);
+    if (!common)
+      common = finder.limits;
+    llvm::erase_if(*common, [&](const Limit &limit) {
+      return !has(finder.limits, limit.comparison, limit.holds);
+    });
+  };
+  for (const Sweep::Maximum &maximum : walk.sweep.maxima)
+    meet(maximum.score, nullptr);
+  for (const Sweep::Sum &sum : walk.sweep.sums)
+    if (!sum.pivot)
+      meet(nullptr, sum.weight);
+  if (walk.product && !walk.product->pivot)
+    meet(nullptr, walk.product->weight);
+  return common.value_or(Limits());
+}
+
+/// Whether `weight` is just the values, wherever a key counts.
+static bool isBare(Value weight, ArrayRef<Limit> limits) {
+  while (Operation *op = weight.getDefiningOp()) {
+    if (isa<arith::ExtFOp>(op))
+      weight = op->getOperand(0);
+    else if (isa<arith::SelectOp>(op) && has(limits, op->getOperand(0), true))
+      weight = op->getOperand(1);
+    else
+      return false;
+  }
+  return true;
+}
+
+SmallVector<Walk, 0> softmax::planWalks(RowsOp op, const Variation &variation) {
+  SmallVector<Walk, 0> walks;
+  for (auto [depth, whole] : llvm::enumerate(planSweeps(op, variation))) {
+    Sweep sweep{whole.maxima};
+    SmallVector<std::optional<Sweep::Sum>, 1> products;
+    SmallVector<unsigned> numbers;
+    for (Sweep::Sum sum : whole.sums) {
+      numbers.push_back(sweep.sums.size());
+      for (Sweep::Correction &correction : sum.corrections)
+        correction.source = numbers[correction.source];
+      if (sum.weight && variation.variesOnSide(sum.weight))
+        products.emplace_back(sum);
+      else
+        sweep.sums.push_back(sum);
+    }
+    products.resize(std::max<size_t>(products.size(), 1));
+    for (const std::optional<Sweep::Sum> &product : products) {
+      Walk walk{static_cast<unsigned>(depth), sweep, product};
+      walk.limits = findLimits(walk, variation);
+      walk.isPlain =
+          llvm::all_of(sweep.sums,
+                       [](const Sweep::Sum &sum) {
+                         return sum.pivot && !sum.weight && !sum.mask;
+                       }) &&
+          (!product ||
+           (product->pivot && isBare(product->weight, walk.limits)));
+      walks.push_back(walk);
+    }
+  }
+  return walks;
+}

@@ -1,0 +1,184 @@
+#include "Online.h"
+
+using namespace mlir;
+using namespace mlir::softmax;
+
+std::deque<Query> softmax::holdQueries(AttentionContext &context,
+                                       const Work &work,
+                                       const Fragment &fragment) {
+  std::deque<Query> queries;
+  for (size_t query = 0; query < fragment.queries.size(); ++query)
+    queries.emplace_back(context, work.group,
+                         work.firstQuery + fragment.queries[query],
+                         fragment.features);
+  return queries;
+}
+
+Online::Online(AttentionContext &context, const Walk &walk,
+               const Fragment &fragment, std::deque<Query> &queries)
+    : context(context), walk(walk), fragment(fragment), queries(queries) {
+  for (Query &query : queries) {
+    query.getRow().emitRowValues(walk.depth);
+    ranges.push_back(query.findRange(walk));
+    mergers.emplace_back(context.b, walk.sweep, query.getRow(), nullptr);
+  }
+}
+
+Values Online::begin() const {
+  Grid state;
+  for (const Merger &merger : mergers)
+    state.push_back(merger.begin());
+  return flatten(state);
+}
+
+/// One subtraction serves all the keys of a tile.
+Bool Online::counts(size_t query, const Int &firstKey, size_t key) const {
+  Int first = firstKey + fragment.keys.first;
+  Int offset = fragment.keys.offsets[key];
+  Bool started = ranges[query].begin - first <= offset;
+  bool hasEnd =
+      llvm::any_of(walk.limits, [](const Limit &each) { return each.isUpper; });
+  return hasEnd ? started & (offset < ranges[query].end - first) : started;
+}
+
+/// By query: for each key, what each of the sweep's maxima is taken of. Most
+/// tiles lie inside the range of all of a warp's queries, and need no mask.
+Grid Online::emitMaskedScores(const Grid &scores, const Int &firstKey) {
+  auto emit = [&](bool isInside) {
+    Values masked;
+    for (auto [number, query] : llvm::enumerate(queries)) {
+      for (auto [key, score] : llvm::enumerate(scores[number])) {
+        Evaluator element =
+            query.atKey(walk, firstKey + fragment.keys.first,
+                        fragment.keys.offsets[key], score, isInside);
+        for (const Sweep::Maximum &maximum : walk.sweep.maxima) {
+          Value own = element.get(maximum.getNarrowScore());
+          if (!isInside) {
+            Value hidden = context.f.like(own, -kInfinity);
+            own = context.f.select(
+                counts(number, firstKey, key).emit(context.b), own, hidden);
+          }
+          masked.push_back(own);
+        }
+      }
+    }
+    return masked;
+  };
+  Bool isEdge = firstKey < 0;
+  if (!walk.limits.empty()) {
+    isEdge = false;
+    for (const KeyRange &range : ranges) {
+      isEdge = isEdge | (firstKey < range.begin);
+      isEdge = isEdge | (range.end < firstKey + context.tiles.keys);
+    }
+    isEdge = context.instructions.inAnyLane(isEdge);
+  } else if (const Int &keys = context.attention.keys;
+             keys.isKnown() && keys.getLow() % context.tiles.keys == 0) {
+    isEdge = false;
+  }
+  return toGrid(emitEither(
+                    context.b, isEdge, [&] { return emit(false); },
+                    [&] { return emit(true); }),
+                queries.size());
+}
+
+Online::Step Online::step(ValueRange state, const Grid &scores,
+                          const Int &firstKey) {
+  FloatBuilder &f = context.f;
+  Grid masked = emitMaskedScores(scores, firstKey);
+  Grid states = toGrid(state, queries.size());
+  Step step;
+  for (auto [number, query] : llvm::enumerate(queries)) {
+    std::deque<Evaluator> elements;
+    SmallVector<Tile> tiles;
+    const Value *next = masked[number].begin();
+    for (auto [key, score] : llvm::enumerate(scores[number])) {
+      Evaluator &element = elements.emplace_back(
+          query.atKey(walk, firstKey + fragment.keys.first,
+                      fragment.keys.offsets[key], score, /*isInside=*/false));
+      for (const Sweep::Maximum &maximum : walk.sweep.maxima)
+        element.bind(maximum.getNarrowScore(), *next++);
+      tiles.push_back(
+          {&element, walk.isPlain ? true : counts(number, firstKey, key)});
+    }
+
+    // The peers agree on the pivot, since a product adds up their weights.
+    const Merger &merger = mergers[number];
+    SmallVector<Values> exponentials;
+    step.state.append(merger.advance(
+        states[number],
+        merger.emitMaxima(tiles, context.getLanes(fragment.peers)),
+        [&](ValueRange pivots) {
+          return merger.emitSums(tiles, pivots, &exponentials);
+        }));
+
+    Values &weights = step.weights.emplace_back();
+    for (size_t key = 0; walk.product && key < tiles.size(); ++key) {
+      std::optional<unsigned> pivot = walk.product->pivot;
+      Value weight = pivot ? exponentials[*pivot][key] : nullptr;
+      if (!walk.isPlain) {
+        Value factor = elements[key].get(walk.product->weight);
+        Value zero = f.like(factor, 0);
+        weight = weight ? f.mul(weight, factor) : factor;
+        weight = f.select(tiles[key].valid.emit(context.b), weight, zero);
+      }
+      weights.push_back(weight);
+    }
+  }
+  return step;
+}
+
+/// The pivot of each query's sum of values.
+Values Online::getPivots(ValueRange state) const {
+  Values pivots;
+  for (auto [merger, own] : llvm::zip(mergers, toGrid(state, queries.size())))
+    pivots.push_back(merger.getStreamPivots(own)[*walk.product->pivot]);
+  return pivots;
+}
+
+Grid Online::scale(Grid sums, ValueRange from, ValueRange to) {
+  for (auto [merger, row, old, pivot] : llvm::zip(mergers, sums, from, to)) {
+    Value factor = merger.emitFactor(*walk.product->pivot, old, pivot);
+    for (Value &sum : row)
+      sum = context.f.mul(sum, factor);
+  }
+  return sums;
+}
+
+/// A pivot lags behind its maximum, and so seldom moves after the first tiles.
+Grid Online::follow(const Grid &sums, ValueRange state, ValueRange next) {
+  if (!walk.product || !walk.product->pivot)
+    return sums;
+  Values from = getPivots(state), to = getPivots(next);
+  Bool moves = false;
+  for (auto [old, pivot] : llvm::zip(from, to))
+    moves = moves | Bool(context.b, arith::CmpFOp::create(
+                                        context.b, FloatBuilder::Compare::UNE,
+                                        old, pivot));
+  return toGrid(emitIfElse(
+                    context.b, context.instructions.inAnyLane(moves),
+                    [&] { return flatten(scale(sums, from, to)); },
+                    flatten(sums)),
+                sums.size());
+}
+
+SmallVector<Partial> Online::finish(ValueRange state, Grid &sums) {
+  SmallVector<Partial> states;
+  for (auto [merger, own] : llvm::zip(mergers, toGrid(state, queries.size())))
+    states.push_back(
+        merger.merge(merger.finish(own), context.getLanes(fragment.peers)));
+  if (walk.product && walk.product->pivot)
+    sums = scale(sums, getPivots(state),
+                 llvm::map_to_vector(states, [&](const Partial &whole) {
+                   return context.f.pivot(whole.maxima[*walk.product->pivot]);
+                 }));
+  return states;
+}
+
+void Online::bind(ArrayRef<Partial> states, const Grid &sums) {
+  for (auto [query, merger, state, own] :
+       llvm::zip(queries, mergers, states, sums)) {
+    merger.bind(state);
+    query.bindProduct(walk, own);
+  }
+}

@@ -1,0 +1,65 @@
+// The softmax of one walk, between its two products: scores go in, and weights
+// for the values come out. The row generator's merge keeps the state.
+
+#ifndef SOFTMAX_LIB_CONVERSION_SOFTMAXTOGPU_ATTENTION_ONLINE_H
+#define SOFTMAX_LIB_CONVERSION_SOFTMAXTOGPU_ATTENTION_ONLINE_H
+
+#include "Query.h"
+#include <deque>
+
+namespace mlir::softmax {
+
+/// Tiles are counted back from the end of a range. So no key past that is ever
+/// read, and only the last tile can be ragged: it may start below key 0.
+inline Int countTiles(const KeyRange &range, int64_t keys) {
+  return (range.end - range.begin).assume(0, kMaxKeys).ceilDiv(keys);
+}
+inline Int getFirstKey(const KeyRange &range, int64_t keys, const Int &tile) {
+  return (range.end - ((tile + 1) * keys).assume(0, kMaxKeys + keys))
+      .assume(1 - keys, kMaxKeys);
+}
+
+/// The queries that a thread holds of `work`.
+std::deque<Query> holdQueries(AttentionContext &context, const Work &work,
+                              const Fragment &fragment);
+
+/// All lanes of a warp must reach each call.
+class Online {
+public:
+  Online(AttentionContext &context, const Walk &walk, const Fragment &fragment,
+         std::deque<Query> &queries);
+
+  struct Step {
+    Values state;
+    Grid weights;
+  };
+
+  /// What a loop over tiles carries, beside the sums of values.
+  Values begin() const;
+  Step step(ValueRange state, const Grid &scores, const Int &firstKey);
+  /// Moves sums of values from the pivots of one state to those of the next.
+  Grid follow(const Grid &sums, ValueRange state, ValueRange next);
+
+  /// The state of each query, with `sums` moved to its pivot.
+  SmallVector<Partial> finish(ValueRange state, Grid &sums);
+  /// Gives the reductions' results, from the state of the whole row.
+  void bind(ArrayRef<Partial> states, const Grid &sums);
+
+private:
+  Grid emitMaskedScores(const Grid &scores, const Int &firstKey);
+  Bool counts(size_t query, const Int &firstKey, size_t key) const;
+  Values getPivots(ValueRange state) const;
+  Grid scale(Grid sums, ValueRange from, ValueRange to);
+
+  AttentionContext &context;
+  const Walk &walk;
+  const Fragment &fragment;
+  std::deque<Query> &queries;
+  /// By query.
+  SmallVector<KeyRange> ranges;
+  std::deque<Merger> mergers;
+};
+
+} // namespace mlir::softmax
+
+#endif // SOFTMAX_LIB_CONVERSION_SOFTMAXTOGPU_ATTENTION_ONLINE_H

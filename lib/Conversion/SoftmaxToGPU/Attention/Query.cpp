@@ -1,0 +1,171 @@
+#include "Query.h"
+
+using namespace mlir;
+using namespace mlir::softmax;
+
+Query::Query(AttentionContext &context, const Int &group, const Int &number,
+             Places features)
+    : context(context), attention(context.attention),
+      features(std::move(features)), exists(number < context.partition.queries),
+      row(context.b, attention.op, attention.variation, /*lanes=*/1,
+          [this](Value value, int64_t feature) {
+            return emitRowLeaf(value, feature);
+          }) {
+  const Partition &partition = context.partition;
+  Int clamped = min(number, partition.queries - 1).assume(0, kMaxQueries);
+  flatNumber = (group * partition.queries + clamped).assume(0, kMaxQueries);
+  position = partition.locate(attention.domain, group, clamped);
+}
+
+Value Query::getPointer(unsigned operand, unsigned dim, const Int &coordinate) {
+  const Buffer &buffer = attention.buffers[operand];
+  return context.hardware.advance(context.getPointer(operand, position),
+                                  buffer.element,
+                                  coordinate * buffer.strides[dim]);
+}
+
+Value Query::emitRowLeaf(Value value, int64_t feature) {
+  ImplicitLocOpBuilder &b = context.b;
+  unsigned featureDim = attention.parts.featureDim;
+  Int place = attention.variation.variesOnSide(value)
+                  ? min(features[feature], attention.parts.features - 1)
+                  : 0;
+  if (auto argument = dyn_cast<BlockArgument>(value))
+    return context.hardware.load(
+        getPointer(argument.getArgNumber(), featureDim, place),
+        value.getType());
+  if (auto index = value.getDefiningOp<IndexOp>())
+    return (index.getDim() == featureDim ? place : position[index.getDim()])
+        .emit(b, b.getIndexType());
+  if (auto size = value.getDefiningOp<SizeOp>())
+    return attention.domain.sizes[size.getDim()].emit(b, b.getIndexType());
+  return nullptr;
+}
+
+KeyRange Query::findRange(const Walk &walk) {
+  return KeyRange::find(context.b, walk, row, attention.keys);
+}
+
+/// ALiBi converts a distance for each score, which is as slow as the
+/// exponential. One conversion per tile and an addition give the same, while
+/// the distance is exact in floating point.
+Value Query::convertPosition(arith::SIToFPOp convert, const Int &first,
+                             int64_t offset) {
+  ImplicitLocOpBuilder &b = context.b;
+  auto magnitude = convert.getIn().getDefiningOp<math::AbsIOp>();
+  Value distance = magnitude ? magnitude.getOperand() : convert.getIn();
+  std::optional<Linear> linear = Linear::match(distance, attention.variation);
+  if (!linear || convert.getType().getIntOrFloatBitWidth() < 32)
+    return nullptr;
+  Int start = first * linear->slope;
+  for (auto [term, sign] : linear->terms)
+    start = start + Int(b, row.get(term)) * sign;
+  Value converted = arith::SIToFPOp::create(b, convert.getType(),
+                                            start.emit(b, distance.getType()));
+  converted = context.f.add(
+      converted,
+      context.f.like(converted, static_cast<double>(linear->slope * offset)));
+  return magnitude ? context.f.abs(converted) : converted;
+}
+
+Evaluator Query::atKey(const Walk &walk, const Int &first, int64_t offset,
+                       Value score, bool isInside) {
+  auto leaf = [=, this, &walk](Value value, int64_t) -> Value {
+    ImplicitLocOpBuilder &b = context.b;
+    const Contraction &parts = attention.parts;
+    if (value.getDefiningOp<DotOp>())
+      return score;
+    if (!attention.variation.variesInRow(value))
+      return emitRowLeaf(value, 0);
+    for (const Limit &limit : walk.limits)
+      if (limit.comparison == value)
+        return Bool(limit.holds).emit(b);
+    if (auto convert = value.getDefiningOp<arith::SIToFPOp>())
+      return convertPosition(convert, first, offset);
+    if (value.getDefiningOp<IndexOp>())
+      return (isInside ? first + offset : max(first + offset, 0))
+          .emit(b, b.getIndexType());
+    auto argument = dyn_cast<BlockArgument>(value);
+    if (!argument)
+      return nullptr;
+    unsigned input = argument.getArgNumber();
+    if (input == parts.value)
+      return context.f.constant(value.getType(), 1);
+    if (!isInside)
+      return context.hardware.load(
+          getPointer(input, parts.keyDim, max(first + offset, 0)),
+          value.getType());
+    Int further = attention.buffers[input].strides[parts.keyDim] * offset;
+    return context.hardware.load(
+        context.hardware.advance(getPointer(input, parts.keyDim, first),
+                                 value.getType(), further),
+        value.getType());
+  };
+  return {context.b,   attention.op, attention.variation,
+          /*lanes=*/1, leaf,         &row};
+}
+
+void Query::bindProduct(const Walk &walk, ValueRange sums) {
+  for (size_t feature = 0; walk.product && feature < sums.size(); ++feature)
+    for (Value result : walk.product->results)
+      row.bind(result, sums[feature], static_cast<int64_t>(feature));
+}
+
+void Query::store(const Bool &stores) {
+  RowsOp op = attention.op;
+  const Contraction &parts = attention.parts;
+  bool inPairs = context.tiles.aligned && features.size() > 1 &&
+                 features.offsets[1] == 1 && parts.features % 2 == 0;
+  int64_t run = inPairs ? 2 : 1;
+  row.emitRowValues(attention.sweeps.size());
+  for (auto [output, value] : llvm::enumerate(op.getYielded())) {
+    unsigned operand = op.getInputs().size() + output;
+    const Buffer &buffer = attention.buffers[operand];
+    if (!buffer.span.test(parts.featureDim)) {
+      Bool isFirst = features.first.equals(0);
+      context.hardware.store(context.getPointer(operand, position),
+                             row.get(value), stores & exists & isFirst);
+      continue;
+    }
+    Int stride = context.tiles.aligned ? 1 : buffer.strides[parts.featureDim];
+    Value start =
+        context.hardware.advance(context.getPointer(operand, position),
+                                 buffer.element, features.first * stride);
+    Values packed;
+    for (int64_t feature = 0; feature < std::ssize(features); feature += run) {
+      Values lanes;
+      for (int64_t lane = 0; lane < run; ++lane)
+        lanes.push_back(row.get(value, feature + lane));
+      packed.push_back(joinLanes(context.b, lanes));
+    }
+    emitIf(context.b, stores & exists, [&, &packed = packed] {
+      for (auto [number, lanes] : llvm::enumerate(packed))
+        context.hardware.store(
+            context.hardware.advance(start, buffer.element,
+                                     stride * features.offsets[number * run]),
+            lanes, features[number * run] < parts.features);
+    });
+  }
+}
+
+KeyRange softmax::findBlockRange(AttentionContext &context, const Work &work,
+                                 const Walk &walk) {
+  const Int &keys = context.attention.keys;
+  if (walk.limits.empty())
+    return {0, keys};
+  // Both ends as maxima: `before` counts back from the last key.
+  Int before = 0, end = 0;
+  for (int64_t first = 0; first < context.tiles.queries; first += kWarpSize) {
+    Int slot = min(context.lane + first, context.tiles.queries - 1);
+    KeyRange own =
+        Query(context, work.group, work.firstQuery + slot).findRange(walk);
+    Bool counts = own.begin < own.end;
+    before = max(before, Int::select(counts, keys - own.begin, 0));
+    end = max(end, Int::select(counts, own.end, 0));
+  }
+  end = context.instructions.maxOverLanes(end);
+  if (llvm::all_of(walk.limits, [](const Limit &each) { return each.isUpper; }))
+    return {0, end};
+  before = context.instructions.maxOverLanes(before);
+  return {min(keys - before, end).assume(0, kMaxKeys), end};
+}

@@ -1,0 +1,73 @@
+// The numbers were measured on an H100 by benchmarks/attention.py.
+
+#include "TileChoice.h"
+
+#include "softmax/Analysis/Walks.h"
+
+using namespace mlir;
+using namespace mlir::softmax;
+
+/// Blocks of one warp, and of four, that keep the GPU's memory busy.
+constexpr int64_t kSmallBlocks = 528, kLargeBlocks = 264;
+
+/// Tensor cores round the weights to 16 bits, which the contract allows for
+/// shifted exponentials.
+static bool suitsTensorCores(RowsOp op) {
+  return llvm::all_of(planWalks(op, Variation(op)),
+                      [](const Walk &walk) {
+                        return !walk.product || walk.product->pivot;
+                      }) &&
+         !Tiles{Engine::Mma, 16, 16, 1, 1, /*aligned=*/false}.findFault(op);
+}
+
+static SmallVector<Tiles> listForTensorCores(int64_t head, const Arch &arch) {
+  using enum Engine;
+  int64_t keys = head > 128 ? 32 : 64;
+  Tiles middle{Mma, 64, keys, 4, 2, true, kLargeBlocks}, few = middle;
+  few.maxQueries = 64;
+  SmallVector<Tiles> list{
+      {Mma, 16, keys / 2, 1, 3, true, kSmallBlocks, /*maxQueries=*/16}, few};
+  if (arch.hasWarpgroups)
+    list.push_back(head <= 64    ? Tiles{Wgmma, 192, 128, 12}
+                   : head <= 128 ? Tiles{Wgmma, 128, 128, 8}
+                                 : Tiles{Wgmma, 128, 64, 8});
+  else if (head <= 128)
+    list.push_back({Mma, 128, 64, 4});
+  if (list.size() > 2)
+    list.back().minBlocks = 64;
+  list.append({middle, {Mma, 64, keys, 4, 1, /*aligned=*/false}});
+  return list;
+}
+
+static SmallVector<Tiles> listForPlainCores(int64_t head) {
+  using enum Engine;
+  int64_t queries = head > 128 ? 32 : 64;
+  return {{Fma, 8, 32, 4, 2, true, kSmallBlocks, /*maxQueries=*/8},
+          {Fma, queries, 64, 8, 2, true, kLargeBlocks},
+          {Fma, queries, 32, 8, 1, /*aligned=*/false}};
+}
+
+SmallVector<Tiles> softmax::chooseTiles(RowsOp op, const Arch &arch) {
+  Contraction parts(op);
+  int64_t head = std::max(parts.depth, parts.features);
+  bool isWide = DotOp(parts.dot).getType().isF64();
+  SmallVector<Tiles> chosen;
+  for (Tiles tiles : suitsTensorCores(op)
+                         ? listForTensorCores(head, arch)
+                         : listForPlainCores(isWide ? 2 * head : head)) {
+    auto isTooLarge = [&] {
+      return tiles.countSharedBytes(op) > arch.sharedBytes;
+    };
+    while (isTooLarge() && tiles.keys > 32)
+      tiles.keys /= 2;
+    if (isTooLarge())
+      tiles.stages = 1;
+    if (isTooLarge())
+      tiles.keys = 16;
+    if (tiles.findFault(op))
+      tiles.splitUntil = 0;
+    if (!isTooLarge() && !tiles.findFault(op))
+      chosen.push_back(tiles);
+  }
+  return chosen;
+}
