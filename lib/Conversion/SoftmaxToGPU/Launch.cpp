@@ -57,9 +57,7 @@ Values softmax::captureHostValues(gpu::GPUFuncOp kernel) {
                   LLVM::LLVMDialect::getByValAttrName(),
                   TypeAttr::get(LLVM::LLVMArrayType::get(b.getI8Type(), 128))),
               b.getNamedAttr(LLVM::LLVMDialect::getAlignAttrName(),
-                             b.getI64IntegerAttr(64)),
-              b.getNamedAttr(NVVM::NVVMDialect::getGridConstantAttrName(),
-                             b.getUnitAttr())});
+                             b.getI64IntegerAttr(64))});
   return llvm::to_vector(llvm::make_first_range(arguments));
 }
 

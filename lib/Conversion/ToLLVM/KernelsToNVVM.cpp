@@ -31,7 +31,15 @@ struct KernelsToNVVM : softmax::impl::KernelsToNVVMPassBase<KernelsToNVVM> {
     // them the least benefit, so that the plain lowerings win.
     populateGpuToNVVMConversionPatterns(converter, patterns, /*benefit=*/0);
     if (failed(convertToLLVM(module, converter, std::move(patterns))))
-      signalPassFailure();
+      return signalPassFailure();
+
+    // The copy engine reads a tensor map where the launch has put it. A gpu.func
+    // cannot say so.
+    for (auto kernel : module.getOps<LLVM::LLVMFuncOp>())
+      for (unsigned number = 0; number < kernel.getNumArguments(); ++number)
+        if (kernel.getArgAttr(number, LLVM::LLVMDialect::getByValAttrName()))
+          kernel.setArgAttr(number, NVVM::NVVMDialect::getGridConstantAttrName(),
+                            UnitAttr::get(&getContext()));
   }
 };
 } // namespace
