@@ -33,6 +33,25 @@ inline double getSmallestNormal(Type type) {
   return type.isF64() ? 0x1p-1022 : 0x1p-126;
 }
 
+/// The relative error of one rounding to f32 or f64.
+inline double getRoundoff(Type type) { return 0x1p-24 * getScale(type); }
+
+/// The error of a dot product, as a share of its terms' magnitudes. Summing in
+/// any order takes `depth` roundings, and tensor cores truncate.
+inline double getDotError(int64_t depth, Type type) {
+  return static_cast<double>(depth + 4) * getRoundoff(type);
+}
+
+/// The relative error of a weight that is rounded to the type of the values.
+inline double getWeightRoundoff(Type values) {
+  return values.isF16() ? 0x1p-11 : values.isBF16() ? 0x1p-8 : 0;
+}
+
+/// Its absolute error, where the largest weight of the row is 1.
+inline double getWeightUnderflow(Type values, Type computing) {
+  return values.isF16() ? 0x1p-25 : getSmallestNormal(computing);
+}
+
 inline double getLargest(Type type) {
   if (type.isF32() || type.isF64())
     return type.isF64() ? DBL_MAX : FLT_MAX;

@@ -2,7 +2,7 @@
 
 #include "Contract.h"
 #include "Ops.h"
-#include "llvm/ADT/TypeSwitch.h"
+#include "softmax/Dialect/NamedOps.h"
 
 using namespace mlir;
 using namespace mlir::softmax;
@@ -97,13 +97,7 @@ FailureOr<Arrays> reference::evaluateNamed(Operation *op,
   if (failed(verifySizes(op, operands)) ||
       failed(Array::checkFits(op, call.rows.getOuterShape())))
     return failure();
-  return TypeSwitch<Operation *, FailureOr<Arrays>>(op)
-      .Case<SoftmaxOp, SoftmaxBackwardOp, LogSoftmaxOp, LogSoftmaxBackwardOp,
-            LogSumExpOp, LogSumExpBackwardOp, TopKOp, TopKBackwardOp,
-            CrossEntropyOp, CrossEntropyBackwardOp, CrossEntropyWithGradOp,
-            BceWithLogitsOp, BceWithLogitsBackwardOp, EntropyOp,
-            EntropyBackwardOp, KlDivergenceOp, KlDivergenceBackwardOp,
-            PartialOp, CrossEntropyPartialOp, MergeOp>(
-          [&](auto named) { return define(named, call); })
-      .Default(reportUnknown);
+  FailureOr<Arrays> results;
+  visitNamedOp(op, [&](auto named) { results = define(named, call); });
+  return results;
 }

@@ -81,6 +81,9 @@ Arrays define(EntropyBackwardOp op, const NamedCall &call);
 Arrays define(KlDivergenceOp op, const NamedCall &call);
 Arrays define(KlDivergenceBackwardOp op, const NamedCall &call);
 
+// Attention.cpp
+FailureOr<Arrays> define(AttentionOp op, const NamedCall &call);
+
 // StateOps.cpp
 Arrays define(PartialOp op, const NamedCall &call);
 Arrays define(CrossEntropyPartialOp op, const NamedCall &call);

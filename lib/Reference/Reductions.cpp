@@ -18,6 +18,21 @@ Scalar reference::addUp(int64_t count, Type type,
   return sum;
 }
 
+Scalar reference::multiplyAndAdd(ArrayRef<Scalar> query,
+                                 function_ref<Scalar(int64_t)> key, Type type) {
+  Real relative = getDotError(std::ssize(query), type);
+  Scalar sum;
+  for (auto [d, q] : llvm::enumerate(query)) {
+    Scalar k = key(static_cast<int64_t>(d));
+    Real term = q.value * k.value;
+    Real error = scaleBound(q.value, k.bound) + scaleBound(k.value, q.bound) +
+                 scaleBound(term, relative);
+    sum = inheritUnknown(makeFloat(sum.value + term, sum.bound + error),
+                         {&sum, &q, &k});
+  }
+  return sum;
+}
+
 namespace {
 
 /// A line less its pivot.
@@ -39,6 +54,7 @@ struct Reducer {
   Scalar getExponential(const Shifted &scores, Value rate,
                         int64_t column) const;
   Scalar weigh(const Scalar &term, Value weight, int64_t column) const;
+  Line sumValues(Value multiple, ArrayRef<Scalar> exponentials) const;
 
   Lines reduce(MaxOp op) const {
     return {Line::uniform(getMax(op.getValue()))};
@@ -52,6 +68,7 @@ struct Reducer {
   int64_t width, sideSize;
   Type type;
   const DenseMap<Value, Line> &lines;
+  const Values &values;
 };
 
 } // namespace
@@ -86,7 +103,45 @@ Scalar Reducer::weigh(const Scalar &term, Value weight, int64_t column) const {
   return weight ? multiply(term, lines.at(weight).at(column), type) : term;
 }
 
+/// A sum for each feature. The factor of each value, with its exponential if
+/// there are any, may be rounded to the values' type.
+Line Reducer::sumValues(Value multiple, ArrayRef<Scalar> exponentials) const {
+  auto complete = [&](const Scalar &part, int64_t column) {
+    return exponentials.empty() ? part
+                                : multiply(exponentials[column], part, type);
+  };
+  std::vector<Real> factors;
+  Real largest;
+  for (int64_t column = 0; column < width; ++column) {
+    factors.push_back(
+        complete(values.factors.at(multiple).at(column), column).value.abs());
+    largest = largest.apply(mpfr_max, factors.back());
+  }
+  Type stored = values.argument.getType();
+  Real underflow = largest * getWeightUnderflow(stored, type);
+  Line sums{std::vector<Scalar>(sideSize), {.side = true}, sideSize};
+  const Line &terms = lines.at(multiple), &plain = lines.at(values.argument);
+  for (auto [column, factor] : llvm::enumerate(factors)) {
+    Real error =
+        factor * getWeightRoundoff(stored) + factor.apply(mpfr_min, underflow);
+    for (auto [place, sum] : llvm::enumerate(sums.entries)) {
+      Scalar term = complete(terms.at(column, place), column);
+      const Real &value = plain.at(column, place).value;
+      if (term.value.isFinite())
+        term.bound = term.bound + scaleBound(value, error);
+      // A factor that is 0, or may become 0, may hide a NaN or an infinity.
+      else if (!value.isFinite() && factor.isFinite() &&
+               !(underflow + underflow < factor))
+        term = makeUnknown(term.value);
+      sum = accumulate(sum, term, type);
+    }
+  }
+  return sums;
+}
+
 Lines Reducer::reduce(SumOp op) const {
+  if (values.factors.contains(op.getValue()))
+    return {sumValues(op.getValue(), {})};
   const Line &line = lines.at(op.getValue());
   return {Line::uniform(
       addUp(width, type, [&](int64_t column) { return line.at(column); }))};
@@ -94,6 +149,12 @@ Lines Reducer::reduce(SumOp op) const {
 
 Lines Reducer::reduce(OnlineSumOp op) const {
   Shifted scores = shift(op.getScore());
+  if (values.factors.contains(op.getWeight())) {
+    std::vector<Scalar> exponentials;
+    for (int64_t column = 0; column < width; ++column)
+      exponentials.push_back(getExponential(scores, op.getRate(), column));
+    return {Line::uniform(scores.max), sumValues(op.getWeight(), exponentials)};
+  }
   Scalar sum = addUp(width, type, [&](int64_t column) {
     return weigh(getExponential(scores, op.getRate(), column), op.getWeight(),
                  column);
@@ -144,18 +205,19 @@ Lines Reducer::reduce(GatherOp op) const {
 
 Lines Reducer::reduce(LargestOp op) const {
   const Line &line = lines.at(op.getValue());
-  Line values{.span = {.side = true}, .places = sideSize}, positions = values;
+  Line top{.span = {.side = true}, .places = sideSize}, positions = top;
   auto get = [&](int64_t column) -> const Scalar & { return line.at(column); };
   for (auto [position, isCertain] : findLargest(sideSize, width, get)) {
-    values.entries.push_back(line.at(position));
+    top.entries.push_back(line.at(position));
     positions.entries.push_back(makePosition(position, isCertain));
   }
-  return {values, positions};
+  return {top, positions};
 }
 
 Lines reference::reduce(Operation *op, int64_t width, int64_t sideSize,
-                        const DenseMap<Value, Line> &lines) {
-  Reducer reducer{width, sideSize, op->getResult(0).getType(), lines};
+                        const DenseMap<Value, Line> &lines,
+                        const Values &values) {
+  Reducer reducer{width, sideSize, op->getResult(0).getType(), lines, values};
   return TypeSwitch<Operation *, Lines>(op)
       .Case<MaxOp, SumOp, OnlineSumOp, OnlineMomentOp, GatherOp, LargestOp>(
           [&](auto reduction) { return reducer.reduce(reduction); });

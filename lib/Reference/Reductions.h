@@ -27,9 +27,22 @@ struct Line {
   int64_t places = 1;
 };
 
+/// The values of a program that contracts.
+struct Values {
+  /// The argument of the body.
+  Value argument;
+  /// For each multiple of the values: what it would be if they were 1.
+  DenseMap<Value, Line> factors;
+};
+
 /// The lines of the results of `op`, a reduction. `lines` gives its operands.
 SmallVector<Line, 2> reduce(Operation *op, int64_t width, int64_t sideSize,
-                            const DenseMap<Value, Line> &lines);
+                            const DenseMap<Value, Line> &lines,
+                            const Values &values);
+
+/// The sum of `query[d] * key(d)`.
+Scalar multiplyAndAdd(ArrayRef<Scalar> query, function_ref<Scalar(int64_t)> key,
+                      Type type);
 
 /// The sum of `term(0)` to `term(count - 1)`.
 Scalar addUp(int64_t count, Type type, function_ref<Scalar(int64_t)> term);

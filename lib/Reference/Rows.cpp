@@ -21,7 +21,8 @@ public:
   Arrays run();
 
 private:
-  enum class Kind { Row, Reduced, Side };
+  /// Of two side dimensions, the first is the depth. Only the dot sees it.
+  enum class Kind { Row, Reduced, Side, Depth };
   /// Takes a column of the row and a place on the side.
   using Entry = function_ref<Scalar(int64_t, int64_t)>;
 
@@ -33,7 +34,8 @@ private:
                     function_ref<void(int64_t, int64_t)> visit) const;
   Line tabulate(Span span, Entry entry) const;
   Line evaluateIndex(unsigned dim);
-  Line evaluate(Operation *inner);
+  Line evaluateDot(DotOp dot);
+  Line evaluate(Operation *inner, const DenseMap<Value, Line> &overrides);
   void evaluateBody();
 
   RowsOp op;
@@ -45,6 +47,7 @@ private:
   int64_t rows = 1, width = 1, sideSize = 1;
   DenseMap<Operation *, ScalarFunction> functions;
   DenseMap<Value, Line> lines;
+  Values values;
 };
 
 } // namespace
@@ -68,6 +71,10 @@ LogicalResult RowInterpreter::findSizes() {
     }
   }
   for (int64_t dim = 0; dim < std::ssize(sizes); ++dim) {
+    if (op.contracts() && dim == op.getSide().front()) {
+      kinds.push_back(Kind::Depth);
+      continue;
+    }
     bool isReduced = llvm::is_contained(op.getAxes(), dim);
     bool isSide = llvm::is_contained(op.getSide(), dim);
     kinds.push_back(isReduced ? Kind::Reduced
@@ -122,7 +129,8 @@ Span RowInterpreter::getSpan(unsigned operand) {
   auto spans = [&](int64_t dim) {
     return op.getMap(operand).isFunctionOfDim(dim);
   };
-  return {llvm::any_of(op.getAxes(), spans), llvm::any_of(op.getSide(), spans)};
+  return {llvm::any_of(op.getAxes(), spans),
+          !op.getSide().empty() && spans(op.getSide().back())};
 }
 
 void RowInterpreter::forEachEntry(
@@ -149,14 +157,35 @@ Line RowInterpreter::evaluateIndex(unsigned dim) {
   });
 }
 
-Line RowInterpreter::evaluate(Operation *inner) {
+Line RowInterpreter::evaluateDot(DotOp dot) {
+  int64_t dim = op.getSide().front();
+  auto get = [&](Value argument, int64_t d) {
+    unsigned input = cast<BlockArgument>(argument).getArgNumber();
+    return operands[input]->get(locate(input) + d * strides[input][dim]);
+  };
+  std::vector<Scalar> query;
+  for (int64_t d = 0; d < sizes[dim]; ++d)
+    query.push_back(get(dot.getQuery(), d));
+  return tabulate({.row = true}, [&](int64_t column, int64_t) {
+    moveTo(column, 0);
+    return multiplyAndAdd(
+        query, [&](int64_t d) { return get(dot.getKey(), d); }, dot.getType());
+  });
+}
+
+/// An operand that is among `overrides` is taken from there.
+Line RowInterpreter::evaluate(Operation *inner,
+                              const DenseMap<Value, Line> &overrides) {
+  if (auto dot = dyn_cast<DotOp>(inner))
+    return evaluateDot(dot);
   if (auto size = dyn_cast<SizeOp>(inner))
     return Line::uniform({.integer = sizes[size.getDim()]});
   if (auto index = dyn_cast<IndexOp>(inner))
     return evaluateIndex(index.getDim());
 
-  auto in = llvm::map_to_vector(inner->getOperands(),
-                                [&](Value value) { return &lines.at(value); });
+  auto in = llvm::map_to_vector(inner->getOperands(), [&](Value value) {
+    return &(overrides.contains(value) ? overrides : lines).at(value);
+  });
   Span span;
   for (const Line *line : in)
     span = {span.row || line->span.row, span.side || line->span.side};
@@ -191,13 +220,21 @@ void RowInterpreter::evaluateBody() {
           moveTo(column, place);
           return operands[input]->get(locate(input));
         });
+    if (Span span = getSpan(input); span.row && span.side) {
+      values.argument = argument;
+      values.factors[argument] = Line::uniform({1});
+    }
   }
   for (Operation &inner : op.getBody()->without_terminator()) {
     SmallVector<Line, 2> results;
     if (inner.hasTrait<Reduction>())
-      results = reduce(&inner, width, sideSize, lines);
+      results = reduce(&inner, width, sideSize, lines, values);
     else
-      results.push_back(evaluate(&inner));
+      results.push_back(evaluate(&inner, DenseMap<Value, Line>()));
+    if (Span span = results[0].span; op.contracts() && span.row && span.side) {
+      Line factor = evaluate(&inner, values.factors);
+      values.factors[inner.getResult(0)] = std::move(factor);
+    }
     for (auto [value, line] : llvm::zip(inner.getResults(), results))
       lines[value] = std::move(line);
   }
