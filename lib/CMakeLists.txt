@@ -17,6 +17,7 @@ softmax_library(SoftmaxTransforms
   Transforms/Decompose/Formula.cpp Transforms/Decompose/Fusion.cpp
   Transforms/Decompose/LossOps.cpp Transforms/Decompose/NamedOps.cpp
   Transforms/Decompose/Reshapes.cpp Transforms/Decompose/StateOps.cpp
+  Transforms/Decompose/Attention.cpp
   Transforms/ExternalModels.cpp
   Transforms/Stabilize/Scaled.cpp Transforms/Stabilize/Sigmoid.cpp
   Transforms/Stabilize/Logarithms.cpp Transforms/Stabilize/Remarks.cpp
@@ -96,6 +97,6 @@ softmax_library(SoftmaxReference
   Reference/Distribution.cpp Reference/Elementwise.cpp Reference/Entropy.cpp Reference/Estimate.cpp
   Reference/Integer.cpp Reference/Interpreter.cpp Reference/NamedCall.cpp Reference/NamedOps.cpp
   Reference/Reductions.cpp Reference/RowSet.cpp Reference/Rows.cpp Reference/Scalar.cpp
-  Reference/Slices.cpp Reference/StateOps.cpp Reference/Structured.cpp
+  Reference/Attention.cpp Reference/Slices.cpp Reference/StateOps.cpp Reference/Structured.cpp
   LINK SoftmaxData SoftmaxDialect ${MPFR_LIBRARY})
 target_include_directories(SoftmaxReference SYSTEM PRIVATE ${MPFR_INCLUDE_DIR})

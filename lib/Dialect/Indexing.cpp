@@ -1,4 +1,4 @@
-#include "Indexing.h"
+#include "softmax/Dialect/Indexing.h"
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -99,7 +99,7 @@ void Indexing::describeNamed() {
                  llvm::is_contained(roles.results, Role::Side);
   int64_t rank = cast<ShapedType>(op->getOperand(0).getType()).getRank();
   sizes.assign(rank + hasSide, ShapedType::kDynamic);
-  reduced = side = DimSet(sizes.size());
+  reduced = side = positional = DimSet(sizes.size());
   if (hasSide)
     side.set(rank);
   if (auto top = dyn_cast<TopKOp>(op))
@@ -113,8 +113,74 @@ void Indexing::describeNamed() {
     operandMaps.push_back(getMap(role, cast<ShapedType>(type), rank, reduced));
   for (auto [role, type] : llvm::zip(roles.results, op->getResultTypes()))
     resultMaps.push_back(getMap(role, cast<ShapedType>(type), rank, reduced));
-  learnSizes(op->getOperandTypes(), operandMaps);
-  learnSizes(op->getResultTypes(), resultMaps);
+}
+
+AttentionDims::AttentionDims(AttentionOp op)
+    : query(op.getQuery().getType().getRank() - 2), depth(query + 1),
+      key(query + 2), features(query + 3) {
+  if (query == 0)
+    return;
+  int64_t heads = op.getQuery().getType().getDimSize(query - 1),
+          keyHeads = op.getKey().getType().getDimSize(query - 1),
+          valueHeads = op.getValue().getType().getDimSize(query - 1);
+  if (ShapedType::isDynamic(keyHeads) || keyHeads != valueHeads ||
+      (keyHeads != heads && keyHeads != 1))
+    keyHead = features + 1;
+}
+
+void Indexing::describeAttention(AttentionOp attention) {
+  AttentionDims dims(attention);
+  sizes.assign(dims.keyHead.value_or(dims.features) + 1, ShapedType::kDynamic);
+  reduced = side = positional = DimSet(sizes.size());
+  reduced.set(dims.key);
+  side.set(dims.depth).set(dims.features);
+  if (dims.keyHead)
+    positional.set(dims.query - 1).set(*dims.keyHead);
+  if (attention.getCausal() || attention.getWindowLeft() ||
+      attention.getWindowRight())
+    positional.set(dims.query);
+
+  Builder b(op->getContext());
+  auto span = [&](ArrayRef<unsigned> last) {
+    auto all = llvm::to_vector(llvm::seq(dims.query));
+    llvm::append_range(all, last);
+    return llvm::map_to_vector(
+        all, [&](unsigned dim) { return b.getAffineDimExpr(dim); });
+  };
+  auto toMap = [&](ArrayRef<AffineExpr> results) {
+    return AffineMap::get(getRank(), 0, results, b.getContext());
+  };
+  auto getShape = [](Value tensor) {
+    return cast<ShapedType>(tensor.getType()).getShape();
+  };
+  operandMaps.push_back(toMap(span({dims.query, dims.depth})));
+  for (auto [tensor, last] : {std::pair{attention.getKey(), dims.depth},
+                              {attention.getValue(), dims.features}}) {
+    SmallVector<AffineExpr> results = span({dims.key, last});
+    for (unsigned dim : llvm::seq(dims.query))
+      if (getShape(tensor)[dim] == 1 &&
+          getShape(attention.getQuery())[dim] != 1)
+        results[dim] = b.getAffineConstantExpr(0);
+    if (dims.keyHead)
+      results[dims.query - 1] = b.getAffineDimExpr(*dims.keyHead);
+    operandMaps.push_back(toMap(results));
+  }
+  for (Value tensor : {attention.getMask(), attention.getBias()}) {
+    if (!tensor)
+      continue;
+    SmallVector<AffineExpr> results = span({dims.query, dims.key});
+    results.erase(results.begin(), results.end() - getShape(tensor).size());
+    for (auto [result, size] : llvm::zip(results, getShape(tensor)))
+      if (size == 1)
+        result = b.getAffineConstantExpr(0);
+    operandMaps.push_back(toMap(results));
+  }
+  if (Value lengths = attention.getLengths())
+    operandMaps.push_back(
+        toMap(span({})).getSliceMap(0, getShape(lengths).size()));
+  resultMaps.push_back(toMap(span({dims.query, dims.features})));
+  if (attention.getLogsumexp())
+    resultMaps.push_back(toMap(span({dims.query})));
 }
 
 void Indexing::learnSizes(TypeRange types, ArrayRef<AffineMap> maps) {
@@ -129,7 +195,12 @@ void Indexing::learnSizes(TypeRange types, ArrayRef<AffineMap> maps) {
 Indexing::Indexing(Operation *op) : op(op) {
   auto rows = dyn_cast<RowsOp>(op);
   if (!rows) {
-    describeNamed();
+    if (auto attention = dyn_cast<AttentionOp>(op))
+      describeAttention(attention);
+    else
+      describeNamed();
+    learnSizes(op->getOperandTypes(), operandMaps);
+    learnSizes(op->getResultTypes(), resultMaps);
     return;
   }
   llvm::append_range(operandMaps,
@@ -139,6 +210,7 @@ Indexing::Indexing(Operation *op) : op(op) {
   sizes = rows.getStaticDomain();
   reduced = rows.getReducedDims();
   side = rows.getSideDims();
+  positional.resize(sizes.size());
 }
 
 Value softmax::emitDim(OpBuilder &b, Location loc, Value shaped, unsigned dim) {
@@ -147,11 +219,17 @@ Value softmax::emitDim(OpBuilder &b, Location loc, Value shaped, unsigned dim) {
   return tensor::DimOp::create(b, loc, shaped, dim);
 }
 
+std::pair<Value, unsigned> Indexing::findOperandDim(unsigned dim) const {
+  for (auto [operand, map] : llvm::zip(op->getOperands(), operandMaps))
+    if (auto own =
+            map.getResultPosition(getAffineDimExpr(dim, op->getContext())))
+      return {operand, *own};
+  llvm_unreachable("an operand spans each dynamic dimension");
+}
+
 OpFoldResult Indexing::emitSize(OpBuilder &b, unsigned dim) const {
   if (ShapedType::isStatic(sizes[dim]))
     return b.getIndexAttr(sizes[dim]);
-  for (auto [operand, map] : llvm::zip(op->getOperands(), operandMaps))
-    if (auto own = map.getResultPosition(b.getAffineDimExpr(dim)))
-      return emitDim(b, op->getLoc(), operand, *own);
-  llvm_unreachable("an operand spans each dynamic dimension");
+  auto [operand, own] = findOperandDim(dim);
+  return emitDim(b, op->getLoc(), operand, own);
 }

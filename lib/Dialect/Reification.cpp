@@ -1,9 +1,9 @@
 // The sizes of an op's results, from those of its operands.
 
-#include "Indexing.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "softmax/Dialect/ExternalModels.h"
+#include "softmax/Dialect/Indexing.h"
 
 using namespace mlir;
 using namespace mlir::softmax;

@@ -147,3 +147,12 @@ ShapeChecker &ShapeChecker::broadcast(StringRef name, Value tensor) {
       match(name, tensor, own, lacking + own);
   return *this;
 }
+
+ShapeChecker &ShapeChecker::mapped(StringRef name, Value tensor,
+                                   AffineMap map) {
+  sizes.resize(map.getNumDims(), {ShapedType::kDynamic, name});
+  for (auto [own, result] : llvm::enumerate(map.getResults()))
+    if (auto dim = dyn_cast<AffineDimExpr>(result))
+      match(name, tensor, static_cast<int64_t>(own), dim.getPosition());
+  return *this;
+}

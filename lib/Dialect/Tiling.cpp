@@ -1,6 +1,5 @@
 // Tiles an op into the same op on fewer rows. A tile must hold its rows whole.
 
-#include "Indexing.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -8,6 +7,7 @@
 #include "mlir/Interfaces/TilingInterface.h"
 #include "mlir/Interfaces/ValueBoundsOpInterface.h"
 #include "softmax/Dialect/ExternalModels.h"
+#include "softmax/Dialect/Indexing.h"
 #include "softmax/Dialect/Schedule.h"
 
 using namespace mlir;
@@ -48,7 +48,8 @@ public:
 
 private:
   bool needsWhole(unsigned dim) const {
-    return couplesRows || reduced.test(dim) || side.test(dim);
+    return couplesRows || reduced.test(dim) || side.test(dim) ||
+           positional.test(dim);
   }
   bool isWhole(unsigned dim, OpFoldResult size) const;
   StringRef explain(unsigned dim) const;
@@ -117,7 +118,12 @@ StringRef Tiler::explain(unsigned dim) const {
     return "it is reduced, and a tile would be normalized alone; "
            "--softmax-to-linalg=tile=N tiles it online";
   if (side.test(dim))
-    return "it is the side dimension, whose places are found together";
+    return side.count() > 1
+               ? "it is a side dimension, which every row needs whole"
+               : "it is the side dimension, whose places are found together";
+  if (positional.test(dim))
+    return "a tile would lose its place under the mask or among the heads; "
+           "--softmax-decompose gives a row program that keeps it";
   return "the loss is reduced over all rows; --softmax-decompose gives that "
          "reduction an op of its own";
 }
@@ -176,7 +182,8 @@ void Tiler::placeBody(OpBuilder &b, RowsOp tiled, const Box &box) const {
     }
   }
 
-  if (!tiled.getSchedulesAttr())
+  // No limit of #softmax.tiles depends on the rows.
+  if (!tiled.getSchedulesAttr() || tiled.contracts())
     return;
   RowProfile profile(tiled);
   auto legal =

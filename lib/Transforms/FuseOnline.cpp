@@ -39,7 +39,8 @@ class Fuser {
 public:
   Fuser(RowsOp op, SumOp sum)
       : op(op), sum(sum), variation(op), b(sum.getLoc(), sum), f(b),
-        depth(variation.getDepth(sum) - 1) {}
+        depth(variation.getDepth(sum) - 1),
+        ofValues(variation.variesOnSide(sum)) {}
 
   LogicalResult run();
 
@@ -70,6 +71,9 @@ private:
   FloatBuilder f;
   /// The depth of the maxima that the sum waits for.
   unsigned depth;
+  /// Whether the sum is one of values, as in rule (A4). It must stay one
+  /// product of matrices, whose factors may be rounded or not.
+  bool ofValues;
   /// No formula worth fusing takes more steps than this.
   unsigned budget = 200;
   bool hoisted = false;
@@ -119,6 +123,7 @@ Value Fuser::expandWith(Term term, ValueRange factors) {
 /// The sum of `term * rest`, times or over a factor that is not taken apart.
 Value Fuser::applyFactor(Term term, Value factor, bool divides,
                          ValueRange rest) {
+  factor = f.convert(factor, sum.getType());
   auto apply = [&](Value value) {
     return divides ? f.div(value, factor) : f.mul(value, factor);
   };
@@ -143,7 +148,8 @@ Value Fuser::applyFactor(Term term, Value factor, bool divides,
 /// Only where that cancels no worse than the formula as written: there is no
 /// product of two sums, and what waits for the row is a logarithm.
 Value Fuser::expandSum(const Term &term, Operation *addition) {
-  if (llvm::any_of(term.pending, [&](Value other) { return holdsSum(other); }))
+  if (ofValues ||
+      llvm::any_of(term.pending, [&](Value other) { return holdsSum(other); }))
     return nullptr;
   SmallVector<Value, 2> parts;
   for (Value operand : addition->getOperands()) {
@@ -165,6 +171,12 @@ Value Fuser::expandSelect(Term term, arith::SelectOp select) {
     return nullptr;
   Value condition = select.getCondition(),
         kept = select->getOperand(keepsTrue ? 1 : 2);
+  if (ofValues && !variation.variesInRow(condition)) {
+    Value total = expandWith(std::move(term), kept), zero = f.like(sum, 0);
+    return total ? f.select(condition, keepsTrue ? total : zero,
+                            keepsTrue ? zero : total)
+                 : nullptr;
+  }
   if (isEarly(condition)) {
     if (!keepsTrue)
       condition = arith::XOrIOp::create(b, condition,
@@ -202,7 +214,7 @@ Value Fuser::expand(Term term) {
   return TypeSwitch<Operation *, Value>(value.getDefiningOp())
       .Case([&](math::ExpOp exp) -> Value {
         std::optional<Shift> shift = findExponential(exp);
-        if (term.exponential || !isNow(shift))
+        if (term.exponential || !isNow(shift) || exp.getType() != sum.getType())
           return nullptr;
         term.exponential = shift;
         std::optional<LogProbability> log =
@@ -216,6 +228,12 @@ Value Fuser::expand(Term term) {
       .Case([&](arith::DivFOp quotient) {
         return applyFactor(term, quotient.getRhs(), /*divides=*/true,
                            quotient.getLhs());
+      })
+      .Case<arith::ExtFOp, arith::TruncFOp>([&](auto cast) -> Value {
+        Value source = cast.getIn();
+        return ofValues && (sum.getType().isF64() || !source.getType().isF64())
+                   ? expandWith(term, source)
+                   : nullptr;
       })
       .Case([&](arith::NegFOp negated) -> Value {
         Value total = expandWith(term, negated.getOperand());
@@ -238,7 +256,7 @@ Value Fuser::emitOnlineSum(const Shift &shift, Value weight) {
 
 Value Fuser::emitReduction(const Term &term) {
   // Only a moment lets an exponential of 0 win over the rest of its term.
-  if (term.factors.size() > kMaxMomentFactors ||
+  if (term.factors.size() > (ofValues ? 0 : kMaxMomentFactors) ||
       (term.guard && (term.guard != term.exponential ||
                       (term.weight && term.factors.empty()))))
     return nullptr;

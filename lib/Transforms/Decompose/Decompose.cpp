@@ -7,8 +7,8 @@
 #include "Fusion.h"
 #include "Reshapes.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "softmax/Dialect/NamedOps.h"
 #include "softmax/Transforms/Passes.h"
-#include "llvm/ADT/TypeSwitch.h"
 
 namespace mlir::softmax {
 #define GEN_PASS_DEF_DECOMPOSEPASS
@@ -19,14 +19,9 @@ using namespace mlir;
 using namespace mlir::softmax;
 
 static Results decomposeNamed(Operation *op) {
-  return TypeSwitch<Operation *, Results>(op)
-      .Case<SoftmaxOp, SoftmaxBackwardOp, LogSoftmaxOp, LogSoftmaxBackwardOp,
-            LogSumExpOp, LogSumExpBackwardOp, TopKOp, TopKBackwardOp,
-            CrossEntropyOp, CrossEntropyBackwardOp, CrossEntropyWithGradOp,
-            BceWithLogitsOp, BceWithLogitsBackwardOp, EntropyOp,
-            EntropyBackwardOp, KlDivergenceOp, KlDivergenceBackwardOp,
-            PartialOp, CrossEntropyPartialOp, MergeOp>(
-          [](auto named) { return decompose(named); });
+  Results results;
+  visitNamedOp(op, [&](auto named) { results = decompose(named); });
+  return results;
 }
 
 static std::optional<Structured> analyzeElementwise(Operation *op) {

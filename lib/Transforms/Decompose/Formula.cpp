@@ -14,9 +14,27 @@ SmallVector<int64_t> softmax::getAllAxes(Value tensor) {
   return llvm::to_vector(llvm::seq(typeOf(tensor).getRank()));
 }
 
+ScalarFormula::ScalarFormula(Operation *op, unsigned rank)
+    : Draft(op, rank, {}) {
+  auto isF64 = [](Type type) { return getElementTypeOrSelf(type).isF64(); };
+  bool wide = llvm::any_of(op->getOperandTypes(), isF64) ||
+              llvm::any_of(op->getResultTypes(), isF64);
+  compute = wide ? b.getF64Type() : b.getF32Type();
+}
+
+Value ScalarFormula::promote(Value stored) {
+  if (!stored)
+    return nullptr;
+  if (stored.getType().isInteger())
+    return b.createOrFold<arith::IndexCastOp>(b.getIndexType(), stored);
+  if (std::optional<double> known = getConstant(stored))
+    return constant(*known);
+  return f.convert(stored, compute);
+}
+
 Formula::Formula(Operation *op, Value model, ArrayRef<int64_t> written,
                  bool hasSide)
-    : Draft(op, typeOf(model).getRank() + hasSide, {}), model(model),
+    : ScalarFormula(op, typeOf(model).getRank() + hasSide), model(model),
       modelRank(typeOf(model).getRank()) {
   // A tensor of rank 0 is one row of one element.
   for (int64_t axis : modelRank ? written : ArrayRef<int64_t>())
@@ -24,10 +42,6 @@ Formula::Formula(Operation *op, Value model, ArrayRef<int64_t> written,
   llvm::sort(axes);
   if (hasSide)
     side.push_back(modelRank);
-  auto isF64 = [](Type type) { return getElementTypeOrSelf(type).isF64(); };
-  bool wide = llvm::any_of(op->getOperandTypes(), isF64) ||
-              llvm::any_of(op->getResultTypes(), isF64);
-  compute = wide ? b.getF64Type() : b.getF32Type();
 }
 
 SmallVector<int64_t> Formula::getRowDims() const {
@@ -60,15 +74,6 @@ AffineMap Formula::getSideMap() const {
   auto dims = llvm::to_vector(llvm::seq<unsigned>(modelRank));
   dims[axes.front()] = getSideDim();
   return AffineMap::getMultiDimMapWithTargets(rank, dims, model.getContext());
-}
-
-Value Formula::load(Value tensor, AffineMap map) {
-  Value stored = read(tensor, map);
-  if (stored.getType().isInteger())
-    return b.createOrFold<arith::IndexCastOp>(b.getIndexType(), stored);
-  if (std::optional<double> known = getConstant(stored))
-    return constant(*known);
-  return f.convert(stored, compute);
 }
 
 Value Formula::element(Value tensor, bool broadcasts) {

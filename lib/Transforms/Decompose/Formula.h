@@ -7,10 +7,25 @@
 
 namespace mlir::softmax {
 
-/// The domain has the dimensions of `model`, and then the side dimension, if
-/// any. Floats are read in the type that the op computes in, and integers as
+/// Floats are read in the type that the op computes in, and integers as
 /// indices. A tensor that is absent reads as null.
-class Formula : public Draft {
+class ScalarFormula : public Draft {
+public:
+  Value constant(double number) { return f.constant(compute, number); }
+  Value sum(Value value) { return SumOp::create(b, value); }
+
+protected:
+  ScalarFormula(Operation *op, unsigned rank);
+
+  /// An element as the formula takes it, from the one that is stored.
+  Value promote(Value stored);
+
+  Type compute;
+};
+
+/// The domain has the dimensions of `model`, and then the side dimension, if
+/// any.
+class Formula : public ScalarFormula {
 public:
   Formula(Operation *op, Value model, ArrayRef<int64_t> axes,
           bool hasSide = false);
@@ -30,8 +45,6 @@ public:
   void givePerSide(Type type, Value value, int64_t count);
   Results finish();
 
-  Value constant(double number) { return f.constant(compute, number); }
-  Value sum(Value value) { return SumOp::create(b, value); }
   Value sideSum(Value value) {
     return SideSumOp::create(b, value, getSideDim());
   }
@@ -51,7 +64,7 @@ public:
   Type getRowType() const;
 
 private:
-  Value load(Value tensor, AffineMap map);
+  Value load(Value tensor, AffineMap map) { return promote(read(tensor, map)); }
   void give(Type type, AffineMap map, Value value);
   AffineMap getRowMap(int64_t tensorRank) const;
   AffineMap getSideMap() const;
@@ -59,7 +72,6 @@ private:
 
   Value model;
   int64_t modelRank;
-  Type compute;
   SmallVector<Type> resultTypes;
 };
 
@@ -87,6 +99,7 @@ Results decompose(KlDivergenceBackwardOp op);
 Results decompose(PartialOp op);
 Results decompose(CrossEntropyPartialOp op);
 Results decompose(MergeOp op);
+Results decompose(AttentionOp op);
 
 } // namespace mlir::softmax
 

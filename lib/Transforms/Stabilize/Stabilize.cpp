@@ -29,6 +29,32 @@ Scaled Stabilizer::lookup(Value value) {
   return found == scaled.end() ? Scaled{f.widen(value)} : found->second;
 }
 
+/// The factor of `weight` that is the same for all features, or null for 1. No
+/// other may reach a score, which the features share.
+Value Stabilizer::findSharedFactor(Value weight) {
+  SmallVector<OpOperand *> steps;
+  for (Value part = weight; holdsValues(part) && part.getDefiningOp();
+       part = steps.back()->get())
+    steps.push_back(
+        llvm::find_if(part.getDefiningOp()->getOpOperands(),
+                      [&](OpOperand &use) { return holdsValues(use.get()); }));
+  Value factor = holdsValues(weight) ? nullptr : weight;
+  for (OpOperand *step : llvm::reverse(steps)) {
+    Operation *owner = step->getOwner();
+    unsigned number = step->getOperandNumber();
+    if (auto select = dyn_cast<arith::SelectOp>(owner)) {
+      Value kept = orOne(factor, select.getType()), zero = f.like(kept, 0);
+      factor = f.select(select.getCondition(), number == 1 ? kept : zero,
+                        number == 1 ? zero : kept);
+    } else if (isa<arith::MulFOp>(owner)) {
+      factor = algebra.product(factor, f.widen(owner->getOperand(1 - number)));
+    } else if (isa<arith::DivFOp>(owner)) {
+      factor = algebra.quotient(factor, f.widen(owner->getOperand(1)));
+    }
+  }
+  return factor;
+}
+
 Value Stabilizer::maskScore(Value score, Value weight) {
   Value masked = f.equals(weight, 0);
   return f.select(masked, f.like(score, -kInfinity), score);
@@ -38,7 +64,8 @@ Value Stabilizer::evaluate(Scaled value, Type type) {
   // A masked pivot does not bound the scores whose weight is 0.
   if (value.up.size() == 1 && maskedPivots.contains(value.down[0].value) &&
       value.numerator && variation.variesInRow(value.numerator))
-    value.up[0].value = maskScore(value.up[0].value, value.numerator);
+    if (Value factor = findSharedFactor(value.numerator))
+      value.up[0].value = maskScore(value.up[0].value, factor);
   Value power = algebra.emitExponent(value.up, value.down);
   Value top = algebra.product(power ? f.exp(power) : nullptr, value.numerator);
   return orOne(algebra.quotient(top, value.denominator), type);
@@ -130,7 +157,7 @@ bool Stabilizer::needsOwnPivot(SumOp sum, const Exponent &score) {
 }
 
 /// `sum(w * exp(s))` is `sum(w * exp(s - m)) * exp(m)`.
-Scaled Stabilizer::sum(SumOp sum, const Scaled &term) {
+std::optional<Scaled> Stabilizer::sum(SumOp sum, const Scaled &term) {
   Scaled inside, outside;
   auto place = [&](Value value) -> Scaled & {
     return variation.variesInRow(value) ? inside : outside;
@@ -151,10 +178,17 @@ Scaled Stabilizer::sum(SumOp sum, const Scaled &term) {
     Exponent score =
         isSingle ? inside.up[0]
                  : Exponent{algebra.emitExponent(inside.up, inside.down)};
-    bool masked =
-        weight && !bounded.contains(weight) && needsOwnPivot(sum, score);
+    expSums.push_back(sum);
+    // Each feature would need a pivot of its own.
+    if (holdsValues(weight) && normalizes(sum) &&
+        !llvm::is_contained(plainScores, score))
+      return std::nullopt;
+    Value masked =
+        weight && !bounded.contains(weight) && needsOwnPivot(sum, score)
+            ? findSharedFactor(weight)
+            : nullptr;
     if (masked)
-      score.value = maskScore(score.value, weight);
+      score.value = maskScore(score.value, masked);
     if (sum.getType().isF64())
       score.value = f.convert(score.value, sum.getType());
     Value &pivot = pivotOfScore[score.value];
@@ -165,7 +199,6 @@ Scaled Stabilizer::sum(SumOp sum, const Scaled &term) {
     total.up.push_back({pivot, score.rate});
     weight = algebra.product(f.exp(algebra.emitDifference(score, total.up[0])),
                              weight);
-    expSums.push_back(sum);
   }
   total.numerator = SumOp::create(b, orOne(weight, sum.getType()));
   return algebra.multiply(total, outside);
@@ -240,11 +273,8 @@ void Stabilizer::visit(Operation *inner) {
       blockers.insert(inner);
   }
   auto exp = dyn_cast<math::ExpOp>(inner);
-  if (exp && !matchShiftedExp(exp)) {
+  if (exp && !matchShiftedExp(exp))
     result = algebra.exponentiate(exp.getOperand());
-    if (plainTerms.contains(exp))
-      plainScores.push_back(result->up.front());
-  }
   if (!result) {
     noteLostFactor(inner);
     if (isa<arith::AddFOp, arith::SubFOp>(inner))
@@ -253,9 +283,17 @@ void Stabilizer::visit(Operation *inner) {
   }
 
   Value value = inner->getResult(0);
-  bool isBalanced = result->summed && result->up.size() == result->down.size();
+  if (plainTerms.contains(value) && !result->summed && !result->numerator &&
+      !result->denominator && result->up.size() == 1)
+    plainScores.push_back(result->up.front());
+  Value stable = result->summed && result->up.size() == result->down.size()
+                     ? evaluate(*result, value.getType())
+                     : nullptr;
+  // A multiple of the values cannot be rounded, so it waits for its sum.
+  bool isBalanced =
+      stable && (!holdsValues(value) || stable.getType() == value.getType());
   if (isBalanced) {
-    value = replace(value, evaluate(*result, value.getType()));
+    value = replace(value, stable);
     balanced[value] = *result;
   }
   // A sum goes on with its factor, which may yet cancel exactly.

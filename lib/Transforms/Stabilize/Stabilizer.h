@@ -29,7 +29,7 @@ private:
   std::optional<Scaled> add(Operation *inner);
   std::optional<Scaled> addUnderLarger(const Scaled &x, const Scaled &y);
   std::optional<Scaled> mask(arith::SelectOp select);
-  Scaled sum(SumOp sum, const Scaled &term);
+  std::optional<Scaled> sum(SumOp sum, const Scaled &term);
   bool needsOwnPivot(SumOp sum, const Exponent &score);
   void compareWithZero(arith::CmpFOp compare);
   bool normalizeSoftmax(Value value);
@@ -42,6 +42,12 @@ private:
   Value orOne(Value value, Type type) {
     return value ? value : f.widen(f.constant(type, 1));
   }
+  /// Whether `value` is a multiple of the values, as in rule (A4).
+  bool holdsValues(Value value) const {
+    return value && variation.variesInRow(value) &&
+           variation.variesOnSide(value);
+  }
+  Value findSharedFactor(Value weight);
   Value maskScore(Value score, Value weight);
   Value evaluate(Scaled value, Type type);
   void noteLostFactor(Operation *inner);
@@ -59,7 +65,7 @@ private:
   DenseMap<Value, Scaled> balanced;
   /// Logarithms that hold a maximum.
   DenseMap<Value, Logarithm> logarithms;
-  /// Exponentials that are summed with no weight, and their exponents.
+  /// What is summed, and the exponents of those that have no weight.
   DenseSet<Value> plainTerms;
   Exponents plainScores;
   DenseMap<Value, Value> pivotOfScore;
