@@ -25,7 +25,7 @@ Value Draft::read(Value tensor, AffineMap map) {
     body->addArgument(getElementTypeOrSelf(tensor), b.getLoc());
   }
   SplatElementsAttr splat;
-  if (matchPattern(tensor, m_Constant(&splat)))
+  if (matchPattern(tensor, m_Constant(&splat)) && !isContracted(map))
     return arith::ConstantOp::create(b, splat.getSplatValue<TypedAttr>());
   return body->getArgument(found - inputs.begin());
 }
@@ -72,6 +72,18 @@ DimSet Draft::getSpan(AffineMap map) const {
   return span;
 }
 
+bool Draft::isContracted(AffineMap map) const {
+  return contracts() &&
+         (map.isFunctionOfDim(side[0]) ||
+          (map.isFunctionOfDim(side[1]) && map.isFunctionOfDim(axes[0])));
+}
+
+bool Draft::isContractedInput(Value value) const {
+  auto argument = dyn_cast<BlockArgument>(value);
+  return argument && argument.getOwner() == body.get() &&
+         isContracted(inputs[argument.getArgNumber()].map);
+}
+
 bool Draft::hasLegalOperands() const {
   SmallVector<int64_t> sizes(rank, ShapedType::kDynamic);
   DimSet spanned(rank), reduced(rank), aside(rank);
@@ -96,6 +108,16 @@ bool Draft::hasLegalOperands() const {
     if (ShapedType::isDynamic(sizes[dim]))
       return false;
   }
+  if (contracts())
+    return spanned.all() &&
+           llvm::count_if(inputs,
+                          [&](const Operand &input) {
+                            return input.map.isFunctionOfDim(axes[0]) &&
+                                   input.map.isFunctionOfDim(side[1]);
+                          }) == 1 &&
+           llvm::all_of(outputs, [&](const Operand &output) {
+             return ~getSpan(output.map).reset(side[1]) == (reduced | aside);
+           });
   return spanned.all() && llvm::all_of(outputs, [&](const Operand &output) {
            DimSet lacking = ~getSpan(output.map);
            return lacking == reduced || lacking == aside ||

@@ -22,7 +22,12 @@ public:
   void write(Value init, AffineMap map, Value value);
 
   bool hasAxes() const { return !axes.empty(); }
-  /// Whether the operands meet (R2), (R3) and (R5).
+  bool contracts() const { return side.size() == 2; }
+  /// Whether an input with `map` holds queries, keys or values.
+  bool isContracted(AffineMap map) const;
+  /// Whether `value` is an element of such an input.
+  bool isContractedInput(Value value) const;
+  /// Whether the operands meet the rules in RowOps.td.
   bool hasLegalOperands() const;
   /// Leaves out the inputs that are not needed.
   RowsOp finish();

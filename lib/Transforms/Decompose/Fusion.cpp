@@ -6,6 +6,7 @@
 #include "../Common/Draft.h"
 #include "../Common/Views.h"
 #include "mlir/IR/IRMapping.h"
+#include "softmax/Dialect/Contraction.h"
 
 using namespace mlir;
 using namespace mlir::softmax;
@@ -81,7 +82,7 @@ static std::optional<Places> place(RowsOp guest, AffineMap guestMap,
     return llvm::is_contained(places,
                               getAffineDimExpr(dim, guest.getContext()));
   });
-  if (onSide || !guest.getSide().empty() ||
+  if (onSide || host.contracts() || !guest.getSide().empty() ||
       !llvm::equal(guest.getAxes(), host.getAxes(), isAt))
     return std::nullopt;
   return places;
@@ -207,14 +208,20 @@ RowsOp softmax::fuseProducer(RowsOp consumer, unsigned input, size_t maxOps) {
     return draft.read(producer.getOperand(number),
                       relocate(producer.getMap(number), first, rank));
   });
-  bool stillReads = false;
+  bool stillReads = false, computesContracted = false;
   Results results = inlineBody(draft, consumer, second, [&](unsigned number) {
     auto [tensor, map] = lookThroughViews(consumer, number);
     if (tensor.getDefiningOp() == producer) {
       unsigned result = cast<OpResult>(tensor).getResultNumber();
-      if (agree(relocate(map, second, rank),
-                relocate(getResultMap(producer, result), first, rank), tensor))
+      map = relocate(map, second, rank);
+      if (agree(map, relocate(getResultMap(producer, result), first, rank),
+                tensor)) {
+        // Matrix instructions take queries, keys and values as they are stored.
+        computesContracted |= draft.isContracted(relocate(
+                                  consumer.getMap(number), second, rank)) &&
+                              !draft.isContractedInput(produced[result]);
         return produced[result];
+      }
       stillReads |= moves || number == input;
     }
     return draft.read(consumer.getOperand(number),
@@ -231,10 +238,14 @@ RowsOp softmax::fuseProducer(RowsOp consumer, unsigned input, size_t maxOps) {
     draft.write(producer.getOutputs()[result],
                 relocate(getResultMap(producer, result), first, rank),
                 produced[result]);
-  if (stillReads || !draft.hasLegalOperands())
+  if (stillReads || computesContracted || !draft.hasLegalOperands())
     return nullptr;
 
   RowsOp fused = draft.finish();
+  if (fused.contracts() && findBodyBreach(fused, Variation(fused))) {
+    fused.erase();
+    return nullptr;
+  }
   for (auto [result, replacement] :
        llvm::zip(*shared, fused.getResults().drop_front(results.size())))
     producer.getResult(result).replaceUsesWithIf(

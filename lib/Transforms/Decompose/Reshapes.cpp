@@ -165,11 +165,20 @@ Value Split::restore(OpResult result) {
                                         tensor);
 }
 
-/// Only a reshape of whole rows would cost a tensor of their size.
-static bool canSplit(RowsOp op, unsigned operand, Operation *reshape) {
-  return reshape && !isUnitView(reshape) && op.hasPureTensorSemantics() &&
-         !op.getSchedules() && op.spansRows(operand) &&
-         op.getMap(operand).isProjectedPermutation();
+/// Only a reshape of whole rows would cost a tensor of their size. A program
+/// that contracts can split only its row dimensions.
+template <typename ReshapeOp>
+static bool canSplit(RowsOp op, unsigned operand, ReshapeOp reshape) {
+  if (!reshape || isUnitView(reshape) || !op.hasPureTensorSemantics() ||
+      op.getSchedules() || !op.getMap(operand).isProjectedPermutation())
+    return false;
+  if (!op.contracts())
+    return op.spansRows(operand);
+  for (auto [own, group] : llvm::enumerate(reshape.getReassociationIndices()))
+    if (group.size() > 1 &&
+        !op.getRowDims().test(op.getMap(operand).getDimPosition(own)))
+      return false;
+  return true;
 }
 
 void softmax::absorbCollapse(RowsOp op) {
