@@ -46,7 +46,7 @@ def parse_arguments(parser: argparse.ArgumentParser) -> argparse.Namespace:
 
 
 def get_compile_flags(tuning: str | None = None) -> list[str]:
-    arch = "sm_90" if torch.cuda.get_device_capability()[0] >= 9 else "sm_80"
+    arch = {8: "sm_80", 9: "sm_90a"}.get(torch.cuda.get_device_capability()[0], "sm_90")
     return [f"--arch={arch}"] + ([f"--tuning={tuning}"] if tuning else [])
 
 

@@ -49,6 +49,7 @@ private:
   Value perLane(Value x, function_ref<Value(Value)> scalar);
   Value widenPairs(Value x);
   Value roundToBFloat(Value x);
+  Value scaleOnce(Value x, double factor);
   Value ex2(Value x);
   Value exp(Value x);
   Value expBySeries(Value x, bool baseTwo);
@@ -135,6 +136,20 @@ Value Expander::roundToBFloat(Value x) {
   return arith::BitcastOp::create(
       b, withLanes(b.getBF16Type(), lanes),
       arith::TruncIOp::create(b, withLanes(b.getI16Type(), lanes), high));
+}
+
+/// `x * factor`, in one product with the constant factors that `x` has.
+Value Expander::scaleOnce(Value x, double factor) {
+  while (isa_and_present<arith::MulFOp, arith::DivFOp>(x.getDefiningOp())) {
+    Operation *op = x.getDefiningOp();
+    double own = getConstant(op->getOperand(1)).value_or(0);
+    double joint = isa<arith::MulFOp>(op) ? factor * own : factor / own;
+    if (!(0x1p-100 < joint && joint < 0x1p100))
+      break;
+    x = op->getOperand(0);
+    factor = joint;
+  }
+  return f.mul(x, f.like(x, factor));
 }
 
 /// 2^x in f32, to 2 units in the last place. Subnormal results become 0.
@@ -322,14 +337,7 @@ Value Expander::expandUnary(Operation *op, Value x) {
           return exp(x);
         if (!onGpu)
           return expOfShift(x);
-        if (isF64(x))
-          return exp(x);
-        // A constant rate shares the product with log2(e).
-        auto product = x.getDefiningOp<arith::MulFOp>();
-        double rate = product ? getConstant(product.getRhs()).value_or(0) : 0;
-        return ex2(0x1p-100 < rate && rate < 0x1p100
-                       ? scaled(product.getLhs(), rate * log2e)
-                       : scaled(x, log2e));
+        return isF64(x) ? exp(x) : ex2(scaleOnce(x, log2e));
       })
       .Case([&](math::Exp2Op) {
         return isF64(x) || !onGpu ? expBySeries(x, /*baseTwo=*/true) : ex2(x);
@@ -339,7 +347,16 @@ Value Expander::expandUnary(Operation *op, Value x) {
       .Case([&](math::Log2Op) { return scaled(log(x), log2e); })
       .Case([&](math::Log10Op) { return scaled(log(x), std::numbers::log10e); })
       .Case([&](math::Log1pOp) { return log1p(x); })
-      .Case([&](math::TanhOp) { return tanh(x); })
+      .Case([&](math::TanhOp) {
+        if (!isApproximate(op) || !onGpu || isF64(x))
+          return tanh(x);
+        // 1 - 2 / (exp(2x) + 1), with an absolute error of 3e-7.
+        Value one = f.like(x, 1);
+        Value share = arith::DivFOp::create(
+            b, one, f.add(ex2(scaleOnce(x, 2 * log2e)), one),
+            arith::FastMathFlags::afn);
+        return f.fma(share, f.like(x, -2), one);
+      })
       .Default(Value());
 }
 

@@ -166,7 +166,11 @@ Values Consumer::walkKeys(const Pipeline::Turn &turn, Online &online,
     passTurn();
     Online::Step step = weigh(old.take_front(stateSize),
                               instructions.waitForProducts(1, scores), tile);
-    // Passing the softmax through the wait keeps it from being put off.
+    // The softmax must come before the wait. LLVM keeps it there because it
+    // passes through the wait. ptxas would hoist the wait, but not out of its
+    // basic block, which this loop begins; it ends at once.
+    if (!getenv("X_NOBB"))
+      pipeline.values.await(passed - 1);
     Values next = step.state;
     next.append(sums);
     next.append(flatten(step.weights));
