@@ -94,7 +94,10 @@ private:
 
 struct Settings {
   int64_t threads;
-  bool allowsOpenMP;
+  /// Whether the user has given `threads` to this library in particular.
+  bool isExplicit;
+  /// In a child, GCC's OpenMP waits forever for the threads of the parent.
+  bool isChild;
 };
 
 } // namespace
@@ -271,14 +274,10 @@ static bool mayBeForked() {
 }
 
 static void readSettings() {
-  int64_t threads = readCount("SOFTMAX_NUM_THREADS");
-  // In a child, GCC's OpenMP waits forever for the threads of the parent.
-  settings.allowsOpenMP = threads == 0 && !forked && !mayBeForked();
-  if (threads == 0) {
-    int64_t limit = readCount("OMP_NUM_THREADS");
-    threads = std::min(countCores(), limit ? limit : kMaxThreads);
-  }
-  settings.threads = threads;
+  int64_t own = readCount("SOFTMAX_NUM_THREADS");
+  int64_t limit = readCount("OMP_NUM_THREADS");
+  settings = {own ? own : std::min(countCores(), limit ? limit : kMaxThreads),
+              own != 0, forked || mayBeForked()};
 }
 
 /// A child has none of the workers, and its locks may be in any state.
@@ -300,9 +299,12 @@ void softmaxRtParallel(SoftmaxRtTask task, const void *context, int64_t count) {
   bool usesOpenMP = false;
   if (threads > 1) {
     pthread_once(&settingsRead, readSettings);
-    usesOpenMP = settings.allowsOpenMP && openMP.find();
-    threads = std::min<int64_t>(
-        threads, usesOpenMP ? openMP.getMaxThreads.load()() : settings.threads);
+    bool followsOpenMP = !settings.isExplicit && openMP.find();
+    usesOpenMP = followsOpenMP && !settings.isChild;
+    if (followsOpenMP)
+      threads = std::min<int64_t>(threads, openMP.getMaxThreads.load()());
+    if (!usesOpenMP)
+      threads = std::min(threads, settings.threads);
   }
   if (threads <= 1) {
     for (int64_t number = 0; number < count; ++number)

@@ -77,11 +77,12 @@ Value Group::getCoordinate(unsigned dim, Value column, int64_t side) const {
 Value Group::getAddress(unsigned number, Value column, int64_t side) const {
   const Operand &operand = nest.operands[number];
   Value address = operand.address.emit(b);
-  for (int dim : RowsOp(nest.op).getSpan(number).set_bits()) {
+  for (auto [dim, stride] : llvm::enumerate(operand.strides)) {
+    if (stride.is(0))
+      continue;
     Value coordinate = getCoordinate(dim, column, side);
     address = cpu.apply<arith::AddIOp>(
-        address,
-        cpu.apply<arith::MulIOp>(coordinate, operand.strides[dim].emit(b)));
+        address, cpu.apply<arith::MulIOp>(coordinate, stride.emit(b)));
   }
   return address;
 }

@@ -42,20 +42,65 @@ Nest::Nest(ImplicitLocOpBuilder &b, RowsOp op)
     : b(b), op(op), variation(op), sweeps(planSweeps(op, variation)),
       domain(b, op) {
   RowProfile profile(op);
-  interleavesRows = profile.contiguous == Lanes::Row;
   if (profile.laneDim && llvm::is_contained(domain.rowDims, *profile.laneDim)) {
     llvm::erase(domain.rowDims, *profile.laneDim);
     domain.rowDims.push_back(*profile.laneDim);
   }
   for (unsigned number = 0; number < op.getNumOperands(); ++number)
     operands.push_back(describe(b, op, number, domain));
+  joinRows();
+}
+
+/// Lengthens the last row dimension by each other one that continues it in all
+/// operands, so that a short one leaves no lanes idle.
+void Nest::joinRows() {
+  DimSet named(op.getDomainRank());
+  for (auto index : op.getOps<IndexOp>())
+    named.set(index.getDim());
+  for (auto size : op.getOps<SizeOp>())
+    named.set(size.getDim());
+  if (domain.rowDims.empty() || named.test(domain.rowDims.back()))
+    return;
+  unsigned last = domain.rowDims.back();
+  Int &size = domain.sizes[last];
+  for (unsigned dim : llvm::drop_begin(llvm::reverse(domain.rowDims))) {
+    if (named.test(dim) || size.getLow() >= kLanes)
+      continue;
+    Bool single = size.equals(1), joins = true;
+    for (Operand &operand : operands) {
+      Int &stride = operand.strides[last];
+      joins = joins & operand.strides[dim].equals(stride * size);
+      stride = Int::select(single, operand.strides[dim], stride);
+    }
+    joins = joins | single;
+    size = Int::select(joins, size * domain.sizes[dim], size)
+               .assume(0, domain.rows.getHigh());
+    domain.sizes[dim] = Int::select(joins, 1, domain.sizes[dim]);
+  }
+}
+
+/// Whether an element lies closer to that of the next row than to the next in
+/// its own. A static shape counts on being dense, and so compiles one way only.
+Bool Nest::interleavesRows() const {
+  RowsOp rows = op;
+  if (domain.rows.isKnown() && domain.width.isKnown())
+    return RowProfile(rows).contiguous == Lanes::Row;
+  for (auto [number, operand] : llvm::enumerate(operands)) {
+    if (!rows.spansRows(number))
+      continue;
+    auto abs = [](const Int &stride) { return max(stride, 0 - stride); };
+    Int toNextRow = abs(operand.strides[domain.rowDims.back()]);
+    return toNextRow < abs(operand.columnStride);
+  }
+  return false;
 }
 
 Bool Nest::prefersLanesAcross() const {
   // A ranking is a list of scalars.
   if (domain.rowDims.empty() || !RowsOp(op).getSide().empty())
     return false;
-  Bool suits = interleavesRows ? true : domain.width <= kShortWidth;
+  Bool suits = interleavesRows();
+  suits = suits | (domain.width <= kShortWidth);
   return suits & (kMinRowsAcross <= domain.sizes[domain.rowDims.back()]);
 }
 

@@ -36,8 +36,10 @@ struct Nest {
   /// The dimension that lanes across rows run along comes last among its rows.
   Domain domain;
   SmallVector<Operand, 0> operands;
-  /// Whether a dense operand has neighbouring rows side by side.
-  bool interleavesRows = false;
+
+private:
+  void joinRows();
+  Bool interleavesRows() const;
 };
 
 } // namespace mlir::softmax

@@ -133,7 +133,7 @@ Partial Part::reduceStretch(const Sweep &sweep, Stretch &stretch,
   Values pivots =
       llvm::map_to_vector(state.maxima, [&](Value m) { return f.pivot(m); });
   auto getTerms = [&](const Vector &vector) {
-    stretch.prefetch(vector);
+    stretch.prefetch(vector, outputs);
     SmallVector<Values> exponentials;
     Values terms =
         lanes.emitSums(Tile{&vector.values, true}, pivots, &exponentials);

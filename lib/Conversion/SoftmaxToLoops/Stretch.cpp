@@ -111,11 +111,24 @@ Stretch::forEachVector(ValueRange carried,
   return emitFor(b, 0, columns.ceilDiv(step), 1, carried, visit);
 }
 
-void Stretch::prefetch(const Vector &vector) const {
-  if (group.across)
-    return;
+void Stretch::prefetch(const Vector &vector, ArrayRef<unsigned> outputs) const {
+  auto ask = [&](unsigned operand, bool following) {
+    Patch patch = group.getPatch(operand, first, columns);
+    int64_t bytes = nest.operands[operand].bytes;
+    // Unless its rows are interleaved, this takes the operand to be dense.
+    Int step = Int::select(patch.rowStride.equals(bytes), patch.columnStride,
+                           kLanes * bytes);
+    if (following)
+      patch.address = patch.address + (group.across ? patch.rowStride * kLanes
+                                                    : columns * bytes);
+    cpu.prefetch(patch.address + vector.number * step);
+  };
   for (unsigned input : views.keys())
-    cpu.prefetch(getAddress(input, vector.number * kLanes + columns));
+    ask(input, /*following=*/true);
+  // Stores along a row are in order, which the hardware foresees.
+  if (group.across)
+    for (unsigned output : outputs)
+      ask(output, /*following=*/false);
 }
 
 void Stretch::write(ArrayRef<unsigned> outputs,
@@ -128,8 +141,13 @@ void Stretch::write(ArrayRef<unsigned> outputs,
     // Every result comes before any store: an output may replace an input.
     Values results, addresses;
     for (unsigned output : outputs) {
-      results.push_back(
-          vector.values.get(op.getYielded()[output - op.getInputs().size()]));
+      Value result =
+          vector.values.get(op.getYielded()[output - op.getInputs().size()]);
+      // LLVM would widen and round each lane of bf16 that passes a branch.
+      if (getElementTypeOrSelf(result).isBF16())
+        result = arith::BitcastOp::create(b, withLanes(b.getI16Type(), kLanes),
+                                          result);
+      results.push_back(result);
       addresses.push_back(getAddress(output, vector.column - first).emit(b));
     }
     // For that reason, lanes that overlap may have been computed from results.

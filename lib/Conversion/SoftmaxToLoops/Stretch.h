@@ -43,9 +43,9 @@ public:
   void read(ArrayRef<Value> sources);
   Values forEachVector(ValueRange carried,
                        function_ref<Values(const Vector &, ValueRange)> body);
-  /// Asks for what follows the stretch in the inputs, so that the wait for
-  /// memory overlaps with arithmetic.
-  void prefetch(const Vector &vector) const;
+  /// Asks for what follows the stretch in the inputs, and for the stretch
+  /// itself in `outputs`, so that the wait for memory overlaps with arithmetic.
+  void prefetch(const Vector &vector, ArrayRef<unsigned> outputs) const;
   /// Emits a loop that computes and stores these outputs. `prepare` may bind
   /// values of each vector first.
   void write(ArrayRef<unsigned> outputs,

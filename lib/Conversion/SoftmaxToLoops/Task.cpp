@@ -25,7 +25,7 @@ namespace {
 /// How rows are split. The parts of a row meet between phases: in each, they
 /// post their states of one sweep, and the last phase stores.
 struct Split {
-  Split(const Nest &nest, bool across, const Bool &condition);
+  Split(const Nest &nest, bool across);
 
   Int groups, parts = 1, partColumns;
   Bool isSplit = false;
@@ -58,13 +58,14 @@ private:
 
 } // namespace
 
-Split::Split(const Nest &nest, bool across, const Bool &condition)
+Split::Split(const Nest &nest, bool across)
     : groups(Group::count(nest, across)), partColumns(nest.domain.width) {
   // Merging the lists of a ranking would take more code than all the rest.
   if (llvm::any_of(nest.sweeps, [](auto &s) { return !s.rankings.empty(); }))
     return;
   const Int &width = nest.domain.width;
-  Int most = width / (kMinPartElements / (across ? kLanes : 1));
+  int64_t groupRows = across ? kLanes : 1;
+  Int most = width / (kMinPartElements / groupRows);
   parts = Int::select(groups < kFewGroups,
                       max(min(most, kMaxTasks / max(groups, 1)), 1), 1);
   isSplit = 1 < parts;
@@ -79,8 +80,10 @@ Split::Split(const Nest &nest, bool across, const Bool &condition)
   if (bytes == 0)
     return;
   ImplicitLocOpBuilder &b = nest.b;
-  Value size =
-      Int::select(condition & isSplit, bytes, 0).emit(b, b.getIndexType());
+  // The workspace is asked for by sizes alone, but strides shape the groups.
+  Bool maySplit = 1 < most;
+  maySplit = maySplit & (nest.domain.rows < kFewGroups * groupRows);
+  Value size = Int::select(maySplit, bytes, 0).emit(b, b.getIndexType());
   auto type = MemRefType::get({ShapedType::kDynamic}, b.getI8Type());
   board = Layout(b, memref::AllocOp::create(b, type, size)).address;
 }
@@ -156,7 +159,7 @@ void softmax::emitTasks(const Nest &nest, bool across, const Bool &condition) {
   if (condition.isFalse() || nest.domain.rows.is(0))
     return;
   ImplicitLocOpBuilder &b = nest.b;
-  Split split(nest, across, condition);
+  Split split(nest, across);
   emitIf(b, condition, [&] {
     Int phases = Int::select(split.isSplit, std::ssize(nest.sweeps) + 1, 1);
     Int elements = (nest.domain.width / split.parts) * (across ? kLanes : 1);
