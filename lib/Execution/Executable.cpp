@@ -85,12 +85,15 @@ Error Executable::link() {
           jit->getMainJITDylib().define(orc::absoluteSymbols(symbols)))
     return error;
 
-  if (Error error =
-          program.host
-              ? addModule(std::move(program.host),
-                          program.device ? "default<O1>" : "default<O2>")
-              : jit->addObjectFile(
-                    llvm::MemoryBuffer::getMemBufferCopy(hostObject)))
+  // Host code that only chooses and launches kernels gains next to nothing from
+  // a full pipeline, which would take a third of the time to compile.
+  StringRef passes = program.device
+                         ? "function(instsimplify,early-cse,adce,simplifycfg)"
+                         : "default<O2>";
+  if (Error error = program.host
+                        ? addModule(std::move(program.host), passes)
+                        : jit->addObjectFile(
+                              llvm::MemoryBuffer::getMemBufferCopy(hostObject)))
     return error;
   // Looking the descriptor up generates the host's code.
   orc::ObjectTransformLayer &objects = jit->getObjTransformLayer();
