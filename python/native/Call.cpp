@@ -193,7 +193,7 @@ bool Call::takeOutput(PyObject *given, int64_t number, PyObject *outputs) {
   if (!add(output.get(), /*isOutput=*/!isNew, trusted || isNew) ||
       !operands.back().check(*type))
     return blame("output", number);
-  for (size_t i = 0; !isNew && i + 1 < operands.size(); ++i) {
+  for (size_t i = 0; !trusted && !isNew && i + 1 < operands.size(); ++i) {
     if (operands.back().overlapsInPart(operands[i])) {
       PyErr_SetString(PyExc_ValueError, "it overlaps another operand in part");
       return blame("output", number);

@@ -74,7 +74,8 @@ def _torch(torch: Any) -> Library:
         return tensor if direct else torch.utils.dlpack.to_dlpack(tensor.detach())
 
     def empty(like: Any, shape: Shape, element: str) -> Any:
-        return like.new_empty(shape, dtype=dtypes[element])
+        # PyTorch parses a size faster when it is named.
+        return like.new_empty(size=shape, dtype=dtypes[element])
 
     stream = getattr(torch._C, "_cuda_getCurrentRawStream", None)
     return Library("torch", lend, empty, stream, direct=direct)
