@@ -1,0 +1,18 @@
+"""Softmax and its family as PyTorch ops, with PyTorch's signatures. See docs/pytorch.md."""
+
+from ._losses import binary_cross_entropy_with_logits, cross_entropy
+from ._reductions import entropy, kl_div_logits, logsumexp
+from ._sharded import sharded_cross_entropy
+from ._softmax import log_softmax, softmax, softmax_topk
+
+__all__ = [
+    "binary_cross_entropy_with_logits",
+    "cross_entropy",
+    "entropy",
+    "kl_div_logits",
+    "log_softmax",
+    "logsumexp",
+    "sharded_cross_entropy",
+    "softmax",
+    "softmax_topk",
+]

@@ -1,0 +1,177 @@
+"""Registers an op with PyTorch's dispatcher: kernels, fake kernel, autograd and autocast.
+
+`torch.library.custom_op` would be shorter, but it drops forward-mode tangents without a word,
+fails under `torch.func.grad`, and takes longer for each call.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+
+_LIBRARY = torch.library.Library("softmax_mlir", "FRAGMENT")
+_AUTOCAST_KEYS = {"cpu": "AutocastCPU", "cuda": "AutocastCUDA"}
+
+Gradient = Callable[..., Tensor]
+
+
+def differentiate(formula: Callable[..., Tensor], index: int) -> Gradient:
+    """`gradient(grad, *args)` for one argument of `formula`, which is differentiable in turn."""
+
+    def gradient(grad: Tensor, *args: Any) -> Tensor:
+        create_graph = torch.is_grad_enabled()
+        with torch.enable_grad():
+            # An alias, since another argument may be this tensor or be computed from it.
+            x = args[index]
+            x = x.view_as(x) if x.requires_grad else x.detach().requires_grad_()
+            y = formula(*args[:index], x, *args[index + 1 :])
+        return torch.autograd.grad(y, x, grad, create_graph=create_graph)[0]
+
+    return gradient
+
+
+def _has_tangent(args: Sequence[Any]) -> bool:
+    tensors = (each for each in args if isinstance(each, Tensor))
+    return any(forward_ad.unpack_dual(each).tangent is not None for each in tensors)
+
+
+class Operator:
+    """Making one defines `torch.ops.softmax_mlir.NAME`, whose overload is `op`.
+
+    `gradients` has a function `(grad, *kept)` for each leading argument, where `grad` is that
+    of the first result; other results have none. What they do not cover is left to `formula`.
+
+    Under autocast on the devices in `autocast`, the last argument, `dtype`, defaults to
+    float32. Inputs are not cast: kernels compute in float32 whatever they read.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        signature: str,
+        gradients: Sequence[Gradient | None] = (),
+        autocast: Sequence[str] = (),
+    ) -> None:
+        _LIBRARY.define(
+            name + signature, tags=(torch.Tag.pt2_compliant_tag, torch.Tag.needs_exact_strides)
+        )
+        self.op = getattr(torch.ops.softmax_mlir, name).default
+        self._gradients, self._autocast = gradients, autocast
+        self._defaults = tuple(each.default_value for each in self.op._schema.arguments)
+        methods = {"forward": staticmethod(self._forward), "backward": staticmethod(self._backward)}
+        node = "SoftmaxMlir" + name.title().replace("_", "")
+        self._function: Any = type(node, (torch.autograd.Function,), methods)
+
+        kernels: dict[str, Callable[..., Any]] = {
+            "CPU": self._run,
+            "CUDA": self._run,
+            "Autograd": self._run_with_autograd,
+            "FuncTorchDynamicLayerFrontMode": self._run_transformed,
+            **{_AUTOCAST_KEYS[device]: self._run_with_autocast for device in autocast},
+        }
+        for key, kernel in kernels.items():
+            # Dynamo would compile the kernel's own frame if a frame that it skips called the op.
+            _LIBRARY.impl(name, torch.compiler.disable(kernel), key, with_keyset=key == "Autograd")
+        torch.library.register_fake(self.op, self._run_fake, lib=_LIBRARY)
+
+    def allocate(self, *args: Any, **kwargs: Any) -> Any:
+        """Checks the op's arguments, which may be fake, and gives its results uninitialized."""
+        raise NotImplementedError
+
+    def launch(self, *args: Any, **kwargs: Any) -> None:
+        """Takes what `allocate` gave, then the op's arguments."""
+        raise NotImplementedError
+
+    def formula(self, *args: Any, **kwargs: Any) -> Any:
+        """The op in PyTorch's own, for forward mode, `torch.func` and higher derivatives."""
+        raise NotImplementedError(
+            f"{self.op} has no forward mode or second derivative, and no rule for torch.func"
+        )
+
+    def keep(self, results: Any, args: Sequence[Any]) -> Sequence[Any]:
+        """What the gradients need."""
+        return args
+
+    def _complete(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
+        """The dispatcher leaves out the last arguments if they have their defaults."""
+        return args + self._defaults[len(args) :]
+
+    def _widen(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
+        *rest, dtype = args
+        if dtype is None and all(getattr(each, "dtype", None) != torch.float64 for each in rest):
+            dtype = torch.float32
+        return (*rest, dtype)
+
+    def _run(self, *args: Any) -> Any:
+        args = self._complete(args)
+        results = self.allocate(*args)
+        self.launch(results, *args)
+        return results
+
+    def _run_fake(self, *args: Any) -> Any:
+        args = self._complete(args)
+        # One tensor on the meta device brings a call here, whatever the others are on.
+        for argument, each in zip(self.op._schema.arguments, args, strict=True):
+            if isinstance(each, Tensor) and each.device != args[0].device:
+                raise ValueError(f"{argument.name} must be on {args[0].device}, not {each.device}")
+        return self.allocate(*args)
+
+    def _run_with_autocast(self, *args: Any) -> Any:
+        with torch._C._DisableAutocast():
+            return self.op(*self._widen(self._complete(args)))
+
+    def _run_transformed(self, *args: Any) -> Any:
+        # Transforms come before autocast in the dispatcher.
+        args, device = self._complete(args), args[0].device.type
+        if device in self._autocast and torch.is_autocast_enabled(device):
+            args = self._widen(args)
+        return self.formula(*args)
+
+    def _run_with_autograd(self, keys: torch.DispatchKeySet, *args: Any) -> Any:
+        if forward_ad._current_level >= 0 and _has_tangent(args):
+            return self.formula(*self._complete(args))
+        if not (torch.is_grad_enabled() and torch._C._any_requires_grad(*args)):
+            return self._run_below_autograd(keys, args)
+        args = self._complete(args)
+        return self._function.apply(keys, *args) if self._gradients else self.formula(*args)
+
+    def _run_below_autograd(self, keys: torch.DispatchKeySet, args: Sequence[Any]) -> Any:
+        with torch._C._AutoDispatchBelowAutograd():
+            return self.op.redispatch(keys & torch._C._after_autograd_keyset, *args)
+
+    def _forward(self, context: Any, keys: torch.DispatchKeySet, *args: Any) -> Any:
+        results = self._run_below_autograd(keys, args)
+        kept = self.keep(results, args)
+        context.save_for_backward(*[each if isinstance(each, Tensor) else None for each in kept])
+        context.others = [None if isinstance(each, Tensor) else each for each in kept]
+        if isinstance(results, tuple):
+            context.mark_non_differentiable(*results[1:])
+        return results
+
+    def _backward(self, context: Any, grad: Tensor, *_: Tensor) -> tuple[Tensor | None, ...]:
+        saved = zip(context.saved_tensors, context.others, strict=True)
+        kept = [other if tensor is None else tensor for tensor, other in saved]
+        found: list[Tensor | None] = [None] * len(context.needs_input_grad)
+        for n, gradient in enumerate(self._gradients, 1):
+            if gradient and context.needs_input_grad[n]:
+                found[n] = gradient(grad, *kept)
+        return tuple(found)
+
+
+class GradientOperator(Operator):
+    """The gradient of `formula` for one of its arguments. It takes `grad`, then all of them."""
+
+    def __init__(
+        self, name: str, signature: str, formula: Callable[..., Tensor], index: int = 0
+    ) -> None:
+        super().__init__(name, signature.replace("(", "(Tensor grad, ", 1))
+        self.index, self._gradient = index, differentiate(formula, index)
+
+    def allocate(self, grad: Tensor, *args: Any) -> Tensor:
+        # In the argument's own layout, so that both are read and written in vectors.
+        return torch.empty_like(args[self.index])
+
+    def formula(self, *args: Any) -> Tensor:
+        return self._gradient(*args)

@@ -1,0 +1,58 @@
+"""PyTorch's own samples for the functions that we share with it, forward and backward."""
+
+import pytest
+
+torch = pytest.importorskip("torch")
+pytest.importorskip("expecttest", reason="PyTorch's samples need it")
+
+from torch.testing._internal.common_methods_invocations import op_db
+from torch_support import assert_near, compare, get_leaves, widen
+
+import softmax_mlir.torch as ours
+
+OPS = [op for op in op_db if op.name.removeprefix("nn.functional.") in ours.__all__]
+FLOATS = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
+
+
+def get_function(op):
+    return getattr(ours, op.name.removeprefix("nn.functional."))
+
+
+def check_from_output(op, sample):
+    """Softmax is differentiated from its output, as in PyTorch, so that is the stored input."""
+    found = get_function(op)(sample.input, *sample.args, **sample.kwargs)
+    assert_near(found, op(widen(sample.input), *sample.args, **sample.kwargs))
+    grad = torch.randn_like(found)
+    backward = getattr(torch, f"_{op.name}_backward_data")
+    exact = backward(grad.double(), found.double(), *sample.args, torch.float64)
+    assert_near(torch.autograd.grad(found, sample.input, grad)[0], exact)
+    return found
+
+
+def test_every_shared_function_has_samples():
+    assert len({op.name for op in OPS}) == 5
+
+
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+@pytest.mark.parametrize("op", OPS, ids=lambda op: op.full_name)
+def test_floats(op, dtype, device):
+    samples = list(op.reference_inputs(device, dtype, requires_grad=True))
+    assert any(get_leaves(sample.input) for sample in samples)
+    for sample in samples:
+        if op.name.endswith("softmax"):
+            found = check_from_output(op, sample)
+        else:
+            found = compare(get_function(op), op, sample.input, *sample.args, **sample.kwargs)
+        assert found.dtype == op(sample.input, *sample.args, **sample.kwargs).dtype
+
+
+@pytest.mark.filterwarnings("ignore:Casting complex", "ignore:ComplexHalf")
+@pytest.mark.parametrize(
+    "op", [op for op in OPS if torch.int64 in op.dtypes], ids=lambda op: op.full_name
+)
+def test_other_types(op, device):
+    for dtype in op.supported_dtypes(device) - set(FLOATS):
+        for sample in op.sample_inputs(device, dtype):
+            args = sample.input, *sample.args
+            found = get_function(op)(*args, **sample.kwargs)
+            torch.testing.assert_close(found, op(*args, **sample.kwargs), equal_nan=True)
