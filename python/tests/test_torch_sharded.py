@@ -71,9 +71,7 @@ def check_mistakes(device):
     x = random(2, 3 + distributed.get_rank(), device=device, grad=True)
     labels = torch.tensor([0, 1], device=device)
     if device == "cpu":
-        with pytest.raises(
-            ValueError, match=r"offset .* widths \[3, 4\] have the offsets \[0, 4\]"
-        ):
+        with pytest.raises(RuntimeError, match="offset"):
             ours.sharded_cross_entropy(x, labels)
     else:
         assert ours.sharded_cross_entropy(x, labels).isnan()

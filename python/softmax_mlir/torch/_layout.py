@@ -8,6 +8,8 @@ import enum
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from torch import Tensor
+
 
 class Role(enum.Enum):
     """How an operand lies in the domain, which is the shape of a call's first operand."""
@@ -29,6 +31,10 @@ class View(NamedTuple):
     strides: tuple[int, ...]
     static: frozenset[int] = frozenset()
     """The dimensions whose size the program must know."""
+
+    @staticmethod
+    def of(tensor: Tensor) -> "View":
+        return View(tuple(tensor.shape), tensor.stride())
 
 
 class Operand(NamedTuple):

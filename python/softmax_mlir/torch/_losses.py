@@ -3,7 +3,6 @@
 Both keep only their arguments for the backward pass, which computes the probabilities again.
 """
 
-import functools
 from typing import Any
 
 import torch
@@ -24,7 +23,7 @@ from ._arguments import (
 )
 from ._layout import Role
 from ._operator import GradientOperator, Operator, differentiate
-from ._program import Program
+from ._program import Binding, Program
 
 
 def _choose_reduction(size_average: bool | None, reduce: bool | None, reduction: str) -> str:
@@ -52,30 +51,25 @@ def _choose_loss_dtype(
     return choose_dtype(dtype, input, *others)
 
 
-@functools.cache
-def _get_cross_entropy(backward: bool, has_labels: bool, reduces: bool) -> Program:
-    inputs = {"input": Role.ELEMENT, "target": Role.ROW if has_labels else Role.ELEMENT}
-    weight, loss = {"weight": Role.WHOLE}, Role.WHOLE if reduces else Role.ROW
-    if backward:
-        inputs |= {"grad": loss} | weight
-        return Program("cross_entropy_backward", inputs, {"result": Role.ELEMENT})
-    return Program("cross_entropy", inputs | weight, {"loss": loss})
-
-
-def _launch_cross_entropy(result: Tensor, grads: list[Tensor], *args: Any) -> None:
+def _bind_cross_entropy(result: Tensor, grad: Tensor | None, *args: Any) -> Binding:
+    """The loss, or with `grad` its gradient."""
     input, target, weight, reduction, ignore_index, label_smoothing, _ = args
     has_labels = not target.is_floating_point()
-    if grads and reduction == "sum":
+    if grad is not None and reduction == "sum":
         # Rows that share one `grad` need no program of their own.
         reduction = "none"
-    options = f"ignore_index {ignore_index} " if has_labels else ""
-    if label_smoothing:
-        options += f"label_smoothing {label_smoothing:.17e} "
-    _get_cross_entropy(bool(grads), has_labels, reduction != "none").launch(
-        (_get_class_axis(input),),
-        f"{options}reduction {reduction}",
-        *(input, target, *grads, weight, result),
+    options = [f"ignore_index {ignore_index}"] if has_labels else []
+    options += [f"label_smoothing {label_smoothing:.17e}"] if label_smoothing else []
+    options += [f"reduction {reduction}"]
+    loss = Role.ROW if reduction == "none" else Role.WHOLE
+    program = Program(
+        "cross_entropy" if grad is None else "cross_entropy_backward",
+        {"input": Role.ELEMENT, "target": Role.ROW if has_labels else Role.ELEMENT}
+        | {"grad": loss, "weight": Role.WHOLE},
+        {"result": loss if grad is None else Role.ELEMENT},
     )
+    axes = [_get_class_axis(input)]
+    return program.bind(axes, " ".join(options), input, target, grad, weight, result)
 
 
 def _cross_entropy_formula(*args: Any) -> Tensor:
@@ -91,8 +85,8 @@ def _cross_entropy_formula(*args: Any) -> Tensor:
 
 
 class _CrossEntropyBackward(GradientOperator):
-    def launch(self, result: Tensor, grad: Tensor, *args: Any) -> None:
-        _launch_cross_entropy(result, [grad], *args)
+    def bind(self, result: Tensor, grad: Tensor, *args: Any) -> Binding:
+        return _bind_cross_entropy(result, grad, *args)
 
 
 class _CrossEntropy(Operator):
@@ -121,8 +115,8 @@ class _CrossEntropy(Operator):
         dtype = _choose_loss_dtype(dtype, input, target, weight)
         return input.new_empty(rows if reduction == "none" else (), dtype=dtype)
 
-    def launch(self, result: Tensor, *args: Any) -> None:
-        _launch_cross_entropy(result, [], *args)
+    def bind(self, result: Tensor, *args: Any) -> Binding:
+        return _bind_cross_entropy(result, None, *args)
 
 
 _CROSS_ENTROPY = (
@@ -163,21 +157,17 @@ def cross_entropy(
     return _cross_entropy_op(input, target, weight, reduction, ignore_index, label_smoothing)
 
 
-@functools.cache
-def _get_bce(backward: bool, reduces: bool) -> Program:
-    inputs = {"input": Role.ELEMENT, "target": Role.ELEMENT}
-    weights = {"weight": Role.BROADCAST, "pos_weight": Role.BROADCAST}
-    loss = Role.WHOLE if reduces else Role.ELEMENT
-    if backward:
-        inputs |= {"grad": loss} | weights
-        return Program("bce_with_logits_backward", inputs, {"result": Role.ELEMENT})
-    return Program("bce_with_logits", inputs | weights, {"loss": loss})
-
-
-def _launch_bce(result: Tensor, grads: list[Tensor], *args: Any) -> None:
+def _bind_bce(result: Tensor, grad: Tensor | None, *args: Any) -> Binding:
+    """The loss, or with `grad` its gradient."""
     input, target, *weights, reduction, _ = args
-    program = _get_bce(bool(grads), reduction != "none")
-    program.launch((), f"reduction {reduction}", input, target, *grads, *weights, result)
+    loss = Role.ELEMENT if reduction == "none" else Role.WHOLE
+    program = Program(
+        "bce_with_logits" if grad is None else "bce_with_logits_backward",
+        {"input": Role.ELEMENT, "target": Role.ELEMENT, "grad": loss}
+        | {"weight": Role.BROADCAST, "pos_weight": Role.BROADCAST},
+        {"result": loss if grad is None else Role.ELEMENT},
+    )
+    return program.bind([], f"reduction {reduction}", input, target, grad, *weights, result)
 
 
 def _bce_formula(*args: Any) -> Tensor:
@@ -191,8 +181,8 @@ def _bce_formula(*args: Any) -> Tensor:
 
 
 class _BceBackward(GradientOperator):
-    def launch(self, result: Tensor, grad: Tensor, *args: Any) -> None:
-        _launch_bce(result, [grad], *args)
+    def bind(self, result: Tensor, grad: Tensor, *args: Any) -> Binding:
+        return _bind_bce(result, grad, *args)
 
 
 class _Bce(Operator):
@@ -212,8 +202,8 @@ class _Bce(Operator):
             return torch.empty_like(input, dtype=dtype)
         return input.new_empty((), dtype=dtype)
 
-    def launch(self, result: Tensor, *args: Any) -> None:
-        _launch_bce(result, [], *args)
+    def bind(self, result: Tensor, *args: Any) -> Binding:
+        return _bind_bce(result, None, *args)
 
 
 _BCE = (

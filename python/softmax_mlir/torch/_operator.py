@@ -4,15 +4,24 @@
 fails under `torch.func.grad`, and takes longer for each call.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
+from ._plan import Plan, make_key
+from ._program import Binding
+
 _LIBRARY = torch.library.Library("softmax_mlir", "FRAGMENT")
 _AUTOCAST_KEYS = {"cpu": "AutocastCPU", "cuda": "AutocastCUDA"}
+# The dispatcher's keys for a call on plain tensors, in no mode: only the kernel is left to run.
+_PLAIN_KEYS = {
+    torch.DispatchKeySet(torch.DispatchKey.CPU).add(torch.DispatchKey.AutogradCPU).raw_repr(),
+    torch.DispatchKeySet(torch.DispatchKey.CUDA).add(torch.DispatchKey.AutogradCUDA).raw_repr(),
+}
+_MAX_PLANS = 4096
 
 Gradient = Callable[..., Tensor]
 
@@ -60,6 +69,7 @@ class Operator:
         self.op = getattr(torch.ops.softmax_mlir, name).default
         self._gradients, self._autocast = gradients, autocast
         self._defaults = tuple(each.default_value for each in self.op._schema.arguments)
+        self._plans: dict[Hashable, Plan] = {}
         methods = {"forward": staticmethod(self._forward), "backward": staticmethod(self._backward)}
         node = "SoftmaxMlir" + name.title().replace("_", "")
         self._function: Any = type(node, (torch.autograd.Function,), methods)
@@ -80,7 +90,7 @@ class Operator:
         """Checks the op's arguments, which may be fake, and gives its results uninitialized."""
         raise NotImplementedError
 
-    def launch(self, *args: Any, **kwargs: Any) -> None:
+    def bind(self, *args: Any, **kwargs: Any) -> Binding:
         """Takes what `allocate` gave, then the op's arguments."""
         raise NotImplementedError
 
@@ -104,11 +114,20 @@ class Operator:
             dtype = torch.float32
         return (*rest, dtype)
 
-    def _run(self, *args: Any) -> Any:
-        args = self._complete(args)
+    def _make_plan(self, args: tuple[Any, ...]) -> Plan:
+        args = tuple(t.detach() if isinstance(t, Tensor) else t for t in self._complete(args))
         results = self.allocate(*args)
-        self.launch(results, *args)
-        return results
+        binding = self.bind(results, *args)
+        return Plan(args, results if isinstance(results, tuple) else [results], binding)
+
+    def _run(self, *args: Any) -> Any:
+        key = make_key(args)
+        plan = self._plans.get(key)
+        if plan is None:
+            if len(self._plans) >= _MAX_PLANS:
+                self._plans.clear()
+            plan = self._plans[key] = self._make_plan(args)
+        return plan.run(args)
 
     def _run_fake(self, *args: Any) -> Any:
         args = self._complete(args)
@@ -138,6 +157,8 @@ class Operator:
         return self._function.apply(keys, *args) if self._gradients else self.formula(*args)
 
     def _run_below_autograd(self, keys: torch.DispatchKeySet, args: Sequence[Any]) -> Any:
+        if keys.raw_repr() in _PLAIN_KEYS:
+            return self._run(*args)
         with torch._C._AutoDispatchBelowAutograd():
             return self.op.redispatch(keys & torch._C._after_autograd_keyset, *args)
 

@@ -18,7 +18,7 @@ from ._arguments import (
 )
 from ._layout import Role
 from ._operator import GradientOperator, Operator
-from ._program import Program
+from ._program import Binding, Program
 
 
 class _ReductionBackward(GradientOperator):
@@ -28,11 +28,11 @@ class _ReductionBackward(GradientOperator):
         super().__init__(name, signature, formula, index)
         self._program = each
 
-    def launch(self, result: Tensor, grad: Tensor, *args: Any) -> None:
+    def bind(self, result: Tensor, grad: Tensor, *args: Any) -> Binding:
         *logits, dims, _, _ = args
         results = [result if n == self.index else None for n in range(len(logits))]
         axes = get_axes(dims, logits[0])
-        self._program.launch(axes, "", *reversed(logits), grad, *reversed(results))
+        return self._program.bind(axes, "", *reversed(logits), grad, *reversed(results))
 
 
 class _Reduction(Operator):
@@ -73,9 +73,9 @@ class _Reduction(Operator):
         shape = get_row_shape(input, get_axes(dims, input), keepdim)
         return input.new_empty(shape, dtype=choose_dtype(dtype, *logits))
 
-    def launch(self, result: Tensor, *args: Any) -> None:
+    def bind(self, result: Tensor, *args: Any) -> Binding:
         *logits, dims, _, _ = args
-        self._program.launch(get_axes(dims, logits[0]), "", *reversed(logits), result)
+        return self._program.bind(get_axes(dims, logits[0]), "", *reversed(logits), result)
 
     def formula(self, *args: Any) -> Tensor:
         *logits, dims, keepdim, dtype = args

@@ -21,16 +21,9 @@ from ._arguments import (
 )
 from ._layout import Role
 from ._operator import Operator
-from ._program import Program, TensorType
+from ._program import Binding, Program, TensorType, write_names, write_types
 
 _STATE = dict.fromkeys(["max", "sum", "logit"], Role.ROW)
-
-
-def _split(state: Tensor, rows: Sequence[int]) -> tuple[Tensor, ...]:
-    """Views of the maxima, sums and labels' logits, and of the offset and width as integers."""
-    integer = torch.int64 if state.dtype == torch.float64 else torch.int32
-    numbers = state[..., :-2].unflatten(-1, (len(_STATE), *rows)).unbind(state.dim() - 1)
-    return *numbers, *state[..., -2:].view(integer).unbind(-1)
 
 
 class _Partial(Operator):
@@ -40,18 +33,24 @@ class _Partial(Operator):
         _STATE,
     )
 
-    def allocate(self, input: Tensor, target: Tensor, offset: int) -> Tensor:
+    def allocate(self, input: Tensor, target: Tensor, offset: Tensor) -> tuple[Tensor, ...]:
         check_float("input", input)
         check_labels(target, input.shape[:-1])
-        if not 0 <= offset < 2**31:
-            raise ValueError(f"offset must be in [0, 2^31), not {offset}")
-        size = len(_STATE) * target.numel() + 2
-        return input.new_empty(size, dtype=get_computing_dtype(input.dtype))
+        dtype = get_computing_dtype(input.dtype)
+        return tuple(input.new_empty(target.shape, dtype=dtype) for _ in _STATE)
 
-    def launch(self, state: Tensor, input: Tensor, target: Tensor, offset: int) -> None:
-        *numbers, start, width = _split(state, target.shape)
-        width.fill_(input.shape[-1])
-        self._program.launch((input.dim() - 1,), "", input, target, start.fill_(offset), *numbers)
+    def bind(self, state: tuple[Tensor, ...], input: Tensor, *others: Tensor) -> Binding:
+        return self._program.bind([input.dim() - 1], "", input, *others, *state)
+
+
+class _Merge(Operator):
+    _program = Program("merge", {f"all_{name}": Role.ELEMENT for name in _STATE}, _STATE)
+
+    def allocate(self, *states: Tensor) -> tuple[Tensor, ...]:
+        return tuple(each.new_empty(each.shape[1:]) for each in states)
+
+    def bind(self, merged: tuple[Tensor, ...], *states: Tensor) -> Binding:
+        return self._program.bind([0], "", *states, *merged)
 
 
 class _GradientProgram(Program):
@@ -65,8 +64,7 @@ class _GradientProgram(Program):
     ) -> str:
         narrow, wide = types["input"].element, types["max"].element
         widen, round = ("extf", "truncf") if narrow != wide else ("bitcast", "bitcast")
-        operands = ", ".join(f"%{name}" for name in self.inputs)
-        tensors = ", ".join(str(types[name]) for name in self.inputs)
+        operands, tensors = write_names(self.inputs), write_types(types[n] for n in self.inputs)
         elements = ", ".join(f"%{name}.i: {types[name].element}" for name in self.inputs)
         return f"""%result = softmax.rows axes {list(axes)} ins({operands} : {tensors})
       outs(%input : {types["result"]}) {{
@@ -92,11 +90,11 @@ class _GradientProgram(Program):
   }}"""
 
 
-class _LossesBackward(Operator):
+class _Backward(Operator):
     _program = _GradientProgram(
         "shard_gradient",
         {"input": Role.ELEMENT}
-        | dict.fromkeys(["target", "max", "sum", "grad"], Role.ROW)
+        | dict.fromkeys(["grad", "target", "max", "sum"], Role.ROW)
         | {"offset": Role.WHOLE},
         {"result": Role.ELEMENT},
     )
@@ -104,64 +102,74 @@ class _LossesBackward(Operator):
     def allocate(self, grad: Tensor, input: Tensor, *_: object) -> Tensor:
         return torch.empty_like(input)
 
-    def launch(self, result: Tensor, grad: Tensor, input: Tensor, *args: Any) -> None:
-        target, maximum, total, offset, ignore_index = args
-        operands = input, target, maximum, total, grad, target.new_full((), offset), result
-        self._program.launch((input.dim() - 1,), str(ignore_index), *operands)
-
-
-def _check_shards(offsets: Tensor, widths: Tensor) -> Tensor:
-    """Whether the shards, in any order, cover the classes from 0 on, each once."""
-    before = (widths * (offsets < offsets.unsqueeze(1))).sum(1)
-    alike = ((widths > 0) & (offsets == offsets.unsqueeze(1))).sum(1)
-    fits = ((widths == 0) | ((before == offsets) & (alike == 1))).all()
-    # Raising on a GPU would have to wait for it.
-    if fits.is_cpu and not fits:
-        raise ValueError(
-            "offset must be the number of classes before each shard, but shards of widths "
-            f"{widths.tolist()} have the offsets {offsets.tolist()}"
+    def bind(self, result: Tensor, grad: Tensor, input: Tensor, *args: Any) -> Binding:
+        *others, ignore_index = args
+        return self._program.bind(
+            [input.dim() - 1], str(ignore_index), input, grad, *others, result
         )
-    return fits
-
-
-class _Losses(Operator):
-    """Each row's loss, maximum and sum from all states. `input` is only for the gradient."""
-
-    _merge = Program("merge", {f"all_{name}": Role.ELEMENT for name in _STATE}, _STATE)
-
-    def allocate(self, input: Tensor, target: Tensor, states: Tensor, *_: int) -> Any:
-        return tuple(states.new_empty(target.shape) for _ in range(3))
-
-    def launch(self, results: tuple[Tensor, ...], *args: Any) -> None:
-        _, target, states, _, ignore_index = args
-        losses, maximum, total = results
-        *numbers, offsets, widths = _split(states, target.shape)
-        logit = torch.empty_like(losses)
-        self._merge.launch((0,), "", *numbers, maximum, total, logit)
-        # Through the sum, a label that no shard holds makes the row's gradient NaN too.
-        total.masked_fill_(logit.isnan() | ~_check_shards(offsets, widths), torch.nan)
-        torch.sub(maximum, logit, out=losses).add_(total.log())
-        losses.masked_fill_(target == ignore_index, 0)
-
-    def keep(self, results: tuple[Tensor, ...], args: Sequence[Any]) -> Sequence[Any]:
-        input, target, _, offset, ignore_index = args
-        return input, target, *results[1:], offset, ignore_index
 
 
 _partial_op = _Partial(
-    "_sharded_cross_entropy_partial", "(Tensor input, Tensor target, SymInt offset) -> Tensor"
+    "_cross_entropy_partial",
+    "(Tensor input, Tensor target, Tensor offset) -> (Tensor, Tensor, Tensor)",
 ).op
-_backward_op = _LossesBackward(
+_merge_op = _Merge(
+    "_merge", "(Tensor max, Tensor sum, Tensor logit) -> (Tensor, Tensor, Tensor)"
+).op
+_backward_op = _Backward(
     "_sharded_cross_entropy_backward",
-    "(Tensor grad, Tensor input, Tensor target, Tensor max, Tensor sum, SymInt offset,"
+    "(Tensor grad, Tensor input, Tensor target, Tensor max, Tensor sum, Tensor offset,"
     " int ignore_index) -> Tensor",
 ).op
-_losses_op = _Losses(
-    "_sharded_cross_entropy",
-    "(Tensor input, Tensor target, Tensor states, SymInt offset, int ignore_index)"
-    " -> (Tensor, Tensor, Tensor)",
-    [_backward_op],
-).op
+
+
+class _ShardedCrossEntropy(torch.autograd.Function):  # type: ignore[misc]
+    """Each row's loss from the merged state. `input` is there for its gradient."""
+
+    @staticmethod
+    def forward(
+        context: Any,
+        input: Tensor,
+        target: Tensor,
+        maximum: Tensor,
+        total: Tensor,
+        logit: Tensor,
+        offset: Tensor,
+        ignore_index: int,
+    ) -> Tensor:
+        context.save_for_backward(input, target, maximum, total, offset)
+        context.ignore_index = ignore_index
+        return torch.where(target == ignore_index, 0, (maximum - logit) + total.log())
+
+    @staticmethod
+    def backward(context: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        gradient = _backward_op(grad, *context.saved_tensors, context.ignore_index)
+        return gradient, None, None, None, None, None, None
+
+
+def _gather(
+    state: Sequence[Tensor], offset: Tensor, width: int, group: "distributed.ProcessGroup | None"
+) -> tuple[list[Tensor], Tensor, Tensor]:
+    """Every rank's state, offset and width. They travel as integers of the floats' size."""
+    dtype, size = state[0].dtype, distributed.get_world_size(group)
+    parts = [each.view(offset.dtype) for each in state] + [offset, offset.new_full((), width)]
+    own = torch.cat([each.flatten() for each in parts])
+    gathered = own.new_empty(size * own.shape[0])
+    distributed.all_gather_into_tensor(gathered, own, group)
+    gathered = gathered.view(size, -1)
+    states = gathered.view(dtype)[:, :-2].unflatten(1, (len(state), *state[0].shape))
+    return list(states.unbind(1)), gathered[:, -2], gathered[:, -1]
+
+
+def _check_shards(offsets: Tensor, widths: Tensor) -> Tensor:
+    """Whether the shards, in any order, hold the classes from 0 on, each once."""
+    before = (widths * (offsets < offsets.unsqueeze(1))).sum(1)
+    alike = ((widths > 0) & (offsets == offsets.unsqueeze(1))).sum(1)
+    fits = ((widths == 0) | ((before == offsets) & (alike == 1))).all()
+    # On a GPU, raising would have to wait for it, or cost the process its context.
+    if fits.is_cpu:
+        torch._assert_async(fits, "offset must be the number of classes before the rank's shard")
+    return fits
 
 
 def sharded_cross_entropy(
@@ -184,16 +192,23 @@ def sharded_cross_entropy(
     check_reduction(reduction)
     if input.dim() == 0:
         raise ValueError("input must have a dimension of classes")
-    rank, size = distributed.get_rank(group), distributed.get_world_size(group)
+    rank, width = distributed.get_rank(group), input.shape[-1]
     if rank < 0:
         raise ValueError("group does not hold this process")
-    offset = rank * input.shape[-1] if offset is None else offset
+    offset = rank * width if offset is None else offset
+    if not isinstance(offset, int | torch.SymInt) or not 0 <= offset < 2**31:
+        raise ValueError(f"offset must be an integer in [0, 2^31), not {offset!r}")
     target = as_labels(target)
+    integer = torch.int64 if input.dtype == torch.float64 else torch.int32
+    start = input.new_full((), offset, dtype=integer)
 
-    state = _partial_op(input.detach(), target, offset)
-    states = state.new_empty(size * state.shape[0])
-    distributed.all_gather_into_tensor(states, state, group)
-    loss, _, _ = _losses_op(input, target, states.view(size, -1), offset, ignore_index)
+    states, offsets, widths = _gather(
+        _partial_op(input.detach(), target, start), start, width, group
+    )
+    maximum, total, logit = _merge_op(*states)
+    # Through the sum, a label that no shard holds makes its row's gradient NaN too.
+    total = total.masked_fill(logit.isnan() | ~_check_shards(offsets, widths), torch.nan)
+    loss = _ShardedCrossEntropy.apply(input, target, maximum, total, logit, start, ignore_index)
     if reduction != "none":
         loss = loss.sum()
     if reduction == "mean":

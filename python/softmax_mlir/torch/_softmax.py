@@ -19,7 +19,7 @@ from ._arguments import (
 )
 from ._layout import Role
 from ._operator import Operator, differentiate
-from ._program import Program
+from ._program import Binding, Program
 
 _MAX_K = 64
 
@@ -35,8 +35,8 @@ class _SoftmaxBackward(Operator):
     def allocate(self, grad: Tensor, output: Tensor, dim: int, dtype: torch.dtype) -> Tensor:
         return torch.empty_like(output, dtype=dtype)
 
-    def launch(self, result: Tensor, grad: Tensor, output: Tensor, dim: int, _: object) -> None:
-        self._program.launch((get_axis(dim, output),), "", output, grad, result)
+    def bind(self, result: Tensor, grad: Tensor, output: Tensor, dim: int, _: object) -> Binding:
+        return self._program.bind((get_axis(dim, output),), "", output, grad, result)
 
     def formula(self, grad: Tensor, output: Tensor, dim: int, dtype: torch.dtype) -> Tensor:
         return self._formula(grad, output, dim, output.dtype).to(dtype)
@@ -56,8 +56,8 @@ class _Softmax(Operator):
         dtype = choose_dtype(dtype, input)
         return torch.empty_like(input, dtype=dtype, memory_format=torch.contiguous_format)
 
-    def launch(self, result: Tensor, input: Tensor, dim: int, _: object) -> None:
-        self._program.launch((get_axis(dim, input),), "", input, result)
+    def bind(self, result: Tensor, input: Tensor, dim: int, _: object) -> Binding:
+        return self._program.bind((get_axis(dim, input),), "", input, result)
 
     def formula(self, input: Tensor, dim: int, dtype: torch.dtype | None) -> Tensor:
         return self._formula(input, dim, dtype=dtype)
@@ -145,10 +145,10 @@ class _TopkBackward(Operator):
     def allocate(self, grad: Tensor, input: Tensor, *_: object) -> Tensor:
         return torch.empty_like(input)
 
-    def launch(self, result: Tensor, grad: Tensor, *args: Any) -> None:
+    def bind(self, result: Tensor, grad: Tensor, *args: Any) -> Binding:
         input, temperature, values, indices, dim = args
         axes = (get_axis(dim, input),)
-        self._program.launch(axes, "", input, values, indices, grad, temperature, result)
+        return self._program.bind(axes, "", input, values, indices, grad, temperature, result)
 
     def formula(self, *args: Any) -> Tensor:
         return differentiate(_pick, 0)(*args)
@@ -177,9 +177,9 @@ class _Topk(Operator):
         values = input.new_empty(shape, dtype=choose_dtype(dtype, input))
         return values, input.new_empty(shape, dtype=torch.int64)
 
-    def launch(self, results: tuple[Tensor, Tensor], *args: Any) -> None:
+    def bind(self, results: tuple[Tensor, Tensor], *args: Any) -> Binding:
         input, k, dim, temperature, _ = args
-        self._program.launch((get_axis(dim, input),), f"k {k}", input, temperature, *results)
+        return self._program.bind((get_axis(dim, input),), f"k {k}", input, temperature, *results)
 
     def formula(
         self, input: Tensor, k: int, dim: int, temperature: Tensor | None, dtype: torch.dtype | None
