@@ -29,9 +29,17 @@ Task = Callable[[], Any]
 os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")
 
 
-def parse_arguments(parser: argparse.ArgumentParser) -> argparse.Namespace:
-    """Adds the flags that all benchmarks have."""
+def add_output(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", type=Path, default=Path("build/benchmark"))
+
+
+def name_device(device: str) -> str:
+    return f"one {torch.cuda.get_device_name()}" if device == "cuda" else "the CPU"
+
+
+def parse_arguments(parser: argparse.ArgumentParser) -> argparse.Namespace:
+    """Adds the flags that all benchmarks of kernels have."""
+    add_output(parser)
     parser.add_argument("--match", default="", help="only cases whose name holds this")
     parser.add_argument("--tuning", help="a tuning file to use in place of the built-in table")
     ahead = parser.add_mutually_exclusive_group()
