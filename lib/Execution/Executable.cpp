@@ -84,6 +84,13 @@ Error Executable::link() {
   if (Error error =
           jit->getMainJITDylib().define(orc::absoluteSymbols(symbols)))
     return error;
+  // LLVM calls libgcc to round f64 to f16. The process's own symbols lack it
+  // where we were loaded with RTLD_LOCAL, as in Python.
+  if (Expected<orc::JITDylib &> libgcc =
+          jit->loadPlatformDynamicLibrary("libgcc_s.so.1"))
+    jit->getMainJITDylib().addToLinkOrder(*libgcc);
+  else
+    llvm::consumeError(libgcc.takeError());
 
   if (Error error =
           program.host
