@@ -74,6 +74,13 @@ Error Executable::link() {
   if (Error error =
           jit->getMainJITDylib().define(orc::absoluteSymbols(symbols)))
     return error;
+  // LLVM calls libgcc to round f64 to f16. The process's own symbols lack it
+  // where we were loaded with RTLD_LOCAL, as in Python.
+  if (Expected<orc::JITDylib &> libgcc =
+          jit->loadPlatformDynamicLibrary("libgcc_s.so.1"))
+    jit->getMainJITDylib().addToLinkOrder(*libgcc);
+  else
+    llvm::consumeError(libgcc.takeError());
 
   // Host code that only chooses and launches kernels gains next to nothing from
   // a full pipeline, which would take a third of the time to compile.
