@@ -115,3 +115,16 @@ def test_beside_another_llvm(package, use):
 
 def test_pytorch_is_not_imported():
     run_python("import sys; softmax_mlir.softmax(np.zeros(2)); assert 'torch' not in sys.modules")
+
+
+def test_integer_division_does_not_trap():
+    code = """
+    x, y = np.array([1, -(2**31), 7], "i4"), np.array([0, -1, 2], "i4")
+    for op in ("divsi", "remsi", "divui", "remui"):
+        print(softmax_mlir.compile(f'''
+            func.func @f(%x: tensor<?xi32>, %y: tensor<?xi32>) -> tensor<?xi32> {{
+              %z = arith.{op} %x, %y : tensor<?xi32>
+              return %z : tensor<?xi32>
+            }}''')(x, y)[2])
+    """
+    assert run_python(code).split() == ["3", "1", "3", "1"]

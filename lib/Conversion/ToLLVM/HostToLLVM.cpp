@@ -230,6 +230,37 @@ static void allowNegativeOffsets(Operation *op) {
 template <typename From, typename To>
 using Instruction = VectorConvertToLLVMPattern<From, To>;
 
+/// A division by 0, or one that overflows, would end the process. It divides by
+/// 1 instead: as on a GPU, the result is then unspecified.
+static void avoidTrap(Operation *op) {
+  bool isSigned = isa<LLVM::SDivOp, LLVM::SRemOp>(op);
+  if (!isSigned && !isa<LLVM::UDivOp, LLVM::URemOp>(op))
+    return;
+  ImplicitLocOpBuilder b(op->getLoc(), op);
+  Value divisor = op->getOperand(1);
+  Type type = divisor.getType();
+  unsigned bits = getElementTypeOrSelf(type).getIntOrFloatBitWidth();
+  auto constant = [&](const APInt &number) -> Value {
+    if (auto vector = dyn_cast<VectorType>(type))
+      return LLVM::ConstantOp::create(b, type,
+                                      DenseElementsAttr::get(vector, number));
+    return LLVM::ConstantOp::create(b, type, number);
+  };
+  auto equals = [&](Value value, const APInt &number) -> Value {
+    return LLVM::ICmpOp::create(b, LLVM::ICmpPredicate::eq, value,
+                                constant(number));
+  };
+  Value traps = equals(divisor, APInt::getZero(bits));
+  if (isSigned) {
+    Value isLeast = equals(op->getOperand(0), APInt::getSignedMinValue(bits));
+    Value overflows = LLVM::AndOp::create(
+        b, isLeast, equals(divisor, APInt::getAllOnes(bits)));
+    traps = LLVM::OrOp::create(b, traps, overflows);
+  }
+  op->setOperand(
+      1, LLVM::SelectOp::create(b, traps, constant(APInt(bits, 1)), divisor));
+}
+
 namespace {
 struct HostToLLVM : softmax::impl::HostToLLVMPassBase<HostToLLVM> {
   void runOnOperation() override {
@@ -271,6 +302,7 @@ struct HostToLLVM : softmax::impl::HostToLLVMPassBase<HostToLLVM> {
     if (failed(convertToLLVM(module, converter, std::move(patterns))))
       return signalPassFailure();
     module.walk(allowNegativeOffsets);
+    module.walk(avoidTrap);
   }
 };
 } // namespace
