@@ -129,8 +129,9 @@ bool Call::readInputs(PyObject *inputs) {
 
 bool Call::findKernel() {
   deviceNumber.reset(PyLong_FromLong(device));
-  if (!deviceNumber ||
-      (!launcher.kernels && !(launcher.kernels = PyDict_New())))
+  if (!launcher.kernels)
+    launcher.kernels = PyDict_New();
+  if (!deviceNumber || !launcher.kernels)
     return false;
   PyObject *capsule = PyDict_GetItem(launcher.kernels, deviceNumber.get());
   if (!capsule) {
@@ -186,8 +187,10 @@ bool Call::takeOutput(PyObject *given, int64_t number, PyObject *outputs) {
   Object output = share(given);
   if (isNew) {
     Object shape = makeShape(outputSizes[number], type->rank);
-    if (!shape || !(output = call(library->empty, first, shape.get(),
-                                  kernel->outputElements[number])))
+    output = shape ? call(library->empty, first, shape.get(),
+                          kernel->outputElements[number])
+                   : nullptr;
+    if (!output)
       return false;
   }
   if (!add(output.get(), /*isOutput=*/!isNew, trusted || isNew) ||
@@ -220,7 +223,8 @@ Object Call::takeOutputs(PyObject *out) {
     Object numpy(PyImport_ImportModule("numpy"));
     Object array(numpy ? PyObject_CallMethod(numpy.get(), "empty", "i", 0)
                        : nullptr);
-    if (!array || !(library = Library::find(array.get())))
+    library = array ? Library::find(array.get()) : nullptr;
+    if (!library)
       return nullptr;
   }
   Object outputs(PyTuple_New(outputCount));
@@ -283,8 +287,10 @@ Object Call::finish(Object outputs) {
     Object loans(PyTuple_New(std::ssize(operands)));
     for (int64_t i = 0; loans && i < std::ssize(operands); ++i)
       PyTuple_SetItem(loans.get(), i, operands[i].loan.release());
-    if (!loans || !(outputs = call(library->finish, outputs.get(), loans.get(),
-                                   deviceNumber.get())))
+    outputs = loans ? call(library->finish, outputs.get(), loans.get(),
+                           deviceNumber.get())
+                    : nullptr;
+    if (!outputs)
       return nullptr;
   }
   if (outputCount != 1)

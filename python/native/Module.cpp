@@ -57,11 +57,7 @@ static PyObject *compile(PyObject *, PyObject *arguments) {
   });
   if (!check(outcome))
     return nullptr;
-  Object kernel(
-      PyCapsule_New(new Kernel(function), Kernel::kCapsuleName, nullptr));
-  Object warnings = decode(outcome.message);
-  return kernel && warnings ? PyTuple_Pack(2, kernel.get(), warnings.get())
-                            : nullptr;
+  return PyCapsule_New(new Kernel(function), Kernel::kCapsuleName, nullptr);
 }
 
 static PyObject *describe(PyObject *, PyObject *tensor) {

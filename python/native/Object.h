@@ -6,7 +6,6 @@
 #include <Python.h>
 
 #include <memory>
-#include <string_view>
 
 namespace softmaxpy {
 
@@ -18,11 +17,6 @@ struct Release {
 using Object = std::unique_ptr<PyObject, Release>;
 
 inline Object share(PyObject *object) { return Object(Py_NewRef(object)); }
-
-/// Diagnostics quote the source, which may be any bytes.
-inline Object decode(std::string_view text) {
-  return Object(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace"));
-}
 
 template <typename... Arguments>
 Object call(PyObject *callee, Arguments *...arguments) {

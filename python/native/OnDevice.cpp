@@ -37,8 +37,9 @@ bool softmaxpy::check(const Outcome &outcome) {
     return true;
   bool isMistake = outcome.status == SOFTMAX_BAD_ARGUMENT ||
                    outcome.status == SOFTMAX_COMPILE_ERROR;
-  if (Object text = decode(outcome.message))
-    PyErr_SetObject(isMistake ? PyExc_ValueError : PyExc_RuntimeError,
-                    text.get());
+  // Diagnostics quote the source, which may be any bytes. This replaces those
+  // that are not UTF-8.
+  PyErr_Format(isMistake ? PyExc_ValueError : PyExc_RuntimeError, "%s",
+               outcome.message);
   return false;
 }

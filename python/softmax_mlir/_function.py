@@ -4,7 +4,6 @@ import atexit
 import os
 import re
 import threading
-import warnings
 from collections.abc import Sequence
 
 from . import _native
@@ -56,13 +55,9 @@ class Function(_native.Launcher):
         """The native module calls this on the first launch on a device."""
         key = (self._source, self._entry, device)
         with _compiling:
-            if key in _kernels:
-                return _kernels[key]
-            kernel, said = _native.compile(*key, os.fsencode(_find_cache()))
-            _kernels[key] = kernel
-        if said:
-            warnings.warn(said, RuntimeWarning, stacklevel=2)
-        return kernel
+            if key not in _kernels:
+                _kernels[key] = _native.compile(*key, os.fsencode(_find_cache()))
+            return _kernels[key]
 
     def _blame(self, error: BaseException, kind: str | None, number: int) -> BaseException:
         """Names an operand in `error`: the given one, or those that the C API has numbered."""

@@ -137,7 +137,7 @@ def find(tensor: Any) -> Library:
         return _torch(torch)
     if (cupy := sys.modules.get("cupy")) and isinstance(tensor, cupy.ndarray):
         return _cupy(cupy)
-    if not hasattr(tensor, "__dlpack__"):
+    if not (hasattr(tensor, "__dlpack__") and hasattr(tensor, "__dlpack_device__")):
         found = type(tensor).__name__
         raise TypeError(f"expected a NumPy array or a DLPack tensor, but found {found}")
     if hasattr(tensor, "__array_namespace__"):

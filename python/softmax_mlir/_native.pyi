@@ -11,8 +11,8 @@ class Launcher:
         """The same call, without PyTorch's checks for autograd. For use inside an operator."""
 
 def verify(source: bytes, entry: str | None, /) -> None: ...
-def compile(source: bytes, entry: str | None, device: int, cache: bytes, /) -> tuple[object, str]:
-    """Gives a kernel and the compiler's warnings. `device` is a GPU's number, or -1."""
+def compile(source: bytes, entry: str | None, device: int, cache: bytes, /) -> object:
+    """Gives a kernel for `Launcher`. `device` is a GPU's number, or -1."""
 
 def describe(tensor: object, /) -> tuple[str, int]:
     """Gives NumPy's name for the type of element, and the rank."""
