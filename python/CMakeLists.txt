@@ -6,7 +6,7 @@ set(root ${CMAKE_CURRENT_SOURCE_DIR}/..)
 
 if(NOT TARGET SoftmaxMLIR::CAPI)
   # Clang builds the compiler in half the time that GCC takes.
-  if(NOT DEFINED ENV{CXX})
+  if(SKBUILD AND NOT SOFTMAX_USERS_CXX)
     find_program(SOFTMAX_CLANG clang++-22)
     if(SOFTMAX_CLANG)
       set(CMAKE_CXX_COMPILER ${SOFTMAX_CLANG} CACHE FILEPATH "C++ compiler")
