@@ -1,5 +1,6 @@
 """Softmax and its family as PyTorch ops, with PyTorch's signatures. See docs/pytorch.md."""
 
+from . import _backend  # noqa: F401 (registers the backend of torch.compile)
 from ._losses import binary_cross_entropy_with_logits, cross_entropy
 from ._reductions import entropy, kl_div_logits, logsumexp
 from ._sharded import sharded_cross_entropy

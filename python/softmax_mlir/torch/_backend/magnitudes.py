@@ -1,0 +1,174 @@
+"""Which values of a graph grow or vanish with its exponentials, and so must not be stored."""
+
+import inspect
+from typing import Any
+
+import torch
+from torch.fx import Graph, Node
+
+from . import elementwise, structured  # noqa: F401 (they fill DESCRIPTIONS)
+from .domain import dtype_of, shape_of
+from .emit import TYPES
+from .forms import DESCRIPTIONS, Form, Unsupported, aten, constant_of, is_tensor
+
+_MAX_TERMS = 16
+
+
+def _can_run(node: Node, device: torch.device) -> bool:
+    tensor = node.meta["val"]
+    return (
+        tensor.device == device
+        and tensor.layout == torch.strided
+        and tensor.dtype in TYPES
+        and 0 not in shape_of(node)
+    )
+
+
+def _describe(node: Node) -> list[Form]:
+    describe = DESCRIPTIONS.get(node.target) if node.op == "call_function" else None
+    if not describe or not is_tensor(node):
+        return []
+    try:
+        inspect.signature(describe).bind(node, *node.args, **node.kwargs)
+    except TypeError:
+        return []
+    try:
+        found = describe(node, *node.args, **node.kwargs)
+    except Unsupported:
+        return []
+    forms = found if isinstance(found, list) else [found]
+    tensors = [node, *(operand.node for operand in forms[0].operands)]
+    return forms if all(_can_run(each, node.meta["val"].device) for each in tensors) else []
+
+
+class Magnitudes:
+    """`degree` holds the values that are a multiple of `exp(x) ** n`, with their n.
+
+    So it is 1 for an exponential and its sum, 0 for a probability, and missing for a logarithm.
+    A *pole* is a gradient that has been divided by such a value, and not multiplied again yet.
+    """
+
+    def __init__(self, graph: Graph) -> None:
+        self.forms: dict[Node, list[Form]] = {}
+        self.degree: dict[Node, int] = {}
+        # What depends on the tangents of a joint graph.
+        self.gradients: set[Node] = set()
+        self.poles: set[Node] = set()
+        # Products in which a pole meets its exponential.
+        self.closings: set[Node] = set()
+        for node in graph.nodes:
+            self._visit(node)
+
+    def is_fragile(self, node: Node) -> bool:
+        """Whether the value can overflow or underflow where the formula's results do not."""
+        return node in self.poles or bool(self.degree.get(node))
+
+    def is_backward(self, node: Node) -> bool:
+        tag = node.meta.get("partitioner_tag")
+        return node in self.gradients or tag in ("is_backward", "must_be_in_backward")
+
+    def cancels(self, node: Node) -> bool:
+        return node in self.poles or node in self.closings
+
+    def find_constant_term(self, node: Node) -> int | None:
+        """The operand that is a positive constant, in a sum such as `exp(x).sum() + 1e-6`."""
+        if node.target not in (aten.add.Tensor, aten.add.Scalar) or node in self.gradients:
+            return None
+        terms = self.forms[node][0].terms
+        for number, term in enumerate(terms):
+            if (constant_of(term) or 0) > 0 and self.degree.get(terms[1 - number]) == 1:
+                return number
+        return None
+
+    def _visit(self, node: Node) -> None:
+        is_tangent = node.op == "placeholder" and "tangents" in str(node.target)
+        if is_tangent or not self.gradients.isdisjoint(node.all_input_nodes):
+            self.gradients.add(node)
+        if not (forms := _describe(node)):
+            return
+        self.forms[node], form = forms, forms[0]
+        known = [self.degree[term] for term in form.terms if term in self.degree]
+        degree = sum(self.degree.get(factor, 0) for factor in form.factors)
+        degree -= self.degree.get(form.divisor, 0)
+        scales = any(each in self.degree for each in (*form.factors, form.divisor))
+
+        if node not in self.gradients:
+            if form.is_exp or self.find_constant_term(node) is not None:
+                self.degree[node] = 1
+            elif scales:
+                self.degree[node] = degree
+            elif len(known) == 2 and known[0] == known[1]:
+                self.degree[node] = known[0]
+        elif not self.poles.isdisjoint(form.terms):
+            self._add_pole(node, min(known))
+        elif not self.poles.isdisjoint(form.factors):
+            meets = any(each in self.degree and each not in self.poles for each in form.factors)
+            if meets and degree >= 0:
+                self.closings.add(node)
+            else:
+                self._add_pole(node, degree)
+        elif degree < 0 or form.divisor in self.degree:
+            self._add_pole(node, degree)
+
+    def _add_pole(self, node: Node, degree: int) -> None:
+        self.poles.add(node)
+        self.degree[node] = degree
+
+
+def distribute(graph: Graph, magnitudes: Magnitudes) -> bool:
+    """Multiplies `(g / s + h / t) * e` out, and tells whether there was any such product.
+
+    Autograd adds up all that flows into an exponential before it multiplies. Each term has its
+    own divisor to cancel, and they may belong to sums along different axes.
+    """
+    found: dict[Node, list[Node]] = {}
+
+    def copy(node: Node, target: Any, args: tuple[Any, ...], kwargs: Any) -> Node:
+        with graph.inserting_before(node):
+            made = graph.call_function(target, args, kwargs)
+        made.meta.update(node.meta)
+        return made
+
+    def split(node: Node) -> list[Node]:
+        form = magnitudes.forms[node][0]
+        if form.terms:
+            kind = (shape_of(node), dtype_of(node))
+            if not all(is_tensor(x) and (shape_of(x), dtype_of(x)) == kind for x in form.terms):
+                return [node]
+            first, second = map(get_terms, form.terms)
+            if node.target is aten.sub.Tensor:
+                second = [copy(node, aten.neg.default, (term,), {}) for term in second]
+            return first + second
+        poles = [factor for factor in form.factors if factor in magnitudes.poles]
+        carriers = [x for x in node.args if isinstance(x, Node) and x in magnitudes.poles]
+        if len(poles) != 1 or len(carriers) != 1 or len(get_terms(carriers[0])) == 1:
+            return [node]
+        return [
+            copy(
+                node,
+                node.target,
+                tuple(term if x is carriers[0] else x for x in node.args),
+                node.kwargs,
+            )
+            for term in get_terms(carriers[0])
+        ]
+
+    def get_terms(node: Node) -> list[Node]:
+        if node not in magnitudes.poles:
+            return [node]
+        if node not in found:
+            terms = split(node)
+            found[node] = terms if len(terms) <= _MAX_TERMS else [node]
+        return found[node]
+
+    changed = False
+    for node in list(graph.nodes):
+        if node in magnitudes.closings and len(terms := split(node)) > 1:
+            total = terms[0]
+            for term in terms[1:]:
+                total = copy(node, aten.add.Tensor, (total, term), {})
+            # The node keeps its name and its users, which the forms that were found refer to.
+            node.target, node.args, node.kwargs = total.target, total.args, {}
+            graph.erase_node(total)
+            changed = True
+    return changed
