@@ -96,3 +96,10 @@ def logits(*shape, device="cpu", dtype=torch.float32, center=1000.0, spread=3.0,
     """Multiples of 1/8, so that scaling them by a power of 2 is exact."""
     noise = torch.randn(shape, generator=torch.Generator().manual_seed(seed)) * spread
     return ((noise * 8).round() / 8 + center).to(device, dtype)
+
+
+def count_launches(action):
+    """What `action` gives, and how many row programs it ran."""
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+        result = action()
+    return result, sum(event.name == "softmax_mlir::_run" for event in profile.events())

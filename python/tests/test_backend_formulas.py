@@ -105,6 +105,15 @@ FORMULAS = {
         lambda x: x.exp() * (1 / x.exp().sum(-1))[:, None],
         lambda x: x.softmax(-1),
     ),
+    "power": ("x", lambda x: x.exp() * x.exp().sum(1, True) ** -1, lambda x: x.softmax(1)),
+    "repeated": ("x", lambda x: x.exp() / x.exp().sum(1, True).repeat(1, N), lambda x: x.softmax(1)),
+    "normalized": ("x", lambda x: F.normalize(x.exp(), p=1), lambda x: x.softmax(1)),
+    "positives": (
+        "far keep",
+        lambda x, keep: ((x.exp() * keep).sum(1) / (x.exp() * ~keep).sum(1)).log(),
+        lambda x, keep: x.masked_fill(~keep, -INF).logsumexp(1) - x.masked_fill(keep, -INF).logsumexp(1),
+    ),
+    "one_hot": ("far k", lambda x, k: -(F.one_hot(k, N) * naive(x).log()).sum(1).mean(), nll),
     "mean": (
         "x",
         lambda x: x.exp().mean(-1).log(),
@@ -162,6 +171,11 @@ FORMULAS = {
         "x",
         lambda x: x.exp() / (x.exp().sum(-1, keepdim=True) + 1e-6),
         lambda x: x.softmax(-1),
+    ),
+    "clamped": (
+        "x keep",
+        lambda x, keep: x.exp() * keep / (x.exp() * keep).sum(-1, keepdim=True).clamp(min=1e-6),
+        lambda x, keep: x.masked_fill(~keep, -INF).softmax(-1),
     ),
     "plus_one": (
         "w",

@@ -260,3 +260,7 @@ def test_logging(caplog):
         compile_quickly(naive)[0](logits(4, 9))
     assert "a row program over [4, 9] along axes [1]" in caplog.text
     assert "softmax.rows" in caplog.text
+    assert "overflow" not in caplog.text
+    with caplog.at_level(logging.INFO, "softmax_mlir.backend"):
+        compile_quickly(lambda x: x.exp().sum(1))[0](logits(4, 9))
+    assert "sum_1 is needed as it is written, and can overflow" in caplog.text

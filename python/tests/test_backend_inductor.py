@@ -1,7 +1,9 @@
 """The backend as users get it, with Inductor. Each graph costs a C++ or Triton compile."""
 
 import copy
+import doctest
 import importlib.metadata
+import logging
 import os
 import subprocess
 import sys
@@ -11,22 +13,14 @@ import pytest
 torch = pytest.importorskip("torch")
 
 import torch.nn.functional as F
-from backend_support import check, logits, run
+from backend_support import check, count_launches, logits, run
+from support import ROOT
 from torch import nn
-
-import softmax_mlir.torch  # noqa: F401
 
 
 @pytest.fixture(autouse=True)
 def fresh_dynamo():
     torch.compiler.reset()
-
-
-def count_launches(action):
-    """What `action` gives, and how many row programs it ran."""
-    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
-        result = action()
-    return result, sum(event.name == "softmax_mlir::_run" for event in profile.events())
 
 
 class TinyGPT(nn.Module):
@@ -146,3 +140,13 @@ def test_the_cache_is_not_shared_with_plain_inductor():
     assert result_of("softmax_mlir").isfinite().all()
     assert result_of("inductor").isnan().all()
     assert result_of("softmax_mlir").isfinite().all()
+
+
+def test_the_manual(monkeypatch):
+    log = logging.getLogger("softmax_mlir.backend")
+    monkeypatch.setattr(log, "handlers", [])
+    text = (ROOT / "docs/torch-compile.md").read_text()
+    examples = doctest.DocTestParser().get_doctest(text, {}, "torch-compile.md", None, 0)
+    failed, attempted = doctest.DocTestRunner().run(examples)
+    log.setLevel(logging.NOTSET)
+    assert attempted > 0 and failed == 0

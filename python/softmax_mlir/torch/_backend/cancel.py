@@ -65,22 +65,18 @@ def _factorize(b: Builder, x: Expr) -> _Product:
         else:
             (product.below if divides else product.above).append(x)
 
-    def take_again(change: partial[Expr] | None = None) -> None:
-        factors = [(x, False) for x in product.above] + [(x, True) for x in product.below]
-        product.above, product.below = [], []
-        for x, divides in factors:
-            take(change(x) if change and x.has_exp and x.varies_in_row else x, divides)
-
     take(x, False)
-    # What the masks say simplifies the factors that came before them.
-    for mask in list(product.masks):
-        if position := _hit_position(b, mask):
-            take_again(partial(b.gather, position=position))
-    take_again()
-    for x in list(product.below):
-        if x.has_exp and x in product.above:
-            product.above.remove(x)
-            product.below.remove(x)
+    # A divisor may be under a mask that was found after it.
+    divisors, product.below = product.below, []
+    for divisor in divisors:
+        take(divisor, True)
+
+    positions = [position for mask in product.masks if (position := _hit_position(b, mask))]
+    for factor in [each for each in product.above if each.has_exp]:
+        alike = [factor, *(b.gather(factor, there) for there in positions if factor.varies_in_row)]
+        if twin := next((each for each in alike if each in product.below), None):
+            product.above.remove(factor)
+            product.below.remove(twin)
     return product
 
 

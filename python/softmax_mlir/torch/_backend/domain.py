@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import sympy
 import torch
 from torch.fx import Node
 
@@ -65,7 +66,7 @@ class Domain(NamedTuple):
         groups, start = [], 0
         for size in shape:
             end = start
-            while math.prod(self.sizes[dim] for dim in dims[start:end]) != size:
+            while sympy.expand(math.prod(self.sizes[dim] for dim in dims[start:end]) - size) != 0:
                 if end == len(dims):
                     return None
                 end += 1

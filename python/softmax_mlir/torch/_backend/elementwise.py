@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import torch
+from torch._inductor import inductor_prims
 from torch.fx import Node
 
 from .domain import dtype_of
@@ -52,8 +53,8 @@ def _plain(op: str, node: Node, *args: Any) -> Form:
         node,
         list(args),
         lambda b, *values: apply(b, op, *values),
-        factors=args if op in (MUL, NEG) else args[:1] if op == DIV else (),
-        divisor=args[1] if op == DIV else None,
+        factors=args if op in (MUL, NEG, "math.absf") else args[:1] if op == DIV else (),
+        divisors=args[1:] if op == DIV else (),
         is_exp=op == EXP,
         is_log=op == LOG,
     )
@@ -84,7 +85,7 @@ def _add(node: Node, x: Any, y: Any, alpha: Any = 1) -> Form:
     return _promoted(node, [x, y], lambda b, x, y: apply(b, op, x, y), terms=(x, y))
 
 
-@describes(prims.fma.default)
+@describes(inductor_prims.fma)
 def _fma(node: Node, *args: Any) -> Form:
     return _promoted(node, list(args), lambda b, x, y, z: apply(b, ADD, apply(b, MUL, x, y), z))
 
@@ -110,13 +111,16 @@ def _sigmoid(node: Node, x: Node) -> Form:
 
 @describes(aten.pow.Tensor_Scalar)
 def _power(node: Node, x: Node, exponent: Any) -> Form:
-    if exponent == 1:
-        return _promoted(node, [x], lambda b, x: x, factors=(x,))
-    if exponent == -1:
-        return _reciprocal(node, x)
-    if exponent == 2:
-        return _plain(MUL, node, x, x)
-    raise Unsupported
+    _require_float(node)
+    if exponent not in (-3, -2, -1, 1, 2, 3):
+        raise Unsupported
+    count = abs(int(exponent))
+
+    def compute(b: Builder, x: Expr) -> Expr:
+        power = reduce(partial(b.apply, MUL), [x] * count)
+        return power if exponent > 0 else b.apply(DIV, b.constant(1), power)
+
+    return _promoted(node, [x], compute, **{"factors" if exponent > 0 else "divisors": [x] * count})
 
 
 @describes(aten.pow.Scalar)
@@ -143,7 +147,10 @@ describes(aten.log10.default)(partial(_logarithm, 10))
 
 
 def _compare(predicate: str, node: Node, x: Node, y: Any) -> Form:
-    dtype = torch.result_type(x.meta["val"], y.meta["val"] if isinstance(y, Node) else y)
+    other = y.meta["val"] if isinstance(y, Node) else y
+    # Asking about a symbolic number would specialize the graph on its value.
+    samples = {torch.SymInt: 0, torch.SymFloat: 0.0, torch.SymBool: False}
+    dtype = torch.result_type(x.meta["val"], samples.get(type(other), other))
     # Floats are not rounded here as they are in memory, so `x >= x.topk(k)` could lose its tie.
     if dtype.is_floating_point and constant_of(y) is None:
         raise Unsupported
@@ -164,6 +171,11 @@ def _compare(predicate: str, node: Node, x: Node, y: Any) -> Form:
 
 for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
     describes(getattr(aten, _name).Tensor, getattr(aten, _name).Scalar)(partial(_compare, _name))
+
+
+@describes(aten.isnan.default)
+def _is_nan(node: Node, x: Node) -> Form:
+    return Form([broadcast(x, node)], lambda b, x: b.compare("ne", x, x))
 
 
 def _bitwise(op: str, node: Node, x: Node, y: Node) -> Form:

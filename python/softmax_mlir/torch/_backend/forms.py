@@ -83,9 +83,9 @@ class Form:
 
     args: Sequence[Argument]
     compute: Callable[..., Expr]
-    # The result is proportional to each of these, and inversely so to the divisor.
+    # The result is proportional to each of these, and inversely so to each divisor.
     factors: Sequence[Any] = ()
-    divisor: Any = None
+    divisors: Sequence[Any] = ()
     # The result is their sum or difference.
     terms: Sequence[Any] = ()
     is_view: bool = False

@@ -12,6 +12,8 @@ from .emit import TYPES
 from .forms import DESCRIPTIONS, Form, Unsupported, aten, constant_of, is_tensor
 
 _MAX_TERMS = 16
+# The ways to keep a sum away from 0.
+_FLOORS = (aten.add.Tensor, aten.clamp_min.default, aten.maximum.default)
 
 
 def _can_run(node: Node, device: torch.device) -> bool:
@@ -70,13 +72,15 @@ class Magnitudes:
     def cancels(self, node: Node) -> bool:
         return node in self.poles or node in self.closings
 
+    def divides_by_exp(self, form: Form) -> bool:
+        return any(divisor in self.degree for divisor in form.divisors)
+
     def find_constant_term(self, node: Node) -> int | None:
-        """The operand that is a positive constant, in a sum such as `exp(x).sum() + 1e-6`."""
-        if node.target not in (aten.add.Tensor, aten.add.Scalar) or node in self.gradients:
+        """The operand that is a positive constant, in `sum + 1e-6` or `sum.clamp(min=1e-6)`."""
+        if node.target not in _FLOORS or node in self.gradients or node.kwargs:
             return None
-        terms = self.forms[node][0].terms
-        for number, term in enumerate(terms):
-            if (constant_of(term) or 0) > 0 and self.degree.get(terms[1 - number]) == 1:
+        for number, term in enumerate(node.args):
+            if (constant_of(term) or 0) > 0 and self.degree.get(node.args[1 - number]) == 1:
                 return number
         return None
 
@@ -89,8 +93,8 @@ class Magnitudes:
         self.forms[node], form = forms, forms[0]
         known = [self.degree[term] for term in form.terms if term in self.degree]
         degree = sum(self.degree.get(factor, 0) for factor in form.factors)
-        degree -= self.degree.get(form.divisor, 0)
-        scales = any(each in self.degree for each in (*form.factors, form.divisor))
+        degree -= sum(self.degree.get(divisor, 0) for divisor in form.divisors)
+        scales = any(each in self.degree for each in (*form.factors, *form.divisors))
 
         if node not in self.gradients:
             if form.is_exp or self.find_constant_term(node) is not None:
@@ -107,7 +111,7 @@ class Magnitudes:
                 self.closings.add(node)
             else:
                 self._add_pole(node, degree)
-        elif degree < 0 or form.divisor in self.degree:
+        elif degree < 0 or self.divides_by_exp(form):
             self._add_pole(node, degree)
 
     def _add_pole(self, node: Node, degree: int) -> None:
@@ -141,7 +145,8 @@ def distribute(graph: Graph, magnitudes: Magnitudes) -> bool:
             return first + second
         poles = [factor for factor in form.factors if factor in magnitudes.poles]
         carriers = [x for x in node.args if isinstance(x, Node) and x in magnitudes.poles]
-        if len(poles) != 1 or len(carriers) != 1 or len(get_terms(carriers[0])) == 1:
+        is_linear = len(poles) == len(carriers) == 1 and node.target is not aten.abs.default
+        if not is_linear or len(get_terms(carriers[0])) == 1:
             return [node]
         return [
             copy(

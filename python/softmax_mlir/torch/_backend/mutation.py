@@ -9,7 +9,9 @@ from collections.abc import Iterable
 
 import torch
 from torch import Tensor
+from torch._functorch._aot_autograd.descriptors import InputMutationAOTOutput
 from torch.fx import Graph, Node
+from torch.utils.checkpoint import CheckpointPolicy
 
 from .forms import DESCRIPTIONS, aten
 from .launch import insert, register
@@ -32,14 +34,24 @@ def _may_be_recomputed(node: Node) -> bool:
     return is_cheap or target in DESCRIPTIONS or "recompute" in node.meta
 
 
+def _find_overwritten(graph: Graph, writes: Iterable[Node]) -> list[Node]:
+    """The graph writes some inputs itself, and returns the new values of others."""
+    written = {
+        each.args[0] for each in writes if each.meta.get("partitioner_tag") != "must_be_in_backward"
+    }
+    returned = [
+        each.mutated_input
+        for each in graph.output_node().meta.get("desc") or ()
+        if isinstance(each, InputMutationAOTOutput)
+    ]
+    inputs = graph.find_nodes(op="placeholder")
+    return [x for x in inputs if x in written or x.meta.get("desc") in returned]
+
+
 def protect_inputs(graph: Graph, readers: Iterable[Node]) -> None:
     """Copies each overwritten input that the calls in `readers` may come to read."""
     writes = graph.find_nodes(op="call_function", target=aten.copy_.default)
-    overwritten = {
-        write.args[0]
-        for write in writes
-        if write.meta.get("partitioner_tag") != "must_be_in_backward"
-    }
+    overwritten = _find_overwritten(graph, writes)
     if not overwritten:
         return
     reached = {source for reader in readers for source in reader.all_input_nodes}
@@ -47,8 +59,8 @@ def protect_inputs(graph: Graph, readers: Iterable[Node]) -> None:
         if node in reached and _may_be_recomputed(node):
             reached.update(node.all_input_nodes)
     start = next(node for node in graph.nodes if node.op != "placeholder")
-    for x in graph.find_nodes(op="placeholder"):
-        if x in overwritten and x in reached:
+    for x in overwritten:
+        if x in reached:
             users = [
                 user
                 for user in x.users
@@ -56,5 +68,6 @@ def protect_inputs(graph: Graph, readers: Iterable[Node]) -> None:
             ]
             with graph.inserting_before(start):
                 copy = insert(graph, x, _SNAPSHOT, x)
+            copy.meta["recompute"] = CheckpointPolicy.MUST_SAVE
             for user in users:
                 user.replace_input_with(x, copy)

@@ -40,8 +40,14 @@ def _find_needed(graph: Graph, regions: Regions) -> set[Node]:
     return needed
 
 
+def _share_work(program: _Program, value: Expr) -> bool:
+    if program.region.domain.axes:
+        return not program.reductions.isdisjoint(value.reductions)
+    return not program.loads.isdisjoint(value.loads)
+
+
 def _gather_programs(graph: Graph, regions: Regions) -> list[_Program]:
-    """Results that share a reduction share a program, if they are needed at the same time."""
+    """Results that share work share a program, if they are needed at the same time."""
     needed, order = _find_needed(graph, regions), {node: n for n, node in enumerate(graph.nodes)}
     programs: list[_Program] = []
 
@@ -53,11 +59,15 @@ def _gather_programs(graph: Graph, regions: Regions) -> list[_Program]:
         if node not in needed or not regions.is_result(node):
             continue
         region, _, value = regions.homes[node]
+        for stored in (node, *(load.node for load in value.loads)):
+            if regions.magnitudes.is_fragile(stored):
+                log.info("%s is needed as it is written, and can overflow", stored.name)
         ready = max((order[load.node] for load in value.loads), default=-1)
         for program in reversed(programs):
             reductions, loads = program.reductions | value.reductions, program.loads | value.loads
             if (
-                program.reductions & value.reductions
+                program.region is region
+                and _share_work(program, value)
                 and phase(program.results[0]) == phase(node)
                 and ready < order[program.results[0]]
                 and is_small(reductions, loads)

@@ -59,7 +59,7 @@ class Region:
         if node in self._magnitudes.gradients:
             reuses = not cancels
         # A stored probability may have underflowed.
-        reuses = reuses and not form.is_log and form.divisor not in self._magnitudes.degree
+        reuses = reuses and not form.is_log and not self._magnitudes.divides_by_exp(form)
         args = [
             self._read(arg.node, place, reuses, depth + 1)
             if isinstance(arg, Operand)
@@ -241,17 +241,12 @@ class Regions:
 
     def _normalizes(self, node: Node) -> bool:
         """Whether the node is under a logarithm or divides an exponential, as SiLU's does not."""
-        forms = [
-            self.magnitudes.forms[user][0] for user in node.users if user in self.magnitudes.forms
-        ]
+        magnitudes = self.magnitudes
+        users = [user for user in node.users if user not in magnitudes.gradients]
         return any(
-            form.is_log
-            or (
-                form.divisor is node
-                and form.factors[0] in self.magnitudes.degree
-                and form.factors[0] not in self.magnitudes.gradients
-            )
-            for form in forms
+            form.is_log or (node in form.divisors and any(x in magnitudes.degree for x in form.factors))
+            for user in users
+            for form in magnitudes.forms.get(user, ())
         )
 
     def _find_domain(self, term: Node, domain: Domain) -> tuple[Domain, Placement]:

@@ -164,15 +164,13 @@ class Builder:
             if not x.varies_in_row:
                 return x
             if x not in copies:
-                scales = x.op in (MUL, DIV) and not all(arg.varies_in_row for arg in x.args)
-                if x.has_exp or x.reductions or scales:
+                varying = [arg.dtype for arg in x.args if arg.varies_in_row]
+                scales = x.op in (MUL, DIV) and len(varying) == 1
+                if (x.has_exp or x.reductions or scales) and {*varying} <= {self.float, torch.bool}:
                     copies[x] = self.make(x.op, x.dtype, *map(visit, x.args), attr=x.attr)
-                elif x.dtype.is_floating_point or x.dtype == torch.bool:
+                else:
                     found = self.make(GATHER, self.float, self.convert(x, self.float), position)
                     copies[x] = self.convert(found, x.dtype)
-                else:
-                    wide = self.make("cast", torch.float64, x)
-                    copies[x] = self.convert(self.make(GATHER, wide.dtype, wide, position), x.dtype)
             return copies[x]
 
         if not x.varies_in_row:

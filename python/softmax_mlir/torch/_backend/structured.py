@@ -54,6 +54,12 @@ def _clone(node: Node, x: Node, **options: Any) -> Form:
     return _same(broadcast(x, node), x, is_view=False)
 
 
+@describes(aten.repeat.default)
+def _repeat(node: Node, x: Node, counts: Any) -> Form:
+    """Only dimensions of size 1 can be repeated."""
+    return _clone(node, x)
+
+
 @describes(aten.expand.default)
 def _expand(node: Node, x: Node, size: Any, **options: Any) -> Form:
     return _same(broadcast(x, node), x)
