@@ -13,14 +13,13 @@ from functools import partial
 from typing import Any
 
 import peers
+import softmax_mlir.torch as ours
 import stages
 import torch
 from report import Outcome, format_rows
 from timing import WrongResultError, peer_error
 from torch import Tensor
 from torch.nn import functional
-
-import softmax_mlir.torch as ours
 
 # Small enough that the GPU keeps up with the host.
 ROWS, WIDTH = 8, 128

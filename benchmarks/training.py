@@ -7,14 +7,13 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import softmax_mlir.torch
 import stages
 import torch
 from report import Outcome, format_rows
 from timing import WrongResultError, peer_error
 from torch import Tensor, nn
 from torch.nn import functional
-
-import softmax_mlir.torch
 
 HEAD_SIZE = 64
 WARM_STEPS = 3
@@ -36,8 +35,8 @@ class Block(nn.Module):  # type: ignore[misc]
         )
 
     def forward(self, x: Tensor) -> Tensor:
-        heads = self.project(x).unflatten(-1, (3, -1, HEAD_SIZE)).permute(2, 0, 3, 1, 4)
-        attended = functional.scaled_dot_product_attention(*heads.unbind(), is_causal=True)
+        q, k, v = self.project(x).unflatten(-1, (3, -1, HEAD_SIZE)).permute(2, 0, 3, 1, 4).unbind()
+        attended = functional.scaled_dot_product_attention(q, k, v, is_causal=True)
         x = x + self.mix(attended.transpose(1, 2).flatten(2))
         return x + self.feed(x)
 

@@ -4,11 +4,11 @@ import math
 
 import pytest
 
-torch = pytest.importorskip("torch")
-
-from torch_support import NAMES, assert_near, make_calls, random
+pytest.importorskip("torch")
 
 import softmax_mlir.torch as ours
+import torch
+from torch_support import NAMES, assert_near, make_calls, random
 
 
 def bind(name, device):

@@ -2,13 +2,13 @@
 
 import pytest
 
-torch = pytest.importorskip("torch")
+pytest.importorskip("torch")
 pytest.importorskip("expecttest", reason="PyTorch's samples need it")
 
-from torch.testing._internal.common_methods_invocations import op_db
-from torch_support import assert_near, compare, get_leaves, widen
-
 import softmax_mlir.torch as ours
+import torch
+from torch.testing._internal.common_methods_invocations import op_db
+from torch_support import assert_near, compare, get_leaves, make_grad, widen
 
 OPS = [op for op in op_db if op.name.removeprefix("nn.functional.") in ours.__all__]
 FLOATS = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
@@ -22,7 +22,7 @@ def check_from_output(op, sample):
     """Softmax is differentiated from its output, as in PyTorch, so that is the stored input."""
     found = get_function(op)(sample.input, *sample.args, **sample.kwargs)
     assert_near(found, op(widen(sample.input), *sample.args, **sample.kwargs))
-    grad = torch.randn_like(found)
+    grad = make_grad(found)
     backward = getattr(torch, f"_{op.name}_backward_data")
     exact = backward(grad.double(), found.double(), *sample.args, torch.float64)
     assert_near(torch.autograd.grad(found, sample.input, grad)[0], exact)
@@ -36,7 +36,11 @@ def test_every_shared_function_has_samples():
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
 @pytest.mark.parametrize("op", OPS, ids=lambda op: op.full_name)
 def test_floats(op, dtype, device):
-    samples = list(op.reference_inputs(device, dtype, requires_grad=True))
+    def move(t):
+        return t.detach().to(device).requires_grad_(t.requires_grad) if torch.is_tensor(t) else t
+
+    # Drawn on the CPU, so that every device gets the same numbers.
+    samples = [each.transform(move) for each in op.reference_inputs("cpu", dtype, True)]
     assert any(get_leaves(sample.input) for sample in samples)
     for sample in samples:
         if op.name.endswith("softmax"):

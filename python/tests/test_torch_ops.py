@@ -5,15 +5,15 @@ import math
 
 import pytest
 
-torch = pytest.importorskip("torch")
+pytest.importorskip("torch")
 
+import softmax_mlir.torch as ours
+import torch
 import torch_support as exact
+from softmax_mlir import _function
 from torch.nn import functional
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch_support import assert_near, compare, random
-
-import softmax_mlir.torch as ours
-from softmax_mlir import _function
 
 LAYOUTS = {
     "dense": lambda x: x,
@@ -96,7 +96,7 @@ def test_both_signatures_of_softmax(device):
     assert ours.softmax(x, 1, torch.float64).dtype == torch.float64
     assert ours.log_softmax(x, 1, 3, torch.float64).dtype == torch.float64
     assert ours.softmax(x, 1, None, dtype=torch.float64).dtype == torch.float64
-    with pytest.warns(UserWarning, match="Implicit dimension") as caught:
+    with pytest.warns(UserWarning, match="pass dim=0") as caught:
         assert_near(ours.softmax(x), x.softmax(0))
     assert caught[0].filename == __file__
     # A narrower type rounds the logits first.

@@ -2,14 +2,14 @@
 
 import pytest
 
-torch = pytest.importorskip("torch")
+pytest.importorskip("torch")
 
+import softmax_mlir.torch as ours
+import torch
 from torch._dynamo.testing import CompileCounterWithBackend
 from torch.nn import functional
 from torch.utils._pytree import tree_leaves
 from torch_support import NAMES, assert_near, make_calls, random
-
-import softmax_mlir.torch as ours
 
 
 @pytest.fixture(autouse=True)
@@ -89,6 +89,22 @@ def test_inductor_under_autocast(device):
     inputs = x, w, torch.randint(16, (2, 4), device=device)
     found = step(torch.compile(loss, fullgraph=True), inputs)
     torch.testing.assert_close(found, step(loss, inputs))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x, y, dim: ours.softmax(x),
+        lambda x, y, dim: ours.softmax(x, dim, out=torch.empty_like(x)),
+        lambda x, y, dim: ours.logsumexp(y, 0) + ours.entropy(x, dim),
+        lambda x, y, dim: ours.cross_entropy(x, y.byte(), size_average=False),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:.*deprecated")
+def test_rare_arguments_break_no_graph(call):
+    args = random(2, 3, device="cpu"), torch.tensor([2, 0]), 1
+    compiled = torch.compile(call, backend="eager", fullgraph=True, dynamic=True)
+    assert torch.equal(compiled(*args), call(*args))
 
 
 def test_meta_and_inference_tensors():

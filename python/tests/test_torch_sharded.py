@@ -5,14 +5,14 @@ import math
 
 import pytest
 
-torch = pytest.importorskip("torch")
+pytest.importorskip("torch")
 
+import softmax_mlir.torch as ours
+import torch
 from torch import distributed
 from torch.nn import functional
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch_support import assert_near, random
-
-import softmax_mlir.torch as ours
+from torch_support import assert_near, make_grad, random
 
 
 class Collectives(TorchDispatchMode):
@@ -31,7 +31,7 @@ def check(x, labels, bounds, function=ours.sharded_cross_entropy, pass_offset=Tr
     exact = functional.cross_entropy(whole.flatten(0, -2), labels.flatten(), **options)
     assert found.dtype == x.dtype
     assert_near(found, exact.view(labels.shape) if exact.dim() else exact)
-    grad = torch.randn_like(found)
+    grad = make_grad(found)
     found.backward(grad)
     exact.backward(grad.double().view_as(exact))
     assert_near(shard.grad, whole.grad[..., first:end])

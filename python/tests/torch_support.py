@@ -13,7 +13,12 @@ TOLERANCES = {
 
 
 def random(*shape, device, dtype=torch.float32, grad=False):
-    return (3 * torch.randn(shape, device=device)).to(dtype).requires_grad_(grad)
+    """One seed gives the same numbers on every device."""
+    return (3 * torch.randn(shape)).to(device, dtype).requires_grad_(grad)
+
+
+def make_grad(result):
+    return torch.randn(result.shape).to(result)
 
 
 def widen(tree):
@@ -43,7 +48,7 @@ def compare(ours, theirs, *args, **kwargs):
     found, exact = ours(*args, **kwargs), theirs(*wide_args, **wide_kwargs)
     assert_near(found, exact)
     if leaves := get_leaves((args, kwargs)):
-        grad = torch.randn_like(found)
+        grad = make_grad(found)
         gradients = torch.autograd.grad(found, leaves, grad)
         expected = torch.autograd.grad(exact, get_leaves(wide), grad.to(exact.dtype))
         for pair in zip(gradients, expected, strict=True):

@@ -1,5 +1,6 @@
 """Checks and conversions of arguments that several ops take."""
 
+import warnings
 from collections.abc import Sequence
 
 import torch
@@ -7,6 +8,12 @@ from torch import Tensor
 
 FLOATS = (torch.float32, torch.bfloat16, torch.float16, torch.float64)
 _FLOAT_NAMES = "float16, bfloat16, float32 or float64"
+
+
+def warn(message: str) -> None:
+    """For a helper of a public function. In torch.compile, a warning would break the graph."""
+    if not torch.compiler.is_compiling():
+        warnings.warn(message, stacklevel=4)
 
 
 def check_tensor(name: str, value: object) -> None:
@@ -88,7 +95,7 @@ def deliver(result: Tensor, out: Tensor | None) -> Tensor:
     check_tensor("out", out)
     if result.requires_grad or (out.requires_grad and torch.is_grad_enabled()):
         raise ValueError("out cannot be given if an argument requires grad")
-    if out.device != result.device or not torch.can_cast(result.dtype, out.dtype):
+    if out.device != result.device or not (out.is_floating_point() or out.is_complex()):
         raise TypeError(
             f"out holds {out.dtype} on {out.device}, "
             f"but the result is {result.dtype} on {result.device}"

@@ -20,6 +20,7 @@ from ._arguments import (
     choose_dtype,
     get_computing_dtype,
     get_row_shape,
+    warn,
 )
 from ._layout import Role
 from ._operator import GradientOperator, Operator, differentiate
@@ -27,12 +28,15 @@ from ._program import Binding, Program
 
 
 def _choose_reduction(size_average: bool | None, reduce: bool | None, reduction: str) -> str:
-    if size_average is not None or reduce is not None:
-        return str(torch.nn._reduction.legacy_get_string(size_average, reduce))
-    return "mean" if reduction == "elementwise_mean" else reduction
+    if size_average is None and reduce is None:
+        return "mean" if reduction == "elementwise_mean" else reduction
+    reduction = "mean" if size_average or size_average is None else "sum"
+    reduction = reduction if reduce or reduce is None else "none"
+    warn(f"size_average and reduce are deprecated: pass reduction='{reduction}'")
+    return reduction
 
 
-def _widen(dtype: torch.dtype, *tensors: Tensor | None) -> list[Tensor | None]:
+def _widen(dtype: torch.dtype, *tensors: Tensor | None) -> list[Any]:
     """Floats in the type that a kernel would compute in, and labels in the one PyTorch takes."""
     wide = get_computing_dtype(dtype, *[each.dtype for each in tensors if each is not None])
     return [
@@ -75,8 +79,11 @@ def _bind_cross_entropy(result: Tensor, grad: Tensor | None, *args: Any) -> Bind
 def _cross_entropy_formula(*args: Any) -> Tensor:
     input, target, weight, reduction, ignore_index, label_smoothing, dtype = args
     dtype = _choose_loss_dtype(dtype, input, target, weight)
+    input, target, weight = _widen(dtype, input, target, weight)
     loss = functional.cross_entropy(
-        *_widen(dtype, input, target, weight),
+        input,
+        target,
+        weight,
         reduction=reduction,
         ignore_index=ignore_index,
         label_smoothing=label_smoothing,

@@ -70,7 +70,11 @@ class Operator:
         self._gradients, self._autocast = gradients, autocast
         self._defaults = tuple(each.default_value for each in self.op._schema.arguments)
         self._plans: dict[Hashable, Plan] = {}
-        methods = {"forward": staticmethod(self._forward), "backward": staticmethod(self._backward)}
+        # Compiled autograd traces functions here, but not bound methods.
+        methods = {
+            "forward": staticmethod(self._forward),
+            "backward": staticmethod(lambda *args: self._backward(*args)),
+        }
         node = "SoftmaxMlir" + name.title().replace("_", "")
         self._function: Any = type(node, (torch.autograd.Function,), methods)
 

@@ -112,6 +112,11 @@ _kl_div_op = _Reduction(
 ).op
 
 
+def _as_list(dim: int | Sequence[int]) -> Sequence[int]:
+    """The dispatcher does this too, but not for an integer that torch.compile made symbolic."""
+    return [dim] if isinstance(dim, int) else dim
+
+
 def logsumexp(
     input: Tensor, dim: int | Sequence[int], keepdim: bool = False, *, out: Tensor | None = None
 ) -> Tensor:
@@ -121,7 +126,7 @@ def logsumexp(
         return deliver(torch.logsumexp(input, dim, keepdim), out)
     if not input.is_floating_point():
         input = input.to(torch.get_default_dtype())
-    return deliver(_logsumexp_op(input, dim, keepdim), out)
+    return deliver(_logsumexp_op(input, _as_list(dim), keepdim), out)
 
 
 def entropy(
@@ -133,7 +138,7 @@ def entropy(
 ) -> Tensor:
     """The entropy of `softmax(input, dim)` in nats, for each row. `dtype` is the result's."""
     check_tensor("input", input)
-    return _entropy_op(input, dim, keepdim, dtype)
+    return _entropy_op(input, _as_list(dim), keepdim, dtype)
 
 
 def kl_div_logits(
@@ -150,4 +155,4 @@ def kl_div_logits(
     """
     check_tensor("input", input)
     check_tensor("target", target)
-    return _kl_div_op(input, target, dim, keepdim, dtype)
+    return _kl_div_op(input, target, _as_list(dim), keepdim, dtype)

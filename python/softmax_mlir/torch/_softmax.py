@@ -16,6 +16,7 @@ from ._arguments import (
     get_axis,
     get_computing_dtype,
     get_row_shape,
+    warn,
 )
 from ._layout import Role
 from ._operator import Operator, differentiate
@@ -71,18 +72,18 @@ _softmax_op, _log_softmax_op = _Softmax("softmax").op, _Softmax("log_softmax").o
 
 
 def _prepare(
-    name: str,
     input: Tensor,
     dim: int | None,
-    stacklevel: int | torch.dtype | None,
+    third: int | torch.dtype | None,
     dtype: torch.dtype | None,
 ) -> tuple[Tensor, int, torch.dtype | None]:
     check_tensor("input", input)
-    if not isinstance(stacklevel, int):
-        # The third argument of torch.softmax, not that of torch.nn.functional.softmax.
-        stacklevel, dtype = 3, dtype or stacklevel
+    # The third argument is `_stacklevel` in torch.nn.functional.softmax, `dtype` in torch.softmax.
+    if dtype is None and not isinstance(third, int):
+        dtype = third
     if dim is None:
-        dim = torch.nn.functional._get_softmax_dim(name, input.dim(), stacklevel + 1)
+        dim = 0 if input.dim() in (0, 1, 3) else 1
+        warn(f"Leaving out dim is deprecated: pass dim={dim}")
     if dtype is not None:
         dtype = choose_dtype(dtype, input)
         # PyTorch casts first. The kernel does that itself if it changes no value.
@@ -100,7 +101,7 @@ def softmax(
     out: Tensor | None = None,
 ) -> Tensor:
     """Takes the arguments of `torch.softmax` or of `torch.nn.functional.softmax`."""
-    return deliver(_softmax_op(*_prepare("softmax", input, dim, _stacklevel, dtype)), out)
+    return deliver(_softmax_op(*_prepare(input, dim, _stacklevel, dtype)), out)
 
 
 def log_softmax(
@@ -112,7 +113,7 @@ def log_softmax(
     out: Tensor | None = None,
 ) -> Tensor:
     """Takes the arguments of `torch.log_softmax` or of `torch.nn.functional.log_softmax`."""
-    return deliver(_log_softmax_op(*_prepare("log_softmax", input, dim, _stacklevel, dtype)), out)
+    return deliver(_log_softmax_op(*_prepare(input, dim, _stacklevel, dtype)), out)
 
 
 def _scale(input: Tensor, temperature: Tensor | None, dim: int, dtype: torch.dtype) -> Tensor:
