@@ -1,12 +1,15 @@
-"""The examples in docs/python.md."""
+"""The examples in the manual."""
 
 import doctest
 
+import pytest
 from support import ROOT
 
 
-def test_examples():
-    text = (ROOT / "docs/python.md").read_text().replace("```", "")
-    examples = doctest.DocTestParser().get_doctest(text, {}, "python.md", None, 0)
+@pytest.mark.parametrize(("page", "library"), [("python.md", "numpy"), ("pytorch.md", "torch")])
+def test_examples(page, library):
+    pytest.importorskip(library)
+    text = (ROOT / "docs" / page).read_text().replace("```", "")
+    examples = doctest.DocTestParser().get_doctest(text, {}, page, None, 0)
     failed, attempted = doctest.DocTestRunner().run(examples)
     assert attempted > 0 and failed == 0
