@@ -74,7 +74,8 @@ def _torch(torch: Any) -> Library:
         return tensor if direct else torch.utils.dlpack.to_dlpack(tensor.detach())
 
     def empty(like: Any, shape: Shape, element: str) -> Any:
-        return like.new_empty(shape, dtype=dtypes[element])
+        # PyTorch parses a size faster when it is named.
+        return like.new_empty(size=shape, dtype=dtypes[element])
 
     stream = getattr(torch._C, "_cuda_getCurrentRawStream", None)
     return Library("torch", lend, empty, stream, direct=direct)
@@ -136,7 +137,7 @@ def find(tensor: Any) -> Library:
         return _torch(torch)
     if (cupy := sys.modules.get("cupy")) and isinstance(tensor, cupy.ndarray):
         return _cupy(cupy)
-    if not hasattr(tensor, "__dlpack__"):
+    if not (hasattr(tensor, "__dlpack__") and hasattr(tensor, "__dlpack_device__")):
         found = type(tensor).__name__
         raise TypeError(f"expected a NumPy array or a DLPack tensor, but found {found}")
     if hasattr(tensor, "__array_namespace__"):

@@ -1,0 +1,216 @@
+"""Cross-entropy of logits whose vocabulary is split over a process group.
+
+Each rank reduces its shard to a state: three numbers for each row, then the shard's offset and
+width. One all-gather gives every rank all states. Merged, they are enough for the loss and for
+each shard's gradient.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, distributed
+
+from ._arguments import (
+    as_labels,
+    check_float,
+    check_labels,
+    check_reduction,
+    check_tensor,
+    get_computing_dtype,
+)
+from ._layout import Role
+from ._operator import Operator
+from ._program import Binding, Program, TensorType, write_names, write_types
+
+_STATE = dict.fromkeys(["max", "sum", "logit"], Role.ROW)
+
+
+class _Partial(Operator):
+    _program = Program(
+        "cross_entropy_partial",
+        {"input": Role.ELEMENT, "target": Role.ROW, "offset": Role.WHOLE},
+        _STATE,
+    )
+
+    def allocate(self, input: Tensor, target: Tensor, offset: Tensor) -> tuple[Tensor, ...]:
+        check_float("input", input)
+        check_labels(target, input.shape[:-1])
+        dtype = get_computing_dtype(input.dtype)
+        return tuple(input.new_empty(target.shape, dtype=dtype) for _ in _STATE)
+
+    def bind(self, state: tuple[Tensor, ...], input: Tensor, *others: Tensor) -> Binding:
+        return self._program.bind([input.dim() - 1], "", input, *others, *state)
+
+
+class _Merge(Operator):
+    _program = Program("merge", {f"all_{name}": Role.ELEMENT for name in _STATE}, _STATE)
+
+    def allocate(self, *states: Tensor) -> tuple[Tensor, ...]:
+        return tuple(each.new_empty(each.shape[1:]) for each in states)
+
+    def bind(self, merged: tuple[Tensor, ...], *states: Tensor) -> Binding:
+        return self._program.bind([0], "", *states, *merged)
+
+
+class _GradientProgram(Program):
+    """`(exp(x - max) / sum - [class = label]) * grad`, and 0 for an ignored row.
+
+    No named op takes a finished state, so this is a row program. It has no reduction.
+    """
+
+    def write_op(
+        self, types: Mapping[str, TensorType], axes: Sequence[int], ignore_index: str
+    ) -> str:
+        narrow, wide = types["input"].element, types["max"].element
+        widen, round = ("extf", "truncf") if narrow != wide else ("bitcast", "bitcast")
+        operands, tensors = write_names(self.inputs), write_types(types[n] for n in self.inputs)
+        elements = ", ".join(f"%{name}.i: {types[name].element}" for name in self.inputs)
+        return f"""%result = softmax.rows axes {list(axes)} ins({operands} : {tensors})
+      outs(%input : {types["result"]}) {{
+  ^bb0({elements}):
+    %x = arith.{widen} %input.i : {narrow} to {wide}
+    %shifted = arith.subf %x, %max.i : {wide}
+    %e = math.exp %shifted : {wide}
+    %scale = arith.divf %grad.i, %sum.i : {wide}
+    %miss = arith.mulf %e, %scale : {wide}
+    %hit = arith.subf %miss, %grad.i : {wide}
+    %label = arith.index_cast %target.i : {types["target"].element} to index
+    %first = arith.index_cast %offset.i : {types["offset"].element} to index
+    %wanted = arith.subi %label, %first : index
+    %column = softmax.index {axes[0]}
+    %is_label = arith.cmpi eq, %column, %wanted : index
+    %kept = arith.select %is_label, %hit, %miss : {wide}
+    %ignore_index = arith.constant {ignore_index} : index
+    %is_ignored = arith.cmpi eq, %label, %ignore_index : index
+    %zero = arith.constant 0.0 : {wide}
+    %dx = arith.select %is_ignored, %zero, %kept : {wide}
+    %stored = arith.{round} %dx : {wide} to {narrow}
+    softmax.yield %stored : {narrow}
+  }}"""
+
+
+class _Backward(Operator):
+    _program = _GradientProgram(
+        "shard_gradient",
+        {"input": Role.ELEMENT}
+        | dict.fromkeys(["grad", "target", "max", "sum"], Role.ROW)
+        | {"offset": Role.WHOLE},
+        {"result": Role.ELEMENT},
+    )
+
+    def allocate(self, grad: Tensor, input: Tensor, *_: object) -> Tensor:
+        return torch.empty_like(input)
+
+    def bind(self, result: Tensor, grad: Tensor, input: Tensor, *args: Any) -> Binding:
+        *others, ignore_index = args
+        return self._program.bind(
+            [input.dim() - 1], str(ignore_index), input, grad, *others, result
+        )
+
+
+_partial_op = _Partial(
+    "_cross_entropy_partial",
+    "(Tensor input, Tensor target, Tensor offset) -> (Tensor, Tensor, Tensor)",
+).op
+_merge_op = _Merge(
+    "_merge", "(Tensor max, Tensor sum, Tensor logit) -> (Tensor, Tensor, Tensor)"
+).op
+_backward_op = _Backward(
+    "_sharded_cross_entropy_backward",
+    "(Tensor grad, Tensor input, Tensor target, Tensor max, Tensor sum, Tensor offset,"
+    " int ignore_index) -> Tensor",
+).op
+
+
+class _ShardedCrossEntropy(torch.autograd.Function):  # type: ignore[misc]
+    """Each row's loss from the merged state. `input` is there for its gradient."""
+
+    @staticmethod
+    def forward(
+        context: Any,
+        input: Tensor,
+        target: Tensor,
+        maximum: Tensor,
+        total: Tensor,
+        logit: Tensor,
+        offset: Tensor,
+        ignore_index: int,
+    ) -> Tensor:
+        context.save_for_backward(input, target, maximum, total, offset)
+        context.ignore_index = ignore_index
+        return torch.where(target == ignore_index, 0, (maximum - logit) + total.log())
+
+    @staticmethod
+    def backward(context: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        gradient = _backward_op(grad, *context.saved_tensors, context.ignore_index)
+        return gradient, None, None, None, None, None, None
+
+
+def _gather(
+    state: Sequence[Tensor], offset: Tensor, width: int, group: "distributed.ProcessGroup | None"
+) -> tuple[list[Tensor], Tensor, Tensor]:
+    """Every rank's state, offset and width. They travel as integers of the floats' size."""
+    dtype, size = state[0].dtype, distributed.get_world_size(group)
+    parts = [each.view(offset.dtype) for each in state] + [offset, offset.new_full((), width)]
+    own = torch.cat([each.flatten() for each in parts])
+    gathered = own.new_empty(size * own.shape[0])
+    distributed.all_gather_into_tensor(gathered, own, group)
+    gathered = gathered.view(size, -1)
+    states = gathered.view(dtype)[:, :-2].unflatten(1, (len(state), *state[0].shape))
+    return list(states.unbind(1)), gathered[:, -2], gathered[:, -1]
+
+
+def _check_shards(offsets: Tensor, widths: Tensor) -> Tensor:
+    """Whether the shards, in any order, hold the classes from 0 on, each once."""
+    before = (widths * (offsets < offsets.unsqueeze(1))).sum(1)
+    alike = ((widths > 0) & (offsets == offsets.unsqueeze(1))).sum(1)
+    fits = ((widths == 0) | ((before == offsets) & (alike == 1))).all()
+    # On a GPU, raising would have to wait for it, or cost the process its context.
+    if fits.is_cpu:
+        torch._assert_async(fits, "offset must be the number of classes before the rank's shard")
+    return fits
+
+
+def sharded_cross_entropy(
+    input: Tensor,
+    target: Tensor,
+    group: "distributed.ProcessGroup | None" = None,
+    *,
+    offset: int | None = None,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+) -> Tensor:
+    """`cross_entropy` of logits whose last dimension, the classes, is split over `group`.
+
+    `input` holds this rank's classes, from `offset` on. By default that is the rank times the
+    shard's width, which is right for shards of one width. `target` has the labels among all
+    classes, and is the same on every rank, as is the result. The gradient needs no collective.
+    """
+    check_tensor("input", input)
+    check_tensor("target", target)
+    check_reduction(reduction)
+    if input.dim() == 0:
+        raise ValueError("input must have a dimension of classes")
+    rank, width = distributed.get_rank(group), input.shape[-1]
+    if rank < 0:
+        raise ValueError("group does not hold this process")
+    offset = rank * width if offset is None else offset
+    if not isinstance(offset, int | torch.SymInt) or not 0 <= offset < 2**31:
+        raise ValueError(f"offset must be an integer in [0, 2^31), not {offset!r}")
+    target = as_labels(target)
+    integer = torch.int64 if input.dtype == torch.float64 else torch.int32
+    start = input.new_full((), offset, dtype=integer)
+
+    states, offsets, widths = _gather(
+        _partial_op(input.detach(), target, start), start, width, group
+    )
+    maximum, total, logit = _merge_op(*states)
+    # Through the sum, a label that no shard holds makes its row's gradient NaN too.
+    total = total.masked_fill(logit.isnan() | ~_check_shards(offsets, widths), torch.nan)
+    loss = _ShardedCrossEntropy.apply(input, target, maximum, total, logit, start, ignore_index)
+    if reduction != "none":
+        loss = loss.sum()
+    if reduction == "mean":
+        loss = loss / (target != ignore_index).sum()
+    return loss if torch.is_autocast_enabled(input.device.type) else loss.to(input.dtype)
