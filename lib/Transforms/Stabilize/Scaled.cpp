@@ -86,6 +86,8 @@ Value Algebra::applyUnit(Value value, const Rate *rate) const {
 }
 
 Exponent Algebra::peel(Value value) {
+  if (auto known = peeled.find(value); known != peeled.end())
+    return known->second;
   SmallVector<OpOperand *> masks;
   Value inner = value;
   while (auto select = inner.getDefiningOp<arith::SelectOp>()) {
@@ -103,7 +105,7 @@ Exponent Algebra::peel(Value value) {
     copy->setOperand(mask->getOperandNumber(), score);
     score = copy->getResult(0);
   }
-  return {score, rate};
+  return peeled[value] = {score, rate};
 }
 
 Scaled Algebra::exponentiate(Value value) {

@@ -75,6 +75,8 @@ private:
   FloatBuilder f;
   const Variation &variation;
   std::deque<Rate> rates;
+  /// A score is peeled once, so that its uses are seen to have one maximum.
+  DenseMap<Value, Exponent> peeled;
 };
 
 } // namespace mlir::softmax
