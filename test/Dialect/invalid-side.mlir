@@ -78,11 +78,11 @@ func.func @r11_side_is_reduced(%x: tensor<4x8xf32>, %t: tensor<4x2xf32>, %o: ten
 
 // -----
 
-func.func @r11_two_sides(%o: tensor<2x2xf32>, %c: f32) {
-  // expected-error @+1 {{expects one side dimension in [0, 2) that is not reduced, but got [0, 1]}}
-  %y = "softmax.rows"(%o) <{axes = array<i64>, side = array<i64: 0, 1>, maps = [affine_map<(i, j) -> (i, j)>], operandSegmentSizes = array<i32: 0, 1>}> ({
+func.func @r11_three_sides(%o: tensor<2x2x2xf32>, %c: f32) {
+  // expected-error @+1 {{expects one side dimension in [0, 3) that is not reduced, but got [0, 1, 2]}}
+  %y = "softmax.rows"(%o) <{axes = array<i64>, side = array<i64: 0, 1, 2>, maps = [affine_map<(i, j, k) -> (i, j, k)>], operandSegmentSizes = array<i32: 0, 1>}> ({
     softmax.yield %c : f32
-  }) : (tensor<2x2xf32>) -> tensor<2x2xf32>
+  }) : (tensor<2x2x2xf32>) -> tensor<2x2x2xf32>
   return
 }
 

@@ -99,3 +99,93 @@ module attributes {transform.with_named_sequence} {
     transform.yield
   }
 }
+
+// -----
+
+!op = !transform.any_op
+
+func.func @grouped_heads(%q: tensor<6x8x4xf32>, %k: tensor<2x6x4xf32>) -> tensor<6x8x4xf32> {
+  // CHECK: :[[@LINE+1]]:8: error: {{.*}} cannot be tiled along dimension 0: a tile would lose its place
+  %o = softmax.attention %q, %k, %k
+      : tensor<6x8x4xf32>, tensor<2x6x4xf32>, tensor<2x6x4xf32> -> tensor<6x8x4xf32>
+  return %o : tensor<6x8x4xf32>
+}
+
+module attributes {transform.with_named_sequence} {
+  transform.named_sequence @__transform_main(%root: !op {transform.readonly}) {
+    %op = transform.structured.match ops{["softmax.attention"]} in %root : (!op) -> !op
+    %tiled, %loop = transform.structured.tile_using_for %op tile_sizes [2]
+        : (!op) -> (!op, !op)
+    transform.yield
+  }
+}
+
+// -----
+
+!op = !transform.any_op
+
+func.func @causal_queries(%q: tensor<6x8x4xf32>, %k: tensor<2x6x4xf32>) -> tensor<6x8x4xf32> {
+  // CHECK: :[[@LINE+1]]:8: error: {{.*}} cannot be tiled along dimension 1: a tile would lose its place
+  %o = softmax.attention %q, %k, %k causal
+      : tensor<6x8x4xf32>, tensor<2x6x4xf32>, tensor<2x6x4xf32> -> tensor<6x8x4xf32>
+  return %o : tensor<6x8x4xf32>
+}
+
+module attributes {transform.with_named_sequence} {
+  transform.named_sequence @__transform_main(%root: !op {transform.readonly}) {
+    %op = transform.structured.match ops{["softmax.attention"]} in %root : (!op) -> !op
+    %tiled, %loop = transform.structured.tile_using_for %op tile_sizes [0, 2]
+        : (!op) -> (!op, !op)
+    transform.yield
+  }
+}
+
+// -----
+
+!op = !transform.any_op
+
+func.func @keys(%q: tensor<6x8x4xf32>, %k: tensor<2x6x4xf32>) -> tensor<6x8x4xf32> {
+  // CHECK: :[[@LINE+1]]:8: error: {{.*}} cannot be tiled along dimension 3: it is reduced
+  %o = softmax.attention %q, %k, %k
+      : tensor<6x8x4xf32>, tensor<2x6x4xf32>, tensor<2x6x4xf32> -> tensor<6x8x4xf32>
+  return %o : tensor<6x8x4xf32>
+}
+
+module attributes {transform.with_named_sequence} {
+  transform.named_sequence @__transform_main(%root: !op {transform.readonly}) {
+    %op = transform.structured.match ops{["softmax.attention"]} in %root : (!op) -> !op
+    %tiled, %loop = transform.structured.tile_using_for %op tile_sizes [0, 0, 0, 2]
+        : (!op) -> (!op, !op)
+    transform.yield
+  }
+}
+
+// -----
+
+!op = !transform.any_op
+
+func.func @depth(%q: tensor<8x4xf32>, %k: tensor<6x4xf32>, %init: tensor<8x4xf32>)
+    -> tensor<8x4xf32> {
+  // CHECK: :[[@LINE+1]]:8: error: {{.*}} cannot be tiled along dimension 2: it is a side dimension
+  %y = softmax.rows axis 1 side [2, 3] maps [
+      affine_map<(i, j, d, e) -> (i, d)>, affine_map<(i, j, d, e) -> (j, d)>,
+      affine_map<(i, j, d, e) -> (j, e)>, affine_map<(i, j, d, e) -> (i, e)>]
+      schedule [#softmax.tiles<engine = fma, queries = 16, keys = 32, warps = 4>]
+      ins(%q, %k, %k : tensor<8x4xf32>, tensor<6x4xf32>, tensor<6x4xf32>)
+      outs(%init : tensor<8x4xf32>) {
+  ^bb0(%a: f32, %b: f32, %v: f32):
+    %s = softmax.dot %a, %b : f32, f32 -> f32
+    %m, %o = softmax.online_sum %s weight %v : f32
+    softmax.yield %o : f32
+  }
+  return %y : tensor<8x4xf32>
+}
+
+module attributes {transform.with_named_sequence} {
+  transform.named_sequence @__transform_main(%root: !op {transform.readonly}) {
+    %op = transform.structured.match ops{["softmax.rows"]} in %root : (!op) -> !op
+    %tiled, %loop = transform.structured.tile_using_for %op tile_sizes [0, 0, 2]
+        : (!op) -> (!op, !op)
+    transform.yield
+  }
+}

@@ -51,3 +51,21 @@ func.func @row_program(%x: tensor<?x?xf32>, %init: tensor<?xf32>) -> index {
   %size = tensor.dim %y, %c0 : tensor<?xf32>
   return %size : index
 }
+
+// CHECK-LABEL: func @attention(
+//  CHECK-SAME:     %[[Q:[^:]+]]: tensor<?x?x8xf32>
+//   CHECK-DAG:   %[[HEADS:.+]] = tensor.dim %[[Q]], %c0
+//   CHECK-DAG:   %[[QUERIES:.+]] = tensor.dim %[[Q]], %c1
+//       CHECK:   return %[[HEADS]], %[[QUERIES]], %c3
+func.func @attention(%q: tensor<?x?x8xf32>, %k: tensor<2x?x8xf32>, %v: tensor<2x?x3xf32>)
+    -> (index, index, index) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c2 = arith.constant 2 : index
+  %o, %l = softmax.attention %q, %k, %v
+      : tensor<?x?x8xf32>, tensor<2x?x8xf32>, tensor<2x?x3xf32> -> tensor<?x?x?xf32>, tensor<?x?xf32>
+  %heads = tensor.dim %o, %c0 : tensor<?x?x?xf32>
+  %queries = tensor.dim %l, %c1 : tensor<?x?xf32>
+  %features = tensor.dim %o, %c2 : tensor<?x?x?xf32>
+  return %heads, %queries, %features : index, index, index
+}

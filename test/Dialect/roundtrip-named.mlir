@@ -123,3 +123,13 @@ func.func @states(%x: tensor<4x8xf32>, %y: tensor<4xi64>, %o: tensor<i32>, %l: t
   %3:3 = softmax.merge %x, %l, %z axis 1 : tensor<4x8xf32>, tensor<4x8xf32>, tensor<4x8xf32> -> tensor<4xf32>, tensor<4xf32>, tensor<4xf32>
   return
 }
+
+// CHECK-LABEL: func @attention(
+//  CHECK-SAME:     %[[Q:[^:]+]]: tensor<?x4x?x8xf16>, %[[K:[^:]+]]: tensor<1x2x7x8xf16>, %[[M:[^:]+]]: tensor<7xi1>, %[[B:[^:]+]]: tensor<4x1x?xf32>, %[[N:[^:]+]]: tensor<?xi32>)
+func.func @attention(%q: tensor<?x4x?x8xf16>, %k: tensor<1x2x7x8xf16>, %m: tensor<7xi1>, %b: tensor<4x1x?xf32>, %n: tensor<?xi32>) {
+  // CHECK: softmax.attention %[[Q]], %[[K]], %[[K]] bias %[[B]] : tensor<?x4x?x8xf16>, tensor<1x2x7x8xf16>, tensor<1x2x7x8xf16>, tensor<4x1x?xf32> -> tensor<?x4x?x8xf16>
+  %0 = softmax.attention %q, %k, %k bias %b : tensor<?x4x?x8xf16>, tensor<1x2x7x8xf16>, tensor<1x2x7x8xf16>, tensor<4x1x?xf32> -> tensor<?x4x?x8xf16>
+  // CHECK: softmax.attention %[[Q]], %[[K]], %[[K]] mask %[[M]] lengths %[[N]] scale -5.000000e-01 causal window_left 3 window_right 0 bottom_right : {{.*}} -> tensor<?x4x?x8xf32>, tensor<?x4x?xf32>
+  %1:2 = softmax.attention %q, %k, %k bottom_right causal mask %m lengths %n window_right 0 window_left 3 scale -0.5 : tensor<?x4x?x8xf16>, tensor<1x2x7x8xf16>, tensor<1x2x7x8xf16>, tensor<7xi1>, tensor<?xi32> -> tensor<?x4x?x8xf32>, tensor<?x4x?xf32>
+  return
+}

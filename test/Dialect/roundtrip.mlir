@@ -113,3 +113,25 @@ func.func @side(%x: tensor<4x?xf32>, %o: tensor<4x2xf32>) -> tensor<4x2xf32> {
   }
   return %0 : tensor<4x2xf32>
 }
+
+// CHECK-LABEL: func @contraction(
+//       CHECK:   softmax.rows axis 1 side [2, 3] maps
+//  CHECK-SAME:       #softmax.tiles<engine = fma, queries = 16, keys = 32, warps = 4>
+//       CHECK:   ^bb0(%[[Q:.+]]: f32, %[[K:.+]]: f32, %[[V:.+]]: f32):
+//       CHECK:     %[[S:.+]] = softmax.dot %[[Q]], %[[K]] : f32, f32 -> f32
+//       CHECK:     softmax.online_sum %[[S]] weight %[[V]] : f32
+func.func @contraction(%q: tensor<8x4xf32>, %k: tensor<6x4xf32>, %init: tensor<8x4xf32>)
+    -> tensor<8x4xf32> {
+  %y = softmax.rows axis 1 side [2, 3] maps [
+      affine_map<(i, j, d, e) -> (i, d)>, affine_map<(i, j, d, e) -> (j, d)>,
+      affine_map<(i, j, d, e) -> (j, e)>, affine_map<(i, j, d, e) -> (i, e)>]
+      schedule [#softmax.tiles<engine = fma, queries = 16, keys = 32, warps = 4>]
+      ins(%q, %k, %k : tensor<8x4xf32>, tensor<6x4xf32>, tensor<6x4xf32>)
+      outs(%init : tensor<8x4xf32>) {
+  ^bb0(%a: f32, %b: f32, %v: f32):
+    %s = softmax.dot %a, %b : f32, f32 -> f32
+    %m, %o = softmax.online_sum %s weight %v : f32
+    softmax.yield %o : f32
+  }
+  return %y : tensor<8x4xf32>
+}

@@ -160,3 +160,63 @@ module attributes {transform.with_named_sequence} {
     transform.yield
   }
 }
+
+// -----
+
+!op = !transform.any_op
+
+// CHECK-LABEL: func @attention_by_batch_and_query(
+//  CHECK-SAME:     %[[Q:[^:]+]]: tensor<4x6x8x4xf32>, %[[K:[^:]+]]: tensor<1x2x5x4xf32>, %[[N:[^:]+]]:
+//       CHECK:   scf.for %[[B:.+]] = %c0
+//       CHECK:     scf.for %[[I:.+]] = %c0
+//   CHECK-DAG:       %[[QS:.+]] = tensor.extract_slice %[[Q]][%[[B]], 0, %[[I]], 0] [2, 6, 4, 4]
+//   CHECK-DAG:       %[[NS:.+]] = tensor.extract_slice %[[N]][%[[B]]] [2]
+//       CHECK:       softmax.attention %[[QS]], %[[K]], %[[K]] lengths %[[NS]]
+func.func @attention_by_batch_and_query(%q: tensor<4x6x8x4xf32>, %k: tensor<1x2x5x4xf32>,
+                                        %n: tensor<4xi32>) -> tensor<4x6x8x4xf32> {
+  %o = softmax.attention %q, %k, %k lengths %n
+      : tensor<4x6x8x4xf32>, tensor<1x2x5x4xf32>, tensor<1x2x5x4xf32>, tensor<4xi32>
+      -> tensor<4x6x8x4xf32>
+  return %o : tensor<4x6x8x4xf32>
+}
+
+module attributes {transform.with_named_sequence} {
+  transform.named_sequence @__transform_main(%root: !op {transform.readonly}) {
+    %op = transform.structured.match ops{["softmax.attention"]} in %root : (!op) -> !op
+    %tiled, %loop:2 = transform.structured.tile_using_for %op tile_sizes [2, 0, 4]
+        : (!op) -> (!op, !op, !op)
+    transform.yield
+  }
+}
+
+// -----
+
+!op = !transform.any_op
+
+// CHECK-LABEL: func @contraction_keeps_its_tiles(
+//       CHECK:   scf.for
+//       CHECK:     softmax.rows {{.*}} #softmax.tiles<{{.*}} : tensor<2x4xf32>, tensor<6x4xf32>,
+func.func @contraction_keeps_its_tiles(%q: tensor<8x4xf32>, %k: tensor<6x4xf32>, %init: tensor<8x4xf32>)
+    -> tensor<8x4xf32> {
+  %y = softmax.rows axis 1 side [2, 3] maps [
+      affine_map<(i, j, d, e) -> (i, d)>, affine_map<(i, j, d, e) -> (j, d)>,
+      affine_map<(i, j, d, e) -> (j, e)>, affine_map<(i, j, d, e) -> (i, e)>]
+      schedule [#softmax.tiles<engine = fma, queries = 16, keys = 32, warps = 4>]
+      ins(%q, %k, %k : tensor<8x4xf32>, tensor<6x4xf32>, tensor<6x4xf32>)
+      outs(%init : tensor<8x4xf32>) {
+  ^bb0(%a: f32, %b: f32, %v: f32):
+    %s = softmax.dot %a, %b : f32, f32 -> f32
+    %m, %o = softmax.online_sum %s weight %v : f32
+    softmax.yield %o : f32
+  }
+  return %y : tensor<8x4xf32>
+}
+
+module attributes {transform.with_named_sequence} {
+  transform.named_sequence @__transform_main(%root: !op {transform.readonly}) {
+    %op = transform.structured.match ops{["softmax.rows"]} in %root : (!op) -> !op
+    %tiled, %loop = transform.structured.tile_using_for %op tile_sizes [2]
+        : (!op) -> (!op, !op)
+    transform.yield
+  }
+}

@@ -30,12 +30,19 @@ def softmax_cross_entropy_loss(x, labels, weight=None, **options):
     ]
 
 
+def attention(q, k, v, mask=None, is_causal=0, **options):
+    if mask is not None:
+        options["mask" if mask.dtype == "i1" else "bias"] = mask
+    return [ops.attention(q, k, v, causal=bool(is_causal) or None, **options)]
+
+
 # Each takes a node's inputs and attributes, and gives its outputs with the optional ones last.
 TRANSLATIONS = {
     "Softmax": lambda x, axis=-1: [ops.softmax(x, axis=axis)],
     "LogSoftmax": lambda x, axis=-1: [ops.log_softmax(x, axis=axis)],
     "ReduceLogSumExp": reduce_log_sum_exp,
     "SoftmaxCrossEntropyLoss": softmax_cross_entropy_loss,
+    "Attention": attention,
 }
 
 

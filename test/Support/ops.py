@@ -13,6 +13,8 @@ from harness import tensor
 # In the order of the syntax, which is also that of the operands.
 OPTIONS = ("offset", "k", "temperature", "zero_masked_rows", "weight", "pos_weight")
 OPTIONS += ("ignore_index", "label_smoothing", "reduction")
+OPTIONS += ("mask", "bias", "lengths", "scale", "causal", "window_left", "window_right")
+OPTIONS += ("bottom_right",)
 
 
 def named(op, operands, results, axis, options):
@@ -98,3 +100,10 @@ def cross_entropy_with_grad(x, target, axis=-1, out=None, **options):
 def bce_with_logits(x, target, out=None, **options):
     loss = describe_loss(x.sizes, out or x.dtype, options)
     return named("bce_with_logits", [x, target], [loss], None, options)
+
+
+def attention(q, k, v, out=None, logsumexp=None, **options):
+    """`logsumexp` is the element type of a second result."""
+    results = [((*q.sizes[:-1], v.sizes[-1]), out or q.dtype)]
+    results += [(q.sizes[:-1], logsumexp)] * bool(logsumexp)
+    return named("attention", [q, k, v], results, None, options)
