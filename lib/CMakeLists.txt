@@ -8,6 +8,7 @@ softmax_library(SoftmaxDialect
   Dialect/StateOps.cpp Dialect/Syntax.cpp Dialect/Variation.cpp)
 
 softmax_library(SoftmaxAnalysis Analysis/Geometry.cpp Analysis/Shift.cpp Analysis/Sweeps.cpp
+  Analysis/Walks.cpp
   LINK SoftmaxDialect SoftmaxSupport)
 
 softmax_library(SoftmaxTransforms
@@ -25,7 +26,7 @@ softmax_library(SoftmaxTransforms
   Transforms/Raise/Graph.cpp Transforms/Raise/Group.cpp Transforms/Raise/Raise.cpp
   Transforms/Raise/Replace.cpp Transforms/Raise/Shapes.cpp
   Transforms/FuseOnline.cpp Transforms/Schedule.cpp
-  Transforms/Streaming.cpp Transforms/TuningTable.cpp
+  Transforms/Streaming.cpp Transforms/TileChoice.cpp Transforms/TuningTable.cpp
   LINK SoftmaxAnalysis)
 
 softmax_library(SoftmaxConversion
@@ -39,10 +40,21 @@ softmax_library(SoftmaxConversion
   Conversion/SoftmaxToGPU/Kernel.cpp Conversion/SoftmaxToGPU/Meeting.cpp
   Conversion/SoftmaxToGPU/Problem.cpp Conversion/SoftmaxToGPU/Row.cpp
   Conversion/SoftmaxToGPU/SoftmaxToGPU.cpp Conversion/SoftmaxToGPU/Staging.cpp
-  Conversion/SoftmaxToGPU/Attention/Instructions.cpp
+  Conversion/Common/KeyRange.cpp
+  Conversion/SoftmaxToGPU/Attention/Context.cpp Conversion/SoftmaxToGPU/Attention/Dispatch.cpp
+  Conversion/SoftmaxToGPU/Attention/Fma.cpp Conversion/SoftmaxToGPU/Attention/Instructions.cpp
+  Conversion/SoftmaxToGPU/Attention/Mma.cpp Conversion/SoftmaxToGPU/Attention/Online.cpp
+  Conversion/SoftmaxToGPU/Attention/Producer.cpp Conversion/SoftmaxToGPU/Attention/Query.cpp
+  Conversion/SoftmaxToGPU/Attention/Ring.cpp Conversion/SoftmaxToGPU/Attention/SharedTile.cpp
+  Conversion/SoftmaxToGPU/Attention/Splits.cpp
+  Conversion/SoftmaxToGPU/Attention/Warpgroups.cpp
   Conversion/SoftmaxToLinalg/Generic.cpp Conversion/SoftmaxToLinalg/SoftmaxToLinalg.cpp
   Conversion/SoftmaxToLinalg/Space.cpp
-  Conversion/SoftmaxToLoops/SoftmaxToLoops.cpp
+  Conversion/Common/Approximations.cpp Conversion/ToLLVM/Threads.cpp
+  Conversion/SoftmaxToLoops/Cpu.cpp Conversion/SoftmaxToLoops/Group.cpp
+  Conversion/SoftmaxToLoops/Nest.cpp Conversion/SoftmaxToLoops/Part.cpp
+  Conversion/SoftmaxToLoops/Stretch.cpp
+  Conversion/SoftmaxToLoops/SoftmaxToLoops.cpp Conversion/SoftmaxToLoops/Task.cpp
   Conversion/ToLLVM/DeviceMath.cpp Conversion/ToLLVM/HostToLLVM.cpp
   Conversion/ToLLVM/KernelsToNVVM.cpp Conversion/ToLLVM/Upstream.cpp
   LINK SoftmaxTransforms)
@@ -52,14 +64,15 @@ softmax_library(SoftmaxPipelines Pipelines/Dialects.cpp Pipelines/Pipelines.cpp 
 
 softmax_library(SoftmaxTarget
   Target/Backend.cpp Target/Descriptor.cpp Target/ExternalTools.cpp Target/Header.cpp
-  Target/Object.cpp Target/Program.cpp
+  Target/Object.cpp Target/Program.cpp Target/Versions.cpp
   LINK SoftmaxConversion)
 
 # Users link this with the C compiler, so it uses neither LLVM nor the C++ library.
 add_library(SoftmaxRuntime STATIC
-  Runtime/Call.cpp Runtime/Driver.cpp Runtime/Launch.cpp Runtime/Status.cpp)
+  Runtime/Call.cpp Runtime/Driver.cpp Runtime/Launch.cpp Runtime/Status.cpp
+  Runtime/Instructions.cpp Runtime/Pack.cpp Runtime/Threads.cpp)
 target_link_libraries(SoftmaxRuntime
-  PRIVATE $<BUILD_INTERFACE:SoftmaxOptions> Threads::Threads ${CMAKE_DL_LIBS})
+  PRIVATE $<BUILD_INTERFACE:SoftmaxOptions> Threads::Threads ${CMAKE_DL_LIBS} m)
 target_include_directories(SoftmaxRuntime INTERFACE
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
 set_target_properties(SoftmaxRuntime PROPERTIES
@@ -74,15 +87,18 @@ softmax_library(SoftmaxEmulator
 softmax_library(SoftmaxExecution
   Execution/CudaDevice.cpp Execution/Executable.cpp Execution/HostDevices.cpp
   Execution/Invocation.cpp
+  Execution/Saving.cpp
   LINK SoftmaxData SoftmaxEmulator SoftmaxRuntime SoftmaxTarget)
 
 softmax_shared_library(SoftmaxPlugin MODULE Plugin/Plugin.cpp LINK SoftmaxPipelines)
 set_target_properties(SoftmaxPlugin PROPERTIES PREFIX "")
 
-softmax_shared_library(SoftmaxCAPI SHARED CAPI/Compile.cpp CAPI/Function.cpp CAPI/Message.cpp
+softmax_shared_library(SoftmaxCAPI SHARED
+  CAPI/Cache.cpp CAPI/Compile.cpp CAPI/Function.cpp CAPI/Message.cpp CAPI/Recovery.cpp
   LINK SoftmaxExecution SoftmaxPipelines)
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/CAPI/Exports.map)
-target_link_options(SoftmaxCAPI PRIVATE LINKER:--version-script=${exports})
+# The cache tells builds apart by their id.
+target_link_options(SoftmaxCAPI PRIVATE LINKER:--version-script=${exports},--build-id)
 target_include_directories(SoftmaxCAPI INTERFACE
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
 set_target_properties(SoftmaxCAPI PROPERTIES

@@ -5,10 +5,9 @@
 #include "softmax/Target/Emit.h"
 #include "llvm/ExecutionEngine/Orc/AbsoluteSymbols.h"
 #include "llvm/ExecutionEngine/Orc/LLJIT.h"
+#include "llvm/ExecutionEngine/Orc/ObjectTransformLayer.h"
 #include "llvm/Support/SaveAndRestore.h"
 #include "llvm/Support/TargetSelect.h"
-
-#include <bit>
 
 using namespace mlir;
 using namespace mlir::softmax;
@@ -16,17 +15,6 @@ namespace orc = llvm::orc;
 
 /// The executable whose host code this thread is in.
 static thread_local Executable *running = nullptr;
-
-/// LLVM calls this where the CPU lacks the instruction, and libgcc has it only
-/// from version 13. A bf16 is returned in the low half of a float's register.
-template <typename T>
-static float truncateToBFloat(T number) {
-  APFloat rounded(number);
-  bool inexact = false;
-  rounded.convert(APFloat::BFloat(), APFloat::rmNearestTiesToEven, &inexact);
-  return std::bit_cast<float>(
-      static_cast<uint32_t>(rounded.bitcastToAPInt().getZExtValue()));
-}
 
 Executable::Executable(Device &device)
     : device(device), context(std::make_unique<orc::ThreadSafeContext>(
@@ -54,11 +42,14 @@ Error Executable::link() {
     define(record.name + kRecordSuffix, &record);
   for (const auto &hook : emulator::getHooks())
     define(hook.first(), hook.second);
-  define("__truncsfbf2", truncateToBFloat<float>);
-  define("__truncdfbf2", truncateToBFloat<double>);
+  define("__truncsfbf2", softmaxRtFloatToBFloat);
+  define("__truncdfbf2", softmaxRtDoubleToBFloat);
   define("softmaxRtExpect", softmaxRtExpect);
   define("softmaxRtExpectSize", softmaxRtExpectSize);
   define("softmaxRtExpectWidth", softmaxRtExpectWidth);
+  define("softmaxRtParallel", softmaxRtParallel);
+  define("softmaxRtPack", softmaxRtPack);
+  define("softmaxRtUnpack", softmaxRtUnpack);
   define(
       "softmaxRtLaunch",
       +[](SoftmaxRtKernel *kernel, const SoftmaxRtLaunch *launch) {
@@ -84,9 +75,20 @@ Error Executable::link() {
           jit->getMainJITDylib().define(orc::absoluteSymbols(symbols)))
     return error;
 
-  if (Error error = addModule(std::move(program.host),
-                              program.device ? "default<O1>" : "default<O2>"))
+  if (Error error =
+          program.host
+              ? addModule(std::move(program.host),
+                          program.device ? "default<O1>" : "default<O2>")
+              : jit->addObjectFile(
+                    llvm::MemoryBuffer::getMemBufferCopy(hostObject)))
     return error;
+  // Looking the descriptor up generates the host's code.
+  orc::ObjectTransformLayer &objects = jit->getObjTransformLayer();
+  objects.setTransform([&](std::unique_ptr<llvm::MemoryBuffer> object) {
+    if (hostObject.empty())
+      hostObject = object->getBuffer();
+    return object;
+  });
   Expected<void *> descriptor = lookup(program.entries.front().descriptor);
   if (!descriptor)
     return descriptor.takeError();
@@ -128,10 +130,17 @@ Expected<void *> Executable::lookup(StringRef symbol) {
   return address->toPtr<void *>();
 }
 
+Expected<std::string> Executable::generatePtx(StringRef kernel) {
+  if (Error error = loadKernels())
+    return error;
+  return emitPtx(program, kernel);
+}
+
 Error Executable::compileKernel(SoftmaxRtKernel &kernel) {
   if (kernel.image)
     return Error::success();
-  Expected<std::string> ptx = emitPtx(program, kernel.name);
+  Expected<std::string> ptx =
+      supplyPtx ? supplyPtx(kernel.name) : generatePtx(kernel.name);
   if (!ptx)
     return ptx.takeError();
   kernel.image = images.emplace_back(std::move(*ptx)).c_str();

@@ -11,6 +11,11 @@ constexpr int64_t kSoftmaxRtVersion = 1;
 /// A host function. `arguments` are the words of its memref descriptors.
 using SoftmaxRtThunk = void (*)(const int64_t *arguments, int64_t *results);
 
+/// The lanes of a vector on the CPU, whatever its registers hold.
+constexpr int64_t kSoftmaxRtLanes = 16;
+
+using SoftmaxRtTask = void (*)(const void *context, int64_t number);
+
 struct SoftmaxRtFunction {
   int64_t version;
   const char *name;
@@ -80,6 +85,32 @@ void softmaxRtLaunch(SoftmaxRtKernel *kernel, const SoftmaxRtLaunch *launch);
 int64_t softmaxRtResidentBlocks(SoftmaxRtKernel *kernel, int64_t threads,
                                 int64_t cluster);
 void softmaxRtFill(int64_t address, int64_t bytes, int64_t byte);
+
+// Code for the CPU calls these.
+
+/// Calls `task` with each number below `count`, on any threads, and waits. A
+/// task should take at least a microsecond or two.
+void softmaxRtParallel(SoftmaxRtTask task, const void *context, int64_t count);
+
+/// The level of x86-64 that this CPU has: 4, 3, or else 1.
+int64_t softmaxRtCpuLevel();
+
+/// LLVM calls these where the CPU lacks the instruction, and libgcc has them
+/// only from version 13. A bf16 is returned in the low half of a float's
+/// register.
+float softmaxRtFloatToBFloat(float number) asm("__truncsfbf2");
+float softmaxRtDoubleToBFloat(double number) asm("__truncdfbf2");
+
+/// Copies elements of `bytes` each from `data`, whose strides are in bytes, to
+/// `buffer[column * pitch + row]`. The last row repeats up to the pitch. With a
+/// pitch of 1, the last column repeats up to `kSoftmaxRtLanes`.
+void softmaxRtPack(char *buffer, int64_t pitch, const char *data, int64_t bytes,
+                   int64_t columns, int64_t columnStride, int64_t rows,
+                   int64_t rowStride);
+/// Copies them back.
+void softmaxRtUnpack(const char *buffer, int64_t pitch, char *data,
+                     int64_t bytes, int64_t columns, int64_t columnStride,
+                     int64_t rows, int64_t rowStride);
 }
 
 #endif // SOFTMAX_RUNTIME_ABI_H
