@@ -12,7 +12,6 @@ from harness import DEVICE, FLOATS, LARGEST, in_parallel, run_tests
 from numpy import inf, nan
 from numpy.testing import assert_allclose
 
-RNG = np.random.default_rng(0)
 # Far above the contract's bounds, and far below what one wrong key would do.
 LOOSELY = {"f16": 1e-2, "bf16": 6e-2, "f32": 1e-4, "f64": 1e-11}
 
@@ -81,7 +80,10 @@ def test_empty_lengths():
 def test_dynamic_shapes():
     qkv = operands((2, 6), 5, 40, 16, dtype="f16", key_lead=(2, 2), dynamic=[0, 1, 2])
     options = {"mask": coin((6, 5, 40), [0, 2]), "bias": noise((2, 6, 1, 40), "f16", [0, 3])}
-    check([(qkv, options | {"lengths": given(RNG.integers(0, 41, (2, 6)), "i32", [0, 1])})])
+    options["lengths"] = given(np.arange(7, 41, 3).reshape(2, 6), "i32", [0, 1])
+    printed = check([(qkv, options)], "--explain").printed
+    # Splitting the heads into groups copies nothing.
+    assert "workspace: 0 bytes" in printed, printed
 
 
 def test_sizes_that_disagree_at_run_time():
@@ -176,6 +178,14 @@ def test_changes_to_the_scores_are_fused():
     for result, (*_, change) in zip(found, changes, strict=True):
         assert_allclose(result, attend(*qkv, change, scale=1)[0], atol=LOOSELY["f16"])
     assert count_launches(found) <= len(changes), found.printed
+
+
+def test_a_weight_of_0_masks_its_score():
+    """As written this is exact, and it would be NaN with the pivot at 60."""
+    body = """%e = math.exp %dot; %w = arith.mulf %e, %a; %l = softmax.sum %w;
+        %t = arith.mulf %w, %v; %o = softmax.sum %t; %r = arith.divf %o, %l"""
+    q, k, v = given([[[1]]]), given([[[60], [-60]]]), given([[[3, 0], [5, 0]]])
+    expect(terms(5), [(contract(steps(body), q, k, v, (given([0, 1]), "j")), [[[5, 0]]])])
 
 
 run_tests(globals())
