@@ -68,7 +68,7 @@ struct Reducer {
   int64_t width, sideSize;
   Type type;
   const DenseMap<Value, Line> &lines;
-  const Values &values;
+  const ValueInput &values;
 };
 
 } // namespace
@@ -151,6 +151,7 @@ Lines Reducer::reduce(OnlineSumOp op) const {
   Shifted scores = shift(op.getScore());
   if (values.factors.contains(op.getWeight())) {
     std::vector<Scalar> exponentials;
+    exponentials.reserve(width);
     for (int64_t column = 0; column < width; ++column)
       exponentials.push_back(getExponential(scores, op.getRate(), column));
     return {Line::uniform(scores.max), sumValues(op.getWeight(), exponentials)};
@@ -216,7 +217,7 @@ Lines Reducer::reduce(LargestOp op) const {
 
 Lines reference::reduce(Operation *op, int64_t width, int64_t sideSize,
                         const DenseMap<Value, Line> &lines,
-                        const Values &values) {
+                        const ValueInput &values) {
   Reducer reducer{width, sideSize, op->getResult(0).getType(), lines, values};
   return TypeSwitch<Operation *, Lines>(op)
       .Case<MaxOp, SumOp, OnlineSumOp, OnlineMomentOp, GatherOp, LargestOp>(

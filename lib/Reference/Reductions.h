@@ -28,7 +28,7 @@ struct Line {
 };
 
 /// The values of a program that contracts.
-struct Values {
+struct ValueInput {
   /// The argument of the body.
   Value argument;
   /// For each multiple of the values: what it would be if they were 1.
@@ -38,7 +38,7 @@ struct Values {
 /// The lines of the results of `op`, a reduction. `lines` gives its operands.
 SmallVector<Line, 2> reduce(Operation *op, int64_t width, int64_t sideSize,
                             const DenseMap<Value, Line> &lines,
-                            const Values &values);
+                            const ValueInput &values);
 
 /// The sum of `query[d] * key(d)`.
 Scalar multiplyAndAdd(ArrayRef<Scalar> query, function_ref<Scalar(int64_t)> key,

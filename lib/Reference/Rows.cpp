@@ -47,7 +47,7 @@ private:
   int64_t rows = 1, width = 1, sideSize = 1;
   DenseMap<Operation *, ScalarFunction> functions;
   DenseMap<Value, Line> lines;
-  Values values;
+  ValueInput values;
 };
 
 } // namespace
@@ -164,6 +164,7 @@ Line RowInterpreter::evaluateDot(DotOp dot) {
     return operands[input]->get(locate(input) + d * strides[input][dim]);
   };
   std::vector<Scalar> query;
+  query.reserve(sizes[dim]);
   for (int64_t d = 0; d < sizes[dim]; ++d)
     query.push_back(get(dot.getQuery(), d));
   return tabulate({.row = true}, [&](int64_t column, int64_t) {
