@@ -4,6 +4,7 @@
 #define SOFTMAX_LIB_REFERENCE_CONTRACT_H
 
 #include "mlir/IR/BuiltinTypes.h"
+#include "llvm/ADT/APFloat.h"
 
 #include <cfloat>
 #include <cmath>

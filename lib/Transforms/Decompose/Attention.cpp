@@ -3,6 +3,7 @@
 #include "Formula.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/TypeUtilities.h"
 #include "softmax/Dialect/Indexing.h"
 
 using namespace mlir;
