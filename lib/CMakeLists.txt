@@ -86,12 +86,16 @@ softmax_shared_library(SoftmaxCAPI SHARED
   CAPI/Cache.cpp CAPI/Compile.cpp CAPI/Function.cpp CAPI/Message.cpp CAPI/Recovery.cpp
   LINK SoftmaxExecution SoftmaxPipelines)
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/CAPI/Exports.map)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  list(APPEND exports ${CMAKE_CURRENT_SOURCE_DIR}/CAPI/TypeIds.map)
+endif()
+list(TRANSFORM exports PREPEND LINKER:--version-script= OUTPUT_VARIABLE scripts)
 # The cache tells builds apart by their id.
-target_link_options(SoftmaxCAPI PRIVATE LINKER:--version-script=${exports},--build-id)
+target_link_options(SoftmaxCAPI PRIVATE ${scripts} LINKER:--build-id)
 target_include_directories(SoftmaxCAPI INTERFACE
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
 set_target_properties(SoftmaxCAPI PROPERTIES
-  OUTPUT_NAME softmax_c SOVERSION 1 LINK_DEPENDS ${exports})
+  OUTPUT_NAME softmax_c SOVERSION 1 LINK_DEPENDS "${exports}")
 
 if(NOT SOFTMAX_BUILD_RUNNER)
   return()
