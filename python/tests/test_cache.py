@@ -7,10 +7,9 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from support import SOFTMAX, draw, expect_close, finish, run_python, start_python
-
 import softmax_mlir
 from softmax_mlir import _function
+from support import SOFTMAX, draw, expect_close, finish, run_python, start_python
 
 CALL = "assert softmax_mlir.softmax(np.zeros((1, 2), 'f4')).tolist() == [[0.5, 0.5]]"
 

@@ -5,9 +5,8 @@ import sys
 
 import numpy as np
 import pytest
-from support import SOFTMAX, draw, expect_close
-
 import softmax_mlir
+from support import SOFTMAX, draw, expect_close
 
 TWO = """
 func.func @loss(%x: tensor<?x3xf32>, %t: tensor<?xi64>) -> (tensor<f32>, tensor<?x3xf32>) {

@@ -9,9 +9,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import ROOT
-
 import softmax_mlir
+from support import ROOT
 
 BUILD = Path(os.environ.get("SOFTMAX_BUILD_DIR", ROOT / "build"))
 ALONE = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}

@@ -5,9 +5,8 @@ import threading
 
 import numpy as np
 import pytest
-from support import SOFTMAX, draw, expect_close
-
 import softmax_mlir
+from support import SOFTMAX, draw, expect_close
 
 
 @pytest.fixture

@@ -4,9 +4,8 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from support import draw, expect_close
-
 import softmax_mlir
+from support import draw, expect_close
 
 OPS = ["softmax", "log_softmax", "logsumexp"]
 

@@ -6,9 +6,8 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from support import SOFTMAX, draw, expect_close, run_python
-
 import softmax_mlir
+from support import SOFTMAX, draw, expect_close, run_python
 
 UNCACHED = {"SOFTMAX_MLIR_CACHE_DIR": ""}
 KEEP_COMPILING = """
