@@ -62,7 +62,7 @@ static LogicalResult selectEntry(ModuleOp module, StringRef name) {
   for (auto func : module.getOps<func::FuncOp>()) {
     if (!func.isPublic() || func.isExternal())
       continue;
-    names.push_back("@" + func.getName().str());
+    names.push_back(("@" + func.getName()).str());
     if (name.empty() || func.getName() == name)
       ++chosen;
     else
