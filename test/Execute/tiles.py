@@ -1,0 +1,79 @@
+# UNSUPPORTED: cpu
+# REQUIRES: emulator || gpu-clusters
+# RUN: %python %s
+
+# Attention under every kind of schedule, and under legal ones drawn at random.
+
+import os
+import random
+
+import numpy as np
+import ops
+from builder import evaluate, given
+from contractions import operands
+from harness import DEVICE, in_parallel, run_tests
+from tilings import KINDS, run_kind, run_tiled
+
+DRAWS = int(os.environ.get("SOFTMAX_DRAWS", 9 if DEVICE == "emulator" else 90))
+
+
+def test_every_kind():
+    printed = in_parallel(lambda kind: run_kind(kind, "--internal-repeat=2"), KINDS)
+    assert ["_rejoin" in each for each in printed] == [kind == "split" for kind in KINDS]
+
+
+def test_blocks_that_stay_take_many_tiles():
+    # An odd number of tiles of queries leaves the middle one without a partner.
+    length = 330 if DEVICE == "emulator" else 1100
+    qkv = operands((1, 2 if DEVICE == "emulator" else 40), length, length, 16, dtype="f16")
+    run_tiled(KINDS["wgmma"], qkv, "--internal-resident-blocks=2", causal=True)
+
+
+def draw_fields(rng, engine):
+    warps = rng.choice([4, 8, 12] if engine == "wgmma" else [1, 2, 4])
+    each = rng.choice({"fma": [2, 4, 6], "mma": [16, 32], "wgmma": [16]}[engine])
+    fields = f"engine = {engine}, queries = {warps * each}, keys = {rng.choice([16, 32, 48])}"
+    fields += f", warps = {warps}"
+    if (stages := rng.randint(1 + (engine == "wgmma"), 3)) != 2:
+        fields += f", stages = {stages}"
+    aligned = engine == "wgmma" or rng.random() < 0.7
+    fields += ", aligned = false" * (not aligned)
+    return fields + ", split_until = 40" * (engine != "wgmma" and rng.random() < 0.5), aligned
+
+
+def test_random_schedules():
+    def draw(seed):
+        rng = random.Random(seed)
+        engine = ("fma", "mma", "wgmma")[seed % 3]
+        fields, aligned = draw_fields(rng, engine)
+        dtype = rng.choice(["f16", "bf16"] + ["f32", "f64"] * 2 * (engine == "fma"))
+        most = {"f32": 96, "f64": 48}.get(dtype, 128 if DEVICE == "emulator" else 192)
+        depth, features = (rng.randrange(8, most + 1, 8 if aligned else 1) for _ in "de")
+        queries, keys = rng.choice([1, 5, 40, 150]), rng.randint(1, 300)
+        dynamic = rng.choice([(), (0, 2)])
+        heads = rng.choice([1, 2])
+        qkv = operands((2, 2), queries, keys, depth, features, dtype, (2, heads), dynamic)
+        choices = {
+            "causal": True,
+            "bottom_right": True,
+            "window_left": rng.randint(0, 100),
+            "lengths": given([rng.randint(0, keys) for _ in range(2)], "i64"),
+            "mask": given(np.random.default_rng(seed).random((queries, keys)) < 0.7, "i1"),
+            "bias": given(np.random.default_rng(seed).normal(0, 1, (2, 1, keys)), dtype),
+        }
+        run_tiled(fields, qkv, **{k: v for k, v in choices.items() if rng.random() < 0.4})
+
+    in_parallel(draw, range(DRAWS))
+
+
+def test_the_choice_follows_the_shape_and_the_gpu():
+    def explain(heads, queries, keys, *flags):
+        qkv = operands((heads,), queries, keys, 8, dtype="bf16")
+        return evaluate(ops.attention(*qkv, logsumexp="f32"), "--explain", *flags).printed
+
+    assert "engine = wgmma" in explain(64, 65, 3)
+    assert "engine = mma, queries = 128" in explain(64, 65, 3, "--arch=sm_80")
+    assert "_rejoin" in explain(2, 1, 600)
+
+
+run_tests(globals())
