@@ -26,13 +26,13 @@ static SmallVector<Tiles> listForTensorCores(int64_t head, const Arch &arch) {
   Tiles middle{Mma, 64, keys, 4, 2, true, kLargeBlocks}, few = middle;
   few.maxQueries = 64;
   SmallVector<Tiles> list{
-      {Mma, 16, keys / 2, 1, 3, true, kSmallBlocks, /*maxQueries=*/16}, few};
+      {Mma, 16, keys, 1, 3, true, head > 64 ? kLargeBlocks : kSmallBlocks, /*maxQueries=*/16}, few};
   if (arch.hasWarpgroups)
     list.push_back(head <= 64    ? Tiles{Wgmma, 192, 128, 12}
                    : head <= 128 ? Tiles{Wgmma, 128, 128, 8}
                                  : Tiles{Wgmma, 128, 64, 8});
   else if (head <= 128)
-    list.push_back({Mma, 128, 64, 4});
+    list.push_back({Mma, 128, head > 64 ? 64 : 128, 4});
   if (list.size() > 2)
     list.back().minBlocks = 64;
   list.append({middle, {Mma, 64, keys, 4, 1, /*aligned=*/false}});

@@ -28,11 +28,18 @@ constexpr llvm::StringLiteral kInPlaceAttr = "softmax.in_place";
 constexpr llvm::StringLiteral kCooperativeAttr = "softmax.cooperative";
 /// On a kernel: it waits for the one before it by itself.
 constexpr llvm::StringLiteral kOverlapsAttr = "softmax.overlaps";
+/// On a kernel: how many arguments, from the first on, point to tensor maps.
+constexpr llvm::StringLiteral kTensorMapsAttr = "softmax.tensor_maps";
 /// On a kernel: the schedule that it obeys.
 constexpr llvm::StringLiteral kScheduleAttr = "softmax.schedule";
 
 /// Host code refers to kernel `k` through the `SoftmaxRtKernel` `k.record`.
 constexpr llvm::StringLiteral kRecordSuffix = ".record";
+
+inline int64_t countTensorMaps(Operation *kernel) {
+  auto count = kernel->getAttrOfType<IntegerAttr>(kTensorMapsAttr);
+  return count ? count.getInt() : 0;
+}
 
 /// The type of `func` on tensors, whether or not it has been lowered.
 inline FunctionType getSignature(func::FuncOp func) {

@@ -187,7 +187,9 @@ void Dispatcher::clearMailboxes(Value pointer, const Int &bytes) {
       hardware.awaitPredecessor();
       hardware.releaseSuccessor();
     }
-    Int word(b, gpu::GlobalIdOp::create(b, gpu::Dimension::x), 0, INT32_MAX);
+    Int block(b, gpu::BlockIdOp::create(b, gpu::Dimension::x), 0, kMaxExchangeBytes);
+    Int thread(b, gpu::ThreadIdOp::create(b, gpu::Dimension::x), 0, kThreads - 1);
+    Int word = block * kThreads + thread;
     hardware.store(hardware.advance(pointer, b.getI64Type(), word),
                    Int(0).emit(b), word < words);
   });

@@ -3,6 +3,7 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "softmax/Conversion/HostFunction.h"
 #include "softmax/Dialect/SoftmaxOps.h"
 #include "llvm/ADT/StringExtras.h"
 
@@ -30,13 +31,14 @@ gpu::GPUFuncOp softmax::addKernel(SymbolTable &kernels, Operation *op,
 Values softmax::captureHostValues(gpu::GPUFuncOp kernel) {
   Block &entry = kernel.front();
   llvm::MapVector<Value, Value> arguments;
-  // Tensor maps come first, and are passed by value.
+  // Tensor maps come first.
   kernel.walk([&](Operation *op) {
     for (Value value : op->getOperands())
       if (value.getDefiningOp<TensorMapOp>() && !arguments.contains(value))
         arguments[value] = entry.addArgument(value.getType(), value.getLoc());
   });
-  size_t tensorMaps = arguments.size();
+  if (!arguments.empty())
+    kernel->setAttr(kTensorMapsAttr, Builder(kernel).getI64IntegerAttr(entry.getNumArguments()));
   kernel.walk([&](Operation *op) {
     for (OpOperand &operand : op->getOpOperands()) {
       Value value = operand.get();
@@ -50,14 +52,6 @@ Values softmax::captureHostValues(gpu::GPUFuncOp kernel) {
   });
   kernel.setType(
       FunctionType::get(kernel.getContext(), entry.getArgumentTypes(), {}));
-  Builder b(kernel.getContext());
-  for (size_t map = 0; map < tensorMaps; ++map)
-    kernel.setArgAttrs(
-        map, {b.getNamedAttr(
-                  LLVM::LLVMDialect::getByValAttrName(),
-                  TypeAttr::get(LLVM::LLVMArrayType::get(b.getI8Type(), 128))),
-              b.getNamedAttr(LLVM::LLVMDialect::getAlignAttrName(),
-                             b.getI64IntegerAttr(64))});
   return llvm::to_vector(llvm::make_first_range(arguments));
 }
 

@@ -62,7 +62,7 @@ private:
   ImplicitLocOpBuilder b;
   Type pointer;
   DenseMap<StringAttr, LLVM::GlobalOp> texts;
-  DenseSet<Value> tensorMaps;
+  
 };
 
 } // namespace
@@ -151,10 +151,8 @@ void RuntimeCalls::launch(gpu::LaunchFuncOp op) {
   words.push_back(word(kernel->hasAttr(kOverlapsAttr)));
   Value sharedBytes = op.getDynamicSharedMemorySize();
   words.push_back(sharedBytes ? sharedBytes : word(0));
-  words.push_back(word(llvm::count_if(op.getKernelOperands(), [&](Value value) {
-    return tensorMaps.contains(value);
-  })));
-  words.push_back(word(op.getNumKernelOperands()));
+  words.push_back(word(countTensorMaps(kernel)));
+words.push_back(word(op.getNumKernelOperands()));
   llvm::append_range(words, op.getKernelOperands());
 
   Value array = spill(op, words);
@@ -171,7 +169,7 @@ Value RuntimeCalls::describe(TensorMapOp op) {
                word(1));
   llvm::append_range(words, op.getStrides());
   words.resize(sizeof(SoftmaxRtTensorMap) / sizeof(int64_t), word(0));
-  return *tensorMaps.insert(spill(op, words)).first;
+  return spill(op, words);
 }
 
 void RuntimeCalls::rewrite(Operation *op) {

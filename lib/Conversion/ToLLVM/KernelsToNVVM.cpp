@@ -7,6 +7,7 @@
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "softmax/Conversion/HostFunction.h"
 #include "softmax/Conversion/Passes.h"
 
 namespace mlir::softmax {
@@ -16,6 +17,19 @@ namespace mlir::softmax {
 
 using namespace mlir;
 using namespace mlir::softmax;
+
+/// The copy engine reads a tensor map where the launch has put it. Upstream
+/// would drop these attributes from a `gpu.func`.
+static void passTensorMapsByValue(LLVM::LLVMFuncOp kernel) {
+  Builder b(kernel);
+  auto bytes = TypeAttr::get(LLVM::LLVMArrayType::get(b.getI8Type(), 128));
+  int64_t count = std::min<int64_t>(countTensorMaps(kernel), kernel.getNumArguments());
+  for (int64_t map = 0; map < count; ++map)
+    kernel.setArgAttrs(
+        map, {b.getNamedAttr(LLVM::LLVMDialect::getByValAttrName(), bytes),
+              b.getNamedAttr(LLVM::LLVMDialect::getAlignAttrName(), b.getI64IntegerAttr(64)),
+              b.getNamedAttr(NVVM::NVVMDialect::getGridConstantAttrName(), b.getUnitAttr())});
+}
 
 namespace {
 struct KernelsToNVVM : softmax::impl::KernelsToNVVMPassBase<KernelsToNVVM> {
@@ -33,13 +47,8 @@ struct KernelsToNVVM : softmax::impl::KernelsToNVVMPassBase<KernelsToNVVM> {
     if (failed(convertToLLVM(module, converter, std::move(patterns))))
       return signalPassFailure();
 
-    // The copy engine reads a tensor map where the launch has put it. A gpu.func
-    // cannot say so.
     for (auto kernel : module.getOps<LLVM::LLVMFuncOp>())
-      for (unsigned number = 0; number < kernel.getNumArguments(); ++number)
-        if (kernel.getArgAttr(number, LLVM::LLVMDialect::getByValAttrName()))
-          kernel.setArgAttr(number, NVVM::NVVMDialect::getGridConstantAttrName(),
-                            UnitAttr::get(&getContext()));
+      passTensorMapsByValue(kernel);
   }
 };
 } // namespace

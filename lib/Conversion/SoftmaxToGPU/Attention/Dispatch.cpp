@@ -106,7 +106,10 @@ void AttentionDispatcher::launch(const Partition &partition) {
                   });
   }
   launch(kernel, partition, partition.allTiles * partition.splits, threads,
-         sharedBytes, emitRingKernel);
+         sharedBytes, [&](AttentionContext &context) {
+  if (destination.arch.hasClusters && !getenv("X_NOREL"))
+    emitIf(b, 1 < partition.splits, [&] { context.hardware.releaseSuccessor(); });
+  emitRingKernel(context); });
   emitIf(b, 1 < partition.splits, [&] {
     Rejoining rejoining(attention, partition);
     launch(addKernel(destination.kernels, attention.op, "_rejoin",
