@@ -54,6 +54,55 @@ def test_a_zero_weight_hides_a_large_score():
     assert_array_equal(evaluate(body, [[60, -60]], [[0, 1]], outputs=[("all", "C")])[0], [[0, 1]])
 
 
+def test_terms_with_different_exponents():
+    """A sum of exponentials meets one more, which has a weight."""
+    body = """%e = math.exp %x : C
+        %l = softmax.sum %e : C
+        %f = math.exp %in1 : C
+        %fw = arith.mulf %f, %in2 : C
+        %total = arith.OP %l, %fw : C
+        %out0 = arith.divf %e, %total : C"""
+    x, other, weight = [[1000, 1000]], [[1000, 2000]], [[4, 0]]
+    for op, total in [("addf", 6), ("subf", -2), ("maximumf", 4)]:
+        (y,) = evaluate(body.replace("OP", op), x, other, weight, outputs=[("all", "C")])
+        assert_allclose(y, [[1 / total, 1 / 2]], rtol=1e-6)
+
+
+def test_a_zero_weight_hides_a_large_score_from_a_gradient():
+    body = """%e = math.exp %x : C
+        %ew = arith.mulf %e, %in1 : C
+        %l = softmax.sum %ew : C
+        %top = arith.mulf %ew, %ew : C
+        %bottom = arith.mulf %l, %l : C
+        %out0 = arith.divf %top, %bottom : C"""
+    assert_array_equal(evaluate(body, [[60, -60]], [[0, 1]], outputs=[("all", "C")])[0], [[0, 1]])
+
+
+def test_a_sum_is_compared_without_its_overflow():
+    body = """%e = math.exp %x : C
+        %ew = arith.mulf %e, %in1 : C
+        %l = softmax.sum %ew : C
+        %limit = arith.constant 4.0 : C
+        %reaches = arith.cmpf oge, %l, %limit : C
+        %out0 = arith.uitofp %reaches : i1 to C"""
+    x = [[1000, 2], [1000, 1], [1000, 1000], [0, 0], [-1000, -1000]]
+    weights = [[0, 1], [0, 1], [1, -1], [2, 2], [1, 1]]
+    assert_array_equal(evaluate(body, x, weights)[0], [1, 0, 0, 1, 0])
+
+
+def test_the_logarithm_of_a_quotient_of_softmaxes():
+    body = """%e = math.exp %x : C
+        %l = softmax.sum %e : C
+        %p = arith.divf %e, %l : C
+        %f = math.exp %in1 : C
+        %k = softmax.sum %f : C
+        %q = arith.divf %f, %k : C
+        %odds = arith.divf %p, %q : C
+        %out0 = math.log %odds : C"""
+    (y,) = evaluate(body, [[1000, 500]], [[1000, 200]], outputs=[("all", "C")])
+    assert_array_equal(y, [[0, 300]])
+
+
 def test_a_scaled_score_is_rounded_once():
     body = """%c = arith.constant 0.3 : C
         %s = arith.mulf %x, %c : C

@@ -42,8 +42,26 @@ bool Stabilizer::normalizeSoftmax(Value value) {
   return true;
 }
 
+/// `log(p / q)` is `log(p) - log(q)` for two softmaxes, which may both be 0.
+bool Stabilizer::takeLogOfOdds(math::LogOp log) {
+  auto odds = stripCasts(log.getOperand()).getDefiningOp<arith::DivFOp>();
+  if (!odds)
+    return false;
+  auto [shift, total] = matchStableSoftmax(odds.getLhs());
+  auto [otherShift, otherTotal] = matchStableSoftmax(odds.getRhs());
+  if (!shift || !otherShift)
+    return false;
+  Value first = algebra.subtract(shift, f.log(total));
+  Value second = algebra.subtract(otherShift, f.log(otherTotal));
+  replace(log, algebra.subtract(first, second));
+  repairedLogs.push_back(log.getLoc());
+  return true;
+}
+
 /// `log(r * exp(m))` is `m + log(r)`.
 void Stabilizer::takeLog(math::LogOp log) {
+  if (takeLogOfOdds(log))
+    return;
   if (auto [shift, total] = matchStableSoftmax(log.getOperand());
       shift && !balanced.contains(stripCasts(log.getOperand()))) {
     replace(log, algebra.subtract(shift, f.log(total)));

@@ -36,10 +36,17 @@ Value Stabilizer::maskScore(Value score, Value weight) {
 
 Value Stabilizer::evaluate(Scaled value, Type type) {
   // A masked pivot does not bound the scores whose weight is 0.
-  if (value.up.size() == 1 && maskedPivots.contains(value.down[0].value) &&
-      value.numerator && variation.variesInRow(value.numerator))
+  bool masked =
+      value.numerator && llvm::any_of(value.down, [&](const Exponent &pivot) {
+        return maskedPairs.contains(pivot.value) ||
+               (maskedPivots.contains(pivot.value) &&
+                variation.variesInRow(value.numerator));
+      });
+  if (masked && value.up.size() == 1)
     value.up[0].value = maskScore(value.up[0].value, value.numerator);
   Value power = algebra.emitExponent(value.up, value.down);
+  if (masked && value.up.size() > 1)
+    power = maskScore(power, value.numerator);
   Value top = algebra.product(power ? f.exp(power) : nullptr, value.numerator);
   return orOne(algebra.quotient(top, value.denominator), type);
 }
@@ -50,25 +57,48 @@ Value Stabilizer::replace(Value value, Value replacement) {
   return stripCasts(replacement);
 }
 
-/// `exp(a) + exp(b)` is `(exp(a - m) + exp(b - m)) * exp(m)` for the larger, m.
-/// A weight could make that term the one that does not count.
-std::optional<Scaled> Stabilizer::addUnderLarger(const Scaled &x,
-                                                 const Scaled &y) {
-  auto isPlain = [&](const Scaled &term) {
-    return !term.summed && term.up.size() == 1 && term.down.empty() &&
-           !term.denominator &&
-           (!term.numerator || bounded.contains(term.numerator));
+/// `v * exp(a) + w * exp(b)` is `(v * exp(a - m) + w * exp(b - m)) * exp(m)`,
+/// for the larger, m, of the exponents whose weight is not 0. So it is for a
+/// difference and a maximum.
+std::optional<Scaled> Stabilizer::combineUnderLarger(Operation *inner) {
+  Scaled x = lookup(inner->getOperand(0)), y = lookup(inner->getOperand(1));
+  auto isSingle = [](const Scaled &term) {
+    return term.up.size() == 1 && term.down.empty();
   };
-  if (!isPlain(x) || !isPlain(y))
+  if (!isSingle(x) || !isSingle(y))
     return std::nullopt;
-  Value u = algebra.emitExponent(x.up[0]), v = algebra.emitExponent(y.up[0]);
-  f.unify(u, v);
-  Value larger = f.max(u, v), pivot = f.pivot(larger);
-  Value first = algebra.product(f.exp(f.sub(u, pivot)), x.numerator);
-  Value total =
-      algebra.add(first, algebra.product(f.exp(f.sub(v, pivot)), y.numerator));
-  bounded.insert(total);
-  return Scaled{.numerator = total, .up = {{larger}}};
+  const Rate *rate = x.up[0].rate == y.up[0].rate ? x.up[0].rate : nullptr;
+  bool masked = false;
+  auto split = [&](const Scaled &term) {
+    Value score = rate ? term.up[0].value : algebra.emitExponent(term.up[0]);
+    Value weight = algebra.quotient(term.numerator, term.denominator);
+    if (weight && !bounded.contains(weight)) {
+      score = maskScore(score, weight);
+      masked = true;
+    }
+    return std::pair(score, weight);
+  };
+  auto [first, firstWeight] = split(x);
+  auto [second, secondWeight] = split(y);
+  f.unify(first, second);
+  Value larger = f.max(first, second), pivot = f.pivot(larger);
+  auto shift = [&](Value score, Value weight) {
+    return algebra.product(
+        f.exp(algebra.emitDifference({score, rate}, {pivot, rate})), weight);
+  };
+  Value total = shift(first, firstWeight);
+  Value other = shift(second, secondWeight);
+  bool subtracts = isa<arith::SubFOp>(inner);
+  f.unify(total, other);
+  if (isa<arith::MaximumFOp>(inner))
+    total = f.max(total, other);
+  else
+    total = subtracts ? f.sub(total, other) : f.add(total, other);
+  if (masked)
+    maskedPairs.insert(larger);
+  else if (!subtracts)
+    bounded.insert(total);
+  return Scaled{.numerator = total, .up = {{larger, rate}}, .summed = true};
 }
 
 /// Terms with one factor add up under it.
@@ -76,7 +106,7 @@ std::optional<Scaled> Stabilizer::add(Operation *inner) {
   Scaled x = lookup(inner->getOperand(0)), y = lookup(inner->getOperand(1));
   bool adds = isa<arith::AddFOp>(inner);
   if (x.up != y.up || x.down != y.down)
-    return adds ? addUnderLarger(x, y) : std::nullopt;
+    return combineUnderLarger(inner);
   Type type = inner->getResult(0).getType();
   Value lhs = orOne(algebra.quotient(x.numerator, x.denominator), type);
   Value rhs = orOne(algebra.quotient(y.numerator, y.denominator), type);
@@ -90,7 +120,8 @@ std::optional<Scaled> Stabilizer::mask(arith::SelectOp select) {
   if (!keepsTrue && !isConstant(select.getTrueValue(), 0))
     return std::nullopt;
   Scaled kept = lookup(select->getOperand(keepsTrue ? 1 : 2));
-  if (kept.summed || kept.up.size() != 1 || !kept.down.empty())
+  if (kept.up.size() != 1 || !kept.down.empty() ||
+      (kept.summed && !variation.variesInRow(kept.up[0].value)))
     return std::nullopt;
   auto choose = [&](Value &value, double otherwise) {
     if (!value)
@@ -145,14 +176,14 @@ Scaled Stabilizer::sum(SumOp sum, const Scaled &term) {
     place(term.denominator).denominator = term.denominator;
 
   Value weight = algebra.quotient(inside.numerator, inside.denominator);
+  bool isBounded = !weight || bounded.contains(weight);
   Scaled total{.summed = true};
   if (!inside.up.empty() || !inside.down.empty()) {
     bool isSingle = inside.up.size() == 1 && inside.down.empty();
     Exponent score =
         isSingle ? inside.up[0]
                  : Exponent{algebra.emitExponent(inside.up, inside.down)};
-    bool masked =
-        weight && !bounded.contains(weight) && needsOwnPivot(sum, score);
+    bool masked = !isBounded && needsOwnPivot(sum, score);
     if (masked)
       score.value = maskScore(score.value, weight);
     if (sum.getType().isF64())
@@ -168,6 +199,8 @@ Scaled Stabilizer::sum(SumOp sum, const Scaled &term) {
     expSums.push_back(sum);
   }
   total.numerator = SumOp::create(b, orOne(weight, sum.getType()));
+  if (isBounded && !total.up.empty())
+    bounded.insert(total.numerator);
   return algebra.multiply(total, outside);
 }
 
@@ -186,6 +219,7 @@ std::optional<Scaled> Stabilizer::propagate(Operation *inner) {
         return multiply({f.widen(f.constant(type, -1))});
       })
       .Case<arith::AddFOp, arith::SubFOp>([&](auto) { return add(inner); })
+      .Case([&](arith::MaximumFOp) { return combineUnderLarger(inner); })
       .Case([&](arith::SelectOp select) { return mask(select); })
       .Case([&](SumOp op) { return sum(op, operand(0)); })
       .Case([&](math::AbsFOp) {
@@ -197,18 +231,29 @@ std::optional<Scaled> Stabilizer::propagate(Operation *inner) {
       .Default(std::nullopt);
 }
 
-/// A positive factor does not change how a sum compares with 0.
-void Stabilizer::compareWithZero(arith::CmpFOp compare) {
+/// A positive factor does not change how a sum compares with 0. Against a
+/// positive constant it moves to the other side, where it may overflow.
+void Stabilizer::compareWithConstant(arith::CmpFOp compare) {
   for (unsigned side : {0, 1}) {
     auto found = scaled.find(stripCasts(compare.getOperand(side)));
+    double limit = getConstant(compare.getOperand(1 - side)).value_or(-1);
     if (found == scaled.end() || !found->second.summed ||
-        !isConstant(compare.getOperand(1 - side), 0))
+        !(limit >= 0 && limit < kInfinity))
       continue;
-    Value sign = orOne(
-        algebra.quotient(found->second.numerator, found->second.denominator),
-        b.getF32Type());
-    compare.setOperand(side, sign);
-    compare.setOperand(1 - side, f.like(sign, 0));
+    const Scaled &x = found->second;
+    Value own =
+        orOne(algebra.quotient(x.numerator, x.denominator), b.getF32Type());
+    Value other = f.like(own, limit);
+    if (Value power =
+            limit > 0 ? algebra.emitExponent(x.down, x.up) : nullptr) {
+      other = algebra.product(f.exp(power), other);
+      // It must stay above a sum of 0.
+      double tiny = other.getType().isF64() ? 0x1p-1022 : 0x1p-126;
+      other = f.max(other, f.like(other, tiny));
+      f.unify(own, other);
+    }
+    compare.setOperand(side, own);
+    compare.setOperand(1 - side, other);
     return;
   }
 }
@@ -225,7 +270,7 @@ void Stabilizer::visit(Operation *inner) {
       normalizeSoftmax(inner->getResult(0)))
     return;
   if (auto compare = dyn_cast<arith::CmpFOp>(inner))
-    compareWithZero(compare);
+    compareWithConstant(compare);
 
   auto isScaled = [&](Value value) {
     return scaled.contains(stripCasts(value));

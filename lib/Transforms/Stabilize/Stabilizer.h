@@ -27,12 +27,13 @@ private:
   void visit(Operation *inner);
   std::optional<Scaled> propagate(Operation *inner);
   std::optional<Scaled> add(Operation *inner);
-  std::optional<Scaled> addUnderLarger(const Scaled &x, const Scaled &y);
+  std::optional<Scaled> combineUnderLarger(Operation *inner);
   std::optional<Scaled> mask(arith::SelectOp select);
   Scaled sum(SumOp sum, const Scaled &term);
   bool needsOwnPivot(SumOp sum, const Exponent &score);
-  void compareWithZero(arith::CmpFOp compare);
+  void compareWithConstant(arith::CmpFOp compare);
   bool normalizeSoftmax(Value value);
+  bool takeLogOfOdds(math::LogOp log);
   void takeLog(math::LogOp log);
   Value guardOverflow(Value offset, Value rest);
   void combineLogs(Operation *inner);
@@ -65,6 +66,8 @@ private:
   DenseMap<Value, Value> pivotOfScore;
   /// Pivots taken only over the elements whose weight is not 0.
   DenseSet<Value> maskedPivots;
+  /// The same for two terms that are added.
+  DenseSet<Value> maskedPairs;
   /// Numerators between 1 and the number of terms that were added in them.
   DenseSet<Value> bounded;
   SmallVector<SumOp> expSums;
