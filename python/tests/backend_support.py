@@ -1,12 +1,11 @@
 """Runs functions through the torch.compile backend, and holds them to a stable form in f64."""
 
 import torch
+from softmax_mlir.torch._backend import TakeRegions
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.aot_autograd import make_boxed_func
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch._inductor.decomposition import select_decomp_table
-
-from softmax_mlir.torch._backend import TakeRegions
 
 aten = torch.ops.aten
 

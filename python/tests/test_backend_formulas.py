@@ -2,8 +2,9 @@
 
 import pytest
 
-torch = pytest.importorskip("torch")
+pytest.importorskip("torch")
 
+import torch
 import torch.nn.functional as F
 from backend_support import check, compile_quickly, logits
 
@@ -69,9 +70,9 @@ def nll(x, labels):
     return F.cross_entropy(x, labels)
 
 
-# The arguments, then the formula, then its stable form if it is not stable itself. x and y are
-# logits near 1000, far are logits whose probabilities underflow, low lie close together, w is
-# positive, k are labels, and keep is a mask.
+# The arguments, the formula, and its stable form if it is not stable itself. x and y are logits
+# near 1000; in far some probabilities underflow, and in flat all are alike. w is positive, k holds
+# labels, and keep is a mask.
 FORMULAS = {
     "softmax": ("x", lambda x: x.softmax(-1)),
     "log_softmax": ("far", lambda x: x.log_softmax(0)),
@@ -106,12 +107,27 @@ FORMULAS = {
         lambda x: x.softmax(-1),
     ),
     "power": ("x", lambda x: x.exp() * x.exp().sum(1, True) ** -1, lambda x: x.softmax(1)),
-    "repeated": ("x", lambda x: x.exp() / x.exp().sum(1, True).repeat(1, N), lambda x: x.softmax(1)),
+    "repeated": (
+        "x",
+        lambda x: x.exp() / x.exp().sum(1, True).repeat(1, N),
+        lambda x: x.softmax(1),
+    ),
     "normalized": ("x", lambda x: F.normalize(x.exp(), p=1), lambda x: x.softmax(1)),
+    "entropy_with_epsilon": (
+        "x",
+        lambda x: entropy(naive(x), (naive(x) + 1e-9).log()),
+        lambda x: entropy(x.softmax(1), (x.softmax(1) + 1e-9).log()),
+    ),
+    "naive_kl": (
+        "x far",
+        lambda x, y: entropy(naive(x), (naive(x) / naive(y)).log()),
+        lambda x, y: entropy(x.softmax(1), x.log_softmax(1) - y.log_softmax(1)),
+    ),
     "positives": (
         "far keep",
         lambda x, keep: ((x.exp() * keep).sum(1) / (x.exp() * ~keep).sum(1)).log(),
-        lambda x, keep: x.masked_fill(~keep, -INF).logsumexp(1) - x.masked_fill(keep, -INF).logsumexp(1),
+        lambda x, keep: x.masked_fill(~keep, -INF).logsumexp(1)
+        - x.masked_fill(keep, -INF).logsumexp(1),
     ),
     "one_hot": ("far k", lambda x, k: -(F.one_hot(k, N) * naive(x).log()).sum(1).mean(), nll),
     "mean": (
@@ -124,6 +140,11 @@ FORMULAS = {
     "filled": (
         "far keep",
         lambda x, keep: normalize(x.exp().masked_fill(~keep, 0)),
+        lambda x, keep: x.masked_fill(~keep, -INF).softmax(-1),
+    ),
+    "selected": (
+        "far keep",
+        lambda x, keep: normalize(torch.where(keep, x.exp(), torch.tensor(0.0))),
         lambda x, keep: x.masked_fill(~keep, -INF).softmax(-1),
     ),
     "multiplied": (
@@ -203,7 +224,7 @@ FORMULAS = {
         lambda x: x[:, 0] - x[:, 1:-1].logsumexp(1),
     ),
     "without_diagonal": (
-        "low",
+        "flat",
         lambda x: (x.exp().sum(1) - x.exp().diag()).log(),
         lambda x: x.masked_fill(rows(x) == rows(x)[:, None], -INF).logsumexp(1),
     ),
@@ -218,7 +239,7 @@ def make_inputs(names, device, dtype=torch.float32):
         "x": logits(N, N, device=device, dtype=dtype),
         "y": logits(N, N, device=device, dtype=dtype, seed=1),
         "far": logits(N, N, device=device, dtype=dtype, seed=2) + (index % 2 * 256).to(dtype),
-        "low": logits(N, N, device=device, dtype=dtype, spread=0.5),
+        "flat": logits(N, N, device=device, dtype=dtype, spread=0.5),
         "w": logits(N, N, device=device, dtype=dtype, center=0, spread=1, seed=3).abs() + 0.25,
         "k": index * 5 % N,
         "keep": (index[:, None] + index) % 2 == 0,
@@ -237,7 +258,7 @@ def check_formula(name, device, dtype=torch.float32, grad=True, **options):
 
 
 def some_on_gpu(name, device):
-    if device == "cuda" and name not in ("softmax", "cross_entropy", "filled", "both_ways"):
+    if device == "cuda" and name not in ("softmax", "cross_entropy", "selected", "both_ways"):
         pytest.skip("the passes are the same for every device")
 
 

@@ -4,8 +4,9 @@ import logging
 
 import pytest
 
-torch = pytest.importorskip("torch")
+pytest.importorskip("torch")
 
+import torch
 import torch.nn.functional as F
 from backend_support import aten, check, compile_quickly, logits, run
 from torch.utils.checkpoint import checkpoint

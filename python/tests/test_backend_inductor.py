@@ -10,8 +10,9 @@ import sys
 
 import pytest
 
-torch = pytest.importorskip("torch")
+pytest.importorskip("torch")
 
+import torch
 import torch.nn.functional as F
 from backend_support import check, count_launches, logits, run
 from support import ROOT

@@ -1,16 +1,18 @@
-"""distilgpt2 through the backend. It takes minutes, so SOFTMAX_MLIR_PRETRAINED=1 must ask for it."""
+"""distilgpt2 through the backend. It takes minutes, and runs with SOFTMAX_MLIR_PRETRAINED=1."""
 
 import copy
 import os
 
 import pytest
 
-if not os.environ.get("SOFTMAX_MLIR_PRETRAINED"):
-    pytest.skip("set SOFTMAX_MLIR_PRETRAINED=1 to download distilgpt2", allow_module_level=True)
-torch = pytest.importorskip("torch")
-transformers = pytest.importorskip("transformers")
+pytest.importorskip("torch")
 
+import torch
 from backend_support import count_launches
+
+pytestmark = pytest.mark.skipif(
+    not os.environ.get("SOFTMAX_MLIR_PRETRAINED"), reason="set SOFTMAX_MLIR_PRETRAINED=1"
+)
 
 NAME = "distilbert/distilgpt2"
 TEXTS = ["A row of logits becomes a row of probabilities, whatever its size.", "Short rows too."]
@@ -32,6 +34,7 @@ def step(model, batch):
 # With sdpa the attention is PyTorch's own kernel, and the loss is all that there is to take.
 @pytest.mark.parametrize(("attention", "programs"), [("eager", 14), ("sdpa", 2)])
 def test_distilgpt2(attention, programs, device):
+    transformers = pytest.importorskip("transformers")
     tokenizer = transformers.AutoTokenizer.from_pretrained(NAME)
     tokenizer.pad_token = tokenizer.eos_token
     batch = dict(tokenizer(TEXTS, padding=True, return_tensors="pt").to(device))

@@ -5,6 +5,7 @@ are 0 where `p` has underflowed. Their quotient is not for the compiler to simpl
 keeps the meaning of what it is given; here it is known to be a derivative.
 """
 
+from collections.abc import Container
 from dataclasses import dataclass, field
 from functools import partial, reduce
 
@@ -45,39 +46,56 @@ def _hit_position(b: Builder, mask: Mask) -> Expr | None:
     return there if here is b.position(b.domain.axes) and not there.varies_in_row else None
 
 
-def _factorize(b: Builder, x: Expr) -> _Product:
-    product = _Product()
+class _Canceller:
+    def __init__(self, b: Builder, ratios: Container[Expr]) -> None:
+        self._b, self._ratios = b, ratios
 
-    def take(x: Expr, divides: bool) -> None:
+    def factorize(self, x: Expr) -> _Product:
+        product = _Product()
+        self._take(product, x, divides=False)
+        self._strike(product)
+        # A probability is safe as a factor, so it stays whole unless a part of it cancels.
+        for ratio in [each for each in product.above if each in self._ratios]:
+            if ratio in product.above:
+                trial = _Product([*product.above], [*product.below], [*product.masks])
+                trial.above.remove(ratio)
+                self._take(trial, ratio, divides=False, opens=True)
+                product = trial if self._strike(trial) else product
+        return product
+
+    def _take(self, product: _Product, x: Expr, divides: bool, opens: bool = False) -> None:
         masked = _as_mask(x)
-        if not x.has_exp or len(product.above) + len(product.below) > _MAX_FACTORS:
+        is_whole = not x.has_exp or (x in self._ratios and not (divides or opens))
+        if is_whole or len(product.above) + len(product.below) > _MAX_FACTORS:
             (product.below if divides else product.above).append(x)
         elif x.op in (MUL, DIV):
-            take(x.args[0], divides)
-            take(x.args[1], divides != (x.op == DIV))
+            self._take(product, x.args[0], divides, opens)
+            self._take(product, x.args[1], divides != (x.op == DIV), opens)
         elif x.op == NEG:
-            product.above.append(b.constant(-1))
-            take(x.args[0], divides)
+            product.above.append(self._b.constant(-1))
+            self._take(product, x.args[0], divides, opens)
         elif masked and (not divides or masked[0] in product.masks):
             if masked[0] not in product.masks:
                 product.masks.append(masked[0])
-            take(masked[1], divides)
+            self._take(product, masked[1], divides, opens)
         else:
             (product.below if divides else product.above).append(x)
 
-    take(x, False)
-    # A divisor may be under a mask that was found after it.
-    divisors, product.below = product.below, []
-    for divisor in divisors:
-        take(divisor, True)
+    def _strike(self, product: _Product) -> bool:
+        """Removes the factors that are both above and below, and tells whether there were any."""
+        # A divisor may be under a mask that was found after it.
+        divisors, product.below = product.below, []
+        for divisor in divisors:
+            self._take(product, divisor, divides=True)
 
-    positions = [position for mask in product.masks if (position := _hit_position(b, mask))]
-    for factor in [each for each in product.above if each.has_exp]:
-        alike = [factor, *(b.gather(factor, there) for there in positions if factor.varies_in_row)]
-        if twin := next((each for each in alike if each in product.below), None):
-            product.above.remove(factor)
-            product.below.remove(twin)
-    return product
+        count = len(product.below)
+        positions = [there for mask in product.masks if (there := _hit_position(self._b, mask))]
+        for factor in [each for each in product.above if each.has_exp]:
+            picked = [self._b.gather(factor, there) for there in positions if factor.varies_in_row]
+            if twin := next((each for each in (factor, *picked) if each in product.below), None):
+                product.above.remove(factor)
+                product.below.remove(twin)
+        return len(product.below) < count
 
 
 def _multiply(b: Builder, product: _Product) -> Expr:
@@ -91,11 +109,15 @@ def _multiply(b: Builder, product: _Product) -> Expr:
     return result
 
 
-def cancel(b: Builder, x: Expr) -> Expr:
-    """Simplifies a product or a quotient, or the sum of one along the row."""
+def cancel(b: Builder, x: Expr, ratios: Container[Expr]) -> Expr:
+    """Simplifies a product or a quotient, or the sum of one along the row.
+
+    `ratios` are the values in which exponentials balance, such as probabilities.
+    """
+    factorize = _Canceller(b, ratios).factorize
     if x.op != SUM:
-        return _multiply(b, _factorize(b, x))
-    term, inside, outside = _factorize(b, x.args[0]), _Product(), _Product()
+        return _multiply(b, factorize(x))
+    term, inside, outside = factorize(x.args[0]), _Product(), _Product()
     for factor in term.above:
         (inside if factor.varies_in_row else outside).above.append(factor)
     for factor in term.below:

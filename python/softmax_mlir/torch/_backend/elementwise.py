@@ -10,7 +10,18 @@ from torch._inductor import inductor_prims
 from torch.fx import Node
 
 from .domain import dtype_of
-from .forms import Form, Unsupported, aten, broadcast, constant_of, describes, is_tensor, prims
+from .forms import (
+    Argument,
+    Form,
+    Unsupported,
+    aten,
+    broadcast,
+    constant_of,
+    describes,
+    is_tensor,
+    literal_of,
+    prims,
+)
 from .scalars import ADD, DIV, EXP, LOG, MUL, NEG, SUB, Builder, Expr
 
 # An op on floats, on integers and on booleans.
@@ -30,13 +41,19 @@ def apply(b: Builder, op: str, *args: Expr) -> Expr:
     return b.apply(op if dtype.is_floating_point else _VARIANTS[op][dtype == torch.bool], *args)
 
 
+def _argument(arg: Any, node: Node) -> Argument:
+    """`torch.tensor(0.0)` counts as its number, also where it is on another device."""
+    number = literal_of(arg)
+    return number if isinstance(number, int | float) else broadcast(arg, node)
+
+
 def _promoted(node: Node, args: list[Any], compute: Callable[..., Expr], **facts: Any) -> Form:
     """An op whose arguments are all converted to the type of its result."""
 
     def converted(b: Builder, *values: Expr) -> Expr:
         return compute(b, *(b.convert(value, dtype_of(node)) for value in values))
 
-    return Form([broadcast(arg, node) for arg in args], converted, **facts)
+    return Form([_argument(arg, node) for arg in args], converted, **facts)
 
 
 def _require_float(node: Node) -> None:
@@ -166,11 +183,21 @@ def _compare(predicate: str, node: Node, x: Node, y: Any) -> Form:
             predicate, b.convert(x, dtype) if x.has_exp else b.round(x, dtype), b.round(y, dtype)
         )
 
-    return Form([broadcast(x, node), broadcast(y, node)], compute)
+    return Form([broadcast(x, node), _argument(y, node)], compute)
 
 
 for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
     describes(getattr(aten, _name).Tensor, getattr(aten, _name).Scalar)(partial(_compare, _name))
+
+
+@describes(aten.sign.default)
+def _sign(node: Node, x: Node) -> Form:
+    def compute(b: Builder, x: Expr) -> Expr:
+        sides = (b.compare(way, x, b.constant(0)) for way in ("gt", "lt"))
+        return b.apply(SUB, *(b.convert(side, b.float) for side in sides))
+
+    _require_float(node)
+    return _promoted(node, [x], compute)
 
 
 @describes(aten.isnan.default)
@@ -199,7 +226,7 @@ def _where(node: Node, condition: Node, yes: Node, no: Node) -> Form:
         return b.select(condition, *(b.convert(value, dtype_of(node)) for value in values))
 
     kept = (yes,) if constant_of(no) == 0 else (no,) if constant_of(yes) == 0 else ()
-    return Form([broadcast(arg, node) for arg in (condition, yes, no)], compute, factors=kept)
+    return Form([_argument(arg, node) for arg in (condition, yes, no)], compute, factors=kept)
 
 
 @describes(prims.convert_element_type.default)

@@ -1,8 +1,9 @@
 """How a node of the graph is computed in a row program."""
 
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import torch
 from torch.fx import Node
@@ -71,7 +72,7 @@ class Operand(NamedTuple):
 
 
 # A bare node is a symbolic number.
-Argument = Operand | Position | Extent | Node | Number
+Argument: TypeAlias = Operand | Position | Extent | Node | Number
 
 
 @dataclass
@@ -120,6 +121,17 @@ def broadcast(arg: Any, result: Node) -> Argument:
     return follow(arg, range(first, len(shape)))
 
 
+def literal_of(arg: Any) -> Any:
+    """The numbers in a `torch.tensor(...)` of the traced code, as `tolist` gives them."""
+    if not (is_tensor(arg) and arg.target is aten.lift_fresh_copy.default):
+        return None
+    if arg.args[0].op != "get_attr" or len(shape_of(arg)) > 1:
+        return None
+    constant = operator.attrgetter(arg.args[0].target)(arg.graph.owning_module)
+    with torch.utils._python_dispatch._disable_current_modes():
+        return constant.tolist() if type(constant) is torch.Tensor else None
+
+
 def constant_of(arg: Any) -> Number | None:
     """The one value that a number or a filled tensor has, before any rounding."""
     while isinstance(arg, Node):
@@ -128,13 +140,14 @@ def constant_of(arg: Any) -> Number | None:
         elif arg.target in (aten.scalar_tensor.default, aten.expand.default, aten.permute.default):
             arg = arg.args[0]
         else:
-            return None
+            arg = literal_of(arg)
     return arg if isinstance(arg, bool | int | float) else None
 
 
 # For each op, a function of its node and its arguments that gives its forms.
-Describe = Callable[..., Form | list[Form]]
-DESCRIPTIONS: dict[Any, Describe] = {}
+DESCRIPTIONS: dict[Any, Callable[..., Form | list[Form]]] = {}
+
+Describe = TypeVar("Describe", bound=Callable[..., Form | list[Form]])
 
 
 def describes(*ops: Any) -> Callable[[Describe], Describe]:

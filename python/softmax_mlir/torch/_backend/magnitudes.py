@@ -148,15 +148,10 @@ def distribute(graph: Graph, magnitudes: Magnitudes) -> bool:
         is_linear = len(poles) == len(carriers) == 1 and node.target is not aten.abs.default
         if not is_linear or len(get_terms(carriers[0])) == 1:
             return [node]
-        return [
-            copy(
-                node,
-                node.target,
-                tuple(term if x is carriers[0] else x for x in node.args),
-                node.kwargs,
-            )
-            for term in get_terms(carriers[0])
-        ]
+        copies = [copy(node, node.target, node.args, node.kwargs) for _ in get_terms(carriers[0])]
+        for made, term in zip(copies, get_terms(carriers[0]), strict=True):
+            made.replace_input_with(carriers[0], term)
+        return copies
 
     def get_terms(node: Node) -> list[Node]:
         if node not in magnitudes.poles:

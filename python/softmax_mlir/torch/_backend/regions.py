@@ -22,7 +22,8 @@ from .scalars import EXP, Builder, Expr, Load
 _MAX_REDUCTIONS, _MAX_LOADS = 8, 10
 # The same for what comes before a sum, which Inductor can compute as well.
 _MAX_PROLOGUE_REDUCTIONS, _MAX_PROLOGUE_LOADS = 2, 6
-_MAX_DEPTH = 48
+# These bound the recursion over nodes and over expressions.
+_MAX_DEPTH, _MAX_HEIGHT = 48, 200
 
 
 class Home(NamedTuple):
@@ -44,6 +45,7 @@ class Region:
         self.domain, self.b = domain, Builder(domain)
         self._regions, self._magnitudes = regions, regions.magnitudes
         self._values: dict[tuple[Node, Placement, bool], Expr] = {}
+        self._ratios: set[Expr] = set()
         # What the sums read, which costs nothing to read again.
         self.scores: set[Load] = set()
         # Results of the forward pass that gradients read in place of computing them again.
@@ -74,12 +76,16 @@ class Region:
             value = form.compute(self.b, *args)
         except Unsupported:
             return None
-        return cancel(self.b, value) if cancels else value
+        if cancels:
+            return cancel(self.b, value, self._ratios)
+        if self._magnitudes.degree.get(node) == 0:
+            self._ratios.add(value)
+        return value
 
     def _choose_form(self, node: Node, placement: Placement) -> tuple[Form, list[Any]] | None:
         if dtype_of(node) == torch.float64 != self.domain.dtype:
             return None
-        fitting = []
+        fitting: list[tuple[Form, list[Any]]] = []
         for form in self._magnitudes.forms.get(node, ()):
             places = [
                 arg.place(self.domain, placement) if isinstance(arg, Operand) else ()
@@ -104,7 +110,9 @@ class Region:
         key = (node, placement, reuses)
         if key not in self._values:
             value = self._inline(node, placement, reuses, depth)
-            self._values[key] = value or self.b.load(node, placement, dtype_of(node))
+            if not value or value.height > _MAX_HEIGHT:
+                value = self.b.load(node, placement, dtype_of(node))
+            self._values[key] = value
         return self._values[key]
 
     def _inline(self, node: Node, placement: Placement, reuses: bool, depth: int) -> Expr | None:
@@ -116,11 +124,8 @@ class Region:
             return self.compute(node, placement, reuses, depth)
         if not home:
             value = self.compute(node, placement, reuses, depth)
-            return (
-                value
-                if value and (magnitudes.cancels(node) or self._pays(node, placement, value))
-                else None
-            )
+            pays = value and (magnitudes.cancels(node) or self._pays(node, placement, value))
+            return value if pays else None
         if home.region is not self or home.placement != placement:
             return None
         if reuses and self.domain.is_whole(placement) and self._regions.is_stored(node):
@@ -240,11 +245,12 @@ class Regions:
         return home
 
     def _normalizes(self, node: Node) -> bool:
-        """Whether the node is under a logarithm or divides an exponential, as SiLU's does not."""
+        """Whether the node is under a logarithm or divides an exponential, unlike in SiLU."""
         magnitudes = self.magnitudes
         users = [user for user in node.users if user not in magnitudes.gradients]
         return any(
-            form.is_log or (node in form.divisors and any(x in magnitudes.degree for x in form.factors))
+            form.is_log
+            or (node in form.divisors and any(x in magnitudes.degree for x in form.factors))
             for user in users
             for form in magnitudes.forms.get(user, ())
         )

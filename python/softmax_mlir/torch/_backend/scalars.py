@@ -38,6 +38,7 @@ class Expr:
         self.varies_in_row: bool = not reduces and (
             any(dim in axes for dim in own) or any(arg.varies_in_row for arg in args)
         )
+        self.height: int = 1 + max((arg.height for arg in args), default=0)
         self.has_exp: bool = op == EXP or any(arg.has_exp for arg in args)
         self.loads: frozenset[Load] = frozenset([attr] if op == "load" else []).union(
             *(arg.loads for arg in args)

@@ -14,8 +14,8 @@ from .domain import dtype_of, shape_of
 from .elementwise import apply
 from .forms import (
     ALONG_ROW,
-    Extent,
     Argument,
+    Extent,
     Form,
     Operand,
     Position,
@@ -25,6 +25,7 @@ from .forms import (
     constant_of,
     describes,
     follow,
+    literal_of,
     prims,
 )
 from .scalars import ADD, DIV, MAX, MUL, NEG, SUM, Builder, Expr
@@ -222,11 +223,9 @@ def _put(
             value = b.apply(ADD, x, value)
         return b.select(hit, value, x)
 
-    linear = isinstance(value, Operand) and constant_of(x) == 0
+    factors = (value.node,) if isinstance(value, Operand) and constant_of(x) == 0 else ()
     return Form(
-        [broadcast(x, node), Position(dim), Extent(dim), position, value],
-        compute,
-        factors=(value.node,) if linear else (),
+        [broadcast(x, node), Position(dim), Extent(dim), position, value], compute, factors=factors
     )
 
 
@@ -359,12 +358,9 @@ def _diagonal_scatter(
 def _counts_rows(index: Node) -> bool:
     """Whether `index` is `arange(n)`, or the constant that `range(n)` becomes."""
     if index.target is prims.iota.default:
-        return index.kwargs["start"] == 0 and index.kwargs["step"] == 1
-    if index.target is not aten.lift_fresh_copy.default or index.args[0].op != "get_attr":
-        return False
-    constant = operator.attrgetter(index.args[0].target)(index.graph.owning_module)
-    with torch.utils._python_dispatch._disable_current_modes():
-        return type(constant) is torch.Tensor and constant.tolist() == list(range(len(constant)))
+        return (index.kwargs["start"], index.kwargs["step"]) == (0, 1)
+    numbers = literal_of(index)
+    return isinstance(numbers, list) and numbers == list(range(len(numbers)))
 
 
 def _labels(x: Node, indices: Sequence[Node | None]) -> Node:
