@@ -56,7 +56,22 @@ def test_empty_tensors_are_left():
 
 
 def test_a_row_that_no_input_spans():
-    check_with_softmax(lambda softmax, x: softmax(x * torch.arange(5)), [logits(3, 1, center=0)])
+    def formula(softmax, x):
+        return softmax(x * torch.arange(len(x) + 1))
+
+    check_with_softmax(formula, [logits(3, 1, center=0)], dynamic=True)
+
+
+def test_an_epsilon_in_a_tensor():
+    def formula(x, epsilon):
+        return x.exp() / (x.exp().sum(1, keepdim=True) + epsilon)
+
+    inputs = [torch.cat([logits(2, 5), logits(2, 5, center=-8)]), torch.tensor(0.125)]
+    check(
+        compile_quickly(formula)[0],
+        lambda x, epsilon: (x - x.logsumexp(1, keepdim=True).logaddexp(epsilon.log())).exp(),
+        inputs,
+    )
 
 
 def test_new_sizes_need_no_new_graph(device):

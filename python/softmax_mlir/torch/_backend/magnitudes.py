@@ -16,6 +16,10 @@ _MAX_TERMS = 16
 _FLOORS = (aten.add.Tensor, aten.clamp_min.default, aten.maximum.default)
 
 
+def is_tangent(node: Node) -> bool:
+    return bool(node.op == "placeholder" and "tangents" in node.target)
+
+
 def _can_run(node: Node, device: torch.device) -> bool:
     tensor = node.meta["val"]
     return (
@@ -75,18 +79,21 @@ class Magnitudes:
     def divides_by_exp(self, form: Form) -> bool:
         return any(divisor in self.degree for divisor in form.divisors)
 
-    def find_constant_term(self, node: Node) -> int | None:
-        """The operand that is a positive constant, in `sum + 1e-6` or `sum.clamp(min=1e-6)`."""
+    def find_floor(self, node: Node) -> int | None:
+        """The operand that is one number, in `sum + eps` or `sum.clamp(min=1e-6)`."""
         if node.target not in _FLOORS or node in self.gradients or node.kwargs:
             return None
         for number, term in enumerate(node.args):
-            if (constant_of(term) or 0) > 0 and self.degree.get(node.args[1 - number]) == 1:
+            is_scalar = is_tensor(term) and not shape_of(term) and term not in self.degree
+            is_floor = constant_of(term) is not None or (
+                is_scalar and node.target is aten.add.Tensor
+            )
+            if is_floor and self.degree.get(node.args[1 - number]) == 1:
                 return number
         return None
 
     def _visit(self, node: Node) -> None:
-        is_tangent = node.op == "placeholder" and "tangents" in str(node.target)
-        if is_tangent or not self.gradients.isdisjoint(node.all_input_nodes):
+        if is_tangent(node) or not self.gradients.isdisjoint(node.all_input_nodes):
             self.gradients.add(node)
         if not (forms := _describe(node)):
             return
@@ -97,7 +104,7 @@ class Magnitudes:
         scales = any(each in self.degree for each in (*form.factors, *form.divisors))
 
         if node not in self.gradients:
-            if form.is_exp or self.find_constant_term(node) is not None:
+            if form.is_exp or self.find_floor(node) is not None:
                 self.degree[node] = 1
             elif scales:
                 self.degree[node] = degree

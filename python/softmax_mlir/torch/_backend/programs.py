@@ -11,7 +11,7 @@ from .domain import Size, dtype_of, flatten, memory_order, shape_of, to_size
 from .emit import Buffer, emit, find_size
 from .forms import aten, is_tensor
 from .launch import insert, insert_call, log
-from .magnitudes import Magnitudes, distribute
+from .magnitudes import Magnitudes, distribute, is_tangent
 from .mutation import protect_inputs
 from .regions import Region, Regions, is_small, scalar_dtype
 from .scalars import Expr, Load, walk
@@ -85,11 +85,12 @@ class _Rewriter:
         self._graph, self._homes = graph, regions.homes
         self._replaced: dict[Node, Node] = {}
         # For each symbolic size, the first node that is it, or that has it in a dimension.
+        # Tangents come early in the graph, but the forward pass cannot see them.
         self._sizes: dict[Size, tuple[Node, int | None]] = {}
         for node in graph.nodes:
             if isinstance(node.meta.get("val"), torch.SymInt):
                 self._sizes.setdefault(to_size(node.meta["val"]), (node, None))
-            elif is_tensor(node):
+            elif is_tensor(node) and not is_tangent(node):
                 for dim, size in enumerate(shape_of(node)):
                     self._sizes.setdefault(size, (node, dim))
 

@@ -6,7 +6,6 @@ a gradient starts from the logits and nothing fragile passes from one kernel to 
 graph is not changed here, and which homes become results is decided later.
 """
 
-import math
 from typing import Any, NamedTuple
 
 import torch
@@ -16,7 +15,7 @@ from .cancel import cancel
 from .domain import Domain, Placement, dtype_of, flatten, memory_order, shape_of
 from .forms import ALONG_ROW, Argument, Extent, Form, Operand, Position, Unsupported
 from .magnitudes import Magnitudes
-from .scalars import EXP, Builder, Expr, Load
+from .scalars import EXP, MUL, Builder, Expr, Load
 
 # Past these, a value is stored, since a longer kernel would run out of registers.
 _MAX_REDUCTIONS, _MAX_LOADS = 8, 10
@@ -68,10 +67,10 @@ class Region:
             else self._read_number(arg, placement)
             for arg, place in zip(form.args, places, strict=True)
         ]
-        constant = self._magnitudes.find_constant_term(node)
-        if constant is not None and args[constant].op == "constant" and args[constant].attr > 0:
-            # As one more exponential, it can share the others' maximum.
-            args[constant] = self.b.apply(EXP, self.b.constant(math.log(args[constant].attr)))
+        if (floor := self._magnitudes.find_floor(node)) is not None:
+            # As a multiple of one more exponential, it can share the others' maximum.
+            one = self.b.apply(EXP, self.b.constant(0))
+            args[floor] = self.b.apply(MUL, self.b.convert(args[floor], self.b.float), one)
         try:
             value = form.compute(self.b, *args)
         except Unsupported:
