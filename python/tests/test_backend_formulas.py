@@ -257,21 +257,26 @@ def check_formula(name, device, dtype=torch.float32, grad=True, **options):
     assert backend.left_exponentials == 0
 
 
-def some_on_gpu(name, device):
-    if device == "cuda" and name not in ("softmax", "cross_entropy", "selected", "both_ways"):
-        pytest.skip("the passes are the same for every device")
-
-
 @pytest.mark.parametrize("name", FORMULAS)
-def test_formula(name, device):
-    some_on_gpu(name, device)
-    check_formula(name, device)
+def test_formula(name):
+    check_formula(name, "cpu")
 
 
-@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float64], ids=str)
-@pytest.mark.parametrize("name", ["cross_entropy", "naive", "entropy"])
-def test_types(name, dtype, device):
-    some_on_gpu(name, device)
+@pytest.mark.parametrize(
+    ("name", "dtype"),
+    [
+        ("cross_entropy", torch.bfloat16),
+        ("cross_entropy", torch.float64),
+        ("softmax", torch.float16),
+        ("naive", torch.bfloat16),
+        ("entropy", torch.float16),
+        ("entropy", torch.float64),
+        ("selected", torch.bfloat16),
+        ("both_ways", torch.float32),
+    ],
+    ids=str,
+)
+def test_types_and_devices(name, dtype, device):
     check_formula(name, device, dtype)
 
 

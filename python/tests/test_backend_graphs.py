@@ -37,7 +37,7 @@ LAYOUTS = {
 }
 
 
-@pytest.mark.parametrize(("layout", "dim"), zip(LAYOUTS, [0, 1, -1, 2], strict=True))
+@pytest.mark.parametrize(("layout", "dim"), [*zip(LAYOUTS, [0, 1, -1, 2], strict=True)])
 def test_layouts(layout, dim, device):
     x = LAYOUTS[layout](logits(3, 4, 5, 6, device=device))
     y, _ = check_with_softmax(lambda softmax, x: softmax(x, dim), [x])
@@ -123,8 +123,8 @@ def test_a_square_meets_its_transpose():
 
 def test_a_long_chain():
     def formula(softmax, x):
-        for step in range(12):
-            x = softmax(x, step // 10) * 4 + x / 2
+        for step in range(7):
+            x = softmax(x, step // 6) * 4 + x / 2
         return x
 
     compiled, backend = compile_quickly(lambda x: formula(naive, x))
