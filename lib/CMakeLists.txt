@@ -4,9 +4,11 @@ softmax_library(SoftmaxDialect
   Dialect/Bufferization.cpp Dialect/LossOps.cpp Dialect/NamedOps.cpp Dialect/RowsOp.cpp
   Dialect/Indexing.cpp Dialect/Reification.cpp Dialect/Tiling.cpp
   Dialect/RowsVerifier.cpp Dialect/Schedule.cpp Dialect/ShapeChecker.cpp Dialect/SoftmaxDialect.cpp
+  Dialect/AttentionOps.cpp Dialect/Contraction.cpp Dialect/Tiles.cpp
   Dialect/StateOps.cpp Dialect/Syntax.cpp Dialect/Variation.cpp)
 
 softmax_library(SoftmaxAnalysis Analysis/Geometry.cpp Analysis/Shift.cpp Analysis/Sweeps.cpp
+  Analysis/Walks.cpp
   LINK SoftmaxDialect SoftmaxSupport)
 
 softmax_library(SoftmaxTransforms
@@ -16,6 +18,7 @@ softmax_library(SoftmaxTransforms
   Transforms/Decompose/Formula.cpp Transforms/Decompose/Fusion.cpp
   Transforms/Decompose/LossOps.cpp Transforms/Decompose/NamedOps.cpp
   Transforms/Decompose/Reshapes.cpp Transforms/Decompose/StateOps.cpp
+  Transforms/Decompose/Attention.cpp
   Transforms/ExternalModels.cpp
   Transforms/Stabilize/Scaled.cpp Transforms/Stabilize/Sigmoid.cpp
   Transforms/Stabilize/Logarithms.cpp Transforms/Stabilize/Remarks.cpp
@@ -23,7 +26,7 @@ softmax_library(SoftmaxTransforms
   Transforms/Raise/Graph.cpp Transforms/Raise/Group.cpp Transforms/Raise/Raise.cpp
   Transforms/Raise/Replace.cpp Transforms/Raise/Shapes.cpp
   Transforms/FuseOnline.cpp Transforms/Schedule.cpp
-  Transforms/Streaming.cpp Transforms/TuningTable.cpp
+  Transforms/Streaming.cpp Transforms/TileChoice.cpp Transforms/TuningTable.cpp
   LINK SoftmaxAnalysis)
 
 softmax_library(SoftmaxConversion
@@ -37,6 +40,14 @@ softmax_library(SoftmaxConversion
   Conversion/SoftmaxToGPU/Kernel.cpp Conversion/SoftmaxToGPU/Meeting.cpp
   Conversion/SoftmaxToGPU/Problem.cpp Conversion/SoftmaxToGPU/Row.cpp
   Conversion/SoftmaxToGPU/SoftmaxToGPU.cpp Conversion/SoftmaxToGPU/Staging.cpp
+  Conversion/Common/KeyRange.cpp
+  Conversion/SoftmaxToGPU/Attention/Context.cpp Conversion/SoftmaxToGPU/Attention/Dispatch.cpp
+  Conversion/SoftmaxToGPU/Attention/Fma.cpp Conversion/SoftmaxToGPU/Attention/Instructions.cpp
+  Conversion/SoftmaxToGPU/Attention/Mma.cpp Conversion/SoftmaxToGPU/Attention/Online.cpp
+  Conversion/SoftmaxToGPU/Attention/Producer.cpp Conversion/SoftmaxToGPU/Attention/Query.cpp
+  Conversion/SoftmaxToGPU/Attention/Ring.cpp Conversion/SoftmaxToGPU/Attention/SharedTile.cpp
+  Conversion/SoftmaxToGPU/Attention/Splits.cpp
+  Conversion/SoftmaxToGPU/Attention/Warpgroups.cpp
   Conversion/SoftmaxToLinalg/Generic.cpp Conversion/SoftmaxToLinalg/SoftmaxToLinalg.cpp
   Conversion/SoftmaxToLinalg/Space.cpp
   Conversion/Common/Approximations.cpp Conversion/ToLLVM/Threads.cpp
@@ -86,12 +97,16 @@ softmax_shared_library(SoftmaxCAPI SHARED
   CAPI/Cache.cpp CAPI/Compile.cpp CAPI/Function.cpp CAPI/Message.cpp CAPI/Recovery.cpp
   LINK SoftmaxExecution SoftmaxPipelines)
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/CAPI/Exports.map)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  list(APPEND exports ${CMAKE_CURRENT_SOURCE_DIR}/CAPI/TypeIds.map)
+endif()
+list(TRANSFORM exports PREPEND LINKER:--version-script= OUTPUT_VARIABLE scripts)
 # The cache tells builds apart by their id.
-target_link_options(SoftmaxCAPI PRIVATE LINKER:--version-script=${exports},--build-id)
+target_link_options(SoftmaxCAPI PRIVATE ${scripts} LINKER:--build-id)
 target_include_directories(SoftmaxCAPI INTERFACE
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
 set_target_properties(SoftmaxCAPI PROPERTIES
-  OUTPUT_NAME softmax_c SOVERSION 1 LINK_DEPENDS ${exports})
+  OUTPUT_NAME softmax_c SOVERSION 1 LINK_DEPENDS "${exports}")
 
 if(NOT SOFTMAX_BUILD_RUNNER)
   return()
@@ -102,6 +117,6 @@ softmax_library(SoftmaxReference
   Reference/Distribution.cpp Reference/Elementwise.cpp Reference/Entropy.cpp Reference/Estimate.cpp
   Reference/Integer.cpp Reference/Interpreter.cpp Reference/NamedCall.cpp Reference/NamedOps.cpp
   Reference/Reductions.cpp Reference/RowSet.cpp Reference/Rows.cpp Reference/Scalar.cpp
-  Reference/Slices.cpp Reference/StateOps.cpp Reference/Structured.cpp
+  Reference/Attention.cpp Reference/Slices.cpp Reference/StateOps.cpp Reference/Structured.cpp
   LINK SoftmaxData SoftmaxDialect ${MPFR_LIBRARY})
 target_include_directories(SoftmaxReference SYSTEM PRIVATE ${MPFR_INCLUDE_DIR})
