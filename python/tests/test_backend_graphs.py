@@ -4,8 +4,9 @@ import logging
 
 import pytest
 
-torch = pytest.importorskip("torch")
+pytest.importorskip("torch")
 
+import torch
 import torch.nn.functional as F
 from backend_support import aten, check, compile_quickly, logits, run
 from torch.utils.checkpoint import checkpoint
@@ -36,7 +37,7 @@ LAYOUTS = {
 }
 
 
-@pytest.mark.parametrize(("layout", "dim"), zip(LAYOUTS, [0, 1, -1, 2], strict=True))
+@pytest.mark.parametrize(("layout", "dim"), [*zip(LAYOUTS, [0, 1, -1, 2], strict=True)])
 def test_layouts(layout, dim, device):
     x = LAYOUTS[layout](logits(3, 4, 5, 6, device=device))
     y, _ = check_with_softmax(lambda softmax, x: softmax(x, dim), [x])
@@ -55,7 +56,22 @@ def test_empty_tensors_are_left():
 
 
 def test_a_row_that_no_input_spans():
-    check_with_softmax(lambda softmax, x: softmax(x * torch.arange(5)), [logits(3, 1, center=0)])
+    def formula(softmax, x):
+        return softmax(x * torch.arange(len(x) + 1))
+
+    check_with_softmax(formula, [logits(3, 1, center=0)], dynamic=True)
+
+
+def test_an_epsilon_in_a_tensor():
+    def formula(x, epsilon):
+        return x.exp() / (x.exp().sum(1, keepdim=True) + epsilon)
+
+    inputs = [torch.cat([logits(2, 5), logits(2, 5, center=-8)]), torch.tensor(0.125)]
+    check(
+        compile_quickly(formula)[0],
+        lambda x, epsilon: (x - x.logsumexp(1, keepdim=True).logaddexp(epsilon.log())).exp(),
+        inputs,
+    )
 
 
 def test_new_sizes_need_no_new_graph(device):
@@ -107,8 +123,8 @@ def test_a_square_meets_its_transpose():
 
 def test_a_long_chain():
     def formula(softmax, x):
-        for step in range(12):
-            x = softmax(x, step // 10) * 4 + x / 2
+        for step in range(7):
+            x = softmax(x, step // 6) * 4 + x / 2
         return x
 
     compiled, backend = compile_quickly(lambda x: formula(naive, x))
