@@ -4,6 +4,7 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/TypeUtilities.h"
+#include "softmax/Dialect/Operands.h"
 #include "softmax/Dialect/Schedule.h"
 #include "softmax/Dialect/Tiles.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -11,31 +12,40 @@
 using namespace mlir;
 using namespace mlir::softmax;
 
-/// (R2)
-static LogicalResult verifyMap(RowsOp op, unsigned operand) {
-  AffineMap map = op.getMap(operand);
-  auto type = cast<ShapedType>(op.getOperand(operand).getType());
-  if (map.getNumResults() != type.getRank())
-    return op.emitOpError()
-           << "expects the map of operand " << operand << " to have "
-           << type.getRank() << " results, but got " << map.getNumResults();
+/// Starts an error, or a diagnostic that nobody sees.
+using Complain = function_ref<InFlightDiagnostic()>;
+
+bool softmax::isOperandMap(AffineMap map, Value operand) {
   DimSet seen(map.getNumDims());
-  for (auto [result, size] : llvm::zip(map.getResults(), type.getShape())) {
+  for (auto [result, size] : llvm::zip(
+           map.getResults(), cast<ShapedType>(operand.getType()).getShape())) {
     auto dim = dyn_cast<AffineDimExpr>(result);
     if (dim ? seen.test(dim.getPosition()) : !(result == 0 && size == 1))
-      return op.emitOpError()
-             << "expects the map of operand " << operand
-             << " to give distinct dimensions, or 0 where the size is 1, but "
-                "got "
-             << AffineMapAttr::get(map);
+      return false;
     if (dim)
       seen.set(dim.getPosition());
   }
+  return map.getNumSymbols() == 0;
+}
+
+/// (R2)
+static LogicalResult verifyMap(RowsOp op, unsigned operand, Complain error) {
+  AffineMap map = op.getMap(operand);
+  auto type = cast<ShapedType>(op.getOperand(operand).getType());
+  if (map.getNumResults() != type.getRank())
+    return error() << "expects the map of operand " << operand << " to have "
+                   << type.getRank() << " results, but got "
+                   << map.getNumResults();
+  if (!isOperandMap(map, op.getOperand(operand)))
+    return error()
+           << "expects the map of operand " << operand
+           << " to give distinct dimensions, or 0 where the size is 1, but got "
+           << AffineMapAttr::get(map);
   return success();
 }
 
 /// (R3)
-static LogicalResult verifyDomain(RowsOp op) {
+static LogicalResult verifyDomain(RowsOp op, Complain error) {
   for (auto [dim, size] : llvm::enumerate(op.getStaticDomain())) {
     bool spanned = false;
     for (auto [operand, type] : llvm::enumerate(op.getOperandTypes())) {
@@ -45,99 +55,100 @@ static LogicalResult verifyDomain(RowsOp op) {
       spanned = true;
       int64_t found = cast<ShapedType>(type).getDimSize(*own);
       if (ShapedType::isStatic(found) && found != size)
-        return op.emitOpError()
-               << "expects size " << size << " along dimension " << dim
-               << " of the domain, but operand " << operand << " has " << found;
+        return error() << "expects size " << size << " along dimension " << dim
+                       << " of the domain, but operand " << operand << " has "
+                       << found;
     }
     if (!spanned)
-      return op.emitOpError() << "expects an operand to span dimension " << dim
-                              << " of the domain, but none does";
+      return error() << "expects an operand to span dimension " << dim
+                     << " of the domain, but none does";
   }
   return success();
 }
 
 /// (R11)
-static LogicalResult verifySide(RowsOp op) {
+static LogicalResult verifySide(RowsOp op, Complain error) {
   if (op.getSide().empty())
     return success();
   int64_t side = op.getSide().front();
   if (op.getSide().size() > 1 || side < 0 || side >= op.getDomainRank() ||
       llvm::is_contained(op.getAxes(), side))
-    return op.emitOpError()
-           << "expects one side dimension in [0, " << op.getDomainRank()
-           << ") that is not reduced, but got [" << op.getSide() << "]";
+    return error() << "expects one side dimension in [0, " << op.getDomainRank()
+                   << ") that is not reduced, but got [" << op.getSide() << "]";
   int64_t size = op.getSideSize();
   if (size < 1 || size > kMaxSideSize)
-    return op.emitOpError()
-           << "expects the side dimension to have a static size in [1, "
-           << kMaxSideSize << "], but got "
-           << (size < 0 ? "?" : std::to_string(size));
+    return error() << "expects the side dimension to have a static size in [1, "
+                   << kMaxSideSize << "], but got "
+                   << (size < 0 ? "?" : std::to_string(size));
   for (unsigned operand = 0; operand < op.getNumOperands(); ++operand)
     if (DimSet span = op.getSpan(operand);
         span.test(side) && span.anyCommon(op.getReducedDims()))
-      return op.emitOpError()
+      return error()
              << "expects no operand to span both the side dimension and a "
                 "reduced one, but operand "
              << operand << " does";
   return success();
 }
 
-static LogicalResult report(const std::optional<Breach> &breach) {
-  if (!breach)
-    return success();
-  return breach->op->emitOpError() << "expects " << breach->expectation;
-}
-
-LogicalResult RowsOp::verify() {
-  if (getOutputs().empty()) // (R5)
-    return emitOpError() << "expects at least one output";
-  if (!hasPureTensorSemantics() && !hasPureBufferSemantics()) // (R6)
-    return emitOpError() << "expects all tensors or all memrefs, but got both";
-  if (getMaps().size() != getNumOperands()) // (R1)
-    return emitOpError() << "expects " << getNumOperands()
-                         << " maps, one per operand, but got "
-                         << getMaps().size();
-  int64_t rank = getDomainRank();
-  for (unsigned operand = 0; operand < getNumOperands(); ++operand) {
-    AffineMap map = getMap(operand);
+static LogicalResult verifyOperands(RowsOp op, Complain error) {
+  if (op.getOutputs().empty()) // (R5)
+    return error() << "expects at least one output";
+  if (!op.hasPureTensorSemantics() && !op.hasPureBufferSemantics()) // (R6)
+    return error() << "expects all tensors or all memrefs, but got both";
+  if (op.getMaps().size() != op.getNumOperands()) // (R1)
+    return error() << "expects " << op.getNumOperands()
+                   << " maps, one per operand, but got " << op.getMaps().size();
+  int64_t rank = op.getDomainRank();
+  for (unsigned operand = 0; operand < op.getNumOperands(); ++operand) {
+    AffineMap map = op.getMap(operand);
     if (map.getNumDims() != rank || map.getNumSymbols() != 0) // (R1)
-      return emitOpError() << "expects every map to have " << rank
-                           << " dimensions and no symbols, but got "
-                           << AffineMapAttr::get(map);
-    if (failed(verifyMap(*this, operand)))
+      return error() << "expects every map to have " << rank
+                     << " dimensions and no symbols, but got "
+                     << AffineMapAttr::get(map);
+    if (failed(verifyMap(op, operand, error)))
       return failure();
   }
-  if (failed(verifyDomain(*this)))
+  if (failed(verifyDomain(op, error)))
     return failure();
 
   int64_t previous = -1;
-  for (int64_t axis : getAxes()) {
+  for (int64_t axis : op.getAxes()) {
     if (axis <= previous || axis >= rank) // (R4)
-      return emitOpError() << "expects increasing axes in [0, " << rank
-                           << "), but got [" << getAxes() << "]";
+      return error() << "expects increasing axes in [0, " << rank
+                     << "), but got [" << op.getAxes() << "]";
     previous = axis;
   }
 
-  if (contracts())
-    return report(findOperandBreach(*this));
-  if (failed(verifySide(*this)))
+  if (op.contracts()) {
+    std::optional<Breach> breach = findOperandBreach(op);
+    return breach ? error() << "expects " << breach->expectation : success();
+  }
+  if (failed(verifySide(op, error)))
     return failure();
 
-  DimSet rowDims = getRowDims();
-  for (unsigned output = 0; output < getOutputs().size(); ++output) {
-    unsigned operand = getInputs().size() + output;
-    DimSet span = getSpan(operand);
-    if (!spansRows(operand) && span != rowDims &&
-        span != ~getReducedDims()) // (R5)
-      return emitOpError() << "expects output " << output
-                           << " to span the row dimensions, alone or with all "
-                              "reduced or all side dimensions, but got "
-                           << AffineMapAttr::get(getMap(operand));
+  DimSet rowDims = op.getRowDims();
+  for (unsigned output = 0; output < op.getOutputs().size(); ++output) {
+    unsigned operand = op.getInputs().size() + output;
+    DimSet span = op.getSpan(operand);
+    if (!op.spansRows(operand) && span != rowDims &&
+        span != ~op.getReducedDims()) // (R5)
+      return error() << "expects output " << output
+                     << " to span the row dimensions, alone or with all "
+                        "reduced or all side dimensions, but got "
+                     << AffineMapAttr::get(op.getMap(operand));
   }
   return success();
 }
 
-static bool isPlainScalar(Type type) {
+LogicalResult RowsOp::verify() {
+  return verifyOperands(*this, [&] { return emitOpError(); });
+}
+
+bool softmax::hasLegalOperands(RowsOp op) {
+  return succeeded(verifyOperands(op, [] { return InFlightDiagnostic(); }));
+}
+
+bool softmax::isPlainScalar(Type type) {
   if (type.isSignlessInteger())
     return type.getIntOrFloatBitWidth() <= 64;
   return type.isIndex() || isSupportedFloat(type);
@@ -200,8 +211,9 @@ LogicalResult RowsOp::verifyRegions() {
                          << getElementTypes(getOutputs()) << "), but got ("
                          << yielded << ")";
   Variation variation(*this);
-  if (contracts() && failed(report(findBodyBreach(*this, variation))))
-    return failure();
+  if (std::optional<Breach> breach =
+          contracts() ? findBodyBreach(*this, variation) : std::nullopt)
+    return breach->op->emitOpError() << "expects " << breach->expectation;
   for (Operation &op : *body)
     if (!contracts() && op.hasTrait<Reduction>() &&
         failed(verifyReduction(&op, variation)))

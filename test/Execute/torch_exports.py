@@ -23,7 +23,8 @@ def check(program, suffix):
     inputs = [data[f"arr_{n}"] for n in range(len(data) - 1)]
     source = (FOLDER / f"{program}{suffix}.mlir").read_text()
     (found,) = results = run(source, inputs, "--explain")
-    assert results.printed.count("around a sum of exponentials to a row program") == 1
+    raised = "raised attention" if program == "gpt2_block" else "around a sum of exponentials"
+    assert results.printed.count(raised) == results.printed.count("raised ") == 1
     assert "sweeps of the row go from" in results.printed, results.printed
     relative, absolute = BOUNDS[program]
     np.testing.assert_allclose(

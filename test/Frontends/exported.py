@@ -1,11 +1,13 @@
 # REQUIRES: frontend-cases
 # RUN: %python %s
 
-# Runs FORM/NAME.mlir against expected/NAME.npz, which holds arr_0, ... and `expected`.
+# Runs FORM/NAME.mlir against expected/NAME.npz, which holds arr_0, ... and `expected`. An
+# argument selects the files whose name holds it.
 
 import os
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -30,7 +32,10 @@ def check(path):
         (found,) = results = run(source, inputs, "--explain", device=device, check=False)
         floor = abs(exact).max() * tolerance if re.search("grad|attention|log", path.stem) else 1e-7
         np.testing.assert_allclose(found, exact, tolerance, floor, err_msg=f"{path} on {device}")
-    if not re.search("attention|neg_", path.stem):
+    if "attention" in path.stem:
+        assert "raised attention" in results.printed, path
+        assert "upstream's lowering" not in results.printed, results.printed
+    elif "neg_" not in path.stem:
         assert "raised" in results.printed and "unstable" not in results.printed, path
         if not path.stem.startswith("tosa") or path.parent.name != "source":
             raised = subprocess.run(
@@ -44,6 +49,7 @@ def check(path):
     return f"{path.stem} {path.parent.name}: {' | '.join(sweeps)}"
 
 
-files = sorted(ROOT.glob("*/*.mlir"), key=lambda path: (path.stem, path.parent.name))
+pattern = f"*/*{''.join(sys.argv[1:])}*.mlir".replace("**", "*")
+files = sorted(ROOT.glob(pattern), key=lambda path: (path.stem, path.parent.name))
 assert files
 print(*in_parallel(check, files), f"{len(files)} files pass", sep="\n")

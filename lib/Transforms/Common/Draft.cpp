@@ -4,6 +4,8 @@
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Matchers.h"
+#include "mlir/IR/OwningOpRef.h"
+#include "softmax/Dialect/Contraction.h"
 
 using namespace mlir;
 using namespace mlir::softmax;
@@ -51,27 +53,6 @@ Value softmax::stripRounding(Value value) {
              : value;
 }
 
-bool softmax::isOperandMap(AffineMap map, Value tensor) {
-  DimSet seen(map.getNumDims());
-  for (auto [result, size] : llvm::zip(
-           map.getResults(), cast<ShapedType>(tensor.getType()).getShape())) {
-    auto dim = dyn_cast<AffineDimExpr>(result);
-    if (dim ? seen.test(dim.getPosition()) : !(result == 0 && size == 1))
-      return false;
-    if (dim)
-      seen.set(dim.getPosition());
-  }
-  return map.getNumSymbols() == 0;
-}
-
-DimSet Draft::getSpan(AffineMap map) const {
-  DimSet span(rank);
-  for (AffineExpr result : map.getResults())
-    if (auto dim = dyn_cast<AffineDimExpr>(result))
-      span.set(dim.getPosition());
-  return span;
-}
-
 bool Draft::isContracted(AffineMap map) const {
   return contracts() &&
          (map.isFunctionOfDim(side[0]) ||
@@ -81,53 +62,29 @@ bool Draft::isContracted(AffineMap map) const {
 bool Draft::isContractedInput(Value value) const {
   auto argument = dyn_cast<BlockArgument>(value);
   return argument && argument.getOwner() == body.get() &&
-         isContracted(inputs[argument.getArgNumber()].map);
+         isContracted(getMap(argument));
+}
+
+RowsOp Draft::createOp(OpBuilder &builder) const {
+  auto getTensor = [](const Operand &operand) { return operand.tensor; };
+  SmallVector<AffineMap> maps;
+  for (const Operand &operand : llvm::concat<const Operand>(inputs, outputs))
+    maps.push_back(operand.map);
+  return RowsOp::create(
+      builder, outside.getLoc(), llvm::map_to_vector(inputs, getTensor),
+      llvm::map_to_vector(outputs, getTensor), axes, maps, side);
 }
 
 bool Draft::hasLegalOperands() const {
-  SmallVector<int64_t> sizes(rank, ShapedType::kDynamic);
-  DimSet spanned(rank), reduced(rank), aside(rank);
-  for (auto [tensor, map] : llvm::concat<const Operand>(inputs, outputs)) {
-    if (!isOperandMap(map, tensor))
-      return false;
-    spanned |= getSpan(map);
-    for (auto [result, size] : llvm::zip(
-             map.getResults(), cast<ShapedType>(tensor.getType()).getShape())) {
-      auto dim = dyn_cast<AffineDimExpr>(result);
-      if (!dim || ShapedType::isDynamic(size))
-        continue;
-      int64_t known = std::exchange(sizes[dim.getPosition()], size);
-      if (ShapedType::isStatic(known) && known != size)
-        return false;
-    }
-  }
-  for (int64_t dim : axes)
-    reduced.set(dim);
-  for (int64_t dim : side) {
-    aside.set(dim);
-    if (ShapedType::isDynamic(sizes[dim]))
-      return false;
-  }
-  if (contracts())
-    return spanned.all() &&
-           llvm::count_if(inputs,
-                          [&](const Operand &input) {
-                            return input.map.isFunctionOfDim(axes[0]) &&
-                                   input.map.isFunctionOfDim(side[1]);
-                          }) == 1 &&
-           llvm::all_of(outputs, [&](const Operand &output) {
-             return ~getSpan(output.map).reset(side[1]) == (reduced | aside);
-           });
-  return spanned.all() && llvm::all_of(outputs, [&](const Operand &output) {
-           DimSet lacking = ~getSpan(output.map);
-           return lacking == reduced || lacking == aside ||
-                  lacking == (reduced | aside);
-         });
+  OpBuilder detached(b.getContext());
+  OwningOpRef<RowsOp> probe = createOp(detached);
+  return softmax::hasLegalOperands(*probe);
 }
 
 void Draft::dropUnusedInputs() {
   for (unsigned number : llvm::reverse(llvm::seq<unsigned>(inputs.size()))) {
-    if (!body->getArgument(number).use_empty())
+    if (!body->getArgument(number).use_empty() ||
+        isContracted(inputs[number].map))
       continue;
     Operand input = inputs[number];
     inputs.erase(inputs.begin() + number);
@@ -141,21 +98,23 @@ void Draft::dropUnusedInputs() {
 
 RowsOp Draft::finish() {
   YieldOp::create(b, yielded);
-  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(*body)))
-    if (isOpTriviallyDead(&op))
-      op.erase();
+  eraseDeadOps(*body);
   dropUnusedInputs();
-  auto getTensor = [](const Operand &operand) { return operand.tensor; };
-  SmallVector<AffineMap> maps;
-  for (const Operand &operand : llvm::concat<const Operand>(inputs, outputs))
-    maps.push_back(operand.map);
-  auto rows =
-      RowsOp::create(outside, llvm::map_to_vector(inputs, getTensor),
-                     llvm::map_to_vector(outputs, getTensor), axes, maps, side);
+  RowsOp rows = createOp(outside);
   rows.getRegion().getBlocks().clear();
   rows.getRegion().push_back(body.release());
   tidyBody(rows);
   return rows;
+}
+
+RowsOp Draft::finishIfLegal() {
+  if (!hasLegalOperands())
+    return nullptr;
+  RowsOp rows = finish();
+  if (!contracts() || !findBodyBreach(rows, Variation(rows)))
+    return rows;
+  rows.erase();
+  return nullptr;
 }
 
 Value softmax::findShapeSource(Value tensor) {

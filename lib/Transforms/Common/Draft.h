@@ -3,7 +3,7 @@
 #ifndef SOFTMAX_LIB_TRANSFORMS_COMMON_DRAFT_H
 #define SOFTMAX_LIB_TRANSFORMS_COMMON_DRAFT_H
 
-#include "softmax/Dialect/SoftmaxOps.h"
+#include "softmax/Dialect/Operands.h"
 #include "softmax/Support/Float.h"
 
 namespace mlir::softmax {
@@ -21,16 +21,19 @@ public:
   /// drop again.
   void write(Value init, AffineMap map, Value value);
 
+  AffineMap getMap(BlockArgument input) const {
+    return inputs[input.getArgNumber()].map;
+  }
   bool hasAxes() const { return !axes.empty(); }
   bool contracts() const { return side.size() == 2; }
   /// Whether an input with `map` holds queries, keys or values.
   bool isContracted(AffineMap map) const;
   /// Whether `value` is an element of such an input.
   bool isContractedInput(Value value) const;
-  /// Whether the operands meet the rules in RowOps.td.
-  bool hasLegalOperands() const;
   /// Leaves out the inputs that are not needed.
   RowsOp finish();
+  /// The same, or null if the program would break a rule of RowOps.td.
+  RowsOp finishIfLegal();
 
   /// These emit into the body, and before the anchor.
   ImplicitLocOpBuilder b, outside;
@@ -45,7 +48,9 @@ private:
     Value tensor;
     AffineMap map;
   };
-  DimSet getSpan(AffineMap map) const;
+  /// With an empty body.
+  RowsOp createOp(OpBuilder &builder) const;
+  bool hasLegalOperands() const;
   void dropUnusedInputs();
 
   std::unique_ptr<Block> body;
@@ -54,9 +59,6 @@ private:
 };
 
 using Results = SmallVector<Value>;
-
-/// Whether `map` meets (R2) for `tensor`.
-bool isOperandMap(AffineMap map, Value tensor);
 
 /// The value that `value` merely rounds for storage, or else `value`.
 Value stripRounding(Value value);

@@ -1,15 +1,10 @@
 #include "Structured.h"
 
-#include "Promoter.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "softmax/Support/Storage.h"
 
 using namespace mlir;
 using namespace mlir::softmax;
-
-static bool isPlainScalar(Type type) {
-  return type.isIndex() || isStorable(type);
-}
 
 static bool isArithmetic(Operation *op) {
   return isa_and_present<arith::ArithDialect, math::MathDialect>(
@@ -141,24 +136,55 @@ std::optional<Structured> Structured::analyze(Operation *op) {
   return found;
 }
 
+Structured Structured::keepOnly(Value wanted, ArrayRef<Value> known) const {
+  Structured part = *this;
+  DenseSet<Value> needed;
+  auto need = [&](Value value) {
+    if (!llvm::is_contained(known, value))
+      needed.insert(value);
+  };
+  auto isNeeded = [&](Value value) { return needed.contains(value); };
+  need(wanted);
+  for (Operation *inner : llvm::reverse(code))
+    if (llvm::any_of(inner->getResults(), isNeeded))
+      llvm::for_each(llvm::map_range(inner->getOperands(), unwrap), need);
+  llvm::erase_if(part.code, [&](Operation *inner) {
+    return llvm::none_of(inner->getResults(), isNeeded);
+  });
+  llvm::erase_if(part.reads, [&](const Read &read) {
+    return !isNeeded(read.getElement());
+  });
+  return part;
+}
+
+void Structured::emitCode(Promoter &body,
+                          function_ref<Value(const Read &)> readElement,
+                          function_ref<Value(unsigned)> emitIndex) const {
+  for (const Read &read : reads)
+    body.bind(read.getElement(),
+              read.map ? readElement(read) : body.get(read.getTensor()));
+  for (Operation *inner : code) {
+    if (auto index = dyn_cast<linalg::IndexOp>(inner))
+      body.bind(index, emitIndex(index.getDim()));
+    else
+      body.copy(inner);
+  }
+}
+
 Results
 Structured::emit(Draft &draft, AffineMap places,
                  function_ref<Value(Value, AffineMap)> readElement) const {
   Promoter body(draft);
-  for (const Read &read : reads)
-    body.bind(read.element ? read.element : read.getTensor(),
-              read.map ? readElement(read.getTensor(), read.map.compose(places))
-                       : body.get(read.getTensor()));
-  for (Operation *inner : code) {
-    auto index = dyn_cast<linalg::IndexOp>(inner);
-    if (!index)
-      body.copy(inner);
-    else if (auto dim =
-                 dyn_cast<AffineDimExpr>(places.getResult(index.getDim())))
-      body.bind(index, softmax::IndexOp::create(draft.b, dim.getPosition()));
-    else
-      body.bind(index, arith::ConstantIndexOp::create(draft.b, 0));
-  }
+  emitCode(
+      body,
+      [&](const Read &read) {
+        return readElement(read.getTensor(), read.map.compose(places));
+      },
+      [&](unsigned loop) -> Value {
+        if (auto dim = dyn_cast<AffineDimExpr>(places.getResult(loop)))
+          return softmax::IndexOp::create(draft.b, dim.getPosition());
+        return arith::ConstantIndexOp::create(draft.b, 0);
+      });
   return llvm::map_to_vector(results, [&](const Result &result) {
     Value element = body.get(result.element);
     if (!result.combiner)

@@ -3,7 +3,7 @@
 #ifndef SOFTMAX_LIB_TRANSFORMS_COMMON_STRUCTURED_H
 #define SOFTMAX_LIB_TRANSFORMS_COMMON_STRUCTURED_H
 
-#include "Draft.h"
+#include "Promoter.h"
 
 namespace mlir::softmax {
 
@@ -22,6 +22,7 @@ struct Structured {
     AffineMap map;
 
     Value getTensor() const { return operand->get(); }
+    Value getElement() const { return element ? element : getTensor(); }
   };
   /// A reduction combines `element` over its reduced loops into `start`.
   struct Result {
@@ -44,11 +45,26 @@ struct Structured {
   /// Whether it reduces loops of size 1 only, as JAX's gradients do. Among
   /// other reductions, it then counts as elementwise.
   bool reducesOneElement() const {
-    return reduces() && llvm::all_of(reduced.set_bits(), [&](unsigned loop) {
-             return sizes[loop] == 1;
-           });
+    return reduces() && getLongReductions().empty();
+  }
+  /// The reduced loops that are not of size 1.
+  SmallVector<unsigned> getLongReductions() const {
+    return llvm::filter_to_vector(
+        reduced.set_bits(), [&](unsigned loop) { return sizes[loop] != 1; });
+  }
+  /// Null for a result that is not used.
+  const Result *findResult(Value tensor) const {
+    const auto *found = llvm::find_if(
+        results, [&](const Result &result) { return result.tensor == tensor; });
+    return found == results.end() ? nullptr : found;
   }
 
+  /// The code and the reads that the scalar `wanted` needs, beside `known`.
+  Structured keepOnly(Value wanted, ArrayRef<Value> known = {}) const;
+
+  /// Gives `body` a copy of each scalar. `emitIndex` takes a loop.
+  void emitCode(Promoter &body, function_ref<Value(const Read &)> readElement,
+                function_ref<Value(unsigned)> emitIndex) const;
   /// Emits the results' elements. `places` has each loop's place in the draft's
   /// domain: a dimension, or 0. f16 and bf16 arithmetic is done in f32.
   Results emit(Draft &draft, AffineMap places,

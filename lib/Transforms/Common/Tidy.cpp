@@ -4,18 +4,39 @@
 #include "mlir/IR/Dominance.h"
 #include "mlir/IR/PatternMatch.h"
 #include "mlir/Transforms/CSE.h"
+#include "softmax/Support/Float.h"
 
 using namespace mlir;
 using namespace mlir::softmax;
 
+void softmax::eraseDeadOps(Block &body) {
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(body)))
+    if (isOpTriviallyDead(&op))
+      op.erase();
+}
+
 void softmax::tidyBody(RowsOp op) {
+  eraseDeadOps(*op.getBody());
   IRRewriter rewriter(op.getContext());
-  for (Operation &inner :
-       llvm::make_early_inc_range(llvm::reverse(*op.getBody())))
-    if (isOpTriviallyDead(&inner))
-      rewriter.eraseOp(&inner);
   DominanceInfo dominance;
   eliminateCommonSubExpressions(rewriter, dominance, op);
+}
+
+void softmax::dropRoundings(RowsOp op) {
+  DenseSet<Value> late;
+  for (Operation &inner : *op.getBody()) {
+    if (isa<math::ExpOp>(inner) || inner.hasTrait<Reduction>() ||
+        llvm::any_of(inner.getOperands(),
+                     [&](Value operand) { return late.contains(operand); }))
+      late.insert_range(inner.getResults());
+    auto widened = dyn_cast<arith::ExtFOp>(inner);
+    auto rounded =
+        widened ? widened.getIn().getDefiningOp<arith::TruncFOp>() : nullptr;
+    if (rounded && late.contains(rounded) &&
+        rounded.getIn().getType() == widened.getType())
+      widened.replaceAllUsesWith(rounded.getIn());
+  }
+  tidyBody(op);
 }
 
 DenseSet<Operation *> softmax::findLiveOps(RowsOp op) {
@@ -25,6 +46,16 @@ DenseSet<Operation *> softmax::findLiveOps(RowsOp op) {
                      [&](Operation *user) { return live.contains(user); }))
       live.insert(&inner);
   return live;
+}
+
+Value softmax::emitSoftmax(ImplicitLocOpBuilder &b, Value score,
+                           bool zeroMaskedRows) {
+  FloatBuilder f(b);
+  Value e = f.exp(score), total = SumOp::create(b, e), y = f.div(e, total);
+  if (!zeroMaskedRows)
+    return y;
+  Value masked = f.equals(total, 0);
+  return f.select(masked, f.like(y, 0), y);
 }
 
 Value softmax::emitCount(ImplicitLocOpBuilder &b, ArrayRef<int64_t> dims,

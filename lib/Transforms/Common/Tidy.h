@@ -7,12 +7,21 @@
 
 namespace mlir::softmax {
 
+void eraseDeadOps(Block &body);
+
 /// Merges equal ops and erases dead ones. The rewrites compare scores by
 /// identity, so they start and end with this.
 void tidyBody(RowsOp op);
 
+/// Drops the roundings after an exponential or a reduction. They only lose
+/// accuracy, and a sum that is rounded to f16 may overflow.
+void dropRoundings(RowsOp op);
+
 /// The ops of the body that a yielded value depends on.
 DenseSet<Operation *> findLiveOps(RowsOp op);
+
+/// The textbook softmax of `score`. A row of -inf gives NaN, or else zeros.
+Value emitSoftmax(ImplicitLocOpBuilder &b, Value score, bool zeroMaskedRows);
 
 /// The product of the domain's sizes along `dims`, as a float of `type`.
 Value emitCount(ImplicitLocOpBuilder &b, ArrayRef<int64_t> dims, Type type);

@@ -44,10 +44,42 @@ AffineMap softmax::mapToSource(Operation *op, AffineMap map) {
   return AffineMap::get(map.getNumDims(), 0, results, op->getContext());
 }
 
+bool softmax::isReshape(Operation *op) {
+  return isa<tensor::CollapseShapeOp, tensor::ExpandShapeOp, tensor::ReshapeOp>(
+      op);
+}
+
 bool softmax::isUnitView(Operation *op) {
   auto type = op->getNumResults() == 1
                   ? dyn_cast<RankedTensorType>(op->getResult(0).getType())
                   : nullptr;
   return type && mapToSource(op, AffineMap::getMultiDimIdentityMap(
                                      type.getRank(), op->getContext()));
+}
+
+void softmax::placeAlike(MutableArrayRef<AffineExpr> places, AffineMap own,
+                         AffineMap wanted) {
+  for (auto [from, to] : llvm::zip(own.getResults(), wanted.getResults()))
+    if (auto loop = dyn_cast<AffineDimExpr>(from);
+        loop && !places[loop.getPosition()])
+      places[loop.getPosition()] = to;
+}
+
+Value softmax::emitExpansion(ImplicitLocOpBuilder &b, Value tensor,
+                             ArrayRef<ReassociationIndices> groups,
+                             ArrayRef<OpFoldResult> sizes) {
+  RankedTensorType type = cast<RankedTensorType>(tensor.getType())
+                              .clone(decomposeMixedValues(sizes).first);
+  tensor = b.createOrFold<tensor::CastOp>(
+      tensor::CollapseShapeOp::inferCollapsedType(type, groups), tensor);
+  if (groups.size() == sizes.size())
+    return tensor;
+  return b.createOrFold<tensor::ExpandShapeOp>(type, tensor, groups, sizes);
+}
+
+Value softmax::emitCollapse(ImplicitLocOpBuilder &b, Value tensor,
+                            ArrayRef<ReassociationIndices> groups, Type type) {
+  if (std::ssize(groups) != cast<ShapedType>(tensor.getType()).getRank())
+    tensor = tensor::CollapseShapeOp::create(b, tensor, groups);
+  return b.createOrFold<tensor::CastOp>(type, tensor);
 }

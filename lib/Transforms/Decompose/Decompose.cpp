@@ -5,6 +5,7 @@
 #include "../Common/Views.h"
 #include "Formula.h"
 #include "Fusion.h"
+#include "Masks.h"
 #include "Reshapes.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "softmax/Dialect/NamedOps.h"
@@ -48,11 +49,12 @@ static void convertToRows(const Structured &structured) {
                       : emitInit(draft.outside, type, model),
                 result.map, element);
   }
-  if (!draft.hasLegalOperands())
+  RowsOp rows = draft.finishIfLegal();
+  if (!rows)
     return;
   Results replacements(op->getNumResults());
   for (auto [result, replacement] :
-       llvm::zip(structured.results, draft.finish().getResults()))
+       llvm::zip(structured.results, rows.getResults()))
     replacements[result.tensor.getResultNumber()] = replacement;
   replaceAndErase(op, replacements);
 }
@@ -159,6 +161,8 @@ struct Decompose : softmax::impl::DecomposePassBase<Decompose> {
     }
     for (RowsOp op : collect<RowsOp>(any))
       dropUnusedResults(op);
+    llvm::for_each(collect<RowsOp>([](RowsOp op) { return op.contracts(); }),
+                   simplifyMasks);
   }
 };
 } // namespace

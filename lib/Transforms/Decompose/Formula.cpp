@@ -141,8 +141,7 @@ Results Formula::finish() {
 }
 
 Value Formula::softmax(Value x) {
-  Value e = f.exp(x);
-  return f.div(e, sum(e));
+  return emitSoftmax(b, x, /*zeroMaskedRows=*/false);
 }
 
 Value Formula::countElements() { return emitCount(b, axes, compute); }

@@ -6,7 +6,6 @@
 #include "../Common/Draft.h"
 #include "../Common/Views.h"
 #include "mlir/IR/IRMapping.h"
-#include "softmax/Dialect/Contraction.h"
 
 using namespace mlir;
 using namespace mlir::softmax;
@@ -44,14 +43,15 @@ static AffineMap relocate(AffineMap map, const Places &places, unsigned rank) {
   return map.replaceDimsAndSymbols(places, {}, rank, 0);
 }
 
-/// Places the dimensions by which `guest` and `host` index one tensor.
-static void placeAlike(Places &places, AffineMap guest, AffineMap host) {
-  for (auto [from, to] : llvm::zip(guest.getResults(), host.getResults())) {
-    auto dim = dyn_cast<AffineDimExpr>(from);
-    if (dim && !places[dim.getPosition()] && isa<AffineDimExpr>(to) &&
+/// Places the dimensions by which `guest` and `host` index one tensor, each on
+/// a dimension of its own.
+static void placeApart(Places &places, AffineMap guest, AffineMap host) {
+  Places wanted(places.size());
+  placeAlike(wanted, guest, host);
+  for (auto [place, to] : llvm::zip(places, wanted))
+    if (!place && isa_and_present<AffineDimExpr>(to) &&
         !llvm::is_contained(places, to))
-      places[dim.getPosition()] = to;
-  }
+      place = to;
 }
 
 /// Where `guest` lies in the domain of `host`, given their maps for the tensor
@@ -59,12 +59,12 @@ static void placeAlike(Places &places, AffineMap guest, AffineMap host) {
 static std::optional<Places> place(RowsOp guest, AffineMap guestMap,
                                    RowsOp host, AffineMap hostMap) {
   Places places(guest.getDomainRank());
-  placeAlike(places, guestMap, hostMap);
+  placeApart(places, guestMap, hostMap);
   // A result per row says nothing about the axes; an input of both does.
   for (auto [own, tensor] : llvm::enumerate(guest.getInputs()))
     for (auto [other, candidate] : llvm::enumerate(host.getInputs()))
       if (tensor == candidate && !host.getAxes().empty())
-        placeAlike(places, guest.getMap(own), host.getMap(other));
+        placeApart(places, guest.getMap(own), host.getMap(other));
   for (auto [where, size] : llvm::zip(places, guest.getStaticDomain())) {
     if (!where && size != 1)
       return std::nullopt;
@@ -213,8 +213,8 @@ RowsOp softmax::fuseProducer(RowsOp consumer, unsigned input, size_t maxOps) {
     auto [tensor, map] = lookThroughViews(consumer, number);
     if (tensor.getDefiningOp() == producer) {
       unsigned result = cast<OpResult>(tensor).getResultNumber();
-      map = relocate(map, second, rank);
-      if (agree(map, relocate(getResultMap(producer, result), first, rank),
+      if (agree(relocate(map, second, rank),
+                relocate(getResultMap(producer, result), first, rank),
                 tensor)) {
         // Matrix instructions take queries, keys and values as they are stored.
         computesContracted |= draft.isContracted(relocate(
@@ -238,14 +238,10 @@ RowsOp softmax::fuseProducer(RowsOp consumer, unsigned input, size_t maxOps) {
     draft.write(producer.getOutputs()[result],
                 relocate(getResultMap(producer, result), first, rank),
                 produced[result]);
-  if (stillReads || computesContracted || !draft.hasLegalOperands())
+  RowsOp fused =
+      stillReads || computesContracted ? nullptr : draft.finishIfLegal();
+  if (!fused)
     return nullptr;
-
-  RowsOp fused = draft.finish();
-  if (fused.contracts() && findBodyBreach(fused, Variation(fused))) {
-    fused.erase();
-    return nullptr;
-  }
   for (auto [result, replacement] :
        llvm::zip(*shared, fused.getResults().drop_front(results.size())))
     producer.getResult(result).replaceUsesWithIf(
@@ -270,11 +266,11 @@ void softmax::dropUnusedResults(RowsOp op) {
     draft.write(op.getOutputs()[number], getResultMap(op, number),
                 yielded[number]);
   }
-  if (!draft.hasLegalOperands())
+  RowsOp rows = draft.finishIfLegal();
+  if (!rows)
     return;
   Results replacements(op.getNumResults());
-  for (auto [result, replacement] :
-       llvm::zip(used, draft.finish().getResults()))
+  for (auto [result, replacement] : llvm::zip(used, rows.getResults()))
     replacements[result.getResultNumber()] = replacement;
   replaceAndErase(op, replacements);
 }

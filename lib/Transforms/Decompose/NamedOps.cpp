@@ -1,5 +1,6 @@
 // The textbook formulas of the ops in NamedOps.td.
 
+#include "../Common/Tidy.h"
 #include "Formula.h"
 
 using namespace mlir;
@@ -26,15 +27,10 @@ static Value getSlope(Formula &rows, OpType op) {
 
 Results softmax::decompose(SoftmaxOp op) {
   Formula rows(op, op.getInput(), op.getAxes());
-  FloatBuilder &f = rows.f;
   Value x = rows.element(op.getInput());
-  Value e = f.exp(cool(rows, x, readTemperature(rows, op)));
-  Value total = rows.sum(e), y = f.div(e, total);
-  if (op.getZeroMaskedRows()) {
-    Value masked = f.equals(total, 0);
-    y = f.select(masked, rows.constant(0), y);
-  }
-  rows.giveElement(op.getType(), y);
+  x = cool(rows, x, readTemperature(rows, op));
+  rows.giveElement(op.getType(),
+                   emitSoftmax(rows.b, x, op.getZeroMaskedRows()));
   return rows.finish();
 }
 

@@ -104,11 +104,7 @@ Value Split::expandInput(unsigned input) {
   SplatElementsAttr splat;
   if (matchPattern(tensor, m_Constant(&splat)) && shape.type.hasStaticShape())
     return arith::ConstantOp::create(b, splat.reshape(shape.type));
-  tensor = b.createOrFold<tensor::CastOp>(
-      tensor::CollapseShapeOp::inferCollapsedType(shape.type, shape.groups),
-      tensor);
-  return b.createOrFold<tensor::ExpandShapeOp>(shape.type, tensor, shape.groups,
-                                               shape.sizes);
+  return emitExpansion(b, tensor, shape.groups, shape.sizes);
 }
 
 /// The position along an old dimension, or its size, from those of its parts.
@@ -157,12 +153,8 @@ RowsOp Split::emit(Value replacement) {
 
 Value Split::restore(OpResult result) {
   unsigned operand = op.getInputs().size() + result.getResultNumber();
-  Shape shape = getShape(operand);
-  Value tensor = result;
-  if (shape.groups.size() != shape.sizes.size())
-    tensor = tensor::CollapseShapeOp::create(b, tensor, shape.groups);
-  return b.createOrFold<tensor::CastOp>(op.getOperand(operand).getType(),
-                                        tensor);
+  return emitCollapse(b, result, getShape(operand).groups,
+                      op.getOperand(operand).getType());
 }
 
 /// Only a reshape of whole rows would cost a tensor of their size. A program

@@ -31,7 +31,7 @@ Graph::Graph(Block &block) : block(block), shapes(block) {
     if (!found->reduces() && llvm::any_of(found->reads, isExponential))
       exponentials.insert_range(op.getResults());
     if (found->sums() && llvm::any_of(found->reads, isTerm))
-      anchors.push_back(&op);
+      anchors.insert(&op);
     structured.emplace(&op, std::move(*found));
   }
 }

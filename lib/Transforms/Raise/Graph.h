@@ -16,6 +16,7 @@ public:
   /// Null for an op that cannot be raised, or has been.
   const Structured *lookup(Operation *op) const;
   void markRaised(Operation *op) { raised.insert(op); }
+  bool isRaised(Operation *op) const { return raised.contains(op); }
 
   /// The size of one of an op's loops.
   static Shapes::Size getLoopSize(const Structured &op, unsigned loop);
@@ -38,7 +39,7 @@ public:
   Block &block;
   Shapes shapes;
   /// The sums of exponentials, in order.
-  SmallVector<Operation *> anchors;
+  SetVector<Operation *> anchors;
 
 private:
   /// Calls `visit` with each user of `tensor` and of its views, and its

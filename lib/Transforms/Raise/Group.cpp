@@ -1,5 +1,6 @@
 #include "Group.h"
 
+#include "../Common/Views.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
 
@@ -8,14 +9,6 @@ using namespace mlir::softmax;
 
 /// Past these, a larger kernel would cost more in registers than it saves.
 constexpr unsigned kMaxInputs = 12, kMaxReductions = 12;
-
-static void placeAlike(MutableArrayRef<AffineExpr> places, AffineMap own,
-                       AffineMap wanted) {
-  for (auto [from, to] : llvm::zip(own.getResults(), wanted.getResults()))
-    if (auto loop = dyn_cast<AffineDimExpr>(from);
-        loop && !places[loop.getPosition()])
-      places[loop.getPosition()] = to;
-}
 
 /// Puts the loops that have no place yet on free axes of their size: nothing in
 /// the group tells their elements apart. Gives null if the op does not fit.
@@ -46,19 +39,10 @@ AffineMap Group::complete(const Structured &op, Places places) const {
   return AffineMap::get(rank, 0, places, context);
 }
 
-static const Structured::Result *findResult(const Structured &op,
-                                            Value tensor) {
-  const auto *found =
-      llvm::find_if(op.results, [&](const Structured::Result &result) {
-        return result.tensor == tensor;
-      });
-  return found == op.results.end() ? nullptr : found;
-}
-
 std::optional<Group::Member> Group::placeProducer(const Access &access) const {
   const Structured *op = graph.lookup(access.first.getDefiningOp());
   const Structured::Result *result =
-      op ? findResult(*op, access.first) : nullptr;
+      op ? op->findResult(access.first) : nullptr;
   if (!result)
     return std::nullopt;
   Places places(op->sizes.size());
@@ -73,7 +57,7 @@ std::optional<Group::Source> Group::findSource(const Access &access) const {
       wanted ? memberAt.find({wanted->op->op, wanted->places}) : memberAt.end();
   if (!wanted || found == memberAt.end())
     return std::nullopt;
-  return Source(found->second, findResult(*wanted->op, access.first) -
+  return Source(found->second, wanted->op->findResult(access.first) -
                                    wanted->op->results.begin());
 }
 
@@ -88,7 +72,7 @@ std::optional<Group::Member> Group::placeConsumer(const Structured &op) const {
     const Member *source =
         found == firstMember.end() ? nullptr : &members[found->second];
     const Structured::Result *result =
-        source && source->waits ? findResult(*source->op, tensor) : nullptr;
+        source && source->waits ? source->op->findResult(tensor) : nullptr;
     if (result)
       placeAlike(places, map, result->map.compose(source->places));
     waits |= result != nullptr;

@@ -1,5 +1,6 @@
 // --softmax-raise: from upstream ops to the softmax dialect.
 
+#include "Attention.h"
 #include "Group.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "softmax/Support/Storage.h"
@@ -65,6 +66,19 @@ namespace {
 struct Raise : softmax::impl::RaisePassBase<Raise> {
   using Base::Base;
 
+  void raiseProducts(Block &block) {
+    SmallVector<Operation *> candidates = findWeightedSums(block);
+    if (candidates.empty())
+      return;
+    Graph graph(block);
+    DenseSet<Operation *> replaced;
+    for (Operation *op : candidates)
+      if (raiseAttention(graph, op, replaced) && remarks)
+        emitRemark(op->getLoc())
+            << "raised attention to a row program that contracts";
+    eraseDead(block, replaced);
+  }
+
   void raiseSums(Block &block) {
     Graph graph(block);
     DenseSet<Operation *> replaced;
@@ -87,16 +101,6 @@ struct Raise : softmax::impl::RaisePassBase<Raise> {
   }
 
   void runOnOperation() override {
-    // Inner blocks come first, since raising may erase the op around one.
-    getOperation()->walk([&](Block *block) {
-      if (block->mightHaveTerminator() &&
-          llvm::any_of(block->getOps<linalg::LinalgOp>(),
-                       [](linalg::LinalgOp op) {
-                         return op.getNumReductionLoops() > 0;
-                       }))
-        raiseSums(*block);
-    });
-
     IRRewriter rewriter(&getContext());
     getOperation()->walk([&](linalg::SoftmaxOp op) {
       if (!canRaise(op))
@@ -104,6 +108,18 @@ struct Raise : softmax::impl::RaisePassBase<Raise> {
       if (remarks)
         emitRemark(op.getLoc()) << "raised linalg.softmax to softmax.softmax";
       raise(rewriter, op);
+    });
+
+    // Inner blocks come first, since raising may erase the op around one.
+    getOperation()->walk([&](Block *block) {
+      if (block->mightHaveTerminator() &&
+          llvm::any_of(block->getOps<linalg::LinalgOp>(),
+                       [](linalg::LinalgOp op) {
+                         return op.getNumReductionLoops() > 0;
+                       })) {
+        raiseProducts(*block);
+        raiseSums(*block);
+      }
     });
   }
 };

@@ -134,25 +134,6 @@ Value Replacement::emitInit(Draft &draft, const Output &output) const {
   return tensor::EmptyOp::create(draft.outside, type, sizes);
 }
 
-/// Roundings after the exponential or the maximum only lose accuracy, and a sum
-/// that is rounded to f16 may overflow.
-static void dropRoundings(RowsOp op) {
-  DenseSet<Value> late;
-  for (Operation &inner : *op.getBody()) {
-    if (isa<math::ExpOp>(inner) || inner.hasTrait<Reduction>() ||
-        llvm::any_of(inner.getOperands(),
-                     [&](Value operand) { return late.contains(operand); }))
-      late.insert_range(inner.getResults());
-    auto widened = dyn_cast<arith::ExtFOp>(inner);
-    auto rounded =
-        widened ? widened.getIn().getDefiningOp<arith::TruncFOp>() : nullptr;
-    if (rounded && late.contains(rounded) &&
-        rounded.getIn().getType() == widened.getType())
-      widened.replaceAllUsesWith(rounded.getIn());
-  }
-  tidyBody(op);
-}
-
 RowsOp Replacement::emit() {
   Draft draft(last->getNextNode(), group.rank, group.axes);
   SmallVector<Results, 0> elements;
@@ -171,10 +152,9 @@ RowsOp Replacement::emit() {
   for (const Output &output : outputs)
     draft.write(emitInit(draft, output), output.map,
                 elements[output.source.first][output.source.second]);
-  if (!draft.hasLegalOperands())
-    return nullptr;
-  RowsOp rows = draft.finish();
-  dropRoundings(rows);
+  RowsOp rows = draft.finishIfLegal();
+  if (rows)
+    dropRoundings(rows);
   return rows;
 }
 

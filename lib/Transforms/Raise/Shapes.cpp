@@ -1,6 +1,9 @@
 #include "Shapes.h"
 
-#include "../Common/Views.h"
+#include "../Common/Draft.h"
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
@@ -11,6 +14,10 @@ static Shapes::Size ofIndex(OpFoldResult size) {
   if (std::optional<int64_t> known = getConstantIntValue(size))
     return {nullptr, *known};
   return {cast<Value>(size), -1};
+}
+
+static bool isSize(Value value) {
+  return value.getType().isIndex() || value.getType().isInteger(64);
 }
 
 static int64_t getRank(Value tensor) {
@@ -35,25 +42,123 @@ Shapes::Size Shapes::of(Value tensor, int64_t dim) {
   return ShapedType::isStatic(size) ? Size(nullptr, size) : Size(tensor, dim);
 }
 
+void Shapes::unite(Size x, Size y) {
+  std::optional<Multiple> known = findMultiple(x);
+  known = known ? known : findMultiple(y);
+  classes.unionSets(x, y);
+  if (known)
+    multiples[classes.getLeaderValue(x)] = *known;
+}
+
+std::optional<Shapes::Multiple> Shapes::findMultiple(Size size) {
+  auto found = multiples.find(classes.getOrInsertLeaderValue(size));
+  return found == multiples.end() ? std::nullopt : std::optional(found->second);
+}
+
+/// A frontend multiplies sizes to collapse them, and divides to expand again.
+void Shapes::learnScaling(Size result, Size size, int64_t factor,
+                          bool divides) {
+  if (!divides)
+    multiples[classes.getOrInsertLeaderValue(result)] = {size, factor};
+  else if (auto known = findMultiple(size); known && known->second == factor)
+    unite(result, known->first);
+}
+
+/// Whether `condition` asks if the size of a tensor is negative.
+static bool isNever(Value condition) {
+  auto test = condition.getDefiningOp<arith::CmpIOp>();
+  auto cast =
+      test ? test.getLhs().getDefiningOp<arith::IndexCastOp>() : nullptr;
+  return cast && cast.getType().isInteger(64) &&
+         cast.getIn().getDefiningOp<tensor::DimOp>() &&
+         test.getPredicate() == arith::CmpIPredicate::slt &&
+         isZeroInteger(test.getRhs());
+}
+
+void Shapes::learnInteger(Operation *op) {
+  Size result = ofIndex(op->getResult(0));
+  auto operand = [&](unsigned number) {
+    return ofIndex(op->getOperand(number));
+  };
+  if (isa<arith::MaxUIOp, arith::MaxSIOp>(op)) {
+    if (areEqual(operand(0), operand(1)))
+      unite(operand(0), result);
+  } else if (isa<arith::IndexCastOp>(op)) {
+    if (isSize(op->getOperand(0)))
+      unite(operand(0), result);
+  } else if (isa<arith::SelectOp>(op)) {
+    if (isNever(op->getOperand(0)))
+      unite(operand(2), result);
+  } else if (isa<arith::MulIOp, arith::DivSIOp, arith::DivUIOp>(op)) {
+    if (auto [value, factor] = operand(1); !value)
+      learnScaling(result, operand(0), factor, !isa<arith::MulIOp>(op));
+  } else if (auto apply = dyn_cast<affine::AffineApplyOp>(op)) {
+    auto expr = dyn_cast<AffineBinaryOpExpr>(apply.getMap().getResult(0));
+    auto factor = expr ? dyn_cast<AffineConstantExpr>(expr.getRHS()) : nullptr;
+    if (factor && op->getNumOperands() == 1 &&
+        isa<AffineDimExpr, AffineSymbolExpr>(expr.getLHS()) &&
+        llvm::is_contained({AffineExprKind::Mul, AffineExprKind::FloorDiv},
+                           expr.getKind()))
+      learnScaling(result, operand(0), factor.getValue(),
+                   expr.getKind() == AffineExprKind::FloorDiv);
+  }
+}
+
+/// Where a group has one dynamic size, the collapsed size is a multiple of it.
+void Shapes::learnGroups(Value expanded, Value collapsed,
+                         ArrayRef<ReassociationIndices> groups) {
+  for (auto [dim, group] : llvm::enumerate(groups)) {
+    SmallVector<Size> dynamic;
+    int64_t factor = 1;
+    for (int64_t part : group) {
+      if (Size size = of(expanded, part); size.first)
+        dynamic.push_back(size);
+      else
+        factor *= size.second;
+    }
+    Size whole = of(collapsed, static_cast<int64_t>(dim));
+    if (dynamic.size() == 1 && factor == 1)
+      unite(whole, dynamic.front());
+    else if (dynamic.size() == 1 && factor > 1 && !findMultiple(whole))
+      learnScaling(whole, dynamic.front(), factor, /*divides=*/false);
+  }
+}
+
+void Shapes::learnReshape(Operation *op) {
+  if (auto collapse = dyn_cast<tensor::CollapseShapeOp>(op))
+    return learnGroups(collapse.getSrc(), collapse.getResult(),
+                       collapse.getReassociationIndices());
+  SmallVector<OpFoldResult> sizes;
+  if (auto expand = dyn_cast<tensor::ExpandShapeOp>(op)) {
+    learnGroups(expand.getResult(), expand.getSrc(),
+                expand.getReassociationIndices());
+    sizes = expand.getMixedOutputShape();
+  } else if (auto shape =
+                 op->getOperand(1).getDefiningOp<tensor::FromElementsOp>();
+             shape && getRank(op->getResult(0)) > 0) {
+    sizes = getAsOpFoldResult(shape.getElements());
+  }
+  for (auto [dim, size] : llvm::enumerate(sizes))
+    unite(ofIndex(size), of(op->getResult(0), static_cast<int64_t>(dim)));
+}
+
 void Shapes::inherit(Value replacement, Value tensor) {
   for (int64_t dim = 0; dim < std::min(getRank(replacement), getRank(tensor));
        ++dim)
-    classes.unionSets(of(tensor, dim), of(replacement, dim));
+    unite(of(tensor, dim), of(replacement, dim));
 }
 
 /// What holds of an op's results wherever they exist.
 void Shapes::learnDefinition(Operation *op) {
   if (auto empty = dyn_cast<tensor::EmptyOp>(op)) {
     for (auto [dim, size] : llvm::enumerate(empty.getMixedSizes()))
-      classes.unionSets(ofIndex(size), of(empty, static_cast<int64_t>(dim)));
+      unite(ofIndex(size), of(empty, static_cast<int64_t>(dim)));
   } else if (auto dim = dyn_cast<tensor::DimOp>(op)) {
     if (int64_t index = dim.getConstantIndex().value_or(-1);
         index >= 0 && index < getRank(dim.getSource()))
-      classes.unionSets(of(dim.getSource(), index), ofIndex(dim.getResult()));
-  } else if (isa<arith::MaxUIOp, arith::MaxSIOp>(op) &&
-             op->getResult(0).getType().isIndex()) {
-    if (areEqual(ofIndex(op->getOperand(0)), ofIndex(op->getOperand(1))))
-      classes.unionSets(ofIndex(op->getOperand(0)), ofIndex(op->getResult(0)));
+      unite(of(dim.getSource(), index), ofIndex(dim.getResult()));
+  } else if (op->getNumResults() == 1 && isSize(op->getResult(0))) {
+    learnInteger(op);
   } else if (auto styled = dyn_cast<DestinationStyleOpInterface>(op)) {
     for (auto [result, init] :
          llvm::zip(op->getResults(), styled.getDpsInits()))
@@ -63,13 +168,22 @@ void Shapes::learnDefinition(Operation *op) {
     auto [source, map] = stepBack(op, getIdentity(view));
     for (auto [dim, result] : llvm::enumerate(map.getResults()))
       if (auto own = dyn_cast<AffineDimExpr>(result))
-        classes.unionSets(of(source, static_cast<int64_t>(dim)),
-                          of(view, own.getPosition()));
+        unite(of(source, static_cast<int64_t>(dim)),
+              of(view, own.getPosition()));
   }
 }
 
 /// What an op requires of its operands. That holds only if it is sure to run.
 void Shapes::learnConstraints(Operation *op) {
+  if (isReshape(op))
+    learnReshape(op);
+  if (isa<cf::AssertOp>(op))
+    if (auto test = op->getOperand(0).getDefiningOp<arith::CmpIOp>();
+        test && test.getPredicate() == arith::CmpIPredicate::eq &&
+        isSize(test.getLhs()))
+      unite(ofIndex(test.getLhs()), ofIndex(test.getRhs()));
+  if (isa<softmax::SoftmaxOp>(op))
+    inherit(op->getResult(0), op->getOperand(0));
   if (isa<tensor::CastOp>(op) ||
       (op->hasTrait<OpTrait::Elementwise>() && op->getNumResults() > 0))
     for (Value operand : op->getOperands())
@@ -85,8 +199,8 @@ void Shapes::learnConstraints(Operation *op) {
       if (!loop)
         continue;
       Size size = of(operand.get(), dim);
-      classes.unionSets(
-          std::exchange(loops[loop.getPosition()], size).value_or(size), size);
+      unite(std::exchange(loops[loop.getPosition()], size).value_or(size),
+            size);
     }
   }
 }
@@ -97,6 +211,15 @@ static bool isCopy(linalg::GenericOp op) {
          first.getOperand(0) == op.getBody()->getArgument(0);
 }
 
+/// The size that `condition` compares with 1, or null.
+static Value matchIsOne(Value condition) {
+  auto test = condition.getDefiningOp<arith::CmpIOp>();
+  return test && test.getPredicate() == arith::CmpIPredicate::eq &&
+                 isConstantIntValue(test.getRhs(), 1)
+             ? test.getLhs()
+             : Value();
+}
+
 /// TOSA writes `if (size == 1) broadcast(x) else x` for each dynamic size.
 bool Shapes::isIdleGuard(Operation *op) const {
   auto guard = cast<scf::IfOp>(op);
@@ -104,11 +227,10 @@ bool Shapes::isIdleGuard(Operation *op) const {
       !isa<RankedTensorType>(guard.getResult(0).getType()) ||
       !isMemoryEffectFree(op))
     return false;
-  auto test = guard.getCondition().getDefiningOp<arith::CmpIOp>();
+  Value tested = matchIsOne(guard.getCondition());
   auto copy = findSource(guard.thenYield().getOperand(0))
                   .getDefiningOp<linalg::GenericOp>();
-  if (!test || test.getPredicate() != arith::CmpIPredicate::eq ||
-      !isConstantIntValue(test.getRhs(), 1) || !copy || !isCopy(copy))
+  if (!tested || !copy || !isCopy(copy))
     return false;
   Value input = copy.getInputs().front(), output = copy.getResult(0);
   SmallVector<AffineMap> maps = copy.getIndexingMapsArray();
@@ -119,10 +241,53 @@ bool Shapes::isIdleGuard(Operation *op) const {
     AffineExpr read = maps[0].getResult(dim);
     Size size = of(input, dim);
     bool isOne =
-        areEqual(size, ofIndex(test.getLhs())) || areEqual(size, {nullptr, 1});
+        areEqual(size, ofIndex(tested)) || areEqual(size, {nullptr, 1});
     return areEqual(size, of(output, dim)) &&
            (read == maps[1].getResult(dim) || (read == 0 && isOne));
   });
+}
+
+/// torch-mlir broadcasts with `x[size == 1 ? 0 : i, ...]`.
+std::optional<Shapes::Copy> Shapes::matchExtraction(Operation *op) const {
+  auto generic = dyn_cast<linalg::GenericOp>(op);
+  if (!generic || op->getNumResults() != 1 || generic.getNumReductionLoops() ||
+      !generic.getIndexingMapsArray().back().isIdentity() ||
+      !isMemoryEffectFree(op))
+    return std::nullopt;
+  auto extract = generic.getBody()
+                     ->getTerminator()
+                     ->getOperand(0)
+                     .getDefiningOp<tensor::ExtractOp>();
+  if (!extract || extract.getTensor().getParentBlock() == generic.getBody())
+    return std::nullopt;
+  Value source = extract.getTensor();
+  SmallVector<AffineExpr> results;
+  for (Value position : extract.getIndices()) {
+    Size size = of(source, std::ssize(results));
+    if (auto choice = position.getDefiningOp<arith::SelectOp>()) {
+      Value tested = matchIsOne(choice.getCondition());
+      if (tested && areEqual(ofIndex(tested), size) &&
+          isZeroInteger(choice.getTrueValue()))
+        position = choice.getFalseValue();
+    }
+    auto index = position.getDefiningOp<linalg::IndexOp>();
+    if (isZeroInteger(position))
+      results.push_back(getAffineConstantExpr(0, op->getContext()));
+    else if (index && areEqual(size, of(op->getResult(0),
+                                        static_cast<int64_t>(index.getDim()))))
+      results.push_back(getAffineDimExpr(index.getDim(), op->getContext()));
+    else
+      return std::nullopt;
+  }
+  auto map =
+      AffineMap::get(generic.getNumLoops(), 0, results, op->getContext());
+  return isOperandMap(map, source) ? std::optional(Copy(source, map))
+                                   : std::nullopt;
+}
+
+std::optional<Shapes::Copy> Shapes::matchCopy(Operation *op) const {
+  return isView(op) ? stepBack(op, getIdentity(op->getResult(0)))
+                    : matchExtraction(op);
 }
 
 Shapes::Shapes(Block &block) {
@@ -150,4 +315,51 @@ std::pair<Value, AffineMap> Shapes::lookThrough(Value tensor,
 
 Value Shapes::findSource(Value tensor) const {
   return lookThrough(tensor, getIdentity(tensor)).first;
+}
+
+/// An operand that gives `tensor` its shape, or null.
+Value Shapes::findEarlierShape(Value tensor) const {
+  Operation *op = tensor.getDefiningOp();
+  if (!op || isReshape(op))
+    return nullptr;
+  if (isa<DestinationStyleOpInterface>(op))
+    return findShapeSource(tensor);
+  if (isView(op))
+    return stepBack(op, getIdentity(tensor)).first;
+  if (isa<softmax::SoftmaxOp>(op))
+    return op->getOperand(0);
+  return op->hasTrait<OpTrait::Elementwise>() ? op->getOperands().back()
+                                              : Value();
+}
+
+OpFoldResult Shapes::emit(ImplicitLocOpBuilder &b, Size size) const {
+  while (size.first) {
+    Value source = findEarlierShape(size.first);
+    if (!source)
+      break;
+    size = of(source, size.second);
+  }
+  auto [tensor, dim] = size;
+  if (!tensor)
+    return b.getIndexAttr(dim);
+  Operation *op = tensor.getDefiningOp();
+  if (auto expand = dyn_cast_if_present<tensor::ExpandShapeOp>(op))
+    return expand.getMixedOutputShape()[dim];
+  if (auto collapse = dyn_cast_if_present<tensor::CollapseShapeOp>(op)) {
+    Value product = arith::ConstantIndexOp::create(b, 1);
+    ReassociationIndices group = collapse.getReassociationIndices()[dim];
+    for (int64_t part : group)
+      product = b.createOrFold<arith::MulIOp>(
+          getValueOrCreateConstantIndexOp(b, b.getLoc(),
+                                          emit(b, of(collapse.getSrc(), part))),
+          product);
+    return product;
+  }
+  if (auto reshape = dyn_cast_if_present<tensor::ReshapeOp>(op)) {
+    Value number = arith::ConstantIndexOp::create(b, dim);
+    return getValueOrCreateCastToIndexLike(
+        b, b.getLoc(), b.getIndexType(),
+        b.createOrFold<tensor::ExtractOp>(reshape.getShape(), number));
+  }
+  return emitSize(b, tensor, dim);
 }

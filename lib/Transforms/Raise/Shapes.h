@@ -3,8 +3,7 @@
 #ifndef SOFTMAX_LIB_TRANSFORMS_RAISE_SHAPES_H
 #define SOFTMAX_LIB_TRANSFORMS_RAISE_SHAPES_H
 
-#include "mlir/IR/AffineMap.h"
-#include "mlir/IR/Operation.h"
+#include "../Common/Views.h"
 #include "llvm/ADT/EquivalenceClasses.h"
 
 namespace mlir::softmax {
@@ -21,6 +20,8 @@ public:
   bool areEqual(Size x, Size y) const {
     return x == y || classes.isEquivalent(x, y);
   }
+  /// From the ops that decide it. That keeps no op alive for its shape alone.
+  OpFoldResult emit(ImplicitLocOpBuilder &b, Size size) const;
   /// Lets `replacement` have the sizes of `tensor`.
   void inherit(Value replacement, Value tensor);
 
@@ -31,12 +32,31 @@ public:
   std::pair<Value, AffineMap> lookThrough(Value tensor, AffineMap map) const;
   Value findSource(Value tensor) const;
 
+  /// A tensor, and a map to it from the dimensions of its copy.
+  using Copy = std::pair<Value, AffineMap>;
+  /// What `op` copies, if it is a view or a broadcast by `tensor.extract`.
+  std::optional<Copy> matchCopy(Operation *op) const;
+
 private:
+  /// A size times a number.
+  using Multiple = std::pair<Size, int64_t>;
+
+  void unite(Size x, Size y);
+  std::optional<Multiple> findMultiple(Size size);
+  void learnScaling(Size result, Size size, int64_t factor, bool divides);
+  void learnInteger(Operation *op);
+  void learnGroups(Value expanded, Value collapsed,
+                   ArrayRef<ReassociationIndices> groups);
+  void learnReshape(Operation *op);
   void learnDefinition(Operation *op);
   void learnConstraints(Operation *op);
+  Value findEarlierShape(Value tensor) const;
   bool isIdleGuard(Operation *op) const;
+  std::optional<Copy> matchExtraction(Operation *op) const;
 
   llvm::EquivalenceClasses<Size> classes;
+  /// By the leader of a class.
+  DenseMap<Size, Multiple> multiples;
   DenseSet<Operation *> guards;
 };
 
