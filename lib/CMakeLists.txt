@@ -52,7 +52,7 @@ softmax_library(SoftmaxConversion
   Conversion/SoftmaxToGPU/Attention/Splits.cpp
   Conversion/SoftmaxToGPU/Attention/Warpgroups.cpp
   Conversion/SoftmaxToLinalg/Generic.cpp Conversion/SoftmaxToLinalg/SoftmaxToLinalg.cpp
-  Conversion/SoftmaxToLinalg/Space.cpp
+  Conversion/SoftmaxToLinalg/Products.cpp Conversion/SoftmaxToLinalg/Space.cpp
   Conversion/Common/Approximations.cpp Conversion/ToLLVM/Threads.cpp
   Conversion/SoftmaxToLoops/Cpu.cpp Conversion/SoftmaxToLoops/Group.cpp
   Conversion/SoftmaxToLoops/Nest.cpp Conversion/SoftmaxToLoops/Part.cpp

@@ -101,9 +101,14 @@ void Generic::pruneInputs() {
       inputs.erase(inputs.begin() + number);
     }
   }
-  for (unsigned dim : loops.set_bits())
-    if (!spans(inputs, dim) && !spans(outputs, dim))
-      read(space.getOperand(space.op.findOperandDim(dim).first));
+  for (unsigned dim : loops.set_bits()) {
+    if (spans(inputs, dim) || spans(outputs, dim))
+      continue;
+    unsigned operand = space.op.findOperandDim(dim).first;
+    bool fits = (space.op.getSpan(operand) & ~loops).none();
+    read(fits ? space.getOperand(operand)
+              : space.allocate(b.getI8Type(), DimSet(loops.size()).set(dim)));
+  }
 }
 
 Views Generic::finish(ValueRange yielded) {

@@ -1,13 +1,10 @@
-// --softmax-to-linalg: a few linalg ops for each sweep of the row. Only what is
-// the same along the row is stored between them.
+// --softmax-to-linalg: row programs as upstream ops.
 
-#include "../Common/Merge.h"
-#include "Generic.h"
+#include "Emitter.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Pass/PassManager.h"
-#include "softmax/Conversion/Passes.h"
 #include "softmax/Transforms/Passes.h"
 
 namespace mlir::softmax {
@@ -17,62 +14,6 @@ namespace mlir::softmax {
 
 using namespace mlir;
 using namespace mlir::softmax;
-
-namespace {
-
-class LinalgEmitter {
-public:
-  LinalgEmitter(RowsOp op, const ToLinalgPassOptions &options)
-      : op(op), options(options), variation(op), space(op),
-        rowDims(op.getRowDims()), elementDims(~op.getSideDims()),
-        listDims(~op.getReducedDims()), ownPlace(op.getSideSize()) {}
-
-  /// Gives the op's results.
-  Values emit();
-
-private:
-  /// A generic op in whose body the row program's values can be had.
-  struct Scope : Generic {
-    Scope(LinalgEmitter &emitter, DimSet loops, Window window = Window())
-        : Generic(emitter.space, std::move(loops), std::move(window)),
-          values(b, emitter.op, emitter.variation, /*lanes=*/1,
-                 [this, &emitter](Value value, int64_t side) {
-                   return emitter.emitLeaf(*this, value, side);
-                 }) {}
-
-    /// The lowering finds gathers itself, as sums with one term.
-    Merger getMerger(const Sweep &sweep) {
-      return {b, sweep, values, [](const Sweep::Sum &) { return Value(); }};
-    }
-
-    Evaluator values;
-  };
-
-  Value emitLeaf(Scope &scope, Value value, int64_t side);
-  Views store(Scope &scope, ValueRange perRow);
-  Views emitMaxima(const Sweep &sweep, const Window &window);
-  Views emitSums(const Sweep &sweep, const Window &window, const Views &maxima);
-  Views emitStep(const Sweep &sweep, const Window &window,
-                 const Views &carried);
-  Views emitOnline(const Sweep &sweep);
-  Views findNext(LargestOp largest, const Views &list);
-  void emitRanking(LargestOp largest);
-  void emitSweep(Sweep sweep);
-  void emitOutputs(const DimSet &span, Values &results);
-
-  RowsOp op;
-  ToLinalgPassOptions options;
-  Variation variation;
-  Space space;
-  DimSet rowDims, elementDims, listDims;
-  /// The evaluator unrolls the side dimension. This number, one past its last
-  /// place, stands for the place that a loop along the side is at.
-  int64_t ownPlace;
-  /// Where the results of reductions are, once their sweep is done.
-  DenseMap<Value, View> stored;
-};
-
-} // namespace
 
 /// Undoes the widening of a sum, or the storing of a position as an integer.
 static Value restore(Generic &generic, Value element, Type type) {
@@ -115,40 +56,59 @@ Views LinalgEmitter::store(Scope &scope, ValueRange perRow) {
   return scope.finish(perRow);
 }
 
-Views LinalgEmitter::emitMaxima(const Sweep &sweep, const Window &window) {
+Views LinalgEmitter::startMaxima(const Sweep &sweep) {
+  return llvm::map_to_vector(sweep.maxima, [&](const Sweep::Maximum &maximum) {
+    return space.fill(space.b.getFloatAttr(maximum.score.getType(), -kInfinity),
+                      rowDims);
+  });
+}
+
+/// The order of a linalg reduction is open, and a long run of f32 additions
+/// would lose more than the numerical contract allows.
+View LinalgEmitter::startSum(const Sweep::Sum &sum) {
+  Type type =
+      options.wideSums && !sum.position ? space.b.getF64Type() : sum.type;
+  bool isWide = sum.weight && variation.variesOnSide(sum.weight);
+  return space.fill(space.b.getFloatAttr(type, 0), isWide ? listDims : rowDims);
+}
+
+Views LinalgEmitter::emitMaxima(const Sweep &sweep, const Window &window,
+                                Views start) {
+  start = start.empty() ? startMaxima(sweep) : start;
   Scope scope(*this, elementDims, window);
   Values next;
-  for (const Sweep::Maximum &maximum : sweep.maxima) {
+  for (auto [maximum, view] : llvm::zip(sweep.maxima, start)) {
     Value score = scope.values.get(maximum.score);
-    View none =
-        space.fill(scope.b.getFloatAttr(score.getType(), -kInfinity), rowDims);
-    next.push_back(scope.f.max(score, scope.update(none)));
+    next.push_back(scope.f.max(score, scope.update(view)));
   }
   return scope.finish(next);
 }
 
-/// The sums relative to the pivots of `maxima`.
+/// One term of each sum, relative to the pivots of `maxima`.
+Values LinalgEmitter::emitTerms(Scope &scope, const Sweep &sweep,
+                                const Views &maxima) {
+  Values pivots = llvm::map_to_vector(
+      scope.read(maxima), [&](Value max) { return scope.f.pivot(max); });
+  return scope.getMerger(sweep).emitSums(Tile{&scope.values, true}, pivots,
+                                         /*kept=*/nullptr);
+}
+
 Views LinalgEmitter::emitSums(const Sweep &sweep, const Window &window,
-                              const Views &maxima) {
+                              const Views &maxima, Views start) {
+  for (const Sweep::Sum &sum : llvm::drop_begin(sweep.sums, start.size()))
+    start.push_back(startSum(sum));
   Scope scope(*this, elementDims, window);
   FloatBuilder &f = scope.f;
-  Values pivots = llvm::map_to_vector(scope.read(maxima),
-                                      [&](Value max) { return f.pivot(max); });
-  Values terms = scope.getMerger(sweep).emitSums(Tile{&scope.values, true},
-                                                 pivots, /*kept=*/nullptr);
-  for (auto [sum, term] : llvm::zip(sweep.sums, terms)) {
+  Values terms = emitTerms(scope, sweep, maxima);
+  for (auto [sum, term, view] : llvm::zip(sweep.sums, terms, start)) {
     if (sum.position) {
       Value position = scope.values.get(sum.position);
       Value hit = arith::CmpIOp::create(scope.b, arith::CmpIPredicate::eq,
                                         scope.column(), position);
       term = f.select(hit, scope.values.get(sum.weight), term);
     }
-    // The order of a linalg reduction is open, and a long run of f32 additions
-    // would lose more than the numerical contract allows.
-    if (options.wideSums && !sum.position)
-      term = f.convert(term, scope.b.getF64Type());
-    View none = space.fill(scope.b.getFloatAttr(term.getType(), 0), rowDims);
-    term = f.add(term, scope.update(none));
+    Value total = scope.update(view);
+    term = f.add(f.convert(term, total.getType()), total);
   }
   return scope.finish(terms);
 }
@@ -256,12 +216,17 @@ void LinalgEmitter::emitSweep(Sweep sweep) {
   for (LargestOp largest : std::exchange(sweep.rankings, {}))
     emitRanking(largest);
   Views results;
-  if (options.tile > 0 && !(sweep.maxima.empty() && sweep.sums.empty())) {
-    results = emitOnline(sweep);
-  } else {
-    // No pivot moves here, so no sum is needed to correct another.
+  bool isOnline = options.tile > 0 && !op.contracts() &&
+                  !(sweep.maxima.empty() && sweep.sums.empty());
+  // Where no pivot moves, no sum is needed to correct another.
+  if (!isOnline)
     llvm::erase_if(sweep.sums,
                    [](const Sweep::Sum &sum) { return sum.results.empty(); });
+  if (isOnline) {
+    results = emitOnline(sweep);
+  } else if (op.contracts()) {
+    results = emitContraction(sweep);
+  } else {
     results = emitMaxima(sweep, Window());
     results.append(emitSums(sweep, Window(), results));
   }
@@ -294,6 +259,8 @@ void LinalgEmitter::emitOutputs(const DimSet &span, Values &results) {
 }
 
 Values LinalgEmitter::emit() {
+  if (op.contracts() && options.tile == 0)
+    emitScores(Window());
   for (const Sweep &sweep : planSweeps(op, variation))
     emitSweep(sweep);
   Values results(op.getOutputs().size());

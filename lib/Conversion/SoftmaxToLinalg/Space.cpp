@@ -26,16 +26,19 @@ void Space::finish() {
     memref::DeallocOp::create(b, buffer);
 }
 
-View Space::allocate(Type element, const DimSet &dims) {
+View Space::allocate(Type element, const DimSet &dims, const Window &window) {
   SmallVector<OpFoldResult> shape;
   SmallVector<AffineExpr> results;
   for (unsigned dim : dims.set_bits()) {
-    shape.push_back(sizes[dim]);
+    shape.push_back(window.lookup_or(dim, Extent{{}, sizes[dim]}).size);
     results.push_back(b.getAffineDimExpr(dim));
   }
   auto map = AffineMap::get(sizes.size(), 0, results, b.getContext());
   if (!isBuffered)
-    return {tensor::EmptyOp::create(b, shape, element), map};
+    return {tensor::EmptyOp::create(b, shape, element), map, !window.empty()};
+  if (!window.empty())
+    return {tiles.emplace_back(memref::AllocOp::create(b, shape, element)), map,
+            true};
 
   // Outside any loop, so that all its iterations share the buffer.
   OpBuilder::InsertionGuard guard(b);
@@ -47,15 +50,16 @@ View Space::allocate(Type element, const DimSet &dims) {
   return {buffers.back(), map};
 }
 
-View Space::fill(TypedAttr content, const DimSet &dims) {
-  View view = allocate(content.getType(), dims);
+View Space::fill(TypedAttr content, const DimSet &dims, const Window &window) {
+  View view = allocate(content.getType(), dims, window);
   Value scalar = arith::ConstantOp::create(b, content);
   auto filled = linalg::FillOp::create(b, scalar, view.data);
-  return {isBuffered ? view.data : filled.getResult(0), view.map};
+  view.data = isBuffered ? view.data : filled.getResult(0);
+  return view;
 }
 
 Value Space::slice(const View &view, const Window &window) {
-  if (llvm::none_of(window, [&](const auto &entry) {
+  if (view.isTile || llvm::none_of(window, [&](const auto &entry) {
         return view.map.isFunctionOfDim(entry.first);
       }))
     return view.data;
@@ -102,6 +106,14 @@ Views Space::loop(OpFoldResult end, int64_t step, const Views &carried,
   return withTensors(loop.getResults());
 }
 
+Views Space::visitTile(const Window &window, const Views &carried,
+                       TileBody body) {
+  Views next = body(window, carried);
+  for (Value buffer : std::exchange(tiles, {}))
+    memref::DeallocOp::create(b, buffer);
+  return next;
+}
+
 /// The tile from `offset` on, cut off at the end of its axis.
 Extent Space::cut(unsigned axis, Value offset, int64_t size) {
   std::optional<int64_t> width = getConstantIntValue(sizes[axis]);
@@ -131,7 +143,7 @@ Views Space::visitGrid(int64_t size, const Views &carried, TileBody body) {
       window[axis] = cut(axis, arith::MulIOp::create(b, own, step), size);
       number = arith::DivUIOp::create(b, number, count);
     }
-    return body(window, state);
+    return visitTile(window, state, body);
   });
 }
 
@@ -143,7 +155,7 @@ Views Space::forEachTile(int64_t size, const Views &carried, TileBody body) {
     return visitGrid(size, carried, body);
   unsigned axis = op.getAxes().front();
   auto visit = [&](Extent extent, const Views &state) {
-    return body(Window{{axis, extent}}, state);
+    return visitTile(Window{{axis, extent}}, state, body);
   };
   std::optional<int64_t> width = getConstantIntValue(sizes[axis]);
   if (!width)

@@ -12,6 +12,8 @@ namespace mlir::softmax {
 struct View {
   Value data;
   AffineMap map;
+  /// Whether it holds only the window that it is used in.
+  bool isTile = false;
 };
 using Views = SmallVector<View>;
 
@@ -33,8 +35,11 @@ public:
   View getOperand(unsigned number) {
     return {op.getOperand(number), op.getMap(number)};
   }
-  View allocate(Type element, const DimSet &dims);
-  View fill(TypedAttr content, const DimSet &dims);
+  /// With a window, these give a tile, which lasts for one turn of its loop.
+  View allocate(Type element, const DimSet &dims,
+                const Window &window = Window());
+  View fill(TypedAttr content, const DimSet &dims,
+            const Window &window = Window());
   Value slice(const View &view, const Window &window);
 
   /// Emits a loop that threads `carried` through `body`, which must update it
@@ -51,10 +56,11 @@ public:
   const bool isBuffered;
 
 private:
+  Views visitTile(const Window &window, const Views &carried, TileBody body);
   Extent cut(unsigned axis, Value offset, int64_t size);
   Views visitGrid(int64_t size, const Views &carried, TileBody body);
 
-  Values buffers;
+  Values buffers, tiles;
 };
 
 } // namespace mlir::softmax
