@@ -77,6 +77,9 @@ std::optional<Shift> softmax::matchShiftedExp(Value value) {
 }
 
 bool softmax::isNormalizer(Value value) {
+  // JAX's logsumexp takes the magnitude of its sum.
+  if (auto magnitude = value.getDefiningOp<math::AbsFOp>())
+    value = magnitude.getOperand();
   // Fusion guards the sum with a NaN where the maximum was not clamped.
   // It may also set the sum of an empty row to 0.
   for (arith::SelectOp guard; (guard = value.getDefiningOp<arith::SelectOp>());

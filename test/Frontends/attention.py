@@ -143,6 +143,24 @@ def test_capped_scores_with_alibi_and_a_residual():
     assert_found(p, p.apply("arith.addf", attend(p, s, v), p.argument("ie")))
 
 
+def test_positions_from_a_constant():
+    p, q, k, v = start(i=7)
+    i, j = (p.define(f"arith.constant dense<{list(range(7))}> : {{t}}", d, "i32") for d in "ij")
+    body = "%seen = arith.cmpi sge, %b, %c : i32\n%r = arith.select %seen, %a, %d : f32"
+    derived = assert_found(
+        p, attend(p, p.map(body, p.product(q, k, "hij"), i, j, p.full("-inf", "")), v)
+    )
+    assert "dense" not in derived, derived
+
+
+def test_weights_from_the_logsumexp():
+    p, q, k, v = start()
+    s = p.product(q, k, "hij")
+    total = p.apply("math.absf", p.reduce("addf", p.apply("math.exp", s), "j"))
+    weights = p.apply("math.exp", p.apply("arith.subf", s, p.apply("math.log", total)))
+    assert_found(p, p.product(weights, v, "hie"))
+
+
 def test_one_query():
     p, q, k, v = start(("bud", "bjd", "bje"))
     assert_found(p, attend(p, p.product(q, k, "buj"), v))
@@ -165,6 +183,14 @@ def test_layers_that_share_a_mask():
         results.append(attend(p, p.apply("arith.addf", p.product(q, k, "hij"), mask), v))
     total = p.apply("arith.addf", results[0], results[1])
     assert_found(p, total, results[2], programs=3, count=3)
+
+
+def test_a_long_residual_stream():
+    p, x, k, v = start(("id", "jd", "jd"))
+    for _ in range(40):
+        weights = p.softmax(p.product(x, k, "ij"), "j")
+        x = p.apply("math.tanh", p.apply("arith.addf", p.product(weights, v, "id"), x))
+    assert_found(p, x, programs=40, count=40, tolerance=1e-3)
 
 
 def test_probabilities_or_scores_with_another_user():

@@ -173,6 +173,16 @@ static bool canSplit(RowsOp op, unsigned operand, ReshapeOp reshape) {
   return true;
 }
 
+/// Drops the expansions that only undo the collapse that gave `tensor`.
+static void cancelExpansions(Value tensor) {
+  for (Operation *user : llvm::to_vector(tensor.getUsers())) {
+    Results folded;
+    if (isa<tensor::ExpandShapeOp>(user) &&
+        succeeded(OpBuilder(user).tryFold(user, folded)) && !folded.empty())
+      replaceAndErase(user, folded);
+  }
+}
+
 void softmax::absorbCollapse(RowsOp op) {
   for (auto [input, tensor] : llvm::enumerate(op.getInputs())) {
     auto collapse = tensor.getDefiningOp<tensor::CollapseShapeOp>();
@@ -191,10 +201,13 @@ void softmax::absorbCollapse(RowsOp op) {
                           : emitSize(b, source, dim));
     Split split(op, op, input, collapse.getReassociationIndices(), sizes);
     RowsOp finer = split.emit(source);
-    return replaceAndErase(
-        op, llvm::map_to_vector(finer.getResults(), [&](OpResult result) {
+    Results results =
+        llvm::map_to_vector(finer.getResults(), [&](OpResult result) {
           return split.restore(result);
-        }));
+        });
+    replaceAndErase(op, results);
+    llvm::for_each(results, cancelExpansions);
+    return;
   }
 }
 

@@ -3,6 +3,7 @@
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/IR/Matchers.h"
 #include "softmax/Support/Storage.h"
+#include <set>
 
 using namespace mlir;
 using namespace mlir::softmax;
@@ -10,6 +11,9 @@ using Kind = Node::Kind;
 
 constexpr unsigned kKey = Domain::kKey, kDepth = Domain::kDepth,
                    kFeatures = Domain::kFeatures;
+
+/// With more, each of many products would look at all the others.
+constexpr unsigned kMaxUses = 256;
 
 Multiple::Multiple(Value value, const DenseSet<Value> &varying) : core(value) {
   while (isa_and_present<arith::ExtFOp, arith::NegFOp, arith::MulFOp,
@@ -276,7 +280,9 @@ const Node &Trace::visit(Value tensor, const Position &position) {
   Node node{tensor, position};
   // Another softmax is left whole, to be raised and made stable by itself.
   if (!op || op->getBlock() != &graph.block || --budget < 0 ||
-      !expand(node, op) || (node.followsOtherSum && !node.followsDot)) {
+      !expand(node, op) ||
+      (node.followsDot ? tensor.hasNUsesOrMore(kMaxUses)
+                       : node.followsOtherSum)) {
     bool followsOtherSum = node.followsOtherSum || graph.anchors.contains(op);
     SplatElementsAttr splat;
     node = {tensor, position};
@@ -303,42 +309,50 @@ SetVector<Operation *> Trace::findReaders(Value tensor) const {
   return readers;
 }
 
-/// A reader that repeats `node` along some dimension has no position yet. It
-/// joins if one of its own readers does.
-void Trace::follow(Operation *reader, const Node &node) {
-  auto place = [&](AffineMap map,
-                   ArrayRef<int64_t> sizes) -> std::optional<Position> {
-    for (auto [loop, size] : llvm::enumerate(sizes))
-      if (size != 1 && !map.isFunctionOfDim(loop))
-        return std::nullopt;
-    return unproject(map, node.position);
-  };
+/// The loops' position, from that in an operand. There is none if the operand
+/// is repeated along a loop.
+static std::optional<Position>
+placeLoops(AffineMap map, ArrayRef<int64_t> sizes, const Position &position) {
+  for (auto [loop, size] : llvm::enumerate(sizes))
+    if (size != 1 && !map.isFunctionOfDim(loop))
+      return std::nullopt;
+  return unproject(map, position);
+}
+
+/// Gives false if `reader` stays outside. One that broadcasts a value per row
+/// has no position yet, and joins if one of its own readers does.
+bool Trace::follow(Operation *reader, const Node &node) {
+  bool mayWait =
+      !spans(node.position, kFeatures) && !spans(node.position, kKey);
   if (const Structured *code = graph.lookup(reader)) {
     // That may start another softmax.
     if (code->takesExponential() && spans(node.position, kFeatures))
-      return;
+      return false;
     for (const Structured::Read &each : code->reads)
-      if (std::optional<Position> loops = each.getTensor() == node.tensor
-                                              ? place(each.map, code->sizes)
-                                              : std::nullopt)
+      if (std::optional<Position> loops =
+              each.getTensor() == node.tensor
+                  ? placeLoops(each.map, code->sizes, node.position)
+                  : std::nullopt)
         for (const Structured::Result &result : code->results)
           visit(result.tensor, project(result.map, *loops));
-    return;
+    return mayWait || members.contains(reader);
   }
   if (reader->getNumResults() != 1 ||
       !isPlainTensor(reader->getResult(0).getType()))
-    return;
+    return false;
   Value result = reader->getResult(0);
   std::optional<Position> position;
   if (std::optional<Shapes::Copy> copy = graph.shapes.matchCopy(reader)) {
     if (copy->first == node.tensor)
-      position =
-          place(copy->second, cast<ShapedType>(result.getType()).getShape());
+      position = placeLoops(copy->second,
+                            cast<ShapedType>(result.getType()).getShape(),
+                            node.position);
   } else if (isReshape(reader) && reader->getOperand(0) == node.tensor) {
     position = domain.crossReshape(reader, node.position, /*toSource=*/false);
   }
   if (position)
     visit(result, *position);
+  return mayWait || members.contains(reader);
 }
 
 Trace::Trace(const Graph &graph, Domain &domain, const Structured &product,
@@ -348,18 +362,24 @@ Trace::Trace(const Graph &graph, Domain &domain, const Structured &product,
   root = &visit(result.tensor, project(result.map, loops));
   if (!root->followsExp)
     return;
-  for (size_t next = 0; next < order.size() && budget > 0; ++next) {
-    const Node &node = *order[next];
-    if (!node.followsDot)
-      continue;
-    budget -= node.tensor.getNumUses() - 1;
-    for (Operation *reader : findReaders(node.tensor))
-      if (!members.contains(reader) && graph.getPosition(reader) < limit)
-        follow(reader, node);
+  // Readers are taken in order. The program must come before the first that
+  // stays outside, so no later one can join.
+  std::set<std::tuple<double, size_t, Operation *>> readers;
+  for (size_t next = 0;;) {
+    for (; next < order.size(); ++next)
+      if (order[next]->followsDot)
+        for (Operation *reader : findReaders(order[next]->tensor))
+          readers.emplace(graph.getPosition(reader), next, reader);
+    if (readers.empty())
+      return;
+    auto [position, number, reader] = readers.extract(readers.begin()).value();
+    if (position >= limit ||
+        (!members.contains(reader) && !follow(reader, *order[number])))
+      return;
   }
 }
 
 bool Trace::isAttention() const {
-  return budget > 0 && root->followsExp &&
+  return root->followsExp &&
          llvm::any_of(order, [](const Node *node) { return node->followsSum; });
 }

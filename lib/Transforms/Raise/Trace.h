@@ -65,7 +65,7 @@ private:
   void readOperands(Node &node);
   DenseSet<Value> findVarying(const Node &node, unsigned dim) const;
   bool takeAsMatrix(Node &node, Value scalar) const;
-  void follow(Operation *reader, const Node &node);
+  bool follow(Operation *reader, const Node &node);
 
   const Graph &graph;
   Domain &domain;

@@ -74,10 +74,26 @@ void Transcript::write(const Position &position, Type element, Value value) {
               getLayout(position).map, value);
 }
 
+/// Whether `tensor` is the constant 0, 1, 2, ...
+static bool isIota(Value tensor) {
+  DenseIntElementsAttr numbers;
+  return matchPattern(tensor, m_Constant(&numbers)) &&
+         llvm::all_of(llvm::enumerate(numbers), [](const auto &each) {
+           return each.value() == each.index();
+         });
+}
+
 Value Transcript::read(const Node &node) {
   SplatElementsAttr splat;
   if (matchPattern(node.tensor, m_Constant(&splat)))
     return arith::ConstantOp::create(draft.b, splat.getSplatValue<TypedAttr>());
+  if (isIota(node.tensor)) {
+    Digits flat;
+    for (const Digits &digits : node.position)
+      flat.append(digits);
+    return arith::IndexCastOp::create(
+        draft.b, getElementTypeOrSelf(node.tensor), emitIndex(flat));
+  }
   Layout layout = getLayout(node.position);
   Value tensor = node.tensor;
   if (layout.map.getNumResults() != node.position.size() ||
