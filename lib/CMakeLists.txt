@@ -23,6 +23,9 @@ softmax_library(SoftmaxTransforms
   Transforms/Stabilize/Scaled.cpp Transforms/Stabilize/Sigmoid.cpp
   Transforms/Stabilize/Logarithms.cpp Transforms/Stabilize/Remarks.cpp
   Transforms/Stabilize/Stabilize.cpp
+  Transforms/Decompose/Masks.cpp
+  Transforms/Raise/Attention.cpp Transforms/Raise/Domain.cpp Transforms/Raise/Trace.cpp
+  Transforms/Raise/Transcript.cpp
   Transforms/Raise/Graph.cpp Transforms/Raise/Group.cpp Transforms/Raise/Raise.cpp
   Transforms/Raise/Replace.cpp Transforms/Raise/Shapes.cpp
   Transforms/FuseOnline.cpp Transforms/Schedule.cpp
@@ -49,7 +52,7 @@ softmax_library(SoftmaxConversion
   Conversion/SoftmaxToGPU/Attention/Splits.cpp
   Conversion/SoftmaxToGPU/Attention/Warpgroups.cpp
   Conversion/SoftmaxToLinalg/Generic.cpp Conversion/SoftmaxToLinalg/SoftmaxToLinalg.cpp
-  Conversion/SoftmaxToLinalg/Space.cpp
+  Conversion/SoftmaxToLinalg/Products.cpp Conversion/SoftmaxToLinalg/Space.cpp
   Conversion/Common/Approximations.cpp Conversion/ToLLVM/Threads.cpp
   Conversion/SoftmaxToLoops/Cpu.cpp Conversion/SoftmaxToLoops/Group.cpp
   Conversion/SoftmaxToLoops/Nest.cpp Conversion/SoftmaxToLoops/Part.cpp

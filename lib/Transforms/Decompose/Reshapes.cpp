@@ -104,11 +104,7 @@ Value Split::expandInput(unsigned input) {
   SplatElementsAttr splat;
   if (matchPattern(tensor, m_Constant(&splat)) && shape.type.hasStaticShape())
     return arith::ConstantOp::create(b, splat.reshape(shape.type));
-  tensor = b.createOrFold<tensor::CastOp>(
-      tensor::CollapseShapeOp::inferCollapsedType(shape.type, shape.groups),
-      tensor);
-  return b.createOrFold<tensor::ExpandShapeOp>(shape.type, tensor, shape.groups,
-                                               shape.sizes);
+  return emitExpansion(b, tensor, shape.groups, shape.sizes);
 }
 
 /// The position along an old dimension, or its size, from those of its parts.
@@ -157,12 +153,8 @@ RowsOp Split::emit(Value replacement) {
 
 Value Split::restore(OpResult result) {
   unsigned operand = op.getInputs().size() + result.getResultNumber();
-  Shape shape = getShape(operand);
-  Value tensor = result;
-  if (shape.groups.size() != shape.sizes.size())
-    tensor = tensor::CollapseShapeOp::create(b, tensor, shape.groups);
-  return b.createOrFold<tensor::CastOp>(op.getOperand(operand).getType(),
-                                        tensor);
+  return emitCollapse(b, result, getShape(operand).groups,
+                      op.getOperand(operand).getType());
 }
 
 /// Only a reshape of whole rows would cost a tensor of their size. A program
@@ -179,6 +171,16 @@ static bool canSplit(RowsOp op, unsigned operand, ReshapeOp reshape) {
         !op.getRowDims().test(op.getMap(operand).getDimPosition(own)))
       return false;
   return true;
+}
+
+/// Drops the expansions that only undo the collapse that gave `tensor`.
+static void cancelExpansions(Value tensor) {
+  for (Operation *user : llvm::to_vector(tensor.getUsers())) {
+    Results folded;
+    if (isa<tensor::ExpandShapeOp>(user) &&
+        succeeded(OpBuilder(user).tryFold(user, folded)) && !folded.empty())
+      replaceAndErase(user, folded);
+  }
 }
 
 void softmax::absorbCollapse(RowsOp op) {
@@ -199,10 +201,13 @@ void softmax::absorbCollapse(RowsOp op) {
                           : emitSize(b, source, dim));
     Split split(op, op, input, collapse.getReassociationIndices(), sizes);
     RowsOp finer = split.emit(source);
-    return replaceAndErase(
-        op, llvm::map_to_vector(finer.getResults(), [&](OpResult result) {
+    Results results =
+        llvm::map_to_vector(finer.getResults(), [&](OpResult result) {
           return split.restore(result);
-        }));
+        });
+    replaceAndErase(op, results);
+    llvm::for_each(results, cancelExpansions);
+    return;
   }
 }
 
