@@ -8,7 +8,7 @@ using namespace mlir;
 using namespace mlir::softmax;
 
 /// Blocks of one warp, and of four, that keep the GPU's memory busy.
-constexpr int64_t kSmallBlocks = 528, kLargeBlocks = 264;
+constexpr int64_t kSmallBlocks = 396, kLargeBlocks = 264;
 
 /// Tensor cores round the weights to 16 bits, which the contract allows for
 /// shifted exponentials.
@@ -26,7 +26,7 @@ static SmallVector<Tiles> listForTensorCores(int64_t head, const Arch &arch) {
   Tiles middle{Mma, 64, keys, 4, 2, true, kLargeBlocks}, few = middle;
   few.maxQueries = 64;
   SmallVector<Tiles> list{
-      {Mma, 16, keys, 1, 3, true, head > 64 ? kLargeBlocks : kSmallBlocks, /*maxQueries=*/16}, few};
+      {Mma, 16, head > 64 ? keys : 128, 1, 2, true, kSmallBlocks, /*maxQueries=*/16}, few};
   if (arch.hasWarpgroups)
     list.push_back(head <= 64    ? Tiles{Wgmma, 192, 128, 12}
                    : head <= 128 ? Tiles{Wgmma, 128, 128, 8}

@@ -1,6 +1,7 @@
 // What each op needs of sizes that are known only at run time.
 
 #include "Entry.h"
+#include "KeyRange.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
@@ -86,6 +87,24 @@ static void expect(ImplicitLocOpBuilder &b, const Bool &holds, Operation *op,
   if (!holds.isTrue())
     cf::AssertOp::create(b, holds.emit(b),
                          (op->getName().getStringRef() + ": " + problem).str());
+}
+
+/// Attention counts keys and queries in 32 bits.
+static void expectCountable(RowsOp op) {
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  auto count = [&](const DimSet &dims) {
+    Int product = 1;
+    for (int dim : dims.set_bits()) {
+      auto [operand, own] = op.findOperandDim(dim);
+      Int size = toInt(b, tensor::getMixedSize(b, b.getLoc(), op.getOperand(operand), own));
+      product = min(product * min(size, kMaxQueries + 1), kMaxQueries + 1);
+    }
+    return product;
+  };
+  expect(b, count(op.getReducedDims()) <= kMaxKeys, op,
+         "expected at most 2^30 keys");
+  expect(b, count(op.getRowDims()) <= kMaxQueries, op,
+         "expected at most 2^30 queries in all");
 }
 
 static Bool isIndexOf(ImplicitLocOpBuilder &b, const Int &index, Value tensor,

@@ -207,15 +207,7 @@ void Dispatcher::launchCooperative(const Variant &variant, Launch launch) {
               launch.schedule.getExchangeBytes(problem.profile);
   launch.mailboxes = Hardware::getGlobalPointer(
       b, Int(b, memref::ExtractAlignedPointerAsIndexOp::create(b, mailboxes)));
-  if (getenv("X_MEMSET")) {
-    Value used = memref::ViewOp::create(
-        b, MemRefType::get(ShapedType::kDynamic, b.getI8Type()), mailboxes,
-        Int(0).emit(b, b.getIndexType()), bytes.emit(b, b.getIndexType()));
-    gpu::MemsetOp::create(b, Type(), ValueRange(), used,
-                          Int(0).emit(b, b.getI8Type()));
-    launch.overlaps = false;
-  } else
-    clearMailboxes(launch.mailboxes, bytes);
+  clearMailboxes(launch.mailboxes, bytes);
   emitLaunch(variant.kernel, launch);
 }
 
@@ -233,7 +225,7 @@ Int Dispatcher::countResident(const Variant &variant,
 void Dispatcher::launch(const Variant &variant) {
   const Schedule &schedule = variant.schedule;
   Launch launch{schedule, fitGeometry(schedule, problem.domain.width)};
-  launch.overlaps = destination.arch.hasClusters && !getenv("X_NOPDL");
+  launch.overlaps = destination.arch.hasClusters ;
   Int perGroup =
       launch.geometry.rows * (schedule.batch * schedule.getTileRows());
   launch.groups = problem.domain.rows.ceilDiv(perGroup).assume(1, Int::kMax);

@@ -106,11 +106,8 @@ void AttentionDispatcher::launch(const Partition &partition) {
                   });
   }
   launch(kernel, partition, partition.allTiles * partition.splits, threads,
-         sharedBytes, [&](AttentionContext &context) {
-  if (destination.arch.hasClusters && !getenv("X_NOREL"))
-    emitIf(b, 1 < partition.splits, [&] { context.hardware.releaseSuccessor(); });
-  emitRingKernel(context); });
-  emitIf(b, 1 < partition.splits, [&] {
+         sharedBytes, emitRingKernel);
+emitIf(b, 1 < partition.splits, [&] {
     Rejoining rejoining(attention, partition);
     launch(addKernel(destination.kernels, attention.op, "_rejoin",
                      Rejoining::kThreads),

@@ -127,12 +127,12 @@ Values Consumer::pack(const Grid &weights) {
 /// The warpgroups start their products in turn, so that one takes exponentials
 /// while another has the tensor cores. Barrier 0 is the block's own.
 void Consumer::takeTurn() {
-  if (groups > 1 && !getenv("X_NOTURN"))
+  if (groups > 1 )
     instructions.waitAt(group + 1, 2 * kGroupThreads);
 }
 
 void Consumer::passTurn() {
-  if (groups > 1 && !getenv("X_NOTURN"))
+  if (groups > 1 )
     instructions.signal((group + 1) % groups + 1, 2 * kGroupThreads);
 }
 
@@ -168,8 +168,9 @@ Values Consumer::walkKeys(const Pipeline::Turn &turn, Online &online,
                               instructions.waitForProducts(1, scores), tile);
     // The softmax must come before the wait. LLVM keeps it there because it
     // passes through the wait. ptxas would hoist the wait, but not out of its
-    // basic block, which this loop begins; it ends at once.
-    if (!getenv("X_NOBB"))
+    // basic block, which this loop begins; it ends at once. Three warpgroups
+    // overlap enough by themselves, and are faster with the wait hoisted.
+    if (groups < 3)
       pipeline.values.await(passed - 1);
     Values next = step.state;
     next.append(sums);
