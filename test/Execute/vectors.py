@@ -79,7 +79,7 @@ def test_a_split_row_reads_its_label_before_any_part_stores():
 def test_the_workspace_holds_the_parts_for_any_strides():
     """Its size is found before the strides, which decide here that rows are split."""
     printed = softmax([Softmax(peaked((1100, 19), 0), axis=0, dynamic=True)], "--explain").printed
-    assert "workspace: 16384 bytes" in printed, printed
+    assert "workspace: 8192 bytes" in printed, printed
 
 
 def test_terms_that_a_plain_sum_would_round_away():

@@ -5,6 +5,7 @@
 
 #include "Part.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "softmax/Dialect/Schedule.h"
 
 using namespace mlir;
 using namespace mlir::softmax;
@@ -17,9 +18,6 @@ static size_t countValues(const Sweep &sweep) {
   return sweep.maxima.size() + sweep.sums.size();
 }
 
-/// The room for one value of a partial state.
-static int64_t getSlotBytes(bool across) { return across ? 8 * kLanes : 8; }
-
 namespace {
 
 /// How rows are split. The parts of a row meet between phases: in each, they
@@ -31,6 +29,7 @@ struct Split {
   Bool isSplit = false;
   /// The posted states: by value of each sweep in turn, then by task.
   Int board;
+  int64_t slotBytes = 0;
 };
 
 class Task {
@@ -74,9 +73,10 @@ Split::Split(const Nest &nest, bool across)
   int64_t unit = Stretch::getMaxColumns(across);
   partColumns = width.ceilDiv(parts * unit) * unit;
 
+  slotBytes = groupRows * RowProfile(nest.op).accumulatorBytes;
   int64_t bytes = 0;
   for (const Sweep &sweep : nest.sweeps)
-    bytes += countValues(sweep) * kMaxTasks * getSlotBytes(across);
+    bytes += countValues(sweep) * kMaxTasks * slotBytes;
   if (bytes == 0)
     return;
   ImplicitLocOpBuilder &b = nest.b;
@@ -109,7 +109,7 @@ Value Task::getSlot(unsigned depth, size_t value, const Int &task) {
   for (const Sweep &earlier : ArrayRef(nest.sweeps).take_front(depth))
     value += countValues(earlier);
   Int slot = task + static_cast<int64_t>(value) * kMaxTasks;
-  return (split.board + slot * getSlotBytes(group.across)).emit(b);
+  return (split.board + slot * split.slotBytes).emit(b);
 }
 
 /// The state of the whole row, from those that its parts have posted.
