@@ -10,8 +10,9 @@ def RaisePass : Pass<"softmax-raise"> {
   let summary = "Turn softmax and its kin in linalg into named ops and row programs";
   let description = [{
     Raises each `linalg.softmax` on tensors, and each connected group of
-    elementwise, broadcast and reduction ops around a sum of exponentials. All
-    other IR stays as it is.
+    elementwise, broadcast and reduction ops around a sum of exponentials.
+    Attention, with both of its products, becomes one row program that contracts.
+    All other IR stays as it is.
   }];
   let options = [remarksOption];
   let dependentDialects = ["SoftmaxDialect"];
