@@ -73,10 +73,6 @@ public:
                : 0;
   }
 
-  void fill(int64_t address, int64_t bytes, int64_t byte) override {
-    softmaxRtFill(address, bytes, byte);
-  }
-
 private:
   static bool compile(Executable &executable, SoftmaxRtKernel &kernel) {
     Error error = executable.compileKernel(kernel);

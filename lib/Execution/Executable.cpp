@@ -67,10 +67,6 @@ Error Executable::link() {
         return running->device.countResidentBlocks(*running, *kernel, threads,
                                                    cluster);
       });
-  define(
-      "softmaxRtFill", +[](int64_t address, int64_t bytes, int64_t byte) {
-        running->device.fill(address, bytes, byte);
-      });
   if (Error error =
           jit->getMainJITDylib().define(orc::absoluteSymbols(symbols)))
     return error;

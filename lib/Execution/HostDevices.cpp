@@ -63,11 +63,6 @@ public:
     return 0;
   }
 
-  void fill(int64_t address, int64_t bytes, int64_t byte) override {
-    std::fill_n(reinterpret_cast<char *>(address), bytes,
-                static_cast<char>(byte));
-  }
-
 protected:
   std::vector<emulator::Allocation> regions;
 

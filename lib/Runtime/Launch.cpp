@@ -197,12 +197,6 @@ int64_t softmaxRtResidentBlocks(SoftmaxRtKernel *kernel, int64_t threads,
   return count;
 }
 
-void softmaxRtFill(int64_t address, int64_t bytes, int64_t byte) {
-  const Driver *driver = hasFailed() ? nullptr : getDriver();
-  if (driver && bytes > 0 && getContext(*driver))
-    (void)driver->cuMemsetD8Async(address, byte, bytes, getCall().stream);
-}
-
 void softmaxrt::unloadKernel(SoftmaxRtKernel *kernel) {
   auto *instance = static_cast<Instance *>(kernel->state);
   if (const Driver *driver = instance ? getDriver() : nullptr)

@@ -57,12 +57,13 @@ func.func @cluster(%x: tensor<7x1536xf32>, %o: tensor<7xf32>) -> tensor<7xf32> {
 // Blocks wait for each other only in a cooperative launch, on mailboxes that were just cleared.
 // CHECK-LABEL: gpu.func @softmax_grid_kernel(
 //  CHECK-SAME:     softmax.cooperative
+//       CHECK:   nvvm.griddepcontrol wait
 //       CHECK:   llvm.store {{.+}} atomic syncscope("device") monotonic
 //       CHECK:   scf.while
 //       CHECK:     llvm.load {{.+}} atomic syncscope("device") monotonic
 //       CHECK: func.func @grid(
 //       CHECK:   softmax.internal.resident_blocks @kernels::@softmax_grid_kernel
-//       CHECK:   gpu.memset
+//       CHECK:   gpu.launch_func @kernels::@softmax_grid_clear
 //       CHECK:   gpu.launch_func @kernels::@softmax_grid_kernel
 func.func @grid(%x: tensor<7x?xf32>, %o: tensor<7xf32>) -> tensor<7xf32> {
   %y = softmax.rows axis 1

@@ -25,8 +25,6 @@
 // RUN: %{fails}
 // REDEFINE: %{name} = cuOccupancyMaxActiveBlocksPerMultiprocessor
 // RUN: %{fails}
-// REDEFINE: %{name} = cuMemsetD8Async
-// RUN: %{fails}
 // REDEFINE: %{name} = cuLaunchKernelEx
 // RUN: %{fails}
 // FAILS: first: {{[35]}} {{.*}}[[NAME]] failed: planted (CUDA_ERROR_UNKNOWN)
@@ -34,10 +32,11 @@
 //      CHECK: query: 0
 // CHECK-NEXT: output 9x1024
 // CHECK-NEXT: load PTX
-// CHECK-NEXT: fill 0x9000000 with 0, 320 bytes, on 0x50
+// CHECK-NEXT: load PTX
+// CHECK-NEXT: launch 1x1 blocks of 256 on 0x50
 // CHECK-NEXT: launch 4x5 blocks of 32 on 0x50, cooperative
 // CHECK-NEXT: first: 0
-// CHECK-NEXT: fill
+// CHECK-NEXT: launch 1x1
 // CHECK-NEXT: launch 4x5
 // CHECK-NEXT: in place: 0
 // CHECK-NEXT: small workspace: 2 workspace: expected {{[0-9]+}} bytes, but found 16

@@ -35,7 +35,6 @@ public:
   virtual int64_t countResidentBlocks(Executable &executable,
                                       SoftmaxRtKernel &kernel, int64_t threads,
                                       int64_t cluster) = 0;
-  virtual void fill(int64_t address, int64_t bytes, int64_t byte) = 0;
 };
 
 /// Opens GPU 0, and gives the newest architecture whose code it runs.

@@ -84,7 +84,6 @@ void softmaxRtExpectWidth(int64_t width, int64_t least, int64_t most);
 void softmaxRtLaunch(SoftmaxRtKernel *kernel, const SoftmaxRtLaunch *launch);
 int64_t softmaxRtResidentBlocks(SoftmaxRtKernel *kernel, int64_t threads,
                                 int64_t cluster);
-void softmaxRtFill(int64_t address, int64_t bytes, int64_t byte);
 
 // Code for the CPU calls these.
 

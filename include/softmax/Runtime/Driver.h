@@ -61,7 +61,6 @@ struct LaunchConfig {
   X(cuTensorMapEncodeTiled, "", void *, int, unsigned, DevicePointer,          \
     const int64_t *, const int64_t *, const unsigned *, const unsigned *, int, \
     int, int, int)                                                             \
-  X(cuMemsetD8Async, "", DevicePointer, unsigned char, size_t, Handle)         \
   X(cuMemAlloc, "_v2", DevicePointer *, size_t)                                \
   X(cuMemFree, "_v2", DevicePointer)                                           \
   X(cuMemcpyHtoD, "_v2", DevicePointer, const void *, size_t)                  \

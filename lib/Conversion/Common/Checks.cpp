@@ -96,7 +96,8 @@ static void expectCountable(RowsOp op) {
     Int product = 1;
     for (int dim : dims.set_bits()) {
       auto [operand, own] = op.findOperandDim(dim);
-      Int size = toInt(b, tensor::getMixedSize(b, b.getLoc(), op.getOperand(operand), own));
+      Int size = toInt(
+          b, tensor::getMixedSize(b, b.getLoc(), op.getOperand(operand), own));
       product = min(product * min(size, kMaxQueries + 1), kMaxQueries + 1);
     }
     return product;
@@ -207,6 +208,8 @@ void softmax::addSizeChecks(func::FuncOp func) {
         .Case([](RowsOp rows) {
           expectOneDomain(rows);
           rows.walk(expectRankable);
+          if (rows.contracts())
+            expectCountable(rows);
         })
         .Case<linalg::LinalgOp>(expectInsideOperands)
         .Case<tensor::CastOp>(expectCastable)

@@ -62,7 +62,6 @@ private:
   ImplicitLocOpBuilder b;
   Type pointer;
   DenseMap<StringAttr, LLVM::GlobalOp> texts;
-  
 };
 
 } // namespace
@@ -152,7 +151,7 @@ void RuntimeCalls::launch(gpu::LaunchFuncOp op) {
   Value sharedBytes = op.getDynamicSharedMemorySize();
   words.push_back(sharedBytes ? sharedBytes : word(0));
   words.push_back(word(countTensorMaps(kernel)));
-words.push_back(word(op.getNumKernelOperands()));
+  words.push_back(word(op.getNumKernelOperands()));
   llvm::append_range(words, op.getKernelOperands());
 
   Value array = spill(op, words);
@@ -173,21 +172,14 @@ Value RuntimeCalls::describe(TensorMapOp op) {
 }
 
 void RuntimeCalls::rewrite(Operation *op) {
-  if (!isa<gpu::LaunchFuncOp, gpu::MemsetOp, ExpectSizeOp, ExpectWidthOp,
-           ResidentBlocksOp, TensorMapOp, cf::AssertOp>(op))
+  if (!isa<gpu::LaunchFuncOp, ExpectSizeOp, ExpectWidthOp, ResidentBlocksOp,
+           TensorMapOp, cf::AssertOp>(op))
     return;
   b.setLoc(op->getLoc());
   b.setInsertionPoint(op);
   TypeSwitch<Operation *>(op)
       .Case([&](gpu::LaunchFuncOp op) { launch(op); })
       .Case([&](TensorMapOp op) { op.replaceAllUsesWith(describe(op)); })
-      .Case([&](gpu::MemsetOp op) {
-        Value bytes = op.getDst();
-        call("softmaxRtFill",
-             {toWord(memref::ExtractAlignedPointerAsIndexOp::create(b, bytes)),
-              toWord(memref::DimOp::create(b, bytes, 0)),
-              toWord(op.getValue())});
-      })
       .Case([&](ExpectSizeOp op) {
         call("softmaxRtExpectSize",
              {toWord(op.getFound()), toWord(op.getExpected()),

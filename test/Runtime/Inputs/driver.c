@@ -56,11 +56,6 @@ int cuLibraryLoadData(void **library, const char *image) {
   return result("cuLibraryLoadData");
 }
 
-int cuMemsetD8Async(uint64_t address, int byte, size_t bytes, void *stream) {
-  printf("fill %#lx with %d, %zu bytes, on %p\n", address, byte, bytes, stream);
-  return result("cuMemsetD8Async");
-}
-
 struct Config {
   unsigned grid[3], block[3], shared;
   void *stream;
