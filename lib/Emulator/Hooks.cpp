@@ -67,6 +67,9 @@ static llvm::StringMap<void *> listHooks() {
   add("nvvm.mapa.shared.cluster", [](uint64_t address, uint32_t rank) {
     return address | (uint64_t{rank} + 1) << kRankShift;
   });
+  // Launches run one after another.
+  add("nvvm.griddepcontrol.wait", [] {});
+  add("nvvm.griddepcontrol.launch.dependents", [] {});
   add("nvvm.ex2.approx.ftz.f32",
       [](float x) { return flushSubnormal(std::exp2(x)); });
   add("nvvm.rcp.approx.ftz.f",
