@@ -89,7 +89,7 @@ static int64_t locate(const Array &array, ArrayRef<int64_t> coordinates) {
 
 /// The number of the first key or value of this row, counted through `array`.
 int64_t Attention::findFirstKey(const Array &array) const {
-  SmallVector<int64_t> leading(ArrayRef(position).drop_back(2));
+  SmallVector<int64_t> leading(position.begin(), position.end() - 2);
   if (rank > 2)
     leading.back() /= queryArray.shape[rank - 3] / array.shape[rank - 3];
   return locate(array, leading) * width;
@@ -264,7 +264,7 @@ void Attention::evaluateRow(int64_t row) {
 }
 
 Arrays Attention::run() {
-  SmallVector<int64_t> shape(ArrayRef(queryArray.shape).drop_back());
+  auto shape = llvm::to_vector(llvm::drop_end(queryArray.shape));
   if (op.getLogsumexp())
     logsumexp = Array::zeros(getElementTypeOrSelf(op.getLogsumexp()), shape);
   shape.push_back(features);
