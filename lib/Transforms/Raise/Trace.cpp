@@ -241,7 +241,8 @@ static bool needsNoReshape(const Position &position) {
 bool Trace::expand(Node &node, Operation *op) {
   if (auto named = dyn_cast<softmax::SoftmaxOp>(op))
     return expandSoftmax(node, named);
-  if ((node.code = graph.lookup(op))) {
+  node.code = graph.lookup(op);
+  if (node.code) {
     const Structured &code = *node.code;
     const Structured::Result *result = code.findResult(node.tensor);
     if (!result)
