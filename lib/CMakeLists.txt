@@ -54,6 +54,8 @@ softmax_library(SoftmaxConversion
   Conversion/SoftmaxToLinalg/Generic.cpp Conversion/SoftmaxToLinalg/SoftmaxToLinalg.cpp
   Conversion/SoftmaxToLinalg/Products.cpp Conversion/SoftmaxToLinalg/Space.cpp
   Conversion/Common/Approximations.cpp Conversion/ToLLVM/Threads.cpp
+  Conversion/SoftmaxToLoops/Attention/Attention.cpp Conversion/SoftmaxToLoops/Attention/Products.cpp
+  Conversion/SoftmaxToLoops/Attention/Queries.cpp Conversion/SoftmaxToLoops/Attention/Walker.cpp
   Conversion/SoftmaxToLoops/Cpu.cpp Conversion/SoftmaxToLoops/Group.cpp
   Conversion/SoftmaxToLoops/Nest.cpp Conversion/SoftmaxToLoops/Part.cpp
   Conversion/SoftmaxToLoops/Stretch.cpp

@@ -50,6 +50,7 @@ Error Executable::link() {
   define("softmaxRtParallel", softmaxRtParallel);
   define("softmaxRtPack", softmaxRtPack);
   define("softmaxRtUnpack", softmaxRtUnpack);
+  define("softmaxRtCpuLevel", softmaxRtCpuLevel);
   define(
       "softmaxRtLaunch",
       +[](SoftmaxRtKernel *kernel, const SoftmaxRtLaunch *launch) {

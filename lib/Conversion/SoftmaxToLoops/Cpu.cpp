@@ -97,6 +97,23 @@ void Cpu::prefetch(const Int &address) const {
                          /*cache=*/1);
 }
 
+Value Cpu::call(StringRef callee, Type result, ValueRange arguments) const {
+  auto type = LLVM::LLVMFunctionType::get(
+      result, llvm::to_vector(arguments.getTypes()));
+  auto module =
+      b.getInsertionBlock()->getParentOp()->getParentOfType<ModuleOp>();
+  if (!module.lookupSymbol(callee)) {
+    OpBuilder::InsertionGuard guard(b);
+    b.setInsertionPointToStart(module.getBody());
+    LLVM::LLVMFuncOp::create(b, callee, type);
+  }
+  return LLVM::CallOp::create(b, type, callee, arguments).getResult();
+}
+
+Bool Cpu::hasAvx512() const {
+  return Int(b, call("softmaxRtCpuLevel", b.getI64Type(), {})).equals(4);
+}
+
 void Cpu::copy(StringRef callee, const Patch &patch, const Int &buffer,
                int64_t pitch) const {
   Values arguments;
@@ -106,19 +123,7 @@ void Cpu::copy(StringRef callee, const Patch &patch, const Int &buffer,
     arguments.push_back(number.emit(b));
   for (size_t address : {0, 2})
     arguments[address] = toPointer(arguments[address]);
-
-  auto module =
-      b.getInsertionBlock()->getParentOp()->getParentOfType<ModuleOp>();
-  if (!module.lookupSymbol(callee)) {
-    OpBuilder::InsertionGuard guard(b);
-    b.setInsertionPointToStart(module.getBody());
-    LLVM::LLVMFuncOp::create(
-        b, callee,
-        LLVM::LLVMFunctionType::get(
-            LLVM::LLVMVoidType::get(b.getContext()),
-            llvm::to_vector(ValueRange(arguments).getTypes())));
-  }
-  LLVM::CallOp::create(b, TypeRange(), callee, arguments);
+  call(callee, LLVM::LLVMVoidType::get(b.getContext()), arguments);
 }
 
 void Cpu::pack(const Patch &patch, const Int &buffer, int64_t pitch) const {
@@ -129,10 +134,10 @@ void Cpu::unpack(const Patch &patch, const Int &buffer, int64_t pitch) const {
   copy("softmaxRtUnpack", patch, buffer, pitch);
 }
 
-Value Cpu::getLaneNumbers(Type integer) const {
-  auto numbers = llvm::map_to_vector(llvm::seq(kLanes), [&](int64_t lane) {
+Value Cpu::getLaneNumbers(Type integer, int64_t lanes) const {
+  auto numbers = llvm::map_to_vector(llvm::seq(lanes), [&](int64_t lane) {
     return Attribute(b.getIntegerAttr(integer, lane));
   });
   return arith::ConstantOp::create(
-      b, DenseElementsAttr::get(VectorType::get(kLanes, integer), numbers));
+      b, DenseElementsAttr::get(VectorType::get(lanes, integer), numbers));
 }

@@ -54,7 +54,10 @@ public:
   void unpack(const Patch &patch, const Int &buffer, int64_t pitch) const;
 
   /// 0, 1, 2, ... as a vector of `integer`.
-  Value getLaneNumbers(Type integer) const;
+  Value getLaneNumbers(Type integer, int64_t lanes = kLanes) const;
+
+  /// Asks the CPU that runs the code.
+  Bool hasAvx512() const;
 
   /// `OpType` on two values, of which a scalar is repeated to fit a vector.
   template <typename OpType>
@@ -67,6 +70,7 @@ public:
 private:
   Value toPointer(Value address) const;
   Value getAllLanes() const;
+  Value call(StringRef callee, Type result, ValueRange arguments) const;
   void copy(StringRef callee, const Patch &patch, const Int &buffer,
             int64_t pitch) const;
 

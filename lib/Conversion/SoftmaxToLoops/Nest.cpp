@@ -41,13 +41,15 @@ static Operand describe(ImplicitLocOpBuilder &b, RowsOp op, unsigned number,
 Nest::Nest(ImplicitLocOpBuilder &b, RowsOp op)
     : b(b), op(op), variation(op), sweeps(planSweeps(op, variation)),
       domain(b, op) {
+  for (unsigned number = 0; number < op.getNumOperands(); ++number)
+    operands.push_back(describe(b, op, number, domain));
+  if (op.contracts())
+    return;
   RowProfile profile(op);
   if (profile.laneDim && llvm::is_contained(domain.rowDims, *profile.laneDim)) {
     llvm::erase(domain.rowDims, *profile.laneDim);
     domain.rowDims.push_back(*profile.laneDim);
   }
-  for (unsigned number = 0; number < op.getNumOperands(); ++number)
-    operands.push_back(describe(b, op, number, domain));
   joinRows();
 }
 

@@ -3,6 +3,7 @@
 #include "../Common/Approximations.h"
 #include "../Common/Entry.h"
 #include "../Foreign/Foreign.h"
+#include "Attention/Attention.h"
 #include "Task.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
@@ -43,6 +44,10 @@ static LogicalResult lowerRows(RowsOp op) {
 
   ImplicitLocOpBuilder b(op.getLoc(), op);
   Nest nest(b, op);
+  if (op.contracts()) {
+    emitAttention(nest);
+    return success();
+  }
   Bool across = nest.prefersLanesAcross();
   emitTasks(nest, /*across=*/true, across);
   emitTasks(nest, /*across=*/false, !across);
