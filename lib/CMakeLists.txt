@@ -8,6 +8,7 @@ softmax_library(SoftmaxDialect
   Dialect/StateOps.cpp Dialect/Syntax.cpp Dialect/Variation.cpp)
 
 softmax_library(SoftmaxAnalysis Analysis/Geometry.cpp Analysis/Shift.cpp Analysis/Sweeps.cpp
+  Analysis/Walks.cpp
   LINK SoftmaxDialect SoftmaxSupport)
 
 softmax_library(SoftmaxTransforms
@@ -17,14 +18,18 @@ softmax_library(SoftmaxTransforms
   Transforms/Decompose/Formula.cpp Transforms/Decompose/Fusion.cpp
   Transforms/Decompose/LossOps.cpp Transforms/Decompose/NamedOps.cpp
   Transforms/Decompose/Reshapes.cpp Transforms/Decompose/StateOps.cpp
+  Transforms/Decompose/Attention.cpp
   Transforms/ExternalModels.cpp
   Transforms/Stabilize/Scaled.cpp Transforms/Stabilize/Sigmoid.cpp
   Transforms/Stabilize/Logarithms.cpp Transforms/Stabilize/Remarks.cpp
   Transforms/Stabilize/Stabilize.cpp
+  Transforms/Decompose/Masks.cpp
+  Transforms/Raise/Attention.cpp Transforms/Raise/Domain.cpp Transforms/Raise/Trace.cpp
+  Transforms/Raise/Transcript.cpp
   Transforms/Raise/Graph.cpp Transforms/Raise/Group.cpp Transforms/Raise/Raise.cpp
   Transforms/Raise/Replace.cpp Transforms/Raise/Shapes.cpp
   Transforms/FuseOnline.cpp Transforms/Schedule.cpp
-  Transforms/Streaming.cpp Transforms/TuningTable.cpp
+  Transforms/Streaming.cpp Transforms/TileChoice.cpp Transforms/TuningTable.cpp
   LINK SoftmaxAnalysis)
 
 softmax_library(SoftmaxConversion
@@ -38,10 +43,23 @@ softmax_library(SoftmaxConversion
   Conversion/SoftmaxToGPU/Kernel.cpp Conversion/SoftmaxToGPU/Meeting.cpp
   Conversion/SoftmaxToGPU/Problem.cpp Conversion/SoftmaxToGPU/Row.cpp
   Conversion/SoftmaxToGPU/SoftmaxToGPU.cpp Conversion/SoftmaxToGPU/Staging.cpp
-  Conversion/SoftmaxToGPU/Attention/Instructions.cpp
+  Conversion/Common/KeyRange.cpp
+  Conversion/SoftmaxToGPU/Attention/Context.cpp Conversion/SoftmaxToGPU/Attention/Dispatch.cpp
+  Conversion/SoftmaxToGPU/Attention/Fma.cpp Conversion/SoftmaxToGPU/Attention/Instructions.cpp
+  Conversion/SoftmaxToGPU/Attention/Mma.cpp Conversion/SoftmaxToGPU/Attention/Online.cpp
+  Conversion/SoftmaxToGPU/Attention/Producer.cpp Conversion/SoftmaxToGPU/Attention/Query.cpp
+  Conversion/SoftmaxToGPU/Attention/Ring.cpp Conversion/SoftmaxToGPU/Attention/SharedTile.cpp
+  Conversion/SoftmaxToGPU/Attention/Splits.cpp
+  Conversion/SoftmaxToGPU/Attention/Warpgroups.cpp
   Conversion/SoftmaxToLinalg/Generic.cpp Conversion/SoftmaxToLinalg/SoftmaxToLinalg.cpp
-  Conversion/SoftmaxToLinalg/Space.cpp
-  Conversion/SoftmaxToLoops/SoftmaxToLoops.cpp
+  Conversion/SoftmaxToLinalg/Products.cpp Conversion/SoftmaxToLinalg/Space.cpp
+  Conversion/Common/Approximations.cpp Conversion/ToLLVM/Threads.cpp
+  Conversion/SoftmaxToLoops/Attention/Attention.cpp Conversion/SoftmaxToLoops/Attention/Products.cpp
+  Conversion/SoftmaxToLoops/Attention/Queries.cpp Conversion/SoftmaxToLoops/Attention/Walker.cpp
+  Conversion/SoftmaxToLoops/Cpu.cpp Conversion/SoftmaxToLoops/Group.cpp
+  Conversion/SoftmaxToLoops/Nest.cpp Conversion/SoftmaxToLoops/Part.cpp
+  Conversion/SoftmaxToLoops/Stretch.cpp
+  Conversion/SoftmaxToLoops/SoftmaxToLoops.cpp Conversion/SoftmaxToLoops/Task.cpp
   Conversion/ToLLVM/DeviceMath.cpp Conversion/ToLLVM/HostToLLVM.cpp
   Conversion/ToLLVM/KernelsToNVVM.cpp Conversion/ToLLVM/Upstream.cpp
   LINK SoftmaxTransforms)
@@ -51,14 +69,15 @@ softmax_library(SoftmaxPipelines Pipelines/Dialects.cpp Pipelines/Pipelines.cpp 
 
 softmax_library(SoftmaxTarget
   Target/Backend.cpp Target/Descriptor.cpp Target/ExternalTools.cpp Target/Header.cpp
-  Target/Object.cpp Target/Program.cpp
+  Target/Object.cpp Target/Program.cpp Target/Versions.cpp
   LINK SoftmaxConversion)
 
 # Users link this with the C compiler, so it uses neither LLVM nor the C++ library.
 add_library(SoftmaxRuntime STATIC
-  Runtime/Call.cpp Runtime/Driver.cpp Runtime/Launch.cpp Runtime/Status.cpp)
+  Runtime/Call.cpp Runtime/Driver.cpp Runtime/Launch.cpp Runtime/Status.cpp
+  Runtime/Instructions.cpp Runtime/Pack.cpp Runtime/Threads.cpp)
 target_link_libraries(SoftmaxRuntime
-  PRIVATE $<BUILD_INTERFACE:SoftmaxOptions> Threads::Threads ${CMAKE_DL_LIBS})
+  PRIVATE $<BUILD_INTERFACE:SoftmaxOptions> Threads::Threads ${CMAKE_DL_LIBS} m)
 target_include_directories(SoftmaxRuntime INTERFACE
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
 set_target_properties(SoftmaxRuntime PROPERTIES
@@ -77,19 +96,26 @@ set_source_files_properties(Emulator/Fiber.cpp PROPERTIES SKIP_PRECOMPILE_HEADER
 softmax_library(SoftmaxExecution
   Execution/CudaDevice.cpp Execution/Executable.cpp Execution/HostDevices.cpp
   Execution/Invocation.cpp
+  Execution/Saving.cpp
   LINK SoftmaxData SoftmaxEmulator SoftmaxRuntime SoftmaxTarget)
 
 softmax_shared_library(SoftmaxPlugin MODULE Plugin/Plugin.cpp LINK SoftmaxPipelines)
 set_target_properties(SoftmaxPlugin PROPERTIES PREFIX "")
 
-softmax_shared_library(SoftmaxCAPI SHARED CAPI/Compile.cpp CAPI/Function.cpp CAPI/Message.cpp
+softmax_shared_library(SoftmaxCAPI SHARED
+  CAPI/Cache.cpp CAPI/Compile.cpp CAPI/Function.cpp CAPI/Message.cpp CAPI/Recovery.cpp
   LINK SoftmaxExecution SoftmaxPipelines)
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/CAPI/Exports.map)
-target_link_options(SoftmaxCAPI PRIVATE LINKER:--version-script=${exports})
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  list(APPEND exports ${CMAKE_CURRENT_SOURCE_DIR}/CAPI/TypeIds.map)
+endif()
+list(TRANSFORM exports PREPEND LINKER:--version-script= OUTPUT_VARIABLE scripts)
+# The cache tells builds apart by their id.
+target_link_options(SoftmaxCAPI PRIVATE ${scripts} LINKER:--build-id)
 target_include_directories(SoftmaxCAPI INTERFACE
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
 set_target_properties(SoftmaxCAPI PROPERTIES
-  OUTPUT_NAME softmax_c SOVERSION 1 LINK_DEPENDS ${exports})
+  OUTPUT_NAME softmax_c SOVERSION 1 LINK_DEPENDS "${exports}")
 
 if(NOT SOFTMAX_BUILD_RUNNER)
   return()
@@ -100,6 +126,6 @@ softmax_library(SoftmaxReference
   Reference/Distribution.cpp Reference/Elementwise.cpp Reference/Entropy.cpp Reference/Estimate.cpp
   Reference/Integer.cpp Reference/Interpreter.cpp Reference/NamedCall.cpp Reference/NamedOps.cpp
   Reference/Reductions.cpp Reference/RowSet.cpp Reference/Rows.cpp Reference/Scalar.cpp
-  Reference/Slices.cpp Reference/StateOps.cpp Reference/Structured.cpp
+  Reference/Attention.cpp Reference/Slices.cpp Reference/StateOps.cpp Reference/Structured.cpp
   LINK SoftmaxData SoftmaxDialect ${MPFR_LIBRARY})
 target_include_directories(SoftmaxReference SYSTEM PRIVATE ${MPFR_INCLUDE_DIR})

@@ -1,8 +1,11 @@
 // Lowers host functions to the LLVM dialect and calls of Runtime/Abi.h.
 
+#include "DeviceMath.h"
 #include "Outline.h"
+#include "Threads.h"
 #include "Upstream.h"
 #include "mlir/Conversion/FuncToLLVM/ConvertFuncToLLVM.h"
+#include "mlir/Conversion/LLVMCommon/VectorPattern.h"
 #include "mlir/Conversion/MathToLibm/MathToLibm.h"
 #include "mlir/Conversion/MemRefToLLVM/MemRefToLLVM.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
@@ -13,6 +16,7 @@
 #include "mlir/Dialect/Math/Transforms/Passes.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/MemRef/Transforms/Transforms.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 #include "softmax/Conversion/HostFunction.h"
@@ -58,7 +62,6 @@ private:
   ImplicitLocOpBuilder b;
   Type pointer;
   DenseMap<StringAttr, LLVM::GlobalOp> texts;
-  DenseSet<Value> tensorMaps;
 };
 
 } // namespace
@@ -147,9 +150,7 @@ void RuntimeCalls::launch(gpu::LaunchFuncOp op) {
   words.push_back(word(kernel->hasAttr(kOverlapsAttr)));
   Value sharedBytes = op.getDynamicSharedMemorySize();
   words.push_back(sharedBytes ? sharedBytes : word(0));
-  words.push_back(word(llvm::count_if(op.getKernelOperands(), [&](Value value) {
-    return tensorMaps.contains(value);
-  })));
+  words.push_back(word(countTensorMaps(kernel)));
   words.push_back(word(op.getNumKernelOperands()));
   llvm::append_range(words, op.getKernelOperands());
 
@@ -167,25 +168,18 @@ Value RuntimeCalls::describe(TensorMapOp op) {
                word(1));
   llvm::append_range(words, op.getStrides());
   words.resize(sizeof(SoftmaxRtTensorMap) / sizeof(int64_t), word(0));
-  return *tensorMaps.insert(spill(op, words)).first;
+  return spill(op, words);
 }
 
 void RuntimeCalls::rewrite(Operation *op) {
-  if (!isa<gpu::LaunchFuncOp, gpu::MemsetOp, ExpectSizeOp, ExpectWidthOp,
-           ResidentBlocksOp, TensorMapOp, cf::AssertOp>(op))
+  if (!isa<gpu::LaunchFuncOp, ExpectSizeOp, ExpectWidthOp, ResidentBlocksOp,
+           TensorMapOp, cf::AssertOp>(op))
     return;
   b.setLoc(op->getLoc());
   b.setInsertionPoint(op);
   TypeSwitch<Operation *>(op)
       .Case([&](gpu::LaunchFuncOp op) { launch(op); })
       .Case([&](TensorMapOp op) { op.replaceAllUsesWith(describe(op)); })
-      .Case([&](gpu::MemsetOp op) {
-        Value bytes = op.getDst();
-        call("softmaxRtFill",
-             {toWord(memref::ExtractAlignedPointerAsIndexOp::create(b, bytes)),
-              toWord(memref::DimOp::create(b, bytes, 0)),
-              toWord(op.getValue())});
-      })
       .Case([&](ExpectSizeOp op) {
         call("softmaxRtExpectSize",
              {toWord(op.getFound()), toWord(op.getExpected()),
@@ -251,11 +245,50 @@ static void allowNegativeOffsets(Operation *op) {
     mul.setOverflowFlags(LLVM::IntegerOverflowFlags::none);
 }
 
+/// Keeps an op that CPUs have an instruction for away from libm.
+template <typename From, typename To>
+using Instruction = VectorConvertToLLVMPattern<From, To>;
+
+/// A division by 0, or one that overflows, would end the process. It divides by
+/// 1 instead: as on a GPU, the result is then unspecified.
+static void avoidTrap(Operation *op) {
+  bool isSigned = isa<LLVM::SDivOp, LLVM::SRemOp>(op);
+  if (!isSigned && !isa<LLVM::UDivOp, LLVM::URemOp>(op))
+    return;
+  ImplicitLocOpBuilder b(op->getLoc(), op);
+  Value divisor = op->getOperand(1);
+  Type type = divisor.getType();
+  unsigned bits = getElementTypeOrSelf(type).getIntOrFloatBitWidth();
+  auto constant = [&](const APInt &number) -> Value {
+    if (auto vector = dyn_cast<VectorType>(type))
+      return LLVM::ConstantOp::create(b, type,
+                                      DenseElementsAttr::get(vector, number));
+    return LLVM::ConstantOp::create(b, type, number);
+  };
+  auto equals = [&](Value value, const APInt &number) -> Value {
+    return LLVM::ICmpOp::create(b, LLVM::ICmpPredicate::eq, value,
+                                constant(number));
+  };
+  Value traps = equals(divisor, APInt::getZero(bits));
+  if (isSigned) {
+    Value isLeast = equals(op->getOperand(0), APInt::getSignedMinValue(bits));
+    Value overflows = LLVM::AndOp::create(
+        b, isLeast, equals(divisor, APInt::getAllOnes(bits)));
+    traps = LLVM::OrOp::create(b, traps, overflows);
+  }
+  op->setOperand(
+      1, LLVM::SelectOp::create(b, traps, constant(APInt(bits, 1)), divisor));
+}
+
 namespace {
 struct HostToLLVM : softmax::impl::HostToLLVMPassBase<HostToLLVM> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
+    LLVMTypeConverter converter(&getContext());
+    module.walk([](scf::ParallelOp loop) { expandHostMath(loop); });
     outlineSteps(module);
+    if (failed(lowerParallelLoops(module, converter)))
+      return signalPassFailure();
     RuntimeCalls calls(module);
     for (auto func : llvm::to_vector(module.getOps<func::FuncOp>()))
       func.walk([&](Operation *op) { calls.rewrite(op); });
@@ -272,7 +305,6 @@ struct HostToLLVM : softmax::impl::HostToLLVMPassBase<HostToLLVM> {
     if (failed(applyPatternsGreedily(module, std::move(expansions))))
       return signalPassFailure();
 
-    LLVMTypeConverter converter(&getContext());
     RewritePatternSet patterns(&getContext());
     SymbolTableCollection symbols;
     populateFuncToLLVMConversionPatterns(converter, patterns, &symbols);
@@ -280,9 +312,16 @@ struct HostToLLVM : softmax::impl::HostToLLVMPassBase<HostToLLVM> {
     // libm is accurate near 0, where LLVM's expansions of log1p and expm1 are
     // not.
     populateMathToLibmConversionPatterns(patterns, /*benefit=*/2);
+    patterns.add<Instruction<math::AbsFOp, LLVM::FAbsOp>,
+                 Instruction<math::CeilOp, LLVM::FCeilOp>,
+                 Instruction<math::FloorOp, LLVM::FFloorOp>,
+                 Instruction<math::FmaOp, LLVM::FMAOp>,
+                 Instruction<math::SqrtOp, LLVM::SqrtOp>>(converter,
+                                                          /*benefit=*/3);
     if (failed(convertToLLVM(module, converter, std::move(patterns))))
       return signalPassFailure();
     module.walk(allowNegativeOffsets);
+    module.walk(avoidTrap);
   }
 };
 } // namespace

@@ -7,6 +7,7 @@
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "softmax/Conversion/HostFunction.h"
 #include "softmax/Conversion/Passes.h"
 
 namespace mlir::softmax {
@@ -16,6 +17,19 @@ namespace mlir::softmax {
 
 using namespace mlir;
 using namespace mlir::softmax;
+
+/// The copy engine reads a tensor map where the launch has put it. Upstream
+/// would drop these attributes from a `gpu.func`.
+static void passTensorMapsByValue(LLVM::LLVMFuncOp kernel) {
+  Builder b(kernel);
+  auto bytes = TypeAttr::get(LLVM::LLVMArrayType::get(b.getI8Type(), 128));
+  int64_t count = std::min<int64_t>(countTensorMaps(kernel), kernel.getNumArguments());
+  for (int64_t map = 0; map < count; ++map)
+    kernel.setArgAttrs(
+        map, {b.getNamedAttr(LLVM::LLVMDialect::getByValAttrName(), bytes),
+              b.getNamedAttr(LLVM::LLVMDialect::getAlignAttrName(), b.getI64IntegerAttr(64)),
+              b.getNamedAttr(NVVM::NVVMDialect::getGridConstantAttrName(), b.getUnitAttr())});
+}
 
 namespace {
 struct KernelsToNVVM : softmax::impl::KernelsToNVVMPassBase<KernelsToNVVM> {
@@ -31,7 +45,10 @@ struct KernelsToNVVM : softmax::impl::KernelsToNVVMPassBase<KernelsToNVVM> {
     // them the least benefit, so that the plain lowerings win.
     populateGpuToNVVMConversionPatterns(converter, patterns, /*benefit=*/0);
     if (failed(convertToLLVM(module, converter, std::move(patterns))))
-      signalPassFailure();
+      return signalPassFailure();
+
+    for (auto kernel : module.getOps<LLVM::LLVMFuncOp>())
+      passTensorMapsByValue(kernel);
   }
 };
 } // namespace

@@ -5,10 +5,11 @@
 #include "../Common/Views.h"
 #include "Formula.h"
 #include "Fusion.h"
+#include "Masks.h"
 #include "Reshapes.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "softmax/Dialect/NamedOps.h"
 #include "softmax/Transforms/Passes.h"
-#include "llvm/ADT/TypeSwitch.h"
 
 namespace mlir::softmax {
 #define GEN_PASS_DEF_DECOMPOSEPASS
@@ -19,14 +20,9 @@ using namespace mlir;
 using namespace mlir::softmax;
 
 static Results decomposeNamed(Operation *op) {
-  return TypeSwitch<Operation *, Results>(op)
-      .Case<SoftmaxOp, SoftmaxBackwardOp, LogSoftmaxOp, LogSoftmaxBackwardOp,
-            LogSumExpOp, LogSumExpBackwardOp, TopKOp, TopKBackwardOp,
-            CrossEntropyOp, CrossEntropyBackwardOp, CrossEntropyWithGradOp,
-            BceWithLogitsOp, BceWithLogitsBackwardOp, EntropyOp,
-            EntropyBackwardOp, KlDivergenceOp, KlDivergenceBackwardOp,
-            PartialOp, CrossEntropyPartialOp, MergeOp>(
-          [](auto named) { return decompose(named); });
+  Results results;
+  visitNamedOp(op, [&](auto named) { results = decompose(named); });
+  return results;
 }
 
 static std::optional<Structured> analyzeElementwise(Operation *op) {
@@ -53,11 +49,12 @@ static void convertToRows(const Structured &structured) {
                       : emitInit(draft.outside, type, model),
                 result.map, element);
   }
-  if (!draft.hasLegalOperands())
+  RowsOp rows = draft.finishIfLegal();
+  if (!rows)
     return;
   Results replacements(op->getNumResults());
   for (auto [result, replacement] :
-       llvm::zip(structured.results, draft.finish().getResults()))
+       llvm::zip(structured.results, rows.getResults()))
     replacements[result.tensor.getResultNumber()] = replacement;
   replaceAndErase(op, replacements);
 }
@@ -164,6 +161,8 @@ struct Decompose : softmax::impl::DecomposePassBase<Decompose> {
     }
     for (RowsOp op : collect<RowsOp>(any))
       dropUnusedResults(op);
+    llvm::for_each(collect<RowsOp>([](RowsOp op) { return op.contracts(); }),
+                   simplifyMasks);
   }
 };
 } // namespace

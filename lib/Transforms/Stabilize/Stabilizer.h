@@ -27,12 +27,13 @@ private:
   void visit(Operation *inner);
   std::optional<Scaled> propagate(Operation *inner);
   std::optional<Scaled> add(Operation *inner);
-  std::optional<Scaled> addUnderLarger(const Scaled &x, const Scaled &y);
+  std::optional<Scaled> combineUnderLarger(Operation *inner);
   std::optional<Scaled> mask(arith::SelectOp select);
-  Scaled sum(SumOp sum, const Scaled &term);
+  std::optional<Scaled> sum(SumOp sum, const Scaled &term);
   bool needsOwnPivot(SumOp sum, const Exponent &score);
-  void compareWithZero(arith::CmpFOp compare);
+  void compareWithConstant(arith::CmpFOp compare);
   bool normalizeSoftmax(Value value);
+  bool takeLogOfOdds(math::LogOp log);
   void takeLog(math::LogOp log);
   Value guardOverflow(Value offset, Value rest);
   void combineLogs(Operation *inner);
@@ -42,6 +43,12 @@ private:
   Value orOne(Value value, Type type) {
     return value ? value : f.widen(f.constant(type, 1));
   }
+  /// Whether `value` is a multiple of the values, as in rule (A4).
+  bool holdsValues(Value value) const {
+    return value && variation.variesInRow(value) &&
+           variation.variesOnSide(value);
+  }
+  Value findSharedFactor(Value weight);
   Value maskScore(Value score, Value weight);
   Value evaluate(Scaled value, Type type);
   void noteLostFactor(Operation *inner);
@@ -59,12 +66,14 @@ private:
   DenseMap<Value, Scaled> balanced;
   /// Logarithms that hold a maximum.
   DenseMap<Value, Logarithm> logarithms;
-  /// Exponentials that are summed with no weight, and their exponents.
+  /// What is summed, and the exponents of those that have no weight.
   DenseSet<Value> plainTerms;
   Exponents plainScores;
   DenseMap<Value, Value> pivotOfScore;
   /// Pivots taken only over the elements whose weight is not 0.
   DenseSet<Value> maskedPivots;
+  /// The same for two terms that are added.
+  DenseSet<Value> maskedPairs;
   /// Numerators between 1 and the number of terms that were added in them.
   DenseSet<Value> bounded;
   SmallVector<SumOp> expSums;
