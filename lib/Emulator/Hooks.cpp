@@ -46,10 +46,10 @@ static llvm::StringMap<void *> listHooks() {
   table.add("__assertfail", [](const char *message) {
     fault("failed assertion: {0}", message);
   });
-  // Launches run one after another, so this only makes memory safe to touch.
   table.add("nvvm.griddepcontrol.wait",
-            [] { self().known.raise(kEarlierLaunch, 1); });
-  table.add("nvvm.griddepcontrol.launch.dependents", [] {});
+            [] { Machine::get().waitForEarlierLaunch(); });
+  table.add("nvvm.griddepcontrol.launch.dependents",
+            [] { self().block->hasReleased = true; });
   table.add("nvvm.mapa.shared.cluster", [](uint64_t address, uint32_t rank) {
     return address | (uint64_t{rank} + 1) << kRankShift;
   });

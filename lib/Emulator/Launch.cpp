@@ -91,7 +91,8 @@ static Error checkLimits(const HostKernel &kernel,
 }
 
 Error emulator::launch(const HostKernel &kernel, const SoftmaxRtLaunch &launch,
-                       ArrayRef<Allocation> memory, const Options &options) {
+                       ArrayRef<Allocation> memory, const Options &options,
+                       Unfinished &unfinished) {
   if (Error error = checkLimits(kernel, launch, options))
     return addContext("illegal launch", std::move(error));
   int64_t blocks = launch.grid[0] * launch.grid[1] * launch.grid[2];
@@ -101,9 +102,10 @@ Error emulator::launch(const HostKernel &kernel, const SoftmaxRtLaunch &launch,
   std::vector<int64_t> order(blocks / together);
   std::iota(order.begin(), order.end(), 0);
   std::shuffle(order.begin(), order.end(), std::mt19937_64(options.seed));
-  Machine machine(kernel, launch, memory, options.seed);
+  Machine machine(kernel, launch, memory, unfinished, options.seed);
   for (int64_t index : order)
     if (Error error = machine.run(index * together, together))
       return error;
+  unfinished = machine.getUnfinished();
   return Error::success();
 }

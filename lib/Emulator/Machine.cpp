@@ -19,9 +19,11 @@ static thread_local Machine *active = nullptr;
 Machine &Machine::get() { return *active; }
 
 Machine::Machine(const HostKernel &kernel, const SoftmaxRtLaunch &launch,
-                 ArrayRef<Allocation> memory, uint64_t seed)
+                 ArrayRef<Allocation> memory, const Unfinished &earlier,
+                 uint64_t seed)
     : kernel(kernel), launch(launch), memory(memory), shared(kernel.shared),
-      random(seed) {
+      random(seed), earlier(earlier), footprints(memory.size()),
+      outlastsEarlier(!launch.overlaps) {
   llvm::append_range(this->memory, kernel.constants);
   if (kernel.dynamicShared)
     shared.push_back({"dynamic shared memory", kernel.dynamicShared,
@@ -158,6 +160,16 @@ void Machine::waitForCluster() {
   current->acquired = publishedPhase;
 }
 
+/// Launches run one after another, so this only makes memory safe to touch.
+void Machine::waitForEarlierLaunch() {
+  current->known.raise(kEarlierLaunch, 1);
+  outlastsEarlier |= !current->block->hasReleased;
+}
+
+Unfinished Machine::getUnfinished() const {
+  return outlastsEarlier ? Unfinished(footprints) : std::nullopt;
+}
+
 /// A loop that has read the same address three times, with no atomic store
 /// anywhere since the first, has seen all it can and sleeps until there is one.
 void Machine::poll(uint64_t address) {
@@ -183,6 +195,7 @@ void Machine::initialize(ThreadBlock &block, int64_t flat) {
   block.memoryBarriers.clear();
   block.agents = kFirstThread + block.running;
   block.spareRegisters = 0;
+  block.hasReleased = false;
 
   uint64_t bytes =
       shared.empty() ? 0 : shared.back().begin + shared.back().bytes;

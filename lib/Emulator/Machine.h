@@ -19,12 +19,16 @@ enum AccessFlag : uint8_t { kWrite = 1, kShared = 2, kAtomic = 4 };
 class Machine {
 public:
   Machine(const HostKernel &kernel, const SoftmaxRtLaunch &launch,
-          ArrayRef<Allocation> memory, uint64_t seed);
+          ArrayRef<Allocation> memory, const Unfinished &earlier,
+          uint64_t seed);
   Machine(const Machine &) = delete;
   ~Machine();
 
   /// Runs `count` blocks together, from the one with flat index `first` on.
   Error run(int64_t first, int64_t count);
+
+  /// What this launch leaves to the next.
+  Unfinished getUnfinished() const;
 
   /// The machine and the thread that are running now.
   static Machine &get();
@@ -48,6 +52,7 @@ public:
   void syncBlock();
   void arriveAtCluster(bool publish);
   void waitForCluster();
+  void waitForEarlierLaunch();
 
   /// Checks a load or a store, and returns the host memory for it.
   void *access(uint64_t address, uint64_t bytes, uint64_t alignment,
@@ -75,14 +80,17 @@ private:
 
   void checkAlignment(uint64_t address, uint64_t bytes, uint64_t alignment,
                       Action action);
-  void checkBounds(ArrayRef<Allocation> regions, uint64_t address,
-                   uint64_t bytes, Action action);
+  /// Gives the index of the region.
+  size_t checkBounds(ArrayRef<Allocation> regions, uint64_t address,
+                     uint64_t bytes, Action action);
   void checkRace(const Stamp &earlier, const Stamp &now,
                  ArrayRef<Thread> observers, uint64_t address);
   void record(History &history, const Stamp &now, ArrayRef<Thread> observers,
               uint64_t address);
   char *accessBlock(ThreadBlock &owner, uint64_t address, uint64_t bytes,
                     Stamp stamp, ArrayRef<Thread> observers);
+  void checkOverlap(size_t region, uint64_t address, uint64_t bytes,
+                    Action action);
   ThreadBlock &findOwner(uint64_t address);
   void poll(uint64_t address);
 
@@ -90,6 +98,11 @@ private:
   const SoftmaxRtLaunch &launch;
   std::vector<Allocation> memory, shared;
   std::mt19937_64 random;
+
+  const Unfinished &earlier;
+  std::vector<Footprint> footprints;
+  /// Whether the launch before must end before the next can start.
+  bool outlastsEarlier;
 
   MutableArrayRef<char> stacks;
   Fiber scheduler;

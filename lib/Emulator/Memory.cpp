@@ -19,8 +19,8 @@ void Machine::checkAlignment(uint64_t address, uint64_t bytes,
                   getVerb(action), bytes, address % alignment, alignment));
 }
 
-void Machine::checkBounds(ArrayRef<Allocation> regions, uint64_t address,
-                          uint64_t bytes, Action action) {
+size_t Machine::checkBounds(ArrayRef<Allocation> regions, uint64_t address,
+                            uint64_t bytes, Action action) {
   const Allocation *nearest = nullptr;
   uint64_t least = UINT64_MAX;
   for (const Allocation &region : regions) {
@@ -28,7 +28,7 @@ void Machine::checkBounds(ArrayRef<Allocation> regions, uint64_t address,
     if (offset < region.bytes && bytes <= region.bytes - offset) {
       if (isWrite(action) && !region.writable)
         fault(formatv("store to {0}, which is read-only", region.name));
-      return;
+      return &region - regions.begin();
     }
     uint64_t distance = address < region.begin
                             ? region.begin - address
@@ -168,6 +168,27 @@ ThreadBlock &Machine::findOwner(uint64_t address) {
   return owner;
 }
 
+void Machine::checkOverlap(size_t region, uint64_t address, uint64_t bytes,
+                           Action action) {
+  // The kernel's own constants come after the allocations.
+  if (region >= footprints.size())
+    return;
+  Footprint::Range &own =
+      isWrite(action) ? footprints[region].stores : footprints[region].loads;
+  own = {std::min(own.begin, address), std::max(own.end, address + bytes)};
+  if (!launch.overlaps || current->known[kEarlierLaunch] ||
+      (earlier && region >= earlier->size()))
+    return;
+  auto meets = [&](const Footprint::Range &range) {
+    return address < range.end && range.begin < address + bytes;
+  };
+  if (!earlier || meets((*earlier)[region].stores) ||
+      (isWrite(action) && meets((*earlier)[region].loads)))
+    fault(formatv("race between launches: a {0} in {1}, which an earlier "
+                  "launch may still be using",
+                  getVerb(action), memory[region].name));
+}
+
 void *Machine::access(uint64_t address, uint64_t bytes, uint64_t alignment,
                       unsigned flags) {
   Action action = flags & kWrite ? Action::Store : Action::Load;
@@ -175,10 +196,8 @@ void *Machine::access(uint64_t address, uint64_t bytes, uint64_t alignment,
   if (flags & kShared)
     return accessBlock(findOwner(address), address % (1ULL << kRankShift),
                        bytes, current->stamp(action), *current);
-  checkBounds(memory, address, bytes, action);
-  if (launch.overlaps && !current->known[kEarlierLaunch])
-    fault(formatv("{0} in global memory while the launch before may still run",
-                  getVerb(action)));
+  checkOverlap(checkBounds(memory, address, bytes, action), address, bytes,
+               action);
   if ((flags & kAtomic) && (flags & kWrite))
     ++atomicStores;
   else if (flags & kAtomic)

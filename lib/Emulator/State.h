@@ -202,6 +202,8 @@ struct ThreadBlock {
   std::vector<Team> warps;
   std::vector<Warpgroup> warpgroups;
   size_t running;
+  /// Whether it has let the next launch start.
+  bool hasReleased;
 
   std::vector<Thread *> atBarrier;
   std::array<NamedBarrier, 16> namedBarriers;

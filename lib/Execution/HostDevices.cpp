@@ -85,8 +85,8 @@ public:
               const SoftmaxRtLaunch &launch) override {
     Error error = compile(executable, kernel.name);
     if (!error)
-      error =
-          emulator::launch(kernels.at(kernel.name), launch, regions, options);
+      error = emulator::launch(kernels.at(kernel.name), launch, regions,
+                               options, unfinished);
     if (error)
       softmaxrt::fail(SOFTMAX_DEVICE_ERROR, "emulator: kernel %s: %s",
                       kernel.name, llvm::toString(std::move(error)).c_str());
@@ -125,6 +125,7 @@ private:
   }
 
   emulator::Options options;
+  emulator::Unfinished unfinished;
   llvm::StringMap<emulator::HostKernel> kernels;
 };
 

@@ -59,9 +59,21 @@ struct Options {
 int64_t countResidentBlocks(const Options &options, int64_t threads,
                             int64_t cluster);
 
-/// Runs a launch to its end, or to its first fault.
+/// What a launch has touched of an allocation: the ranges that span its loads
+/// and its stores.
+struct Footprint {
+  struct Range {
+    uint64_t begin = UINT64_MAX, end = 0;
+  } loads, stores;
+};
+/// For each allocation, what may still be in use when the next launch starts,
+/// if that one overlaps. Nothing stands for all memory.
+using Unfinished = std::optional<std::vector<Footprint>>;
+
+/// Runs a launch to its end, or to its first fault, and updates `unfinished`.
 Error launch(const HostKernel &kernel, const SoftmaxRtLaunch &launch,
-             ArrayRef<Allocation> memory, const Options &options);
+             ArrayRef<Allocation> memory, const Options &options,
+             Unfinished &unfinished);
 
 } // namespace mlir::softmax::emulator
 
