@@ -73,7 +73,7 @@ def test_the_choice_follows_the_shape_and_the_gpu():
 
     assert "engine = wgmma" in explain(64, 65, 3)
     assert "engine = mma, queries = 128" in explain(64, 65, 3, "--arch=sm_80")
-    assert "_rejoin" in explain(2, 1, 600)
+    assert "_rejoin" in explain(2, 1, 1100)
 
 
 run_tests(globals())
