@@ -157,6 +157,4 @@ void emulator::addCopyHooks(HookTable &table) {
   table.addPacked("nvvm.cp.async.bulk.tensor.g2s.tile.3d", copyBox<3>);
   table.addPacked("nvvm.cp.async.bulk.tensor.g2s.tile.4d", copyBox<4>);
   table.addPacked("nvvm.cp.async.bulk.tensor.g2s.tile.5d", copyBox<5>);
-  table.add("nvvm.prefetch.tensormap.p0",
-            [](uint64_t map) { getTensorMap(map); });
 }

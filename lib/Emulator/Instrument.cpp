@@ -109,9 +109,8 @@ bool Redirector::isAvailable(StringRef name) const {
   };
   if (isAmong({"wgmma", "setmaxnreg"}))
     return chip == "sm_90a";
-  return chip != "sm_80" ||
-         !isAmong({"cluster", "bulk", "expect.tx", "try.wait", "proxy",
-                   "tensormap", "griddepcontrol"});
+  return chip != "sm_80" || !isAmong({"cluster", "bulk", "expect.tx",
+                                      "try.wait", "proxy", "griddepcontrol"});
 }
 
 /// Makes `words` an array on the stack of at least `count` words.

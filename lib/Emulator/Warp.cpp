@@ -12,11 +12,11 @@ static void expectWholeWarp(bool isWhole) {
     fault("only instructions of a whole warp are emulated");
 }
 
-/// Gives the value that lane `source` offers.
 template <typename T>
-static T shuffle(uint32_t members, T value, uint32_t source, uint32_t clamp) {
+static T shuffleXor(uint32_t members, T value, uint32_t mask, uint32_t clamp) {
   expectWholeWarp(members == UINT32_MAX && clamp == kLanes - 1);
-  uint64_t operands[] = {std::bit_cast<uint32_t>(value), source % kLanes};
+  uint64_t operands[] = {std::bit_cast<uint32_t>(value),
+                         static_cast<uint64_t>(self().id ^ mask) % kLanes};
   uint64_t result = 0;
   Machine::get().meet(kLanes, "a shuffle", operands, &result,
                       [](MutableArrayRef<Thread> warp) {
@@ -24,11 +24,6 @@ static T shuffle(uint32_t members, T value, uint32_t source, uint32_t clamp) {
                           lane.results[0] = warp[lane.operands[1]].operands[0];
                       });
   return std::bit_cast<T>(static_cast<uint32_t>(result));
-}
-
-template <typename T>
-static T shuffleXor(uint32_t members, T value, uint32_t mask, uint32_t clamp) {
-  return shuffle(members, value, self().id ^ mask, clamp);
 }
 
 static int32_t findMax(const char *instruction, uint32_t members,
@@ -61,8 +56,6 @@ static void syncWarp(uint32_t members) {
 void softmax::emulator::addWarpHooks(HookTable &table) {
   table.add("nvvm.shfl.sync.bfly.f32", shuffleXor<float>);
   table.add("nvvm.shfl.sync.bfly.i32", shuffleXor<uint32_t>);
-  table.add("nvvm.shfl.sync.idx.f32", shuffle<float>);
-  table.add("nvvm.shfl.sync.idx.i32", shuffle<uint32_t>);
   // Only the lowest bit of an `i1` is defined.
   table.add("nvvm.vote.any.sync", [](uint32_t members, int32_t condition) {
     return findMax("a vote", members, condition & 1);
