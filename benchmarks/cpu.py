@@ -69,7 +69,7 @@ def race(calls: Sequence[Callable[[], object]], seconds: float) -> list[float]:
     return best
 
 
-def measure(case: Case, seconds: float) -> list[float]:
+def prepare(case: Case) -> list[partial]:
     """Ours, then PyTorch's. Each call allocates its result."""
     x = (torch.randn(case.shape, generator=torch.Generator().manual_seed(0)) * 3).to(case.dtype)
     x = x.T if case.note == "transposed" else x
@@ -82,7 +82,7 @@ def measure(case: Case, seconds: float) -> list[float]:
     del exact
     if case.note.endswith("add_"):
         calls = [partial(lambda first: first().add_(1), call) for call in calls]
-    return race(calls, seconds)
+    return calls
 
 
 def get_cpu_name() -> str:
@@ -90,12 +90,11 @@ def get_cpu_name() -> str:
     return next((line.split(": ")[1] for line in lines if line.startswith("model name")), "CPU")
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def compare(parser: argparse.ArgumentParser, get_cases: Callable, get_calls: Callable) -> None:
+    """Prints the table. `get_cases` takes the flags, and `get_calls` a case."""
     cores = len(os.sched_getaffinity(0))
     parser.add_argument("--threads", type=int, nargs="+", default=sorted({1, cores}))
     parser.add_argument("--seconds", type=float, default=0.3, help="for each figure")
-    parser.add_argument("--all", action="store_true", help="add other shapes, types and layouts")
     flags = parser.parse_args()
     if "SOFTMAX_NUM_THREADS" in os.environ:
         parser.error("unset SOFTMAX_NUM_THREADS, so that both sides follow --threads")
@@ -104,13 +103,19 @@ def main() -> None:
     print(f"{get_cpu_name()}, {cores} cores, PyTorch {torch.__version__} with {capability}\n")
     columns = "".join(f" {n} thr: ours, us | PyTorch | Speed-up |" for n in flags.threads)
     print(f"| Case |{columns}\n|---|{'--:|' * 3 * len(flags.threads)}")
-    for case in list_cases(flags.all):
+    for case in get_cases(flags):
         line = f"| {case} |"
         for threads in flags.threads:
             torch.set_num_threads(threads)
-            ours, theirs = measure(case, flags.seconds)
+            ours, theirs = race(get_calls(case), flags.seconds)
             line += f" {ours * 1e6:.1f} | {theirs * 1e6:.1f} | {theirs / ours:.2f} |"
         print(line, flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--all", action="store_true", help="add other shapes, types and layouts")
+    compare(parser, lambda flags: list_cases(flags.all), prepare)
 
 
 if __name__ == "__main__":

@@ -64,18 +64,23 @@ int64_t Products::getRun(int64_t length) const {
   return std::gcd(length, std::max<int64_t>(kLanes / lanes, 1));
 }
 
+void Products::copy(const Lines &from, const Lines &to,
+                    const Int &count) const {
+  int64_t step = std::min(to.length, kLanes);
+  emitFor(b, 0, count, 1, [&](const Int &line) {
+    emitFor(b, 0, to.length, step, [&](const Int &start) {
+      Int place = min(start, to.length - step);
+      Value elements = from.load(b, line, place, step);
+      to.store(b, f.convert(elements, to.element), line, place);
+    });
+  });
+}
+
 Lines Products::convert(const Lines &lines, const Int &count, Type type) const {
   if (lines.element == type)
     return lines;
   Lines wide = Lines::allocate(cpu, type, count.getHigh(), lines.length);
-  emitFor(b, 0, count, 1, [&](const Int &line) {
-    int64_t step = std::min(lines.length, kLanes);
-    emitFor(b, 0, lines.length, step, [&](const Int &start) {
-      Int place = min(start, lines.length - step);
-      wide.store(b, f.convert(lines.load(b, line, place, step), type), line,
-                 place);
-    });
-  });
+  copy(lines, wide, count);
   return wide;
 }
 
@@ -90,6 +95,16 @@ Lines Products::stage(unsigned operand, unsigned dim, const KeyTile &tile,
   Lines lines = Lines::allocate(cpu, patch.element, kTileKeys, length);
   Bool direct = patch.rowStride.equals(getStorageBytes(patch.element));
   emitIf(b, !direct, [&] { cpu.pack(patch, lines.address, length); });
+  // Each block reads a little of every value. Values that lie far apart, as
+  // with heads side by side, would evict each other from the cache.
+  if (operand == parts.value && lanes >= kLanes && patch.element == type) {
+    Bool isDense = patch.columnStride.equals(lines.stride);
+    emitIf(b, direct & !isDense, [&] {
+      copy({type, patch.address, patch.columnStride, length}, lines,
+           tile.count);
+    });
+    direct = direct & isDense;
+  }
   lines.address = Int::select(direct, patch.address, lines.address);
   lines.stride = Int::select(direct, patch.columnStride, lines.stride);
   return getRun(length) == 1 ? convert(lines, tile.count, type) : lines;

@@ -50,6 +50,7 @@ private:
 
   void forEachBlock(Type type, function_ref<void(const Block &)> body) const;
   int64_t getRun(int64_t length) const;
+  void copy(const Lines &from, const Lines &to, const Int &count) const;
   Lines convert(const Lines &lines, const Int &count, Type type) const;
   Lines stage(unsigned operand, unsigned dim, const KeyTile &tile,
               Type type) const;
