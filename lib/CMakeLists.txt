@@ -54,6 +54,8 @@ softmax_library(SoftmaxConversion
   Conversion/SoftmaxToLinalg/Generic.cpp Conversion/SoftmaxToLinalg/SoftmaxToLinalg.cpp
   Conversion/SoftmaxToLinalg/Products.cpp Conversion/SoftmaxToLinalg/Space.cpp
   Conversion/Common/Approximations.cpp Conversion/ToLLVM/Threads.cpp
+  Conversion/SoftmaxToLoops/Attention/Attention.cpp Conversion/SoftmaxToLoops/Attention/Products.cpp
+  Conversion/SoftmaxToLoops/Attention/Queries.cpp Conversion/SoftmaxToLoops/Attention/Walker.cpp
   Conversion/SoftmaxToLoops/Cpu.cpp Conversion/SoftmaxToLoops/Group.cpp
   Conversion/SoftmaxToLoops/Nest.cpp Conversion/SoftmaxToLoops/Part.cpp
   Conversion/SoftmaxToLoops/Stretch.cpp
@@ -84,8 +86,12 @@ set_target_properties(SoftmaxRuntime PROPERTIES
 softmax_library(SoftmaxData Data/Npy.cpp Data/Tensor.cpp Data/Text.cpp)
 
 softmax_library(SoftmaxEmulator
+  Emulator/Assembly.cpp Emulator/Barriers.cpp Emulator/Copies.cpp Emulator/Fiber.cpp
   Emulator/Hooks.cpp Emulator/Instrument.cpp Emulator/Launch.cpp Emulator/Machine.cpp
-  Emulator/Memory.cpp)
+  Emulator/Matrices.cpp Emulator/Memory.cpp Emulator/ProductRegisters.cpp Emulator/Warp.cpp
+  Emulator/Warpgroup.cpp)
+# It sets a macro ahead of the C library's headers.
+set_source_files_properties(Emulator/Fiber.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 
 softmax_library(SoftmaxExecution
   Execution/CudaDevice.cpp Execution/Executable.cpp Execution/HostDevices.cpp

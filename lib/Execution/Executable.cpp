@@ -50,6 +50,7 @@ Error Executable::link() {
   define("softmaxRtParallel", softmaxRtParallel);
   define("softmaxRtPack", softmaxRtPack);
   define("softmaxRtUnpack", softmaxRtUnpack);
+  define("softmaxRtCpuLevel", softmaxRtCpuLevel);
   define(
       "softmaxRtLaunch",
       +[](SoftmaxRtKernel *kernel, const SoftmaxRtLaunch *launch) {
@@ -66,10 +67,6 @@ Error Executable::link() {
       +[](SoftmaxRtKernel *kernel, int64_t threads, int64_t cluster) {
         return running->device.countResidentBlocks(*running, *kernel, threads,
                                                    cluster);
-      });
-  define(
-      "softmaxRtFill", +[](int64_t address, int64_t bytes, int64_t byte) {
-        running->device.fill(address, bytes, byte);
       });
   if (Error error =
           jit->getMainJITDylib().define(orc::absoluteSymbols(symbols)))

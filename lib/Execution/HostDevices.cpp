@@ -63,11 +63,6 @@ public:
     return 0;
   }
 
-  void fill(int64_t address, int64_t bytes, int64_t byte) override {
-    std::fill_n(reinterpret_cast<char *>(address), bytes,
-                static_cast<char>(byte));
-  }
-
 protected:
   std::vector<emulator::Allocation> regions;
 
@@ -110,7 +105,8 @@ private:
       return Error::success();
     std::unique_ptr<llvm::Module> module =
         executable.getProgram().extractKernel(name);
-    Expected<emulator::HostKernel> kernel = emulator::instrument(*module, name);
+    Expected<emulator::HostKernel> kernel =
+        emulator::instrument(*module, name, executable.getProgram().chip);
     if (!kernel)
       return kernel.takeError();
     if (Error error = executable.addModule(std::move(module), "verify"))
