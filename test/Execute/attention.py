@@ -69,6 +69,16 @@ def test_odd_sizes():
     in_parallel(lambda each: check([(operands((), *each), {})]), sizes)
 
 
+def test_long_rows():
+    """One with random scores, and one whose maximum keeps rising."""
+
+    def run(dtype):
+        qkv = operands((), 2, 2000, 8, dtype=dtype)
+        check([(qkv, {}), (qkv, {"scale": 0.0, "bias": given(np.arange(2000) / 32, "f32")})])
+
+    in_parallel(run, FLOATS)
+
+
 def test_keys_that_the_batch_shares():
     check([(operands((2, 3, 2), 4, 9, 8, dtype="f16", key_lead=(1, 3, 2)), {})])
 
