@@ -37,7 +37,7 @@ typedef struct SoftmaxOptions {
   const char *entry;
   /* What diagnostics call the source. By default, "<source>". */
   const char *sourceName;
-  /* "sm_80" or "sm_90". By default, that of the thread's current GPU. */
+  /* "sm_80", "sm_90" or "sm_90a". By default, that of the current GPU. */
   const char *arch;
   /* The path of a tuning file, to use in place of the built-in table. */
   const char *tuning;

@@ -20,19 +20,21 @@ static bool suitsTensorCores(RowsOp op) {
          !Tiles{Engine::Mma, 16, 16, 1, 1, /*aligned=*/false}.findFault(op);
 }
 
-static SmallVector<Tiles> listForTensorCores(int64_t head, const Arch &arch) {
+static SmallVector<Tiles> listForTensorCores(int64_t head, bool loadsPerScore,
+                                             const Arch &arch) {
   using enum Engine;
   int64_t keys = head > 128 ? 32 : 64;
   Tiles middle{Mma, 64, keys, 4, 2, true, kLargeBlocks}, few = middle;
   few.maxQueries = 64;
-  SmallVector<Tiles> list{
-      {Mma, 16, head > 64 ? keys : 128, 1, 2, true, kSmallBlocks, /*maxQueries=*/16}, few};
+  SmallVector<Tiles> list{{Mma, 16, head > 64 ? keys : 128, 1, 2, true,
+                           kSmallBlocks, /*maxQueries=*/16},
+                          few};
   if (arch.hasWarpgroups)
-    list.push_back(head <= 64    ? Tiles{Wgmma, 192, 128, 12}
-                   : head <= 128 ? Tiles{Wgmma, 128, 128, 8}
-                                 : Tiles{Wgmma, 128, 64, 8});
-  else if (head <= 128)
-    list.push_back({Mma, 128, head > 64 ? 64 : 128, 4});
+    list.push_back(head <= 64 && !loadsPerScore ? Tiles{Wgmma, 192, 128, 12}
+                   : head <= 128                ? Tiles{Wgmma, 128, 128, 8}
+                                                : Tiles{Wgmma, 128, 64, 8});
+  else if (head <= (loadsPerScore ? 64 : 128))
+    list.push_back({Mma, 128, head > 64 || loadsPerScore ? 64 : 128, 4});
   if (list.size() > 2)
     list.back().minBlocks = 64;
   list.append({middle, {Mma, 64, keys, 4, 1, /*aligned=*/false}});
@@ -51,9 +53,15 @@ SmallVector<Tiles> softmax::chooseTiles(RowsOp op, const Arch &arch) {
   Contraction parts(op);
   int64_t head = std::max(parts.depth, parts.features);
   bool isWide = DotOp(parts.dot).getType().isF64();
+  // A mask or a bias takes registers, and so leaves room for smaller tiles.
+  bool loadsPerScore = llvm::any_of(
+      llvm::seq<unsigned>(op.getInputs().size()), [&](unsigned input) {
+        return input != parts.key && input != parts.value &&
+               op.getSpan(input).test(parts.keyDim);
+      });
   SmallVector<Tiles> chosen;
   for (Tiles tiles : suitsTensorCores(op)
-                         ? listForTensorCores(head, arch)
+                         ? listForTensorCores(head, loadsPerScore, arch)
                          : listForPlainCores(isWide ? 2 * head : head)) {
     auto isTooLarge = [&] {
       return tiles.countSharedBytes(op) > arch.sharedBytes;
