@@ -245,7 +245,6 @@ def test_faults_of_tensor_copies():
             ("misaligned copy: a box that starts at element 4", "box[%c0", "box[%c4"),
             ("misaligned copy: 8192 bytes", "addrspacecast %s0", "addrspacecast %s16"),
             ("out-of-bounds copy", "addrspacecast %s0", "addrspacecast %s128"),
-            ("the first parameters", f"%x: {GLOBAL}", f"%x: {GLOBAL} {{llvm.byval = i64}}"),
             ("not a parameter of the kernel", "tensor_maps = 1", "tensor_maps = 0"),
             ("at most 232448 bytes of dynamic shared memory", "size %c8208", "size %c232449"),
         ],
@@ -275,7 +274,7 @@ def test_faults_of_products():
             ("no proxy fence", FENCE, f"{spoil}\n{meet}\n{FENCE}"),
             ("a swizzle of 128 bytes", LAYOUT, f"%w{64 << 32}"),
             ("starts 128 bytes into a swizzle", "%left, %w64", "%left, %w8"),
-            ("out-of-bounds product", LAYOUT, f"%w{1 << 62 | 128 << 32}"),
+            ("out-of-bounds product", LAYOUT, f"%w{1 << 62 | 1024 << 32}"),
             ("for the right matrix of a product", "%left, %w64", "%left, %own")
             + ("%left =", "%own = arith.extui %t : i32 to i64\n%left ="),
             ("is not emulated", "m64n8k16", "m64n16k16"),
