@@ -7,7 +7,6 @@
 
 using namespace llvm;
 using namespace mlir::softmax::emulator;
-using mlir::softmax::makeError;
 
 namespace {
 

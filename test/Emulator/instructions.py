@@ -202,6 +202,8 @@ def test_a_warpgroup_multiplies():
 
 def test_faults_of_barriers_in_memory():
     spoil = f"llvm.store %c0, {FULL} : i32, {SHARED}"
+    released_early = (f"{EMPTY}, %c128", f"{EMPTY}, %c1", RELEASE, "")
+    released_early += (COMMIT, f"{COMMIT}\n{by_one(RELEASE)}\n{wait_for(FULL, '%c1')}")
     expect_faults(
         PIPELINE,
         [
@@ -209,8 +211,7 @@ def test_faults_of_barriers_in_memory():
             ("race in shared memory", wait_for(FULL, "%c0"), wait_for(FULL, "%c1")),
             ("race in shared memory", wait_for(FULL, "%c0"), try_once(FULL)),
             ("already has its 1 arrivals", wait_for(EMPTY, "%c0"), "", FILL, f"{FILL}\n{FILL}"),
-            ("between this copy at address 1024 and a product", f"{EMPTY}, %c128", f"{EMPTY}, %c1")
-            + (RELEASE, "", COMMIT, f"{COMMIT}\n{by_one(RELEASE)}\n{wait_for(FULL, '%c1')}"),
+            ("between this copy at address 1024 and a product", *released_early),
             ("lacks 1 arrivals and 0 bytes", f"{EMPTY}, %c128", f"{EMPTY}, %c129"),
             ("lacks 0 arrivals and 16 bytes", "%c8192 :", "%c8208 :"),
             ("lacks 0 arrivals and -16 bytes", "%c8192 :", "%c8176 :"),
@@ -258,6 +259,7 @@ def test_faults_of_products():
     anew = FIRST.replace("%a", "%z")
     spoil = by_one(f"llvm.store %c0, %s0 : i32, {SHARED}")
     meet = named("sync", "%c1", "%c128")
+    own = ("%left =", "%own = arith.extui %t : i32 to i64\n%left =")
     expect_faults(
         PIPELINE,
         [
@@ -275,8 +277,7 @@ def test_faults_of_products():
             ("a swizzle of 128 bytes", LAYOUT, f"%w{64 << 32}"),
             ("starts 128 bytes into a swizzle", "%left, %w64", "%left, %w8"),
             ("out-of-bounds product", LAYOUT, f"%w{1 << 62 | 1024 << 32}"),
-            ("for the right matrix of a product", "%left, %w64", "%left, %own")
-            + ("%left =", "%own = arith.extui %t : i32 to i64\n%left ="),
+            ("for the right matrix of a product", "%left, %w64", "%left, %own", *own),
             ("is not emulated", "m64n8k16", "m64n16k16"),
             ("waits at a request for registers for ever", "increase 232", "increase 240"),
             ("increases its registers from 128 to 120", "increase 232", "increase 120"),
