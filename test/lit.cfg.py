@@ -47,6 +47,7 @@ config.substitutions += [
     ("%python", python),
     ("%root", str(root)),
     ("%build", str(build)),
+    ("%cuda", str(toolkit.parent)),
     ("%llvm_tools", str(llvm_tools)),
     ("%runtime", str(build / "lib" / "libsoftmax_runtime.a")),
 ]
@@ -54,6 +55,12 @@ config.substitutions += [
 for tool in ("compute-sanitizer", "iree-compile", "mlir-runner", "nvcc", "ptxas"):
     if shutil.which(tool, path=path):
         config.available_features.add(tool)
+
+if (toolkit.parent / "include/cuda.h").exists():
+    config.available_features.add("cuda-header")
+
+if shutil.which("localedef") and Path("/usr/share/i18n/locales/de_DE").exists():
+    config.available_features.add("locales")
 
 if (llvm_tools / "mlir-tblgen").exists():
     config.available_features.add("mlir-tblgen")

@@ -6,10 +6,6 @@
 
 using namespace softmaxrt;
 
-constexpr int kNoBinaryForGpu = 209;
-constexpr int kInvalidPtx = 218;
-constexpr int kUnsupportedPtxVersion = 222;
-
 static Driver loaded;
 /// Why there is no driver; empty if there is one.
 static char absence[256];
@@ -25,7 +21,7 @@ bool softmaxrt::checkResult(int result, const char *name) {
     return true;
   const char *hint = "";
   if (result == kNoBinaryForGpu || result == kInvalidPtx)
-    hint = "; was the kernel compiled with --arch for a newer GPU than this?";
+    hint = "; the driver cannot compile the kernel for this GPU";
   else if (result == kUnsupportedPtxVersion)
     hint = "; the driver is too old for the kernel's PTX";
   return fail(*hint ? SOFTMAX_INCOMPATIBLE : SOFTMAX_DEVICE_ERROR,
@@ -73,15 +69,11 @@ const Driver *softmaxrt::getDriver() {
 }
 
 Handle softmaxrt::getContext(const Driver &driver) {
-  Handle context = nullptr, stream = getCall().stream;
+  Handle context = nullptr;
   if (!driver.cuCtxGetCurrent(&context) || context)
     return context;
-  // The handles up to 2 name default streams, which have no context of their
-  // own.
   int device = 0;
-  bool found = reinterpret_cast<uintptr_t>(stream) > 2
-                   ? driver.cuStreamGetCtx(stream, &context)
-                   : driver.cuDeviceGet(&device, 0) &&
-                         driver.cuDevicePrimaryCtxRetain(&context, device);
+  bool found = driver.cuDeviceGet(&device, 0) &&
+               driver.cuDevicePrimaryCtxRetain(&context, device);
   return found && driver.cuCtxSetCurrent(context) ? context : nullptr;
 }

@@ -3,13 +3,16 @@
 #include "softmax/Runtime/Driver.h"
 
 #include <alloca.h>
+#include <cinttypes>
 #include <cstdlib>
+#include <cstring>
 #include <pthread.h>
 
 using namespace softmaxrt;
 
 constexpr int64_t kPortableClusterBlocks = 8;
-constexpr int kInvalidClusterSize = 912;
+/// Queries, keys and values.
+constexpr int64_t kMaxTensorMaps = 3;
 
 namespace {
 
@@ -24,6 +27,46 @@ struct Instance {
   uint64_t resident;
 };
 
+/// The context that the call's kernels run in. A thread that has none borrows
+/// the stream's, and gives it back, since its next stream may be another GPU's.
+class CallContext {
+public:
+  explicit CallContext(const Driver &driver) : driver(driver) {
+    if (!driver.cuCtxGetCurrent(&handle) || handle)
+      return;
+    if (!hasOwnStream())
+      handle = getContext(driver);
+    else
+      isBorrowed = driver.cuStreamGetCtx(getCall().stream, &handle) &&
+                   driver.cuCtxSetCurrent(handle);
+  }
+  CallContext(const CallContext &) = delete;
+  ~CallContext() {
+    if (isBorrowed)
+      (void)driver.cuCtxSetCurrent(nullptr);
+  }
+
+  /// Null after a failure.
+  Handle get() const { return hasFailed() ? nullptr : handle; }
+
+  bool isForeignStream() const {
+    Handle owner = nullptr;
+    return hasOwnStream() &&
+           driver.cuStreamGetCtx.unchecked(getCall().stream, &owner) == 0 &&
+           owner != handle;
+  }
+
+private:
+  /// The handles up to 2 name default streams, which have no context.
+  static bool hasOwnStream() {
+    return reinterpret_cast<uintptr_t>(getCall().stream) > 2;
+  }
+
+  const Driver &driver;
+  Handle handle = nullptr;
+  bool isBorrowed = false;
+};
+
 } // namespace
 
 static pthread_mutex_t loading = PTHREAD_MUTEX_INITIALIZER;
@@ -36,8 +79,34 @@ static Instance *find(SoftmaxRtKernel *kernel, unsigned long long contextId) {
   return instance;
 }
 
+/// PTX runs on its target and on newer GPUs, but on the target alone if that
+/// ends in `a`. The driver would only say that it cannot compile it.
+static bool checkTarget(const Driver &driver, const char *ptx) {
+  constexpr char kDirective[] = "\n.target sm_";
+  const char *directive = strstr(ptx, kDirective);
+  if (!directive)
+    return true;
+  char *suffix = nullptr;
+  long target = strtol(directive + strlen(kDirective), &suffix, 10);
+  bool isExact = *suffix == 'a';
+  int device = 0, major = 0, minor = 0;
+  if (!driver.cuCtxGetDevice(&device) ||
+      !driver.cuDeviceGetAttribute(&major, kComputeCapabilityMajor, device) ||
+      !driver.cuDeviceGetAttribute(&minor, kComputeCapabilityMinor, device))
+    return false;
+  int found = 10 * major + minor;
+  return (isExact ? found == target : found >= target) ||
+         fail(SOFTMAX_INCOMPATIBLE,
+              "the kernel was compiled for sm_%ld%s, which needs a GPU of "
+              "compute capability %ld.%ld%s, but GPU %d has %d.%d",
+              target, isExact ? "a" : "", target / 10, target % 10,
+              isExact ? " exactly" : " or newer", device, major, minor);
+}
+
 static Instance *load(const Driver &driver, SoftmaxRtKernel *kernel,
                       unsigned long long contextId) {
+  if (!checkTarget(driver, kernel->image))
+    return nullptr;
   auto *head = static_cast<Instance *>(kernel->state);
   Instance loaded{head, contextId, head ? head->library : nullptr};
   if (!head &&
@@ -71,10 +140,9 @@ static bool setOnce(const Driver &driver, Instance *instance, bool &isSet,
   return true;
 }
 
-/// The kernel in the current context, ready for clusters of the given size.
-static Instance *prepare(const Driver &driver, SoftmaxRtKernel *kernel,
-                         int64_t cluster) {
-  Handle context = getContext(driver);
+/// The kernel in `context`, ready for clusters of the given size.
+static Instance *prepare(const Driver &driver, Handle context,
+                         SoftmaxRtKernel *kernel, int64_t cluster) {
   unsigned long long contextId = 0;
   if (!context || !driver.cuCtxGetId(context, &contextId))
     return nullptr;
@@ -104,19 +172,34 @@ static bool canOverlap(const Driver &driver) {
 }
 
 static bool encode(const Driver &driver, const SoftmaxRtTensorMap &map,
-                   void *encoded) {
-  constexpr int kUint16 = 1, kSwizzle128 = 3, kPromoteTo128 = 2;
+                   TensorMap *encoded) {
   const unsigned box[] = {64, static_cast<unsigned>(map.rows), 1, 1, 1};
   const unsigned steps[] = {1, 1, 1, 1, 1};
   return driver.cuTensorMapEncodeTiled(
-      encoded, kUint16, map.rank, map.address, map.sizes, map.strides, box,
-      steps, /*interleave=*/0, kSwizzle128, kPromoteTo128, /*fill=*/0);
+      encoded, kTensorMapUint16, map.rank, map.address, map.sizes, map.strides,
+      box, steps, /*interleave=*/0, kTensorMapSwizzle128,
+      kTensorMapPromoteTo128, /*fill=*/0);
+}
+
+/// The driver takes 32 bits of each size, and would not miss the others.
+static bool checkLimits(const SoftmaxRtLaunch &launch) {
+  constexpr int64_t kMaxGrid[] = {INT32_MAX, 65535, 65535};
+  for (int axis = 0; axis < 3; ++axis)
+    if (launch.grid[axis] > kMaxGrid[axis])
+      return fail(SOFTMAX_BAD_ARGUMENT,
+                  "the inputs need %" PRId64 " blocks along axis %d of a grid, "
+                  "but CUDA allows %" PRId64,
+                  launch.grid[axis], axis, kMaxGrid[axis]);
+  return launch.tensorMaps <= kMaxTensorMaps ||
+         fail(SOFTMAX_INCOMPATIBLE, "the kernel takes too many tensor maps");
 }
 
 void softmaxRtLaunch(SoftmaxRtKernel *kernel, const SoftmaxRtLaunch *launch) {
   const Driver *driver = hasFailed() ? nullptr : getDriver();
-  Instance *instance =
-      driver ? prepare(*driver, kernel, launch->cluster) : nullptr;
+  if (!driver || !checkLimits(*launch))
+    return;
+  CallContext context(*driver);
+  Instance *instance = prepare(*driver, context.get(), kernel, launch->cluster);
   // A kernel takes the same shared memory at every launch.
   if (!instance || (launch->sharedBytes &&
                     !setOnce(*driver, instance, instance->allowsSharedMemory,
@@ -143,18 +226,22 @@ void softmaxRtLaunch(SoftmaxRtKernel *kernel, const SoftmaxRtLaunch *launch) {
       alloca((launch->argumentCount + 1) * sizeof(void *)));
   for (int64_t i = 0; i < launch->argumentCount; ++i)
     arguments[i] = const_cast<int64_t *>(launch->getArguments() + i);
-  // Queries, keys and values.
-  alignas(128) char encoded[3][128];
+  TensorMap encoded[kMaxTensorMaps];
   for (int64_t i = 0; i < launch->tensorMaps; ++i) {
-    arguments[i] = encoded[i];
+    arguments[i] = &encoded[i];
     if (!encode(*driver,
                 *reinterpret_cast<const SoftmaxRtTensorMap *>(
                     launch->getArguments()[i]),
-                encoded[i]))
+                &encoded[i]))
       return;
   }
-  (void)driver->cuLaunchKernelEx(&config, instance->function, arguments,
-                                 nullptr);
+  const auto &start = driver->cuLaunchKernelEx;
+  int result = start.unchecked(&config, instance->function, arguments, nullptr);
+  if (!checkResult(result, start.name) && context.isForeignStream()) {
+    char *message = getCall().message;
+    strncat(message, "; the stream is not of the thread's current context",
+            sizeof(CallState::message) - strlen(message) - 1);
+  }
 }
 
 static int countResident(const Driver &driver, Handle function,
@@ -183,7 +270,10 @@ static int countResident(const Driver &driver, Handle function,
 int64_t softmaxRtResidentBlocks(SoftmaxRtKernel *kernel, int64_t threads,
                                 int64_t cluster) {
   const Driver *driver = hasFailed() ? nullptr : getDriver();
-  Instance *instance = driver ? prepare(*driver, kernel, cluster) : nullptr;
+  if (!driver)
+    return 0;
+  CallContext context(*driver);
+  Instance *instance = prepare(*driver, context.get(), kernel, cluster);
   if (!instance)
     return 0;
   uint64_t question = threads << 16 | cluster;

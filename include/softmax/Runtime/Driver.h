@@ -14,11 +14,23 @@ using DevicePointer = uint64_t;
 
 constexpr int kMultiprocessorCount = 16;
 constexpr int kComputeCapabilityMajor = 75;
+constexpr int kComputeCapabilityMinor = 76;
 constexpr int kNonPortableClusterSizeAllowed = 14;
 constexpr int kMaxDynamicSharedBytes = 8;
 constexpr int kLaunchCooperative = 2;
 constexpr int kLaunchClusterDimension = 4;
 constexpr int kLaunchProgrammaticSerialization = 6;
+constexpr int kTensorMapUint16 = 1, kTensorMapSwizzle128 = 3,
+              kTensorMapPromoteTo128 = 2;
+
+constexpr int kNoBinaryForGpu = 209;
+constexpr int kInvalidPtx = 218;
+constexpr int kUnsupportedPtxVersion = 222;
+constexpr int kInvalidClusterSize = 912;
+
+struct alignas(128) TensorMap {
+  char opaque[128];
+};
 
 struct LaunchAttribute {
   int id;
@@ -102,9 +114,8 @@ struct Driver {
 /// GPU.
 const Driver *getDriver();
 
-/// The thread's current context. A thread that has none takes that of the
-/// call's stream, or else the primary context of device 0, as the CUDA runtime
-/// does.
+/// The thread's current context. A thread that has none takes the primary
+/// context of device 0, as it does in the CUDA runtime.
 Handle getContext(const Driver &driver);
 
 /// Releases what the runtime holds for a kernel that will not run again.

@@ -8,6 +8,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#ifndef THREADS
+#define THREADS 4
+#endif
+
 #define EXPECT(condition)                                                      \
   do {                                                                         \
     if (!(condition)) {                                                        \
@@ -51,9 +55,9 @@ static inline void expectSoftmax(const float *x, const float *y, int64_t rows,
 
 /* Runs `work` on several threads at once, each with its number. */
 static inline void runThreads(void *(*work)(void *)) {
-  pthread_t threads[4];
-  for (intptr_t i = 0; i < 4; ++i)
+  pthread_t threads[THREADS];
+  for (intptr_t i = 0; i < THREADS; ++i)
     EXPECT(pthread_create(&threads[i], NULL, work, (void *)i) == 0);
-  for (int i = 0; i < 4; ++i)
+  for (int i = 0; i < THREADS; ++i)
     EXPECT(pthread_join(threads[i], NULL) == 0);
 }

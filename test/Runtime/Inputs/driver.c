@@ -1,14 +1,20 @@
 /* A stand-in for libcuda.so.1 that prints what it is asked to do. The function
- * that the environment's FAIL names gives an error. */
+ * that the environment's FAIL names gives an error, whose number is CODE. GPU
+ * is the compute capability, such as 90. */
 
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+static int number(const char *variable, int otherwise) {
+  const char *text = getenv(variable);
+  return text ? atoi(text) : otherwise;
+}
+
 static int result(const char *name) {
   const char *failing = getenv("FAIL");
-  return failing && strcmp(failing, name) == 0 ? 999 : 0;
+  return failing && strcmp(failing, name) == 0 ? number("CODE", 999) : 0;
 }
 
 #define SUCCEED(name)                                                          \
@@ -19,21 +25,32 @@ static int result(const char *name) {
     return result(#name);                                                      \
   }
 
+static _Thread_local intptr_t current;
+
 SUCCEED(cuInit)
 SUCCEED(cuDriverGetVersion)
 SUCCEED(cuTensorMapEncodeTiled)
-SUCCEED(cuCtxSetCurrent)
 SUCCEED(cuCtxGetId)
 SUCCEED(cuLibraryUnload)
 SUCCEED(cuFuncSetAttribute)
-GIVE(cuCtxGetCurrent, intptr_t, 0)
+GIVE(cuCtxGetCurrent, intptr_t, current)
 GIVE(cuDevicePrimaryCtxRetain, intptr_t, 1)
 GIVE(cuDeviceGet, int, 0)
 GIVE(cuCtxGetDevice, int, 0)
-GIVE(cuDeviceGetAttribute, int, 10)
 GIVE(cuOccupancyMaxActiveBlocksPerMultiprocessor, int, 2)
 GIVE(cuLibraryGetKernel, intptr_t, 1)
 GIVE(cuKernelGetFunction, intptr_t, 1)
+
+int cuCtxSetCurrent(intptr_t context) {
+  current = context;
+  return result("cuCtxSetCurrent");
+}
+
+int cuDeviceGetAttribute(int *value, int attribute) {
+  int gpu = number("GPU", 100);
+  *value = attribute == 75 ? gpu / 10 : attribute == 76 ? gpu % 10 : 10;
+  return result("cuDeviceGetAttribute");
+}
 
 int cuGetErrorName(int code, const char **text) {
   *text = "CUDA_ERROR_UNKNOWN";
@@ -41,7 +58,7 @@ int cuGetErrorName(int code, const char **text) {
 }
 
 int cuGetErrorString(int code, const char **text) {
-  *text = "planted";
+  *text = code == 2 ? "out of memory" : "planted";
   return code == 0;
 }
 
@@ -67,12 +84,25 @@ int cuLaunchKernelEx(const struct Config *c) {
   printf("launch %ux%u blocks of %u on %p%s\n", c->grid[0], c->grid[1],
          c->block[0], c->stream,
          c->count && c->attributes[0] == 2 ? ", cooperative" : "");
+  /* A stream is its own context, and no other can launch on it. */
+  if (c->stream && (intptr_t)c->stream != current)
+    return 400;
   return result("cuLaunchKernelEx");
 }
 
 /* The runtime looks these up, but a compiled function must not call them. */
 #define FORBID(name)                                                           \
   int name(void) { abort(); }
+#ifdef RUNNER
+static intptr_t allocations;
+GIVE(cuMemAlloc_v2, intptr_t, ++allocations << 24)
+SUCCEED(cuMemFree_v2)
+SUCCEED(cuMemcpyHtoD_v2)
+#else
+FORBID(cuMemAlloc_v2)
+FORBID(cuMemFree_v2)
+FORBID(cuMemcpyHtoD_v2)
+#endif
 FORBID(cuCtxSynchronize)
 #ifdef JUST_IN_TIME
 SUCCEED(cuDeviceGetName)
@@ -87,10 +117,7 @@ FORBID(cuGraphDestroy)
 FORBID(cuGraphExecDestroy)
 FORBID(cuGraphInstantiateWithFlags)
 FORBID(cuGraphLaunch)
-FORBID(cuMemAlloc_v2)
-FORBID(cuMemFree_v2)
 FORBID(cuMemcpyDtoH_v2)
-FORBID(cuMemcpyHtoD_v2)
 FORBID(cuOccupancyMaxActiveClusters)
 FORBID(cuStreamBeginCapture_v2)
 FORBID(cuStreamCreate)
