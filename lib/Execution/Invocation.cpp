@@ -8,6 +8,20 @@ constexpr char kFiller = '\xff';
 /// To a block that waits for its peers, this looks like a NaN just posted.
 constexpr uint64_t kStaleMail = 0x00000001'7fc00000;
 
+/// Memory is filled and compared in pieces, so that it needs no whole copy.
+constexpr size_t kPieceBytes = 4 << 20;
+
+template <typename Word>
+static Error fill(Device &device, char *memory, size_t bytes, Word word) {
+  std::vector<Word> words(std::min(bytes, kPieceBytes) / sizeof(Word), word);
+  ArrayRef<char> piece(reinterpret_cast<char *>(words.data()),
+                       words.size() * sizeof(Word));
+  for (size_t at = 0; at < bytes; at += kPieceBytes)
+    if (Error error = device.upload(memory + at, piece.take_front(bytes - at)))
+      return error;
+  return Error::success();
+}
+
 Error Invocation::Operand::layOut(const Layout &layout) {
   width = getStorageBytes(element);
   strides = layout.strides.empty() ? getDenseStrides(shape) : layout.strides;
@@ -30,14 +44,20 @@ Error Invocation::Operand::layOut(const Layout &layout) {
   return Error::success();
 }
 
-std::vector<char> Invocation::Operand::makeImage(const Tensor *tensor) const {
-  std::vector<char> image(extent, kFiller);
-  if (tensor)
-    forEachOffset(shape, strides, [&](int64_t index, int64_t offset) {
-      std::copy_n(tensor->getBytes().data() + index * width, width,
-                  image.data() + origin + offset * width);
-    });
-  return image;
+bool Invocation::Operand::isDense() const {
+  return origin == 0 && strides == getDenseStrides(shape);
+}
+
+ArrayRef<char> Invocation::Operand::getImage(const Tensor &tensor,
+                                             std::vector<char> &storage) const {
+  if (isDense())
+    return tensor.getBytes();
+  storage.assign(extent, kFiller);
+  forEachOffset(shape, strides, [&](int64_t index, int64_t offset) {
+    std::copy_n(tensor.getBytes().data() + index * width, width,
+                storage.data() + origin + offset * width);
+  });
+  return storage;
 }
 
 SmallVector<SoftmaxTensor> Invocation::describe() const {
@@ -102,16 +122,16 @@ Expected<Invocation> Invocation::create(Executable &executable, Device &device,
 }
 
 Error Invocation::reset() {
-  // Inputs come last, since one may be an output's memory.
-  for (size_t number : llvm::reverse(llvm::seq(operands.size()))) {
-    const Tensor *content = number < inputs.size() ? &inputs[number] : nullptr;
-    if (Error error = device->upload(operands[number].memory,
-                                     operands[number].makeImage(content)))
+  for (const Operand &output : llvm::drop_begin(operands, inputs.size()))
+    if (Error error = fill(*device, output.memory, output.extent, kFiller))
       return error;
-  }
-  std::vector<uint64_t> stale(workspaceBytes / sizeof(uint64_t), kStaleMail);
-  return device->upload(workspace, {reinterpret_cast<char *>(stale.data()),
-                                    stale.size() * sizeof(uint64_t)});
+  // Inputs come last, since one may be an output's memory.
+  std::vector<char> storage;
+  for (auto [operand, input] : llvm::zip(operands, inputs))
+    if (Error error =
+            device->upload(operand.memory, operand.getImage(input, storage)))
+      return error;
+  return fill(*device, workspace, workspaceBytes, kStaleMail);
 }
 
 Error Invocation::enqueue(void *stream) {
@@ -120,36 +140,58 @@ Error Invocation::enqueue(void *stream) {
                           workspace, workspaceBytes, stream);
 }
 
+Error Invocation::checkUnchanged(const Operand &operand,
+                                 const Tensor &input) const {
+  std::vector<char> storage, piece;
+  ArrayRef<char> image = operand.getImage(input, storage);
+  for (size_t at = 0; at < image.size(); at += kPieceBytes) {
+    piece.resize(std::min(kPieceBytes, image.size() - at));
+    if (Error error = device->download(piece, operand.memory + at))
+      return error;
+    if (image.slice(at, piece.size()) != ArrayRef(piece))
+      return makeError("the call has changed {0}", operand.name);
+  }
+  return Error::success();
+}
+
+Expected<Tensor> Invocation::fetch(const Operand &operand) const {
+  Expected<Tensor> output = Tensor::create(operand.element, operand.shape);
+  if (!output)
+    return output;
+  if (operand.isDense()) {
+    if (Error error = device->download(output->getBytes(), operand.memory))
+      return error;
+    return output;
+  }
+  std::vector<char> image(operand.extent);
+  if (Error error = device->download(image, operand.memory))
+    return error;
+  forEachOffset(
+      operand.shape, operand.strides, [&](int64_t index, int64_t offset) {
+        char *element = image.data() + operand.origin + offset * operand.width;
+        std::copy_n(element, operand.width,
+                    output->getBytes().data() + index * operand.width);
+        std::fill_n(element, operand.width, kFiller);
+      });
+  if (llvm::any_of(image, [](char byte) { return byte != kFiller; }))
+    return makeError("the call has written between the elements of {0}",
+                     operand.name);
+  return output;
+}
+
 Expected<std::vector<Tensor>> Invocation::run() {
   if (Error error = reset())
     return error;
   if (Error error = enqueue(nullptr))
     return error;
-  std::vector<Tensor> outputs;
-  for (size_t number = inPlace ? 1 : 0; number < operands.size(); ++number) {
-    const Operand &operand = operands[number];
-    std::vector<char> image(operand.extent);
-    if (Error error = device->download(image, operand.memory))
+  for (size_t number = inPlace ? 1 : 0; number < inputs.size(); ++number)
+    if (Error error = checkUnchanged(operands[number], inputs[number]))
       return error;
-    if (number < inputs.size()) {
-      if (image != operand.makeImage(&inputs[number]))
-        return makeError("the call has changed {0}", operand.name);
-      continue;
-    }
-    Expected<Tensor> output = Tensor::create(operand.element, operand.shape);
+  std::vector<Tensor> outputs;
+  for (const Operand &operand : llvm::drop_begin(operands, inputs.size())) {
+    Expected<Tensor> output = fetch(operand);
     if (!output)
       return output.takeError();
-    forEachOffset(
-        operand.shape, operand.strides, [&](int64_t index, int64_t offset) {
-          char *element =
-              image.data() + operand.origin + offset * operand.width;
-          std::copy_n(element, operand.width,
-                      output->getBytes().data() + index * operand.width);
-          std::fill_n(element, operand.width, kFiller);
-        });
-    if (llvm::any_of(image, [](char byte) { return byte != kFiller; }))
-      return makeError("the call has written between the elements of {0}",
-                       operand.name);
     outputs.push_back(std::move(*output));
   }
   return outputs;

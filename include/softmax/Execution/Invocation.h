@@ -52,14 +52,20 @@ private:
     char *memory = nullptr;
 
     Error layOut(const Layout &layout);
-    /// The allocation's content with `tensor` in it, or only the filler.
-    std::vector<char> makeImage(const Tensor *tensor) const;
+    /// Whether the allocation holds the elements in order, and nothing else.
+    bool isDense() const;
+    /// The allocation's content with `tensor` in it. It is built in `storage`,
+    /// unless the tensor's own bytes will do.
+    ArrayRef<char> getImage(const Tensor &tensor,
+                            std::vector<char> &storage) const;
   };
 
   Invocation(Executable &executable, Device &device, ArrayRef<Tensor> inputs)
       : executable(&executable), device(&device), inputs(inputs) {}
   SmallVector<SoftmaxTensor> describe() const;
   Error allocate(const Placement &placement);
+  Error checkUnchanged(const Operand &operand, const Tensor &input) const;
+  Expected<Tensor> fetch(const Operand &operand) const;
 
   Executable *executable;
   Device *device;
