@@ -1,4 +1,4 @@
-softmax_library(SoftmaxSupport Support/Arch.cpp Support/Float.cpp Support/Int.cpp)
+softmax_library(SoftmaxSupport Support/Arch.cpp Support/Float.cpp Support/Input.cpp Support/Int.cpp)
 
 softmax_library(SoftmaxDialect
   Dialect/Bufferization.cpp Dialect/LossOps.cpp Dialect/NamedOps.cpp Dialect/RowsOp.cpp

@@ -2,7 +2,7 @@ softmax_library(SoftmaxToolsCommon common/Outputs.cpp common/Source.cpp LINK Sof
 target_include_directories(SoftmaxToolsCommon PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 set_source_files_properties(common/Source.cpp PROPERTIES COMPILE_DEFINITIONS SOFTMAX_VERSION="${PROJECT_VERSION}")
 
-softmax_tool(softmax-opt softmax-opt/Main.cpp LINK SoftmaxPipelines)
+softmax_tool(softmax-opt softmax-opt/Main.cpp LINK SoftmaxToolsCommon)
 
 softmax_tool(softmax-compile softmax-compile/Main.cpp LINK SoftmaxTarget SoftmaxToolsCommon)
 add_dependencies(softmax-compile SoftmaxRuntime)

@@ -7,6 +7,7 @@
 #include "mlir/Parser/Parser.h"
 #include "softmax/Pipelines/Pipelines.h"
 #include "softmax/Support/Arch.h"
+#include "softmax/Support/Input.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/SourceMgr.h"
 #include "llvm/Support/TargetSelect.h"
@@ -122,6 +123,10 @@ int32_t Compilation::readArguments(const char *source, size_t length,
                                            options.sourceName);
   if (!copy)
     return finishCall(SOFTMAX_BAD_ARGUMENT, "source: it is too long");
+  if (Error error = decodeSource(std::move(copy)).moveInto(copy))
+    return finishCall(
+        SOFTMAX_COMPILE_ERROR,
+        llvm::toString(addContext(options.sourceName, std::move(error))));
   files.AddNewSourceBuffer(std::move(copy), SMLoc());
   function->recover = options.recover != 0;
   return SOFTMAX_OK;
@@ -152,7 +157,8 @@ OwningOpRef<ModuleOp> Compilation::parse() {
   registerDialects(registry);
   context->appendDialectRegistry(registry);
   OwningOpRef<ModuleOp> module = parseSourceFile<ModuleOp>(files, context);
-  if (!module || failed(selectEntry(*module, options.entry)) ||
+  if (!module || failed(checkTensorLimits(*module)) ||
+      failed(selectEntry(*module, options.entry)) ||
       (options.arch &&
        failed(lookupArch(options.arch, UnknownLoc::get(context)))))
     return nullptr;

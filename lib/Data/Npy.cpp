@@ -91,10 +91,18 @@ static std::string getCode(Type element) {
   return kind + std::to_string(element.getIntOrFloatBitWidth() / 8);
 }
 
+/// The start of text from a file, in a form that is safe to print.
+static std::string show(StringRef text) {
+  std::string shown;
+  llvm::raw_string_ostream os(shown);
+  llvm::printEscapedString(text.take_front(120), os);
+  return shown;
+}
+
 static std::string describe(StringRef descr) {
   StringRef code = descr.ltrim("<>|=");
   unsigned bytes = 0;
-  std::string quoted = "'" + descr.str() + "'";
+  std::string quoted = "'" + show(descr) + "'";
   if (code == "V2" || code == "b1")
     return (code == "V2" ? "bf16 (" : "i1 (") + quoted + ")";
   if (code.empty() || !StringRef("fiu").contains(code.front()) ||
@@ -132,12 +140,9 @@ static Expected<Header> readHeader(StringRef &file) {
   Header header;
   StringRef text = file.substr(start, length);
   if (!HeaderParser(text).parse(header)) {
-    std::string shown;
-    llvm::raw_string_ostream os(shown);
-    llvm::printEscapedString(text.trim().take_front(120), os);
     return makeError("expected a header with a plain descr, fortran_order and "
                      "shape, but found {0}",
-                     shown);
+                     show(text.trim()));
   }
   file = file.drop_front(start + length);
   return header;
@@ -148,11 +153,17 @@ Expected<Tensor> softmax::readNpy(StringRef path, Type element) {
                                             /*RequiresNullTerminator=*/false);
   if (!buffer)
     return makeError("cannot read the file: {0}", buffer.getError().message());
-  StringRef data = (*buffer)->getBuffer();
+  return parseNpy((*buffer)->getBuffer(), element);
+}
+
+Expected<Tensor> softmax::parseNpy(StringRef data, Type element) {
   Expected<Header> header = readHeader(data);
   if (!header)
     return header.takeError();
-  if (header->descr.ltrim("<>|=") != getCode(element))
+  StringRef code = header->descr.ltrim("<>|=");
+  if (code == "f8" && isa<FloatType>(element))
+    element = Float64Type::get(element.getContext());
+  if (code != getCode(element))
     return makeError("expected elements of type {0}, but found {1}",
                      formatType(element), describe(header->descr));
 
@@ -178,6 +189,10 @@ Expected<Tensor> softmax::readNpy(StringRef path, Type element) {
   bool bigEndian = header->descr.starts_with(">");
   bool isBool = element.isInteger(1);
   char *to = tensor->getBytes().data();
+  if (!header->fortranOrder && !bigEndian && !isBool) {
+    llvm::copy(data, to);
+    return tensor;
+  }
   forEachOffset(header->shape, strides, [&](int64_t index, int64_t offset) {
     const char *from = data.data() + offset * width;
     if (isBool)

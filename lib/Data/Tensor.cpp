@@ -1,5 +1,6 @@
 #include "softmax/Data/Tensor.h"
 
+#include "softmax/Support/Input.h"
 #include "llvm/ADT/StringExtras.h"
 
 #include <bit>
@@ -9,6 +10,9 @@ using namespace mlir;
 using namespace mlir::softmax;
 
 Error Tensor::checkFits(Type element, ArrayRef<int64_t> shape) {
+  if (shape.size() > kMaxRank)
+    return makeError("expected a rank of at most {0}, but found {1}", kMaxRank,
+                     shape.size());
   int64_t memory = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
   // The other sizes of an empty tensor must not overflow either.
   int64_t limit = llvm::is_contained(shape, 0) ? INT64_MAX : memory;

@@ -1,6 +1,7 @@
 // Tensors as text: literals and random specifications in, nested lists out.
 
 #include "softmax/Data/Tensor.h"
+#include "softmax/Support/Input.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Format.h"
 
@@ -10,8 +11,8 @@
 using namespace mlir;
 using namespace mlir::softmax;
 
-/// NumPy's own limit on rank.
-constexpr size_t kMaxNesting = 64;
+/// A tensor of more entries than this is not printed in full.
+constexpr int64_t kMaxWhole = 256;
 
 namespace {
 
@@ -66,8 +67,8 @@ Error LiteralParser::parseValue(size_t depth) {
     hasRank = true;
     return Error::success();
   }
-  if (depth == kMaxNesting)
-    return makeError("lists are nested more than {0} deep", kMaxNesting);
+  if (depth == kMaxRank)
+    return makeError("lists are nested more than {0} deep", kMaxRank);
   consume("[");
   bool isFirst = !hasRank;
   if (isFirst)
@@ -93,7 +94,11 @@ static bool parseFloat(StringRef text, double &value) {
   if (!text.starts_with("+-"))
     text.consume_front("+");
   auto [end, code] = std::from_chars(text.begin(), text.end(), value);
-  return code == std::errc() && end == text.end();
+  if (end != text.end())
+    return false;
+  // What is too small for a double rounds to zero, as it does for a float.
+  return code == std::errc() ||
+         (!text.getAsDouble(value) && std::isfinite(value));
 }
 
 static Error setNumber(Tensor &tensor, int64_t index, StringRef text) {
@@ -151,7 +156,7 @@ Expected<Tensor> softmax::generateRandom(StringRef text, Type element,
 
 static void printFrom(const Tensor &tensor, size_t depth, int64_t index,
                       raw_ostream &os) {
-  constexpr int64_t kCorner = 3, kMaxWhole = 256;
+  constexpr int64_t kCorner = 3;
   ArrayRef<int64_t> shape = tensor.getShape();
   if (depth == shape.size()) {
     int digits = tensor.getElementBytes() == 8   ? 16
@@ -168,8 +173,7 @@ static void printFrom(const Tensor &tensor, size_t depth, int64_t index,
   std::string separator =
       depth + 1 == shape.size() ? ", " : ",\n" + std::string(depth + 1, ' ');
   int64_t size = shape[depth];
-  bool elides =
-      size > 2 * kCorner && (tensor.size() > kMaxWhole || size > kMaxWhole);
+  bool elides = size > 2 * kCorner && tensor.size() > kMaxWhole;
   os << "[";
   for (int64_t entry = 0; entry < size; ++entry) {
     os << (entry ? separator : "");
@@ -183,5 +187,10 @@ static void printFrom(const Tensor &tensor, size_t depth, int64_t index,
 }
 
 void softmax::print(const Tensor &tensor, raw_ostream &os) {
-  printFrom(tensor, 0, 0, os);
+  ArrayRef<int64_t> outer =
+      tensor.getShape().take_until([](int64_t size) { return size == 0; });
+  if (tensor.size() == 0 && llvm::product_of(outer) > kMaxWhole)
+    os << "[] of shape " << formatShape(tensor.getShape());
+  else
+    printFrom(tensor, 0, 0, os);
 }

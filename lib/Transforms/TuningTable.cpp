@@ -2,7 +2,7 @@
 
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/Parser/Parser.h"
-#include "llvm/Support/MemoryBuffer.h"
+#include "softmax/Support/Input.h"
 
 using namespace mlir;
 using namespace mlir::softmax;
@@ -16,11 +16,10 @@ constexpr StringLiteral kBuiltIn =
 static OwningOpRef<ModuleOp> parseTable(StringRef path, MLIRContext *context) {
   if (path.empty())
     return parseSourceString<ModuleOp>(kBuiltIn, context, "built-in tuning");
-  auto file = llvm::MemoryBuffer::getFile(path);
+  Expected<SourceBuffer> file = readSource(path);
   if (!file) {
     emitError(UnknownLoc::get(context))
-        << "cannot read the tuning file '" << path
-        << "': " << file.getError().message();
+        << "tuning file: " << llvm::toString(file.takeError());
     return nullptr;
   }
   return parseSourceString<ModuleOp>((*file)->getBuffer(), context, path);

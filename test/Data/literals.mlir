@@ -8,6 +8,15 @@
 //      EMPTY: {{\[}}[],
 // EMPTY-NEXT:  []]
 
+// RUN: %{run}=matrix --input=random:200x0 | count 200
+// RUN: %{run}=matrix --input=random:9000000000x0 | FileCheck %s --check-prefix=HOLLOW
+// HOLLOW: [] of shape 9000000000x0
+
+// RUN: %{run}=matrix --input=[[1e-400,1.,-Infinity]] | FileCheck %s --check-prefix=TINY
+// TINY: [0, 1, -inf]
+// RUN: not %{run}=matrix --input=[[1e400]] 2>&1 | FileCheck %s --check-prefix=VAST
+// VAST: expected a number that f16 can hold, but found '1e400'
+
 // RUN: %{run}=matrix --input=random:40x40 | FileCheck %s --check-prefix=ELIDED
 // ELIDED: , ..., {{.*}}],
 // ELIDED:  ...,

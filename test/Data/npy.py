@@ -59,6 +59,14 @@ def test_bf16():
         assert b"'descr': '<V2'" in written and written.endswith(b"\x80\x3f\x00\xc0")
 
 
+def test_float64_is_converted():
+    wide = np.asfortranarray(VALUES / 3)
+    for dtype, code in [("f32", "f4"), ("f16", "f2")]:
+        found = np.load(io.BytesIO(feed(to_bytes(wide), "???", dtype)))
+        assert found.dtype == code and np.array_equal(found, wide.astype(code))
+    assert "expected elements of type i64, but found f64" in feed(to_bytes(wide), "???", "i64")
+
+
 def test_errors():
     good = to_bytes(VALUES.astype("f4"))
     huge = good.replace(b"(2, 3, 4), }" + b" " * 12, b"(2, 3, 4000000000000), }")

@@ -8,6 +8,11 @@
 // CHECK: outputs[0] may be inputs[0]
 // CHECK: int32_t my_a_b(const SoftmaxTensor *inputs,
 
+// RUN: sed 's|@a[.]b|@"9 */\\0A#error \\22é"|' %s | softmax-compile - --emit=shared -o odd.so --header=odd.h
+// RUN: cc -std=c99 -Wall -Werror -fsyntax-only -x c odd.h
+// RUN: FileCheck %s --check-prefix=ODD < odd.h
+// ODD: int32_t softmax_9_____error____(const
+
 // RUN: not softmax-compile %s --emit=object -o clash.o 2>&1 | FileCheck %s --check-prefix=CLASH
 // CLASH: error: @a.b and @a_b_query would both export the C symbol softmax_a_b_query
 // RUN: not softmax-compile %s --emit=object -o clash.o --prefix=9 2>&1 | FileCheck %s --check-prefix=PREFIX

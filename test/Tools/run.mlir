@@ -40,7 +40,7 @@
 // RUN: grep -x old a.npy
 // RUN: ls | count 1
 // OUTPUTS: error: @two: expected 2 --output, one for each result, but found 1
-// FOLDER: error: cannot write 'no/b.npy': No such file or directory
+// FOLDER: error: cannot write 'no/b.npy': there is no folder 'no'
 // FULL: error: cannot write '/dev/full': No space left on device
 
 func.func @one(%x: tensor<2xf32>) -> tensor<2xf32> {

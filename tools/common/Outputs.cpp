@@ -2,6 +2,7 @@
 
 #include "llvm/ADT/ScopeExit.h"
 #include "llvm/Support/FileSystem.h"
+#include "llvm/Support/Path.h"
 
 using namespace mlir;
 using namespace mlir::softmax;
@@ -52,10 +53,17 @@ Error softmax::writeOutputs(ArrayRef<Output> outputs) {
     for (auto &[earlier, file] : pending)
       if (resolve(earlier->path) == target)
         return cannotWrite(output, "it is named for two outputs");
+    StringRef folder = llvm::sys::path::parent_path(target);
+    if (!folder.empty() && fs::access(folder, fs::AccessMode::Exist) ==
+                               std::errc::no_such_file_or_directory)
+      return cannotWrite(output, "there is no folder '" + folder.str() + "'");
     Expected<fs::TempFile> file =
         fs::TempFile::create(target + ".%%%%%%%%.part");
     if (!file)
       return cannotWrite(output, llvm::toString(file.takeError()));
+    // Some file systems have no permissions to keep.
+    if (llvm::ErrorOr<fs::perms> permissions = fs::getPermissions(target))
+      std::ignore = fs::setPermissions(file->FD, *permissions);
     llvm::raw_fd_ostream os(file->FD, /*shouldClose=*/false);
     pending.emplace_back(&output, std::move(*file));
     if (Error error = writeTo(os, output))

@@ -2,8 +2,9 @@
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Parser/Parser.h"
+#include "softmax/Support/Arch.h"
+#include "softmax/Support/Input.h"
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/WithColor.h"
 
 using namespace mlir;
@@ -62,13 +63,17 @@ Source::Source()
 }
 
 LogicalResult Source::load(StringRef path) {
-  auto buffer = llvm::MemoryBuffer::getFileOrSTDIN(path);
+  Expected<SourceBuffer> buffer = readSource(path);
   if (!buffer)
-    return report(
-        makeError("cannot read '{0}': {1}", path, buffer.getError().message()));
+    return report(buffer.takeError());
   files.AddNewSourceBuffer(std::move(*buffer), SMLoc());
   module = parseSourceFile<ModuleOp>(files, &context);
-  return success(static_cast<bool>(module));
+  return module ? checkTensorLimits(*module) : failure();
+}
+
+LogicalResult Source::checkArch(const SourceFlags &flags) {
+  return lookupArch(flags.getPipelineOptions("sm_90").arch,
+                    UnknownLoc::get(&context));
 }
 
 LogicalResult Source::selectEntry(StringRef name, bool needsOne) {

@@ -36,6 +36,8 @@ public:
   Source();
 
   LogicalResult load(StringRef path);
+  /// Refuses an unknown `--arch`, even on a device that has no use for it.
+  LogicalResult checkArch(const SourceFlags &flags);
   ModuleOp getModule() const { return *module; }
 
   /// Makes all functions private but the one that is named. Without a name it

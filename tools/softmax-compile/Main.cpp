@@ -94,7 +94,7 @@ int main(int argc, char **argv) {
 
   Source source;
   PipelineOptions options = flags.getPipelineOptions("sm_90");
-  if (failed(source.load(flags.file)) ||
+  if (failed(source.checkArch(flags)) || failed(source.load(flags.file)) ||
       failed(source.selectEntry(flags.entry, /*needsOne=*/false)) ||
       failed(source.runPasses([&](OpPassManager &pm) {
         buildRewritePipeline(pm, options);

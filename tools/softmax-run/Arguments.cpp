@@ -2,6 +2,7 @@
 
 #include "softmax/Conversion/HostFunction.h"
 #include "llvm/Support/FileSystem.h"
+#include "llvm/Support/WithColor.h"
 
 using namespace mlir;
 using namespace mlir::softmax;
@@ -36,6 +37,27 @@ static Expected<Tensor> readInput(StringRef spec, Type type, uint64_t seed) {
   return tensor;
 }
 
+/// Rounds `wide` to `element`, and says so.
+static Expected<Tensor> narrow(const Tensor &wide, Type element,
+                               StringRef argument) {
+  Expected<Tensor> tensor = Tensor::create(element, wide.getShape());
+  if (!tensor)
+    return tensor;
+  int64_t overflows = 0;
+  for (int64_t index = 0, size = wide.size(); index < size; ++index) {
+    double value = wide.getFloat(index);
+    tensor->setFloat(index, value);
+    overflows += std::isinf(tensor->getFloat(index)) && !std::isinf(value);
+  }
+  raw_ostream &note = llvm::WithColor::note();
+  note << argument << ": converted from " << wide.getElementType() << " to "
+       << element;
+  if (overflows)
+    note << ", which made " << overflows << " of its values infinite";
+  note << "\n";
+  return tensor;
+}
+
 Expected<std::vector<Tensor>> softmax::readInputs(func::FuncOp func,
                                                   ArrayRef<std::string> specs,
                                                   uint64_t seed) {
@@ -53,11 +75,14 @@ Expected<std::vector<Tensor>> softmax::readInputs(func::FuncOp func,
   for (auto [number, spec] : llvm::enumerate(specs)) {
     Expected<Tensor> input = readInput(spec, types[number], seed + number);
     bool isLong = spec.size() > 60 && isLiteral(spec);
+    std::string argument =
+        llvm::formatv("argument {0} of @{1} ({2})", number, func.getName(),
+                      isLong ? spec.substr(0, 57) + "..." : spec);
+    Type element = getElementTypeOrSelf(types[number]);
+    if (input && input->getElementType() != element)
+      input = narrow(*input, element, argument);
     if (!input)
-      return addContext("argument " + Twine(number) + " of @" + func.getName() +
-                            " (" +
-                            (isLong ? spec.substr(0, 57) + "..." : spec) + ")",
-                        input.takeError());
+      return addContext(argument, input.takeError());
     inputs.push_back(std::move(*input));
   }
   return inputs;

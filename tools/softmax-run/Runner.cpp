@@ -5,7 +5,6 @@
 #include "softmax-run/Explain.h"
 #include "softmax/Conversion/HostFunction.h"
 #include "softmax/Reference/Reference.h"
-#include "softmax/Support/Arch.h"
 
 using namespace mlir;
 using namespace mlir::softmax;
@@ -89,8 +88,6 @@ LogicalResult Runner::compile() {
   PipelineOptions options =
       flags.getPipelineOptions(arch.empty() ? "sm_90" : arch);
   options.remarks = flags.explain;
-  if (failed(lookupArch(options.arch, UnknownLoc::get(module.getContext()))))
-    return failure();
   ScopedDiagnosticHandler remarks(module.getContext(), explainRemark);
   if (failed(source.runPasses(
           [&](OpPassManager &pm) { buildRewritePipeline(pm, options); })))
@@ -204,7 +201,7 @@ Error Runner::deliver() const {
 }
 
 LogicalResult Runner::run() {
-  if (failed(source.load(flags.file)) ||
+  if (failed(source.checkArch(flags)) || failed(source.load(flags.file)) ||
       failed(source.selectEntry(flags.entry, /*needsOne=*/true)) ||
       failed(source.runPasses(buildImportPipeline)))
     return failure();

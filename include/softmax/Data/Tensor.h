@@ -12,7 +12,8 @@ namespace mlir::softmax {
 /// A dense, row-major tensor in the host's byte order. An i1 takes a byte.
 class Tensor {
 public:
-  /// A tensor of zeros. Fails if it would not fit in memory.
+  /// A tensor of zeros. Fails if it would not fit in memory, or its rank is
+  /// past the limit.
   static Expected<Tensor> create(Type element, ArrayRef<int64_t> shape);
   static Error checkFits(Type element, ArrayRef<int64_t> shape);
 
@@ -55,8 +56,11 @@ std::string formatType(Type type);
 /// Prints nested lists. A large tensor shows only its corners.
 void print(const Tensor &tensor, raw_ostream &os);
 
-/// Reads a NumPy file of version 1, 2 or 3 that holds values of `element`.
+/// Reads a NumPy file of version 1, 2 or 3 that holds values of `element`, or
+/// of f64, which is what NumPy makes unless it is told otherwise, if `element`
+/// is a float. The tensor has the type that the file has.
 Expected<Tensor> readNpy(StringRef path, Type element);
+Expected<Tensor> parseNpy(StringRef data, Type element);
 void writeNpy(const Tensor &tensor, raw_ostream &os);
 
 /// Parses a number or nested lists of numbers.

@@ -10,6 +10,7 @@
 #include "mlir/IR/Dominance.h"
 #include "mlir/Transforms/CSE.h"
 #include "softmax/Conversion/HostFunction.h"
+#include "softmax/Support/Input.h"
 #include "softmax/Support/Storage.h"
 
 using namespace mlir;
@@ -175,8 +176,9 @@ LogicalResult softmax::lowerEntries(ModuleOp module, RowLowering lowerRows,
   for (auto func : module.getOps<func::FuncOp>()) {
     if (!func.isPublic() || func.isExternal() || func->hasAttr(kSignatureAttr))
       continue;
-    if (failed(checkSignature(func)) || failed(normalizeForeignOps(func)) ||
-        failed(boxScalars(func)) || failed(checkLowerable(func)))
+    if (failed(checkSignature(func)) || failed(checkTensorLimits(func)) ||
+        failed(normalizeForeignOps(func)) || failed(boxScalars(func)) ||
+        failed(checkLowerable(func)))
       return failure();
     for (StringRef suffix : {kSizesSuffix, kWorkspaceSuffix})
       if (Operation *taken = symbols.lookup((func.getName() + suffix).str()))
