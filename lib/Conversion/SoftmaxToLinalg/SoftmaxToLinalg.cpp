@@ -275,17 +275,40 @@ namespace {
 struct ToLinalg : softmax::impl::ToLinalgPassBase<ToLinalg> {
   using Base::Base;
 
-  OpPassManager buildRewrites(OpPassManager pm) const {
-    pm.addPass(createDecomposePass());
-    pm.addPass(createStabilizePass());
-    if (tile > 0)
-      pm.addPass(createFuseOnlinePass());
-    return pm;
-  }
-
   void getDependentDialects(DialectRegistry &registry) const override {
     Base::getDependentDialects(registry);
-    buildRewrites(OpPassManager()).getDependentDialects(registry);
+    for (auto &pass :
+         {createDecomposePass(), createStabilizePass(), createFuseOnlinePass()})
+      pass->getDependentDialects(registry);
+  }
+
+  LogicalResult run(std::unique_ptr<Pass> pass) {
+    OpPassManager pm(getOperation()->getName());
+    pm.addPass(std::move(pass));
+    return runPipeline(pm, getOperation());
+  }
+
+  /// IR with no op of ours, such as this pass's own result, stays as it is
+  /// unless it has a formula to stabilize.
+  LogicalResult rewrite(Operation *root) {
+    WalkResult walked = root->walk([](Operation *op) {
+      return isa_and_present<SoftmaxDialect>(op->getDialect())
+                 ? WalkResult::interrupt()
+                 : WalkResult::advance();
+    });
+    OwningOpRef<Operation *> original(walked.wasInterrupted() ? nullptr
+                                                              : root->clone());
+    if (failed(run(createDecomposePass())))
+      return failure();
+    OperationFingerPrint decomposed(root);
+    if (failed(run(createStabilizePass())))
+      return failure();
+    if (!original || decomposed != OperationFingerPrint(root))
+      return tile > 0 ? run(createFuseOnlinePass()) : success();
+    for (auto [now, before] :
+         llvm::zip(root->getRegions(), original.get()->getRegions()))
+      now.takeBody(before);
+    return success();
   }
 
   void runOnOperation() override {
@@ -297,8 +320,7 @@ struct ToLinalg : softmax::impl::ToLinalgPassBase<ToLinalg> {
     }
     // A GPU schedule means nothing here, and may not suit the rewritten body.
     root->walk([](RowsOp op) { op.removeSchedulesAttr(); });
-    OpPassManager rewrites = buildRewrites(OpPassManager(root->getName()));
-    if (failed(runPipeline(rewrites, root)))
+    if (failed(rewrite(root)))
       return signalPassFailure();
     root->walk([&](RowsOp op) {
       // The flag marks a rounding for our fusion, and --convert-arith-to-llvm

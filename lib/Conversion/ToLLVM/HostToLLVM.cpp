@@ -284,6 +284,8 @@ namespace {
 struct HostToLLVM : softmax::impl::HostToLLVMPassBase<HostToLLVM> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
+    if (module.getOps<func::FuncOp>().empty())
+      return markAllAnalysesPreserved();
     LLVMTypeConverter converter(&getContext());
     module.walk([](scf::ParallelOp loop) { expandHostMath(loop); });
     outlineSteps(module);
