@@ -9,21 +9,26 @@
 using namespace mlir;
 using namespace mlir::softmax;
 
+bool Tensor::fitsInMemory(int64_t elementBytes, ArrayRef<int64_t> shape) {
+  int64_t memory = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  // The other sizes of an empty tensor must not overflow either.
+  int64_t limit = llvm::is_contained(shape, 0) ? INT64_MAX : memory;
+  int64_t bytes = elementBytes;
+  for (int64_t size : shape)
+    if (llvm::MulOverflow(bytes, std::max<int64_t>(size, 1), bytes) ||
+        bytes > limit)
+      return false;
+  return true;
+}
+
 Error Tensor::checkFits(Type element, ArrayRef<int64_t> shape) {
   if (shape.size() > kMaxRank)
     return makeError("expected a rank of at most {0}, but found {1}", kMaxRank,
                      shape.size());
-  int64_t memory = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-  // The other sizes of an empty tensor must not overflow either.
-  int64_t limit = llvm::is_contained(shape, 0) ? INT64_MAX : memory;
-  int64_t bytes = getStorageBytes(element);
-  for (int64_t size : shape)
-    if (llvm::MulOverflow(bytes, std::max<int64_t>(size, 1), bytes) ||
-        bytes > limit)
-      return makeError(
-          "a tensor of shape {0} and type {1} does not fit in this "
-          "machine's memory",
-          formatShape(shape), formatType(element));
+  if (!fitsInMemory(getStorageBytes(element), shape))
+    return makeError("a tensor of shape {0} and type {1} does not fit in this "
+                     "machine's memory",
+                     formatShape(shape), formatType(element));
   return Error::success();
 }
 

@@ -64,10 +64,7 @@ Array Array::from(const Tensor &tensor) {
 }
 
 LogicalResult Array::checkFits(Operation *op, ArrayRef<int64_t> shape) {
-  SmallVector<int64_t> bytes(shape);
-  bytes.push_back(sizeof(Element));
-  Type byte = IntegerType::get(op->getContext(), 8);
-  if (llvm::errorToBool(Tensor::checkFits(byte, bytes)))
+  if (!Tensor::fitsInMemory(sizeof(Element), shape))
     return emitError(op->getLoc())
            << "the reference has no room for a tensor of shape "
            << formatShape(shape);

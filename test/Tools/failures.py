@@ -1,5 +1,7 @@
 # RUN: rm -rf %t && mkdir %t && cd %t
 # RUN: cc -shared -fPIC -DJUST_IN_TIME -DRUNNER %root/test/Runtime/Inputs/driver.c -o libcuda.so.1
+# RUN: cc -shared -fPIC -DcuLaunchKernelEx=absent %root/test/Runtime/Inputs/driver.c -o libold.so
+# RUN: mkdir old && mv libold.so old/libcuda.so.1
 # RUN: %python %s
 
 # Each failure of docs/limits.md names its cause, and leaves the output's folder as it was.
@@ -67,13 +69,19 @@ fails([*COMPILE, "--header=/dev/full"], "cannot write '/dev/full': No space left
 
 fails([*RUN, "--input=" + "[" * 65], "lists are nested more than 64 deep")
 fails([*RUN, "--input=random:" + "x".join("1" * 65)], "expected a rank of at most 64")
+deepest = [2, 3] + [1] * 62
+command = ["softmax-run", "-", "--device=cpu", "--check", "--output=deepest.npy"]
+command.append("--input=random:" + "x".join(map(str, deepest)))
+subprocess.run(command, input=softmax(*deepest), text=True, check=True)
+
 TOP = """func.func @f(%x: tensor<99xf32>) -> tensor<65xf32> {
   %v, %i = softmax.topk %x axis 0 k 65 : tensor<99xf32> -> tensor<65xf32>, tensor<65xi64>
   return %v : tensor<65xf32> }"""
-fails(COMPILE, "64", TOP)
+fails(COMPILE, "expects k in [1, 64], but got 65", TOP)
 
 no_room = "input 0 needs 64 bytes of GPU memory: cuMemAlloc failed: out of memory"
 fails(ON_GPU, no_room, FAIL="cuMemAlloc_v2", CODE="2")
+fails(ON_GPU, "the NVIDIA driver is older than CUDA 12", LD_LIBRARY_PATH="old")
 for step in ("cuLibraryLoadData", "cuKernelGetFunction"):
     fails(ON_GPU, "the driver is too old for the kernel's PTX", FAIL=step, CODE="222")
 fails([*ON_GPU, "--arch=sm_90"], "9.0 or newer, but GPU 0 has 8.6", GPU="86")

@@ -6,6 +6,7 @@
 #include "mlir/IR/BuiltinOps.h"
 #include "softmax/Pipelines/Pipelines.h"
 #include "softmax/Support/Error.h"
+#include "llvm/Support/CommandLine.h"
 #include "llvm/Support/SourceMgr.h"
 
 namespace mlir::softmax {

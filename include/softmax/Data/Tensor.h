@@ -16,6 +16,7 @@ public:
   /// past the limit.
   static Expected<Tensor> create(Type element, ArrayRef<int64_t> shape);
   static Error checkFits(Type element, ArrayRef<int64_t> shape);
+  static bool fitsInMemory(int64_t elementBytes, ArrayRef<int64_t> shape);
 
   Type getElementType() const { return element; }
   ArrayRef<int64_t> getShape() const { return shape; }
