@@ -12,6 +12,7 @@ set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 option(SOFTMAX_WERROR "Treat compiler warnings as errors" OFF)
+option(SOFTMAX_SANITIZE "Build the tools with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(SOFTMAX_BUILD_RUNNER "Build softmax-run, which needs MPFR" ${PROJECT_IS_TOP_LEVEL})
 option(SOFTMAX_BUILD_PYTHON "Assemble the Python package in the build folder" OFF)
 option(SOFTMAX_INSTALL "Add the install rules" ${PROJECT_IS_TOP_LEVEL})

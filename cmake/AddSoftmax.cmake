@@ -24,6 +24,13 @@ if(NOT LLVM_ENABLE_RTTI)
 endif()
 target_link_libraries(SoftmaxUpstream INTERFACE MLIR LLVM)
 
+# MLIR's library hides the type information that the check of vptr needs.
+set(SOFTMAX_SANITIZERS -fsanitize=address,undefined -fno-sanitize=vptr -fno-sanitize-recover=all)
+if(SOFTMAX_SANITIZE)
+  target_compile_options(SoftmaxUpstream INTERFACE -g1 ${SOFTMAX_SANITIZERS})
+  target_link_options(SoftmaxUpstream INTERFACE ${SOFTMAX_SANITIZERS})
+endif()
+
 # One precompiled header, built here and reused by every target that includes MLIR.
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/Precompiled.cpp CONTENT "")
 add_library(SoftmaxPrecompiled OBJECT ${PROJECT_BINARY_DIR}/Precompiled.cpp)

@@ -8,13 +8,23 @@ endif()
 
 set(SOFTMAX_LIT_ARGS "-sv" CACHE STRING "Flags for lit")
 separate_arguments(flags UNIX_COMMAND "${SOFTMAX_LIT_ARGS}")
+set(tested softmax-opt softmax-compile softmax-run softmax-lsp-server softmax-judge)
+if(SOFTMAX_SANITIZE)
+  # These load our shared libraries into programs that have no sanitizer.
+  list(APPEND flags "--filter-out=:: (CAPI|GPU|Package|Plugin)/")
+else()
+  list(APPEND tested SoftmaxCAPI SoftmaxPlugin)
+endif()
 add_custom_target(check-softmax
   COMMAND ${SOFTMAX_LIT} ${flags} ${CMAKE_CURRENT_SOURCE_DIR}
           --param build=${PROJECT_BINARY_DIR} --param llvm_tools=${LLVM_TOOLS_BINARY_DIR}
-  DEPENDS softmax-opt softmax-compile softmax-run softmax-lsp-server softmax-judge
-          SoftmaxCAPI SoftmaxPlugin
+  DEPENDS ${tested}
   USES_TERMINAL VERBATIM)
 
 # The tests build this example on its own. This tells clang-tidy how to read it.
 add_library(SoftmaxExample OBJECT EXCLUDE_FROM_ALL ../examples/compiler/Main.cpp)
 softmax_use_mlir(SoftmaxExample)
+
+if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+  add_subdirectory(Parsers)
+endif()

@@ -26,6 +26,8 @@ path = os.pathsep.join(map(str, [build / "bin", llvm_tools, os.environ["PATH"], 
 config.environment["PATH"] = path
 config.environment["PYTHONPATH"] = f"{tests / 'Support'}{os.pathsep}{root / 'benchmarks'}"
 config.environment["PYTHONDONTWRITEBYTECODE"] = "1"
+# For a sanitized build. LLVM's inlined allocators poison memory that its own library hands out.
+config.environment["ASAN_OPTIONS"] = "allow_user_poisoning=0"
 for name in ("HOME", "CUDA_HOME", "CUDA_VISIBLE_DEVICES", "CUDA_CACHE_PATH"):
     if name in os.environ:
         config.environment[name] = os.environ[name]

@@ -1,0 +1,6 @@
+#include "Fuzzer.h"
+
+void fuzz(llvm::StringRef input) {
+  for (mlir::Type element : getElementTypes())
+    expectUsable(mlir::softmax::parseNpy(input, element));
+}
