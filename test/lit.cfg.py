@@ -26,6 +26,8 @@ path = os.pathsep.join(map(str, [build / "bin", llvm_tools, os.environ["PATH"], 
 config.environment["PATH"] = path
 config.environment["PYTHONPATH"] = f"{tests / 'Support'}{os.pathsep}{root / 'benchmarks'}"
 config.environment["PYTHONDONTWRITEBYTECODE"] = "1"
+# For a sanitized build. LLVM's inlined allocators poison memory that its own library hands out.
+config.environment["ASAN_OPTIONS"] = "allow_user_poisoning=0"
 for name in ("HOME", "CUDA_HOME", "CUDA_VISIBLE_DEVICES", "CUDA_CACHE_PATH"):
     if name in os.environ:
         config.environment[name] = os.environ[name]
@@ -47,6 +49,7 @@ config.substitutions += [
     ("%python", python),
     ("%root", str(root)),
     ("%build", str(build)),
+    ("%cuda", str(toolkit.parent)),
     ("%llvm_tools", str(llvm_tools)),
     ("%runtime", str(build / "lib" / "libsoftmax_runtime.a")),
 ]
@@ -54,6 +57,12 @@ config.substitutions += [
 for tool in ("compute-sanitizer", "iree-compile", "mlir-runner", "nvcc", "ptxas"):
     if shutil.which(tool, path=path):
         config.available_features.add(tool)
+
+if (toolkit.parent / "include/cuda.h").exists():
+    config.available_features.add("cuda-header")
+
+if shutil.which("localedef") and Path("/usr/share/i18n/locales/de_DE").exists():
+    config.available_features.add("locales")
 
 if (llvm_tools / "mlir-tblgen").exists():
     config.available_features.add("mlir-tblgen")

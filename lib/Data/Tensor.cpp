@@ -1,5 +1,6 @@
 #include "softmax/Data/Tensor.h"
 
+#include "softmax/Support/Input.h"
 #include "llvm/ADT/StringExtras.h"
 
 #include <bit>
@@ -8,18 +9,26 @@
 using namespace mlir;
 using namespace mlir::softmax;
 
-Error Tensor::checkFits(Type element, ArrayRef<int64_t> shape) {
+bool Tensor::fitsInMemory(int64_t elementBytes, ArrayRef<int64_t> shape) {
   int64_t memory = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
   // The other sizes of an empty tensor must not overflow either.
   int64_t limit = llvm::is_contained(shape, 0) ? INT64_MAX : memory;
-  int64_t bytes = getStorageBytes(element);
+  int64_t bytes = elementBytes;
   for (int64_t size : shape)
     if (llvm::MulOverflow(bytes, std::max<int64_t>(size, 1), bytes) ||
         bytes > limit)
-      return makeError(
-          "a tensor of shape {0} and type {1} does not fit in this "
-          "machine's memory",
-          formatShape(shape), formatType(element));
+      return false;
+  return true;
+}
+
+Error Tensor::checkFits(Type element, ArrayRef<int64_t> shape) {
+  if (shape.size() > kMaxRank)
+    return makeError("expected a rank of at most {0}, but found {1}", kMaxRank,
+                     shape.size());
+  if (!fitsInMemory(getStorageBytes(element), shape))
+    return makeError("a tensor of shape {0} and type {1} does not fit in this "
+                     "machine's memory",
+                     formatShape(shape), formatType(element));
   return Error::success();
 }
 

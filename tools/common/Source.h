@@ -6,6 +6,7 @@
 #include "mlir/IR/BuiltinOps.h"
 #include "softmax/Pipelines/Pipelines.h"
 #include "softmax/Support/Error.h"
+#include "llvm/Support/CommandLine.h"
 #include "llvm/Support/SourceMgr.h"
 
 namespace mlir::softmax {
@@ -36,6 +37,8 @@ public:
   Source();
 
   LogicalResult load(StringRef path);
+  /// Refuses an unknown `--arch`, even on a device that has no use for it.
+  LogicalResult checkArch(const SourceFlags &flags);
   ModuleOp getModule() const { return *module; }
 
   /// Makes all functions private but the one that is named. Without a name it
