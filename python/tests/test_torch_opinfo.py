@@ -8,9 +8,11 @@ pytest.importorskip("expecttest", reason="PyTorch's samples need it")
 import softmax_mlir.torch as ours
 import torch
 from torch.testing._internal.common_methods_invocations import op_db
-from torch_support import assert_near, compare, get_leaves, make_grad, widen
+from torch_support import assert_attends, assert_near, compare, get_leaves, make_grad, widen
 
 OPS = [op for op in op_db if op.name.removeprefix("nn.functional.") in ours.__all__]
+(ATTENTION,) = [op for op in OPS if op.name.endswith("attention")]
+OPS.remove(ATTENTION)
 FLOATS = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
 
 
@@ -60,3 +62,14 @@ def test_other_types(op, device):
             args = sample.input, *sample.args
             found = get_function(op)(*args, **sample.kwargs)
             torch.testing.assert_close(found, op(*args, **sample.kwargs), equal_nan=True)
+
+
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+def test_attention(dtype, device):
+    samples = ATTENTION.sample_inputs(device, dtype, requires_grad=True)
+    samples = [each for each in samples if not each.kwargs["dropout_p"]]
+    assert len(samples) > 10
+    for sample in samples:
+        args = sample.input, *sample.args
+        found = ours.scaled_dot_product_attention(*args, **sample.kwargs)
+        assert_attends(found, *args, **sample.kwargs)

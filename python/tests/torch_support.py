@@ -1,6 +1,7 @@
 """What the tests of softmax_mlir.torch share."""
 
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 # Relative and absolute. Results are compared with PyTorch's in float64, on the same inputs.
@@ -36,6 +37,19 @@ def assert_near(found, exact):
         return
     rtol, atol = TOLERANCES[found.dtype]
     torch.testing.assert_close(found.double(), exact.double(), rtol=rtol, atol=atol, equal_nan=True)
+
+
+def assert_attends(found, query, key, value, *args, **kwargs):
+    """An error is relative to the sum of the terms' magnitudes, which may cancel."""
+    (q, k, v, *args), kwargs = widen(((query, key, value, *args), kwargs))
+    with torch.no_grad(), sdpa_kernel(SDPBackend.MATH):
+        exact, terms = (
+            torch.nn.functional.scaled_dot_product_attention(q, k, x, *args, **kwargs)
+            for x in (v, v.abs())
+        )
+    assert (found.shape, found.dtype) == (exact.shape, query.dtype)
+    relative, absolute = TOLERANCES[found.dtype]
+    assert ((found.detach() - exact).abs() <= 2 * relative * terms + absolute).all()
 
 
 def get_leaves(tree):

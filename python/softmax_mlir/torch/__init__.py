@@ -1,6 +1,7 @@
 """Softmax and its family as PyTorch ops, with PyTorch's signatures. See docs/pytorch.md."""
 
 from . import _backend  # noqa: F401 (registers the backend of torch.compile)
+from ._attention import scaled_dot_product_attention
 from ._losses import binary_cross_entropy_with_logits, cross_entropy
 from ._reductions import entropy, kl_div_logits, logsumexp
 from ._sharded import sharded_cross_entropy
@@ -13,6 +14,7 @@ __all__ = [
     "kl_div_logits",
     "log_softmax",
     "logsumexp",
+    "scaled_dot_product_attention",
     "sharded_cross_entropy",
     "softmax",
     "softmax_topk",

@@ -43,7 +43,7 @@ class Operand(NamedTuple):
     view: View
 
 
-class _Dimension(NamedTuple):
+class Dimension(NamedTuple):
     size: int
     is_axis: bool
     strides: tuple[int, ...]
@@ -74,9 +74,9 @@ def _spread(operand: Operand, domain: Sequence[int], axes: Sequence[int]) -> lis
     return [found.get(d, 0) for d in range(len(domain))]
 
 
-def _merge(dimensions: list[_Dimension]) -> list[_Dimension]:
+def merge(dimensions: list[Dimension]) -> list[Dimension]:
     """Joins the dimensions that follow each other in the memory of every operand."""
-    merged: list[_Dimension] = []
+    merged: list[Dimension] = []
     for each in sorted(dimensions, key=lambda each: -each.strides[0]):
         if merged and merged[-1].strides == tuple(each.size * stride for stride in each.strides):
             each = each._replace(size=merged.pop().size * each.size)
@@ -84,22 +84,22 @@ def _merge(dimensions: list[_Dimension]) -> list[_Dimension]:
     return merged
 
 
-def _arrange(dimensions: list[_Dimension], count: int, has_axes: bool) -> list[_Dimension]:
+def _arrange(dimensions: list[Dimension], count: int, has_axes: bool) -> list[Dimension]:
     """Outer rows, then the axes, then the rows that lie closer in memory than the axes do."""
     rows = [each for each in dimensions if not each.is_axis]
     axes = [each for each in dimensions if each.is_axis]
     # Nothing is read in these two cases, so they can share the commonest program.
     if any(each.size == 0 for each in rows):
-        rows = [_Dimension(0, False, (0,) * count)]
+        rows = [Dimension(0, False, (0,) * count)]
     if any(each.size == 0 for each in axes):
-        axes = [_Dimension(0, True, (0,) * count)]
-    rows, axes = _merge(rows), _merge(axes)
+        axes = [Dimension(0, True, (0,) * count)]
+    rows, axes = merge(rows), merge(axes)
     step = axes[-1].strides[0] if axes else 0
     inner = [each for each in rows if 0 < each.strides[0] < step]
     outer = [each for each in rows if not 0 < each.strides[0] < step]
     if has_axes and not axes:
-        axes = [_Dimension(1, True, (1,) * count)]
-    return (outer or [_Dimension(1, False, (0,) * count)]) + axes + inner
+        axes = [Dimension(1, True, (1,) * count)]
+    return (outer or [Dimension(1, False, (0,) * count)]) + axes + inner
 
 
 def fold(operands: Sequence[Operand], axes: Sequence[int]) -> tuple[list[View], list[int]]:
@@ -110,7 +110,7 @@ def fold(operands: Sequence[Operand], axes: Sequence[int]) -> tuple[list[View], 
     domain = operands[0].view.sizes
     spread = [_spread(operand, domain, axes) for operand in operands]
     dimensions = [
-        _Dimension(size, d in axes, tuple(strides[d] for strides in spread))
+        Dimension(size, d in axes, tuple(strides[d] for strides in spread))
         for d, size in enumerate(domain)
         if size != 1
     ]

@@ -112,7 +112,7 @@ class Operator:
         """The dispatcher leaves out the last arguments if they have their defaults."""
         return args + self._defaults[len(args) :]
 
-    def _widen(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
+    def apply_autocast(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
         *rest, dtype = args
         if dtype is None and all(getattr(each, "dtype", None) != torch.float64 for each in rest):
             dtype = torch.float32
@@ -143,13 +143,13 @@ class Operator:
 
     def _run_with_autocast(self, *args: Any) -> Any:
         with torch._C._DisableAutocast():
-            return self.op(*self._widen(self._complete(args)))
+            return self.op(*self.apply_autocast(self._complete(args)))
 
     def _run_transformed(self, *args: Any) -> Any:
         # Transforms come before autocast in the dispatcher.
         args, device = self._complete(args), args[0].device.type
         if device in self._autocast and torch.is_autocast_enabled(device):
-            args = self._widen(args)
+            args = self.apply_autocast(args)
         return self.formula(*args)
 
     def _run_with_autograd(self, keys: torch.DispatchKeySet, *args: Any) -> Any:

@@ -8,11 +8,12 @@ import torch
 from .._function import Function, define
 from ._layout import Operand, Role, View, fold
 
-_ELEMENTS = {
+ELEMENTS = {
     torch.float16: "f16",
     torch.bfloat16: "bf16",
     torch.float32: "f32",
     torch.float64: "f64",
+    torch.bool: "i1",
     torch.int32: "i32",
     torch.int64: "i64",
 }
@@ -73,7 +74,7 @@ class Program:
         views, folded_axes = fold(operands, axes)
         pairs = list(zip(given.values(), views, strict=True))
         types = {
-            name: TensorType(view, _ELEMENTS[t.dtype])
+            name: TensorType(view, ELEMENTS[t.dtype])
             for name, (t, view) in zip(given, pairs, strict=True)
         }
 

@@ -12,12 +12,13 @@ import torch
 from torch._inductor.custom_graph_pass import CustomGraphPass, get_hash_for_files
 from torch.fx import Graph, GraphModule
 
+from .attention import take_attention
 from .programs import take_rows
 
 NAME = "softmax_mlir"
 
 # Each kind of region takes its nodes out of the graph, and leaves the rest to the next.
-_KINDS: tuple[Callable[[Graph], None], ...] = (take_rows,)
+_KINDS: tuple[Callable[[Graph], None], ...] = (take_attention, take_rows)
 
 
 class TakeRegions(CustomGraphPass):  # type: ignore[misc]

@@ -60,6 +60,8 @@ class Domain(NamedTuple):
     axes: tuple[int, ...]
     dtype: torch.dtype
     device: torch.device
+    # The depth and the features of attention. These and its axis may have size 1.
+    side: tuple[int, ...] = ()
 
     def group(self, dims: Sequence[int], shape: Shape) -> Placement | None:
         """Deals all of `dims` out, in order, to the dimensions of `shape`."""
@@ -75,10 +77,10 @@ class Domain(NamedTuple):
         return tuple(groups) if start == len(dims) else None
 
     def is_whole(self, placement: Placement) -> bool:
-        return len(flatten(placement)) == len(self.sizes)
+        return len(flatten(placement)) == len(self.sizes) - len(self.side)
 
     def is_per_row(self, placement: Placement) -> bool:
-        return set(flatten(placement)) == set(range(len(self.sizes))) - set(self.axes)
+        return set(flatten(placement)) == set(range(len(self.sizes))) - {*self.axes, *self.side}
 
     def is_askew(self, placement: Placement) -> bool:
         """Whether a tensor is transposed, or lies along the axes alone."""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 
 from .domain import Domain
-from .scalars import GATHER, SELECT, Expr, Load, walk
+from .scalars import DOT, GATHER, SELECT, Expr, Load, walk
 
 TYPES = {
     torch.float16: "f16",
@@ -73,6 +73,9 @@ def _emit_body(
         if x.op == GATHER:
             position = define(f"arith.index_cast {args[1]} : i64 to index")
             return define(f"{GATHER} {args[0]} at {position} : {TYPES[x.dtype]}")
+        if x.op == DOT:
+            types = ", ".join(TYPES[arg.dtype] for arg in x.args)
+            return define(f"{DOT} {', '.join(args)} : {types} -> {TYPES[x.dtype]}")
         dtype = x.dtype if x.op == SELECT else x.args[0].dtype
         return define(f"{x.op} {', '.join([x.attr, *args] if x.attr else args)} : {TYPES[dtype]}")
 
@@ -127,8 +130,9 @@ def emit(
         sizes = ", ".join(f"%n{dim}" for dim in out.dims if is_dynamic(dim))
         lines.append(f"%out{number} = tensor.empty({sizes}) : {type_of(out)}")
     elements = ", ".join(f"%x{n}: {TYPES[each.dtype]}" for n, each in enumerate(inputs))
+    side = f" side {list(domain.side)}" if domain.side else ""
     lines += [
-        f"{names('y', outputs)} = softmax.rows axes {list(domain.axes)}",
+        f"{names('y', outputs)} = softmax.rows axes {list(domain.axes)}{side}",
         f"    maps [{', '.join(map(map_of, [*inputs, *outputs]))}]",
         f"    ins({names('in', inputs)} : {types(inputs)})",
         f"    outs({names('out', outputs)} : {types(outputs)}) {{",

@@ -18,7 +18,7 @@ from .scalars import Expr, Load, walk
 
 
 @dataclass
-class _Program:
+class Program:
     """It stands where its first result did, after all that it reads: so there is no cycle."""
 
     region: Region
@@ -40,16 +40,16 @@ def _find_needed(graph: Graph, regions: Regions) -> set[Node]:
     return needed
 
 
-def _share_work(program: _Program, value: Expr) -> bool:
+def _share_work(program: Program, value: Expr) -> bool:
     if program.region.domain.axes:
         return not program.reductions.isdisjoint(value.reductions)
     return not program.loads.isdisjoint(value.loads)
 
 
-def _gather_programs(graph: Graph, regions: Regions) -> list[_Program]:
+def _gather_programs(graph: Graph, regions: Regions) -> list[Program]:
     """Results that share work share a program, if they are needed at the same time."""
     needed, order = _find_needed(graph, regions), {node: n for n, node in enumerate(graph.nodes)}
-    programs: list[_Program] = []
+    programs: list[Program] = []
 
     def phase(node: Node) -> tuple[Any, ...]:
         tags = (node.meta.get(key) for key in ("partitioner_tag", "recompute", "ac_graph_id"))
@@ -76,11 +76,11 @@ def _gather_programs(graph: Graph, regions: Regions) -> list[_Program]:
                 program.reductions, program.loads = reductions, loads
                 break
         else:
-            programs.append(_Program(region, [node], value.reductions, value.loads))
+            programs.append(Program(region, [node], value.reductions, value.loads))
     return programs
 
 
-class _Rewriter:
+class Rewriter:
     def __init__(self, graph: Graph, regions: Regions) -> None:
         self._graph, self._homes = graph, regions.homes
         self._replaced: dict[Node, Node] = {}
@@ -94,7 +94,7 @@ class _Rewriter:
                 for dim, size in enumerate(shape_of(node)):
                     self._sizes.setdefault(size, (node, dim))
 
-    def rewrite(self, program: _Program) -> Node:
+    def rewrite(self, program: Program) -> Node:
         """Returns the call."""
         domain, first = program.region.domain, program.results[0]
         values = [self._homes[node].value for node in program.results]
@@ -126,13 +126,17 @@ class _Rewriter:
             with self._graph.inserting_before(node):
                 self._replace(node, insert(self._graph, node, operator.getitem, call, number))
         log.info(
-            "took %s from %s: a row program over %s along axes %s",
+            "took %s from %s: %s over %s along axes %s",
             ", ".join(node.name for node in program.results),
             ", ".join(load.node.name for load in loads),
+            "attention" if domain.side else "a row program",
             list(domain.sizes),
             list(domain.axes),
         )
         return call
+
+    def knows(self, size: Size) -> bool:
+        return isinstance(size, int) or size in self._sizes
 
     def _get_size(self, size: Size, like: Node) -> int | Node:
         if isinstance(size, int):
@@ -142,14 +146,14 @@ class _Rewriter:
             return node
         return insert(self._graph, like, aten.sym_size.int, self._replaced.get(node, node), dim)
 
-    def _fill(self, program: _Program, sizes: list[Size], value: Any, dtype: torch.dtype) -> Node:
+    def _fill(self, program: Program, sizes: list[Size], value: Any, dtype: torch.dtype) -> Node:
         like, device = program.results[0], program.region.domain.device
         shape = [self._get_size(size, like) for size in sizes]
         return insert(
             self._graph, like, aten.full.default, shape, value, dtype=dtype, device=device
         )
 
-    def _prepare(self, load: Load, program: _Program) -> tuple[Node, Buffer]:
+    def _prepare(self, load: Load, program: Program) -> tuple[Node, Buffer]:
         """An input, with one dimension for each of the domain's that it spans."""
         node, like = self._replaced.get(load.node, load.node), program.results[0]
         if not is_tensor(node):
@@ -191,7 +195,7 @@ def take_rows(graph: Graph) -> None:
         graph.eliminate_dead_code()
         magnitudes = Magnitudes(graph)
     regions = Regions(graph, magnitudes)
-    rewriter = _Rewriter(graph, regions)
+    rewriter = Rewriter(graph, regions)
     in_backward = []
     for program in _gather_programs(graph, regions):
         call = rewriter.rewrite(program)

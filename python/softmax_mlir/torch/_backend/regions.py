@@ -153,7 +153,7 @@ def is_small(reductions: frozenset[Expr], loads: frozenset[Load]) -> bool:
     return len(reductions) <= _MAX_REDUCTIONS and len(loads) <= _MAX_LOADS
 
 
-def _has_kernels(device: torch.device) -> bool:
+def has_kernels(device: torch.device) -> bool:
     if device.type == "cuda":
         return not torch.version.hip and torch.cuda.get_device_capability(device) >= (8, 0)
     return bool(device.type == "cpu")
@@ -226,7 +226,7 @@ class Regions:
             return None
         if not (form.is_sum or (form.terms and shape_of(node) and self._normalizes(node))):
             return None
-        if not _has_kernels(device):
+        if not has_kernels(device):
             return None
         term = form.operands[0] if form.is_sum else Operand(node, None)
         dtype = torch.float64 if dtype_of(node) == torch.float64 else torch.float32

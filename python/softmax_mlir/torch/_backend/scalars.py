@@ -13,7 +13,7 @@ Number = bool | int | float
 
 ADD, SUB, MUL, DIV, NEG = (f"arith.{name}f" for name in ("add", "sub", "mul", "div", "neg"))
 SELECT, EXP, LOG = "arith.select", "math.exp", "math.log"
-SUM, MAX, GATHER = "softmax.sum", "softmax.max", "softmax.gather"
+SUM, MAX, GATHER, DOT = "softmax.sum", "softmax.max", "softmax.gather", "softmax.dot"
 
 
 class Load(NamedTuple):
