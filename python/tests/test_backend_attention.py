@@ -114,12 +114,13 @@ def test_sdpa(name, dtype, groups, device):
     assert len(take(function, make(device, dtype, groups=groups))[1]) == count
 
 
-@pytest.mark.parametrize("name", ["causal", "blind_rows"])
-def test_sdpa_as_matmuls(name, device):
+@pytest.mark.parametrize(("name", "dynamic"), [("causal", False), ("blind_rows", True)])
+def test_sdpa_as_matmuls(name, dynamic, device):
+    inputs = make(device, torch.bfloat16, batch=3, groups=4 if dynamic else 2)
     with sdpa_kernel(SDPBackend.MATH):
-        text, inputs = take(CALLS[name][0], make(device, torch.bfloat16, groups=2))
+        text, operands = take(CALLS[name][0], inputs, dynamic=dynamic)
     assert text.count("softmax.sum") == 2
-    assert [node.meta["val"].dtype for node in inputs].count(torch.bfloat16) >= 3
+    assert {node.meta["val"].dtype for node in operands} == {torch.bfloat16}
 
 
 @pytest.mark.parametrize("sizes", [{"batch": 1, "m": 1}, {"n": 1}, {"d": 1, "e": 1}], ids=str)

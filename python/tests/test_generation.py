@@ -81,7 +81,7 @@ def test_same_tokens(load, way, device):
     for batch, tokens in zip(batches, expected, strict=True):
         assert generate(model, batch, count) == tokens
         with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
-            generate(model, batch, 2)
+            generate(model, batch, 4)
         ran = [event.name for event in profile.events()]
-        assert ran.count(op) == 2 * model.config.n_layer
+        assert ran.count(op) == 4 * model.config.n_layer
         assert not any("bmm" in name or name.startswith("aten::_scaled_dot") for name in ran)

@@ -11,10 +11,11 @@ from typing import Any, NamedTuple
 
 import torch
 from torch.fx import Graph, Node
+from torch.fx.experimental.symbolic_shapes import guard_or_false
 
+from .._arguments import FLOATS
 from .._attention import MAX_HEAD_SIZE
-from .domain import Domain, Size, dtype_of, memory_order, shape_of
-from .emit import TYPES
+from .domain import Domain, Size, dtype_of, memory_order, shape_of, to_size
 from .forms import Unsupported, aten, is_tensor
 from .magnitudes import Magnitudes
 from .programs import Program, Rewriter
@@ -63,6 +64,10 @@ def _fix(sizes: Sequence[Any], most: float = math.inf) -> list[int]:
     return [int(size) for size in sizes]
 
 
+def _is_float(node: Node) -> bool:
+    return is_tensor(node) and dtype_of(node) in FLOATS
+
+
 def _match_fused(node: Node) -> _Match:
     names = (each.name for each in node.target._schema.arguments)
     args = dict(zip(names, node.args, strict=False)) | node.kwargs
@@ -77,17 +82,21 @@ def _match_fused(node: Node) -> _Match:
     order = (0, 2, 1, 3) if node.target is _EFFICIENT else (0, 1, 2, 3)
     if any(len(shape_of(each)) != 4 for each in (query, key, value)):
         raise Unsupported
-    if shape_of(key)[:3] != shape_of(value)[:3] or shape_of(key)[0] != shape_of(query)[0]:
+    if mask and not _is_float(mask):
         raise Unsupported
-    if mask and not (dtype_of(mask).is_floating_point and dtype_of(mask) in TYPES):
+    q, k, v = ([each.meta["val"].shape[dim] for dim in order] for each in (query, key, value))
+    # Sizes that must be equal may still be different symbols, as those of a cache are.
+    pairs = [(q[0], k[0]), *zip(k[:3], v[:3], strict=True)]
+    if mask:
+        ends = zip(reversed(mask.meta["val"].shape), reversed([*q[:3], k[2]]), strict=False)
+        pairs += [(own, size) for own, size in ends if to_size(own) != 1]
+    if not all(guard_or_false(x == y) for x, y in pairs):
         raise Unsupported
-    heads, groups = shape_of(query)[order[1]], shape_of(key)[order[1]]
     members = 1
-    if heads != groups:
-        heads, groups = _fix([each.meta["val"].shape[order[1]] for each in (query, key)])
-        if heads % groups:
+    if not guard_or_false(q[1] == k[1]):
+        members, rest = divmod(*_fix([q[1], k[1]]))
+        if rest:
             raise Unsupported
-        members = heads // groups
     is_causal = args.get("is_causal") or args.get("custom_mask_type")
     is_lower_right = node.target is _FLASH or args.get("custom_mask_type") == _LOWER_RIGHT
 
@@ -120,9 +129,8 @@ def _match_fused(node: Node) -> _Match:
             is_safe=True,
         )
 
-    rows = [shape_of(query)[0], groups, members, shape_of(query)[order[2]]]
-    head_sizes = [each.meta["val"].shape[-1] for each in (query, value)]
-    return _Match(result, rows, shape_of(key)[order[2]], head_sizes, lower)
+    rows = [to_size(size) for size in (q[0], k[1], members, q[2])]
+    return _Match(result, rows, to_size(k[2]), [q[3], v[3]], lower)
 
 
 def _find_second(product: Node, magnitudes: Magnitudes) -> tuple[Node, frozenset[Node]]:
@@ -177,10 +185,8 @@ def _match_matmuls(product: Node, magnitudes: Magnitudes) -> _Match:
 def _lower(match: _Match, regions: Regions) -> tuple[Node, Home]:
     """Splits the dimensions of the rows until every reshape fits."""
     result = match.result
-    if not (is_tensor(result) and dtype_of(result).is_floating_point and dtype_of(result) in TYPES):
-        raise Unsupported
     device = result.meta["val"].device
-    if not has_kernels(device) or 0 in (*match.rows, match.keys):
+    if not (_is_float(result) and has_kernels(device)) or 0 in (*match.rows, match.keys):
         raise Unsupported
     side = _fix(match.head_sizes, MAX_HEAD_SIZE)
     dtype = torch.float64 if dtype_of(result) == torch.float64 else torch.float32

@@ -9,9 +9,9 @@ import torch
 from torch.fx import Node
 
 from .domain import Domain, Placement, Size, dtype_of, flatten, shape_of
-from .forms import Form, Unsupported, aten, constant_of, is_tensor, prims
+from .forms import Argument, Form, Unsupported, aten, constant_of, is_tensor, prims
 from .regions import Home, Region, Regions
-from .scalars import ADD, DIV, DOT, EXP, MAX, MUL, SUB, SUM, Expr, Load
+from .scalars import ADD, DIV, DOT, EXP, MAX, MUL, SUB, SUM, Expr, Load, Number
 
 _COPIES = (aten.clone.default, aten.repeat.default)
 _CAST = prims.convert_element_type.default
@@ -30,6 +30,14 @@ def _divide(x: Size, y: Size) -> Size | None:
     if not quotient.is_integer:
         return None
     return int(quotient) if quotient.is_number else quotient
+
+
+def _number_of(arg: Any) -> Number | None:
+    """Also sees a symbolic scale that has become a constant with the head size."""
+    value = arg.meta.get("val") if isinstance(arg, Node) else None
+    if isinstance(value, torch.SymFloat | torch.SymInt) and value.node.expr.is_number:
+        return float(value.node.expr) if isinstance(value, torch.SymFloat) else int(value)
+    return constant_of(arg)
 
 
 def _unpad(node: Node) -> Node | None:
@@ -116,7 +124,7 @@ class Scores(Region):
             if not is_tensor(source) or not dtype_of(source).is_floating_point:
                 break
             if node.target in _SCALINGS and scales:
-                number = constant_of(node.args[1])
+                number = _number_of(node.args[1])
                 if not number or not math.isfinite(number):
                     break
                 step = number ** _SCALINGS[node.target]
@@ -168,6 +176,10 @@ class Scores(Region):
                         raise Split(dim, size, inner)
                     return
                 size = quotient
+
+    def _read_number(self, arg: Argument, placement: Placement) -> Expr:
+        number = _number_of(arg) if isinstance(arg, Node) else None
+        return super()._read_number(arg if number is None else number, placement)
 
     def _inline(self, node: Node, placement: Placement, reuses: bool, depth: int) -> Expr | None:
         if node is self._product:
