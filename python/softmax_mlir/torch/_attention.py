@@ -247,9 +247,9 @@ def scaled_dot_product_attention(
     check_tensor("value", value)
     if dropout_p != 0:
         raise NotImplementedError(f"dropout_p must be 0, not {dropout_p}: there is no dropout")
-    lower_right = False
     if query.dim() < 2 or key.dim() < 2 or value.dim() < 2:
         _check_operands(query, key, value)
+    lower_right = False
     if isinstance(attn_mask, CausalBias):
         lengths = attn_mask.seq_len_q, attn_mask.seq_len_kv
         if is_causal:

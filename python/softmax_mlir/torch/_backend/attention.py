@@ -94,7 +94,8 @@ def _match_fused(node: Node) -> _Match:
         raise Unsupported
     members = 1
     if not guard_or_false(q[1] == k[1]):
-        members, rest = divmod(*_fix([q[1], k[1]]))
+        heads, groups = _fix([q[1], k[1]])
+        members, rest = divmod(heads, groups)
         if rest:
             raise Unsupported
     is_causal = args.get("is_causal") or args.get("custom_mask_type")
