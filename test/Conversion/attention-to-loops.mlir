@@ -13,7 +13,9 @@
 //       CHECK:       llvm.store %[[SCORE]]
 //       CHECK:       arith.maximumf %{{.+}}, %[[SCORE]]
 //       CHECK:       scf.for {{.+}} step %c8_i64
-//       CHECK:         %[[WEIGHT:.+]] = math.exp
+//       CHECK:         %[[E:.+]] = math.exp
+//       CHECK:         %[[TINY:.+]] = arith.cmpf olt, %[[E]],
+//       CHECK:         %[[WEIGHT:.+]] = arith.select %[[TINY]], %{{.+}}, %[[E]]
 //       CHECK:         llvm.store %[[WEIGHT]]
 //       CHECK:       scf.for {{.+}} step %c32_i64
 //       CHECK:         %[[WEIGHTS:.+]] = llvm.load {{.+}} -> vector<64xf32>

@@ -30,7 +30,7 @@ def test_a_dynamic_shape_chooses_its_tiles():
         lengths = given(np.arange(heads) * 5 + 20, "i32", [0])
         evaluate([ops.attention(*qkv, lengths=lengths, causal=True, bottom_right=True)])
 
-    in_parallel(lambda each: run(*each), [(2, 12), (10, 1), (4, 13)])
+    in_parallel(lambda each: run(*each), [(2, 3), (10, 1), (4, 19), (2, 60)])
 
 
 def test_layouts_under_a_wide_tile():

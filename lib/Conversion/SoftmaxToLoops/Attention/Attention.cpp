@@ -11,8 +11,6 @@ using namespace mlir::softmax;
 
 /// The scores of one key, for the widest tile of queries.
 constexpr int64_t kWideBytes = 256;
-/// Up to this many queries, several narrow tiles cost less than a wide one.
-constexpr int64_t kFewQueries = 12;
 /// A narrow tile, for a number of queries that is not known.
 constexpr int64_t kNarrowLanes = 4;
 
@@ -92,13 +90,17 @@ void softmax::emitAttention(const Nest &nest) {
   };
 
   unsigned longest = dims.back();
-  Bool isLong = sizes[longest].isKnown() ? true : kFewQueries < sizes[longest];
-  plan.emitTasks(fit(longest), isLong);
-  if (isLong.isTrue())
-    return;
+  const Int &size = sizes[longest];
+  if (size.isKnown())
+    return plan.emitTasks(fit(longest), true);
+  // A wide tile takes a little longer than three with an eighth of its lanes.
+  int64_t medium = wide / 8;
+  Bool isShort = size < kNarrowLanes, isWide = 3 * medium < size;
+  plan.emitTasks({longest, wide}, isWide);
+  plan.emitTasks({longest, medium}, !(isShort | isWide));
+
   // In decoding, it is the heads of a group that share their keys.
   unsigned other = dims.size() > 1 ? dims[dims.size() - 2] : longest;
-  Bool isShort = !isLong;
   if (sizes[other].isKnown())
     return plan.emitTasks(fit(other), isShort);
   Bool several = 1 < sizes[other];

@@ -7,6 +7,14 @@ using namespace mlir::softmax;
 /// shorter.
 constexpr int64_t kSumBlock = 8;
 
+/// A subnormal weight would make each of its products a hundred times slower.
+static Value flush(const FloatBuilder &f, Value exponential) {
+  bool isF64 = getElementTypeOrSelf(exponential).isF64();
+  Value isTiny = f.compare(FloatBuilder::Compare::OLT, exponential,
+                           isF64 ? 0x1p-1022 : 0x1p-126);
+  return f.select(isTiny, f.like(exponential, 0), exponential);
+}
+
 Walker::Walker(Queries &queries, const Products &products, const Walk &walk)
     : queries(queries), products(products), walk(walk), nest(queries.nest),
       b(nest.b), f(b), merger(b, walk.sweep, queries.row, nullptr) {
@@ -85,7 +93,7 @@ Values Walker::emitSums(const KeyTile &tile, ValueRange pivots) const {
     if (!walk.product || !weights)
       return terms;
     std::optional<unsigned> pivot = walk.product->pivot;
-    Value weight = pivot ? exponentials[*pivot].front() : nullptr;
+    Value weight = pivot ? flush(f, exponentials[*pivot].front()) : nullptr;
     if (!walk.isPlain) {
       Value factor = element.get(walk.product->weight);
       weight = weight ? f.mul(weight, factor) : factor;
