@@ -12,6 +12,7 @@ import ops
 from builder import evaluate, given
 from contractions import operands
 from harness import DEVICE, in_parallel, run_tests
+from schedule_draws import draw_fields
 from tilings import KINDS, run_kind, run_tiled
 
 DRAWS = int(os.environ.get("SOFTMAX_DRAWS", 9 if DEVICE == "emulator" else 90))
@@ -27,18 +28,6 @@ def test_blocks_that_stay_take_many_tiles():
     length = 330 if DEVICE == "emulator" else 1100
     qkv = operands((1, 2 if DEVICE == "emulator" else 40), length, length, 16, dtype="f16")
     run_tiled(KINDS["wgmma"], qkv, "--internal-resident-blocks=2", causal=True)
-
-
-def draw_fields(rng, engine):
-    warps = rng.choice([4, 8, 12] if engine == "wgmma" else [1, 2, 4])
-    each = rng.choice({"fma": [2, 4, 6], "mma": [16, 32], "wgmma": [16]}[engine])
-    fields = f"engine = {engine}, queries = {warps * each}, keys = {rng.choice([16, 32, 48])}"
-    fields += f", warps = {warps}"
-    if (stages := rng.randint(1 + (engine == "wgmma"), 3)) != 2:
-        fields += f", stages = {stages}"
-    aligned = engine == "wgmma" or rng.random() < 0.7
-    fields += ", aligned = false" * (not aligned)
-    return fields + ", split_until = 40" * (engine != "wgmma" and rng.random() < 0.5), aligned
 
 
 def test_random_schedules():

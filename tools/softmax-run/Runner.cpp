@@ -146,6 +146,16 @@ Error Runner::roundReference() {
   return Error::success();
 }
 
+/// How many values the check has a grip on. Any bound passes a NaN that is due,
+/// and a formula that cancels may be allowed more error than its value.
+static int64_t countTight(ArrayRef<reference::Exact> results) {
+  int64_t count = 0;
+  for (const reference::Exact &result : results)
+    for (auto [value, bound] : llvm::zip(result.values, result.bounds))
+      count += std::isfinite(value) && bound <= 0.05 * std::abs(value);
+  return count;
+}
+
 Error Runner::check() const {
   double worst = 0;
   int64_t count = 0;
@@ -160,6 +170,9 @@ Error Runner::check() const {
   llvm::outs() << formatv(
       "check passed: {0} values, the worst at {1:P0} of its bound\n", count,
       worst);
+  if (flags.explain)
+    llvm::outs() << countTight(exact)
+                 << " of them are finite floats with a bound within 5%\n";
   return Error::success();
 }
 
