@@ -104,7 +104,10 @@ Scalar reference::multiply(const Scalar &x, const Scalar &y, Type type) {
   if ((x.value.abs() == INFINITY && mayBeZero(y)) ||
       (y.value.abs() == INFINITY && mayBeZero(x)))
     return makeUnknown(value);
-  Real error = scaleBound(x.value, y.bound) + scaleBound(y.value, x.bound);
+  // (x + a) * (y + b) - x * y is x * b + y * a + a * b. The last term is all
+  // that is left in the square of a difference that cancels.
+  Real error = scaleBound(x.value, y.bound) + scaleBound(y.value, x.bound) +
+               scaleBound(x.bound, y.bound);
   return inheritUnknown(rounded(value, error, type), {&x, &y});
 }
 

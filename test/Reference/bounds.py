@@ -136,4 +136,12 @@ def test_what_cannot_be_known_is_not_demanded():
     assert cancelled.accepts([-log(2), -200]) and not cancelled.accepts([-0.7, -200])
 
 
+def test_the_square_of_a_difference_that_cancels():
+    body = f"""%q = arith.divf %0, %0 : {TWO}
+      %d = arith.subf %q, %1 : {TWO}
+      %r0 = arith.mulf %d, %d : {TWO}"""
+    square = Program(body, f32([3, 7], [1, 1]), [TWO])
+    assert square.accepts([2.0**-48, 0]) and not square.accepts([2.0**-44, 0])
+
+
 run_tests(globals())
