@@ -8,6 +8,7 @@ import numpy as np
 from harness import encode, peaked, run, run_tests
 from numpy import inf, nan
 from numpy.testing import assert_allclose
+from products import Products
 from spelled import Program
 
 SIZES = {"i": 5, "j": 37, "k": 37, "h": 3, "u": 1}
@@ -110,6 +111,23 @@ def test_what_only_looks_like_softmax_keeps_its_meaning():
     foreign = p.apply("arith.divf", p.apply("math.exp", other), total)
     padded = p.apply("arith.divf", e, p.reduce("addf", e, "k", start="1.0"))
     check(p, crosswise, foreign, padded, arrays=[peaked((37, 37), seed=n) for n in range(2)])
+
+
+def test_the_largest_probability_starts_no_other_softmax():
+    p = Program(**SIZES)
+    e = p.apply("math.exp", p.argument("ij"))
+    total = p.reduce("addf", e, "j")
+    confidence = p.reduce("maximumf", p.apply("arith.divf", e, total), "j")
+    check(p, confidence, p.apply("math.log", total))
+
+
+def test_a_size_may_come_from_a_reader_that_moves():
+    p = Products("i", **SIZES)
+    e = p.apply("math.exp", p.argument("ij"))
+    total = p.reduce("addf", e, "j")
+    outer = p.map("", p.apply("arith.divf", e, total), dims="ijh")
+    log = p.apply("math.log", total)
+    check(p, outer, log, p.apply("arith.negf", log))
 
 
 run_tests(globals())

@@ -152,13 +152,31 @@ void Group::add(const Member &root) {
   }
 }
 
+/// Whether an exponential follows `op` closely, as it does a softmax's maximum.
+static bool leadsToExponential(const Graph &graph, const Structured &op) {
+  constexpr size_t kMaxVisits = 32;
+  SetVector<Operation *> reached;
+  reached.insert(op.op);
+  for (size_t next = 0; next < std::min(reached.size(), kMaxVisits); ++next) {
+    if (const Structured *reader = graph.lookup(reached[next]);
+        reader && reader->takesExponential())
+      return true;
+    for (Value result : reached[next]->getResults())
+      if (isa<TensorType>(result.getType()))
+        reached.insert_range(graph.findReaders(result));
+  }
+  return false;
+}
+
 /// Whether `member` starts another softmax, which is best left whole for a
 /// group of its own. One more exponential is allowed, as in `exp(log(p)) *
 /// log(p)`.
 bool Group::startsAnother(const Member &member) const {
   const Structured &op = *member.op;
-  bool isMaximum = reduces(op) && !op.sums() &&
-                   !getElementTypeOrSelf(op.results.front().tensor).isInteger();
+  bool isMaximum =
+      reduces(op) && !op.sums() &&
+      !getElementTypeOrSelf(op.results.front().tensor).isInteger() &&
+      leadsToExponential(graph, op);
   return llvm::any_of(getReads(member), [&](const Access &read) {
     std::optional<Source> source = findSource(read);
     return source && members[source->first].followsSum &&

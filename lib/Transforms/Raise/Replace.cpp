@@ -69,21 +69,24 @@ void Replacement::findOutputs() {
 }
 
 void Replacement::findEarlyReaders() {
-  auto addUsers = [&](Value value) {
+  // What an early reader gives must be followed by all of its users, even by a
+  // member, which may take a size from there.
+  auto addUsers = [&](Value value, bool moves) {
     for (Operation *user : value.getUsers()) {
       Operation *top = graph.block.findAncestorOpInBlock(*user);
       bool isDetached =
           Graph::isSizeQuery(user) &&
           group.contains(graph.shapes.findSource(value).getDefiningOp());
-      if (top && !isDetached && !group.contains(top) &&
+      if (top && (moves || (!isDetached && !group.contains(top))) &&
           graph.getPosition(top) < graph.getPosition(last))
         early.insert(top);
     }
   };
   for (const Output &output : outputs)
-    addUsers(output.tensor);
+    addUsers(output.tensor, /*moves=*/false);
   for (size_t next = 0; next < early.size(); ++next)
-    llvm::for_each(early[next]->getResults(), addUsers);
+    for (Value result : early[next]->getResults())
+      addUsers(result, /*moves=*/true);
 }
 
 Operation *Replacement::findObstacle() const {
