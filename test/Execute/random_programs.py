@@ -1,3 +1,4 @@
+#!/usr/bin/env python3
 # REQUIRES: cpu || emulator || gpu-clusters
 # RUN: %python %s --count=24 --keep=%t
 
@@ -78,7 +79,7 @@ def rewrite(source, passes):
     done = subprocess.run(
         ["softmax-opt", *passes], input=source, capture_output=True, text=True, check=False
     )
-    assert done.returncode == 0, f"{source}\nsoftmax-opt {' '.join(passes)}\n{done.stderr}"
+    assert done.returncode == 0, f"softmax-opt {' '.join(passes)}: {done.stderr}\n{source}"
     return done.stdout
 
 
@@ -117,7 +118,7 @@ class Case:
         else:
             draw.row_formula()
         live = self.graph.get_live()
-        # Where the inputs are finite, 0 * log(0) is NaN as written, and 0 after the passes.
+        # 0 * log(0) is NaN as written and 0 after the passes, and an underflow also gives a 0.
         if self.climate != "hostile" and any(map(multiplies_zero_by_infinity, live)):
             return False
         return self.climate in ("far", "steep") or all(map(is_in_range, live))
@@ -180,9 +181,7 @@ def multiplies_zero_by_infinity(node):
     if node.op != "arith.mulf":
         return False
     x, y = (operand.value for operand in node.operands)
-    return any(n.op in ("math.log", "arith.subf") for n in node.operands) and (
-        ((x == 0) & ~np.isfinite(y)) | ((y == 0) & ~np.isfinite(x))
-    ).any()
+    return ((abs(x) < 1e-30) & np.isinf(y) | (abs(y) < 1e-30) & np.isinf(x)).any()
 
 
 def main():

@@ -22,9 +22,9 @@ class Family:
         self.shift = g.reduce("max", score) if draw.chance(0.3) else None
         self.score = score - self.shift if self.shift else score
         self.term = self.score.then("math.exp")
-        # A maximum that was written does not look past a mask that comes after it.
+        # In a steep row, a maximum that was written does not look past a later mask.
         self.is_plain = draw.chance(0.75) or (self.shift and draw.climate == "steep")
-        if not self.is_plain and draw.chance(0.5):
+        if not self.is_plain and (draw.chance(0.5) or draw.climate == "steep"):
             self.term = g.apply("arith.select", draw.mask(), self.term, 0)
         elif not self.is_plain:
             self.term = self.term * draw.weight(zeros=draw.climate != "masked")
@@ -160,14 +160,20 @@ class Draw:
             return (x.then("math.exp") + 1).then("math.log")
 
         def sink():
-            return f.term / (f.total + self.operand(self.some(g.rows)).then("math.exp"))
+            """Its logit lies near the maximum, from which the reference measures each gap."""
+            top = np.nan_to_num(g.reduce("max", f.score).value.astype("f8"), posinf=0, neginf=0)
+            logit = self.input(g.rows, top + self.normal(g.rows), g.compute)
+            return f.term / (f.total + logit.then("math.exp"))
 
         def pair():
             return (x.then("math.exp") + self.logits().then("math.exp")).then("math.log")
 
-        choices = [f.probability, f.probability, f.log_probability, f.logsumexp, gradient, variance]
+        choices = [f.probability, f.probability, f.log_probability, f.logsumexp]
         choices += [lambda: f.mean(self.operand()), lambda: g.reduce("max", f.probability())]
         choices += [lambda: total(f.log_probability() * self.weight()), softplus, sink, pair]
+        # The reference does not follow a probability that underflows through a later product.
+        if self.climate != "steep":
+            choices += [gradient, variance]
         # These take 0 * log(0) as 0, which is NaN as written.
         if self.climate == "hostile" or all(np.isfinite(n.value).all() for n in (x, f.score)):
             choices += [lambda: total(f.probability() * f.log_probability()), divergence]
@@ -234,5 +240,5 @@ class Draw:
 
 
 def is_in_range(node, most=1e30, least=None):
-    sizes = abs(node.value[np.isfinite(node.value) & (node.value != 0)].astype("f8"))
+    sizes = abs(node.value[np.isfinite(node.value) & (node.value != 0)])
     return ((sizes < most) & (sizes > (1 / most if least is None else least))).all()

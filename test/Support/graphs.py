@@ -35,7 +35,7 @@ class Node:
     operands: tuple
     # A letter for each dimension that it varies along.
     dims: str
-    # In f64, with an axis for each dimension of the domain.
+    # Roughly, in a type that holds exp(5000), and with an axis for each dimension of the domain.
     value: np.ndarray
     dtype: str
     # An input's content, or an index's dimension.
@@ -73,7 +73,7 @@ class Graph:
         return [size if d in dims else 1 for d, size in self.sizes.items()]
 
     def add(self, op, operands, dims, value, dtype=None, detail=None):
-        value = np.broadcast_to(value, self.get_shape(dims))
+        value = np.broadcast_to(np.asarray(value, np.longdouble), self.get_shape(dims))
         self.nodes.append(Node(self, op, operands, dims, value, dtype or self.compute, detail))
         return self.nodes[-1]
 
@@ -202,9 +202,11 @@ def spell_linalg(graph, dynamic):
     def widen(x):
         return x if x.dtype == graph.compute else p.convert("extf", x, graph.compute)
 
-    def fill(x):
-        """A constant is a tensor only where no body can hold it."""
-        return p.full(f"{x.value.flat[0]:.17e}", "", x.dtype) if x.op == "constant" else tensors[x]
+    def is_term(x):
+        """Whether it is a part of the product with the values, and so has no op of its own."""
+        return (
+            set(graph.axes + graph.side[1:]) <= set(x.dims) and graph.side and x.op == "arith.mulf"
+        )
 
     for node in graph.get_live():
         if node.op == "index":
@@ -215,13 +217,13 @@ def spell_linalg(graph, dynamic):
             tensors[node] = p.product(*(widen(tensors[x]) for x in node.operands), node.dims)
         elif node.op in ("sum", "max"):
             (x,) = node.operands
-            if node.op == "sum" and x.op == "arith.mulf" and set(x.dims) & set(graph.side):
-                tensors[node] = p.product(*map(fill, x.operands), node.dims)
+            if is_term(x):
+                tensors[node] = p.product(*map(tensors.get, x.operands), node.dims)
             else:
                 whole = spread(tensors[x], graph.order(x.dims + graph.axes))
                 op = "addf" if node.op == "sum" else "maximumf"
                 tensors[node] = p.reduce(op, whole, graph.axes)
-        elif node.op not in ("input", "constant"):
+        elif node.op not in ("input", "constant") and not is_term(node):
             given = [x for x in node.operands if x.op != "constant"]
             letters, names, lines = iter("abc"), [], []
             for n, x in enumerate(node.operands):
