@@ -1,6 +1,6 @@
 #!/usr/bin/env python3
 # REQUIRES: cpu || emulator || gpu-clusters
-# RUN: %python %s --count=24 --keep=%t
+# RUN: %python %s --count=40 --keep=%t
 
 """Runs random programs under random schedules and layouts, against the reference."""
 
@@ -39,10 +39,21 @@ def factor(rng, size, letters):
     return {letters[0]: size} if size > 1 or letters[0] == "j" or rng.random() < 0.5 else {}
 
 
+def is_promising(s):
+    """Weeds out the commonest illegal draws. The verifier has the last word."""
+    is_staged = s["access"] == "staged"
+    if (is_staged or s["batch"] > 1) and (s["blocks"] > 1 or s["keep"] == "nothing"):
+        return False
+    if is_staged and s["rows"] * s["batch"] % s["vector"]:
+        return False
+    return s["access"] == "aligned" or s["vector"] > 1
+
+
 def draw_row_domain(rng, dtype):
-    shape = [math.inf]
-    while math.prod(shape) > MOST_ELEMENTS:
-        schedule = draw_schedule(rng, dtype)
+    shape, schedule = [math.inf], None
+    while math.prod(shape) > MOST_ELEMENTS or not is_promising(schedule):
+        # Most programs have an operand of the computing type, which limits the vector.
+        schedule = draw_schedule(rng, dtype if dtype == "f64" or rng.random() < 0.3 else "f32")
         shape = draw_shape(rng, schedule)
     parts = zip(shape, ("hi", "jk", "mn"), strict=True)
     sizes = [each for size, letters in parts for each in factor(rng, size, letters).items()]
@@ -143,9 +154,10 @@ class Case:
         if self.climate == "hostile":
             source, stages, gpu_stage = rewrite(source, PASSES), STAGES[:1], STAGES[0]
         if device == "cpu":
+            is_scheduled = False
             printed = [self.check(source, stage, device, keep) for stage in stages][-1]
         else:
-            printed = self.run_scheduled(source, gpu_stage, device, keep)
+            printed, is_scheduled = self.run_scheduled(source, gpu_stage, device, keep)
         count = int(re.search(r"check passed: (\d+)", printed)[1])
         tight = int(re.search(r"(\d+) of them are finite", printed)[1])
         traits = {
@@ -154,7 +166,7 @@ class Case:
             "are linalg": self.is_linalg,
             "were stabilized": "stabilized" in printed,
             "were fused": "online form" in printed,
-            "had their own schedule": "had its own schedule" in printed,
+            "were given a legal schedule": is_scheduled,
             "prove little": tight < count / 10,
         }
         return [trait for trait, holds in traits.items() if holds]
@@ -165,12 +177,11 @@ class Case:
             pattern = r"(softmax\.rows[^{]*?) ins\("
             scheduled, count = re.subn(pattern, rf"\1 schedule {self.schedule} ins(", rows)
             try:
-                printed = self.check(scheduled, stage, device, keep)
-                return printed + "had its own schedule" * (count > 0)
+                return self.check(scheduled, stage, device, keep), count > 0
             except AssertionError as error:
                 # Whether a schedule is legal depends on the state that the passes leave.
                 assert "illegal schedule" in str(error), error
-        return self.check(source, stage, device, keep)
+        return self.check(source, stage, device, keep), False
 
 
 class Failure(Exception):
