@@ -49,7 +49,7 @@ softmax_library(SoftmaxConversion
   Conversion/SoftmaxToGPU/Attention/Mma.cpp Conversion/SoftmaxToGPU/Attention/Online.cpp
   Conversion/SoftmaxToGPU/Attention/Producer.cpp Conversion/SoftmaxToGPU/Attention/Query.cpp
   Conversion/SoftmaxToGPU/Attention/Ring.cpp Conversion/SoftmaxToGPU/Attention/SharedTile.cpp
-  Conversion/SoftmaxToGPU/Attention/Splits.cpp
+  Conversion/SoftmaxToGPU/Attention/Reserve.cpp Conversion/SoftmaxToGPU/Attention/Splits.cpp
   Conversion/SoftmaxToGPU/Attention/Warpgroups.cpp
   Conversion/SoftmaxToLinalg/Generic.cpp Conversion/SoftmaxToLinalg/SoftmaxToLinalg.cpp
   Conversion/SoftmaxToLinalg/Products.cpp Conversion/SoftmaxToLinalg/Space.cpp

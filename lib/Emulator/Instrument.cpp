@@ -3,6 +3,7 @@
 #include "Assembly.h"
 #include "Hooks.h"
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/Analysis/ValueTracking.h"
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/Module.h"
@@ -57,6 +58,9 @@ static Error layOutGlobals(Module &module, HostKernel &kernel) {
 }
 
 static void checkAccess(Instruction &access) {
+  // A thread's local memory is its fiber's stack.
+  if (isa<AllocaInst>(getUnderlyingObject(getLoadStorePointerOperand(&access))))
+    return;
   IRBuilder<> b(&access);
   Module &module = *access.getModule();
   bool isStore = isa<StoreInst>(access);

@@ -6,10 +6,13 @@ import pytest
 from support import ROOT
 
 
-@pytest.mark.parametrize(("page", "library"), [("python.md", "numpy"), ("pytorch.md", "torch")])
+@pytest.mark.parametrize(
+    ("page", "library"),
+    [("README.md", "torch"), ("docs/python.md", "numpy"), ("docs/pytorch.md", "torch")],
+)
 def test_examples(page, library):
     pytest.importorskip(library)
-    text = (ROOT / "docs" / page).read_text().replace("```", "")
+    text = (ROOT / page).read_text().replace("```", "")
     examples = doctest.DocTestParser().get_doctest(text, {}, page, None, 0)
     failed, attempted = doctest.DocTestRunner().run(examples)
     assert attempted > 0 and failed == 0

@@ -30,6 +30,17 @@ def test_blocks_that_stay_take_many_tiles():
     run_tiled(KINDS["wgmma"], qkv, "--internal-resident-blocks=2", causal=True)
 
 
+def test_long_walks_keep_their_runs():
+    # Tensor cores take f16 in runs of 4096 keys. The bias moves the pivot in every run.
+    def check(case):
+        engine, keys = case
+        qkv = operands((1, 1), 3, keys, 8, dtype="f16", dynamic=(2,))
+        fields = f"engine = {engine}, queries = 64, keys = 128, warps = 4"
+        run_tiled(fields, qkv, bias=given(np.linspace(4, 0, keys), "f32"))
+
+    in_parallel(check, [("mma", 4096), ("mma", 9000), ("wgmma", 3968), ("wgmma", 12500)])
+
+
 def test_random_schedules():
     def draw(seed):
         rng = random.Random(seed)

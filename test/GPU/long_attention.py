@@ -1,7 +1,7 @@
 # REQUIRES: torch
 # RUN: %python %s
 
-# Attention at length 131072, whose matrix of scores would take 64 GB a head, and past 32-bit offsets.
+# Attention at length 131072, whose scores would take 64 GB a head, and past 32-bit offsets.
 
 import math
 

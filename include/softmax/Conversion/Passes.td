@@ -19,7 +19,7 @@ def ToGPUPass : Pass<"softmax-to-gpu", "ModuleOp"> {
     becomes a kernel with a thread for each point of its parallel loops.
   }];
   let options = [
-    Option<"arch", "arch", "std::string", "\"sm_90\"", "sm_80 or sm_90">,
+    Option<"arch", "arch", "std::string", "\"sm_90\"", "sm_80, sm_90 or sm_90a">,
     Option<"maxGrid", "internal-max-grid", "int64_t", "2147483647",
            "Internal: the most blocks in one launch">
   ];

@@ -299,7 +299,8 @@ def Softmax_SideSumOp : Softmax_BodyOp<"side_sum", [SameOperandsAndResultType]> 
   let hasVerifier = 1;
 }
 
-def Softmax_DotOp : Softmax_BodyOp<"dot"> {
+// Not Pure: (A3) needs the op even where folding has left its result unused.
+def Softmax_DotOp : Softmax_Op<"dot", [HasParent<"RowsOp">]> {
   let summary = "The dot product of a query and a key, along the first side dimension";
   let description = [{
     The products and their sum are taken in the result's type, in any order. It

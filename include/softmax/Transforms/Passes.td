@@ -57,7 +57,7 @@ def SchedulePass : Pass<"softmax-schedule"> {
     shape and types. A row program that has a schedule keeps it.
   }];
   let options = [
-    Option<"arch", "arch", "std::string", "\"sm_90\"", "sm_80 or sm_90">,
+    Option<"arch", "arch", "std::string", "\"sm_90\"", "sm_80, sm_90 or sm_90a">,
     Option<"tuning", "tuning", "std::string", "",
            "A tuning file to use in place of the built-in table">,
     remarksOption

@@ -187,8 +187,10 @@ void Dispatcher::clearMailboxes(Value pointer, const Int &bytes) {
       hardware.awaitPredecessor();
       hardware.releaseSuccessor();
     }
-    Int block(b, gpu::BlockIdOp::create(b, gpu::Dimension::x), 0, kMaxExchangeBytes);
-    Int thread(b, gpu::ThreadIdOp::create(b, gpu::Dimension::x), 0, kThreads - 1);
+    Int block(b, gpu::BlockIdOp::create(b, gpu::Dimension::x), 0,
+              kMaxExchangeBytes);
+    Int thread(b, gpu::ThreadIdOp::create(b, gpu::Dimension::x), 0,
+               kThreads - 1);
     Int word = block * kThreads + thread;
     hardware.store(hardware.advance(pointer, b.getI64Type(), word),
                    Int(0).emit(b), word < words);
@@ -225,7 +227,7 @@ Int Dispatcher::countResident(const Variant &variant,
 void Dispatcher::launch(const Variant &variant) {
   const Schedule &schedule = variant.schedule;
   Launch launch{schedule, fitGeometry(schedule, problem.domain.width)};
-  launch.overlaps = destination.arch.hasClusters ;
+  launch.overlaps = destination.arch.hasClusters;
   Int perGroup =
       launch.geometry.rows * (schedule.batch * schedule.getTileRows());
   launch.groups = problem.domain.rows.ceilDiv(perGroup).assume(1, Int::kMax);

@@ -65,6 +65,13 @@ Value Hardware::getLaunchedShared() {
   return pointer;
 }
 
+Value Hardware::allocateLocal(Type type, int64_t count) {
+  OpBuilder::InsertionGuard guard(b);
+  b.setInsertionPointToStart(&kernel.front());
+  return LLVM::AllocaOp::create(b, LLVM::LLVMPointerType::get(b.getContext()),
+                                type, Int(count).emit(b));
+}
+
 void Hardware::awaitPredecessor() {
   kernel->setAttr(kOverlapsAttr, b.getUnitAttr());
   NVVM::GriddepcontrolOp::create(b, NVVM::GridDepActionKind::wait);

@@ -24,6 +24,8 @@ public:
 
   /// A pointer to the shared memory that the launch asks for, aligned to 1024.
   Value getLaunchedShared();
+  /// A pointer to `count` values of `type` in the thread's own memory.
+  Value allocateLocal(Type type, int64_t count);
 
   /// Waits until the kernel before this one has ended and its writes show. That
   /// lets this kernel be launched while the other drains.

@@ -38,7 +38,8 @@ Values softmax::captureHostValues(gpu::GPUFuncOp kernel) {
         arguments[value] = entry.addArgument(value.getType(), value.getLoc());
   });
   if (!arguments.empty())
-    kernel->setAttr(kTensorMapsAttr, Builder(kernel).getI64IntegerAttr(entry.getNumArguments()));
+    kernel->setAttr(kTensorMapsAttr,
+                    Builder(kernel).getI64IntegerAttr(entry.getNumArguments()));
   kernel.walk([&](Operation *op) {
     for (OpOperand &operand : op->getOpOperands()) {
       Value value = operand.get();

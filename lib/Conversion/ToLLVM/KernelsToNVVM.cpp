@@ -23,12 +23,15 @@ using namespace mlir::softmax;
 static void passTensorMapsByValue(LLVM::LLVMFuncOp kernel) {
   Builder b(kernel);
   auto bytes = TypeAttr::get(LLVM::LLVMArrayType::get(b.getI8Type(), 128));
-  int64_t count = std::min<int64_t>(countTensorMaps(kernel), kernel.getNumArguments());
+  int64_t count =
+      std::min<int64_t>(countTensorMaps(kernel), kernel.getNumArguments());
   for (int64_t map = 0; map < count; ++map)
     kernel.setArgAttrs(
         map, {b.getNamedAttr(LLVM::LLVMDialect::getByValAttrName(), bytes),
-              b.getNamedAttr(LLVM::LLVMDialect::getAlignAttrName(), b.getI64IntegerAttr(64)),
-              b.getNamedAttr(NVVM::NVVMDialect::getGridConstantAttrName(), b.getUnitAttr())});
+              b.getNamedAttr(LLVM::LLVMDialect::getAlignAttrName(),
+                             b.getI64IntegerAttr(64)),
+              b.getNamedAttr(NVVM::NVVMDialect::getGridConstantAttrName(),
+                             b.getUnitAttr())});
 }
 
 namespace {

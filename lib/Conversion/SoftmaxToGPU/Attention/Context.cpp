@@ -24,7 +24,8 @@ Partition::Partition(const Attention &attention, const Tiles &tiles)
         .push_back(dim);
   // The longest runs fastest. The copy engine takes a tile from that one alone.
   llvm::sort(queryDims, [&](unsigned x, unsigned y) {
-    return std::pair(domain.sizes[x].getHigh(), x) < std::pair(domain.sizes[y].getHigh(), y);
+    return std::pair(domain.sizes[x].getHigh(), x) <
+           std::pair(domain.sizes[y].getHigh(), y);
   });
   while (tiles.engine == Engine::Wgmma && queryDims.size() > 1) {
     groupDims.push_back(queryDims.front());

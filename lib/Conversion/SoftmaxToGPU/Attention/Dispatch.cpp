@@ -107,7 +107,7 @@ void AttentionDispatcher::launch(const Partition &partition) {
   }
   launch(kernel, partition, partition.allTiles * partition.splits, threads,
          sharedBytes, emitRingKernel);
-emitIf(b, 1 < partition.splits, [&] {
+  emitIf(b, 1 < partition.splits, [&] {
     Rejoining rejoining(attention, partition);
     launch(addKernel(destination.kernels, attention.op, "_rejoin",
                      Rejoining::kThreads),

@@ -22,6 +22,14 @@ Online::Online(AttentionContext &context, const Walk &walk,
     ranges.push_back(query.findRange(walk));
     mergers.emplace_back(context.b, walk.sweep, query.getRow(), nullptr);
   }
+  if (!walk.product)
+    return;
+  Reserve::Factor factor;
+  if (std::optional<unsigned> pivot = walk.product->pivot)
+    factor = [this, pivot](size_t query, Value from, Value to) {
+      return mergers[query].emitFactor(*pivot, from, to);
+    };
+  reserve.emplace(context, fragment, factor);
 }
 
 Values Online::begin() const {
@@ -128,9 +136,11 @@ Online::Step Online::step(ValueRange state, const Grid &scores,
   return step;
 }
 
-/// The pivot of each query's sum of values.
+/// The pivot of each query's sum of values, if that has one.
 Values Online::getPivots(ValueRange state) const {
   Values pivots;
+  if (!walk.product->pivot)
+    return pivots;
   for (auto [merger, own] : llvm::zip(mergers, toGrid(state, queries.size())))
     pivots.push_back(merger.getStreamPivots(own)[*walk.product->pivot]);
   return pivots;
@@ -146,23 +156,29 @@ Grid Online::scale(Grid sums, ValueRange from, ValueRange to) {
 }
 
 /// A pivot lags behind its maximum, and so seldom moves after the first tiles.
-Grid Online::follow(const Grid &sums, ValueRange state, ValueRange next) {
-  if (!walk.product || !walk.product->pivot)
-    return sums;
+Grid Online::follow(const Grid &sums, ValueRange state, ValueRange next,
+                    const Int &tile) {
   Values from = getPivots(state), to = getPivots(next);
+  if (to.empty())
+    return reserve->deposit(sums, to, tile);
   Bool moves = false;
   for (auto [old, pivot] : llvm::zip(from, to))
     moves = moves | Bool(context.b, arith::CmpFOp::create(
                                         context.b, FloatBuilder::Compare::UNE,
                                         old, pivot));
-  return toGrid(emitIfElse(
-                    context.b, context.instructions.inAnyLane(moves),
-                    [&] { return flatten(scale(sums, from, to)); },
-                    flatten(sums)),
+  // One branch serves both rare cases.
+  Bool isRare = context.instructions.inAnyLane(moves | reserve->isDue(tile));
+  auto move = [&] {
+    return flatten(reserve->deposit(scale(sums, from, to), to, tile));
+  };
+  return toGrid(emitIfElse(context.b, isRare, move, flatten(sums)),
                 sums.size());
 }
 
-SmallVector<Partial> Online::finish(ValueRange state, Grid &sums) {
+SmallVector<Partial> Online::finish(ValueRange state, Grid &sums,
+                                    const Int &count) {
+  if (reserve)
+    sums = reserve->withdraw(sums, getPivots(state), count);
   SmallVector<Partial> states;
   for (auto [merger, own] : llvm::zip(mergers, toGrid(state, queries.size())))
     states.push_back(

@@ -5,6 +5,7 @@
 #define SOFTMAX_LIB_CONVERSION_SOFTMAXTOGPU_ATTENTION_ONLINE_H
 
 #include "Query.h"
+#include "Reserve.h"
 #include <deque>
 
 namespace mlir::softmax {
@@ -37,11 +38,14 @@ public:
   /// What a loop over tiles carries, beside the sums of values.
   Values begin() const;
   Step step(ValueRange state, const Grid &scores, const Int &firstKey);
-  /// Moves sums of values from the pivots of one state to those of the next.
-  Grid follow(const Grid &sums, ValueRange state, ValueRange next);
+  /// Moves sums of values from the pivots of one state to those of the next,
+  /// before the products of `tile` join them.
+  Grid follow(const Grid &sums, ValueRange state, ValueRange next,
+              const Int &tile);
 
-  /// The state of each query, with `sums` moved to its pivot.
-  SmallVector<Partial> finish(ValueRange state, Grid &sums);
+  /// The state of each query after `count` tiles, with `sums` moved to its
+  /// pivot.
+  SmallVector<Partial> finish(ValueRange state, Grid &sums, const Int &count);
   /// Gives the reductions' results, from the state of the whole row.
   void bind(ArrayRef<Partial> states, const Grid &sums);
 
@@ -58,6 +62,8 @@ private:
   /// By query.
   SmallVector<KeyRange> ranges;
   std::deque<Merger> mergers;
+  /// For a walk that sums values.
+  std::optional<Reserve> reserve;
 };
 
 } // namespace mlir::softmax

@@ -115,7 +115,7 @@ void Ring::walkKeys(const Walk &walk) {
         if (walk.product) {
           Grid sums =
               online.follow(toGrid(old.drop_front(stateSize), queries.size()),
-                            state, step.state);
+                            state, step.state, tile);
           step.state.append(flatten(multiplier->accumulate(
               sums, step.weights, shared.getValues(stage))));
         }
@@ -128,7 +128,7 @@ void Ring::walkKeys(const Walk &walk) {
   for (Values &row : sums)
     row.truncate(row.size() / multiplier->countPerSum());
   SmallVector<Partial> states =
-      online.finish(ArrayRef(carried).take_front(stateSize), sums);
+      online.finish(ArrayRef(carried).take_front(stateSize), sums, count);
   online.bind(states, sums);
   emitIf(b, 1 < partition.splits, [&] {
     for (auto [query, state, own] : llvm::zip(queries, states, sums))

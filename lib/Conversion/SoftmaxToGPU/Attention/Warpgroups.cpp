@@ -127,12 +127,12 @@ Values Consumer::pack(const Grid &weights) {
 /// The warpgroups start their products in turn, so that one takes exponentials
 /// while another has the tensor cores. Barrier 0 is the block's own.
 void Consumer::takeTurn() {
-  if (groups > 1 )
+  if (groups > 1)
     instructions.waitAt(group + 1, 2 * kGroupThreads);
 }
 
 void Consumer::passTurn() {
-  if (groups > 1 )
+  if (groups > 1)
     instructions.signal((group + 1) % groups + 1, 2 * kGroupThreads);
 }
 
@@ -182,7 +182,7 @@ Values Consumer::walkKeys(const Pipeline::Turn &turn, Online &online,
     Values result = all.take_front(stateSize);
     result.append(
         byRegister(online.follow(byQuery(all.slice(stateSize, sumCount)),
-                                 old.take_front(stateSize), result)));
+                                 old.take_front(stateSize), result, tile)));
     result.append(pack(toGrid(all.drop_front(start.size()), 2)));
     return result;
   };
@@ -214,7 +214,7 @@ void Consumer::consume() {
         [&] { return walkKeys(turn, online, start); }, start);
     Grid sums = byQuery(ArrayRef(end).drop_front(stateSize));
     SmallVector<Partial> states =
-        online.finish(ArrayRef(end).take_front(stateSize), sums);
+        online.finish(ArrayRef(end).take_front(stateSize), sums, turn.count);
     online.bind(states, sums);
     for (Query &query : queries)
       query.store();
