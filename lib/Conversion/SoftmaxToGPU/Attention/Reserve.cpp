@@ -6,7 +6,7 @@ using namespace mlir::softmax;
 Reserve::Reserve(AttentionContext &context, const Fragment &fragment,
                  Factor factor)
     : context(context), factor(std::move(factor)),
-      places(std::ssize(fragment.features) + 1) {
+      features(fragment.features.size()) {
   const Attention &attention = context.attention;
   if (context.tiles.engine == Engine::Fma)
     return;
@@ -17,60 +17,78 @@ Reserve::Reserve(AttentionContext &context, const Fragment &fragment,
   run = keys / context.tiles.keys;
   if (attention.keys.getHigh() > keys)
     memory = context.hardware.allocateLocal(
-        context.b.getF32Type(), places * std::ssize(fragment.queries));
-}
-
-/// An offset that no compiler can see through keeps the reserve out of the
-/// registers.
-Value Reserve::getStart() {
-  ImplicitLocOpBuilder &b = context.b;
-  Int zero(b, context.hardware.forget(Int(0).emit(b, b.getI32Type())), 0, 1);
-  return context.hardware.advance(memory, b.getF32Type(), zero);
-}
-
-Value Reserve::locate(Value start, size_t query, size_t place) const {
-  return context.hardware.advance(start, context.b.getF32Type(),
-                                  static_cast<int64_t>(query * places + place));
+        context.b.getF32Type(),
+        static_cast<int64_t>((features + 1) * fragment.queries.size()));
 }
 
 Bool Reserve::isDue(const Int &tile) const {
   return memory ? (tile % run).equals(run - 1) : false;
 }
 
+/// The reserve's start, at an offset of 0 that seems to depend on `after`. That
+/// keeps compilers from holding the reserve in registers, and from loading all
+/// of it at once.
+Value Reserve::getStart(Value after) {
+  ImplicitLocOpBuilder &b = context.b;
+  Value word = context.hardware.toWords(after);
+  Value zero = arith::XOrIOp::create(b, word, context.hardware.forget(word));
+  Value offset = arith::AndIOp::create(b, word, zero);
+  return context.hardware.advance(memory, after.getType(), {b, offset, 0, 1});
+}
+
+/// A query has its sums, and then its pivot.
+Value Reserve::locate(Value start, size_t query, size_t place) const {
+  return context.hardware.advance(
+      start, context.b.getF32Type(),
+      static_cast<int64_t>(query * (features + 1) + place));
+}
+
+/// With `isFirst` the memory holds nothing yet. Gives its start.
+Value Reserve::add(const Grid &sums, ValueRange pivots, const Bool &isFirst) {
+  constexpr size_t kAtOnce = 4;
+  FloatBuilder &f = context.f;
+  Hardware &hardware = context.hardware;
+  Type type = context.b.getF32Type();
+  Value start = getStart(sums[0][0]), takesOwn = isFirst.emit(context.b);
+  for (auto [query, own] : llvm::enumerate(sums)) {
+    Value scale = f.constant(type, 1);
+    if (factor) {
+      Value place = locate(start, query, features);
+      scale = factor(query, hardware.load(place, type), pivots[query]);
+      hardware.store(place, pivots[query]);
+    }
+    for (auto [feature, sum] : llvm::enumerate(own)) {
+      Value place = locate(start, query, feature);
+      Value total = f.select(takesOwn, sum,
+                             f.fma(hardware.load(place, type), scale, sum));
+      hardware.store(place, total);
+      if ((feature + 1) % kAtOnce == 0)
+        start = getStart(total);
+    }
+  }
+  return start;
+}
+
 Grid Reserve::deposit(const Grid &sums, ValueRange pivots, const Int &tile) {
   auto move = [&] {
-    Grid totals = withdraw(sums, pivots, tile);
-    Value start = getStart();
-    for (auto [query, own] : llvm::enumerate(totals)) {
-      if (factor)
-        context.hardware.store(locate(start, query, 0), pivots[query]);
-      for (auto [feature, total] : llvm::enumerate(own))
-        context.hardware.store(locate(start, query, feature + 1), total);
-    }
-    return Values(sums.size() * (places - 1), context.f.like(sums[0][0], 0));
+    add(sums, pivots, /*isFirst=*/tile < run);
+    return Values(sums.size() * features, context.f.like(sums[0][0], 0));
   };
   return toGrid(emitIfElse(context.b, isDue(tile), move, flatten(sums)),
                 sums.size());
 }
 
 Grid Reserve::withdraw(const Grid &sums, ValueRange pivots, const Int &count) {
-  auto add = [&] {
-    Value start = getStart();
-    auto load = [&](size_t query, size_t place) {
-      return context.hardware.load(locate(start, query, place),
-                                   context.b.getF32Type());
-    };
+  auto join = [&] {
+    Value start = add(sums, pivots, /*isFirst=*/false);
     Values totals;
-    for (auto [query, own] : llvm::enumerate(sums)) {
-      Value scale = factor ? factor(query, load(query, 0), pivots[query])
-                           : context.f.like(own[0], 1);
-      for (auto [feature, sum] : llvm::enumerate(own))
-        totals.push_back(context.f.fma(load(query, feature + 1), scale, sum));
-    }
+    for (size_t query = 0; query < sums.size(); ++query)
+      for (size_t feature = 0; feature < features; ++feature)
+        totals.push_back(context.hardware.load(locate(start, query, feature),
+                                               context.b.getF32Type()));
     return totals;
   };
-  if (!memory)
-    return sums;
-  return toGrid(emitIfElse(context.b, run <= count, add, flatten(sums)),
+  Bool holdsSome = memory ? run <= count : false;
+  return toGrid(emitIfElse(context.b, holdsSome, join, flatten(sums)),
                 sums.size());
 }

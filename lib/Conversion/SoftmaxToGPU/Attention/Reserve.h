@@ -26,13 +26,13 @@ public:
   Grid withdraw(const Grid &sums, ValueRange pivots, const Int &count);
 
 private:
-  /// Place 0 of a query holds its pivot, and its sums follow.
+  Value getStart(Value after);
   Value locate(Value start, size_t query, size_t place) const;
-  Value getStart();
+  Value add(const Grid &sums, ValueRange pivots, const Bool &isFirst);
 
   AttentionContext &context;
   Factor factor;
-  int64_t places;
+  size_t features;
   /// The tiles in a run. No memory is taken where no walk has as many.
   int64_t run = 1;
   Value memory;
