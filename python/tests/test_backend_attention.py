@@ -111,7 +111,19 @@ def test_naive_softmax_does_not_overflow(device):
 @pytest.mark.parametrize(("dtype", "groups"), [(torch.float32, 4), (torch.float16, 2)], ids=str)
 def test_sdpa(name, dtype, groups, device):
     function, count = CALLS[name]
-    assert len(take(function, make(device, dtype, groups=groups))[1]) == count
+    others = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+    with sdpa_kernel(others):
+        assert len(take(function, make(device, dtype, groups=groups))[1]) == count
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_a_mask_for_cudnn_is_finite():
+    """PyTorch gives cuDNN a bias of -65504 for False, so a blind row is not 0 in its graph."""
+    function, inputs = CALLS["blind_rows"][0], make("cuda", torch.float16, groups=2)
+    compiled, backend = compile_quickly(function)
+    with torch.no_grad(), sdpa_kernel(SDPBackend.CUDNN_ATTENTION):
+        torch.testing.assert_close(compiled(*inputs), function(*inputs), atol=0.02, rtol=0)
+    assert backend.programs == [1]
 
 
 @pytest.mark.parametrize(("name", "dynamic"), [("causal", False), ("blind_rows", True)])

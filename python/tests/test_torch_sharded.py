@@ -14,6 +14,8 @@ from torch.nn import functional
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch_support import assert_near, make_grad, random
 
+COMPILED = torch.compile(ours.sharded_cross_entropy, backend="aot_eager", fullgraph=True)
+
 
 class Collectives(TorchDispatchMode):
     count = 0
@@ -50,8 +52,9 @@ def check_shards(device):
     with Collectives() as collectives:
         check(x, labels, [(0, 13), (13, 40)])
     assert collectives.count == 1
-    compiled = torch.compile(ours.sharded_cross_entropy, backend="aot_eager", fullgraph=True)
-    check(x, labels, [(0, 13), (13, 40)], compiled)
+    # PyTorch crashes in any compiled all-gather of CUDA tensors on gloo.
+    if device == "cpu":
+        check(x, labels, [(0, 13), (13, 40)], COMPILED)
 
 
 def check_special_rows(device):
@@ -109,6 +112,8 @@ def test_one_process_on_nccl(tmp_path, monkeypatch):
     join("nccl", tmp_path, 0, 1)
     try:
         x = random(64, 50257, device="cuda", dtype=torch.bfloat16)
-        check(x, torch.randint(50257, (64,), device="cuda"), [(0, 50257)], reduction="sum")
+        labels = torch.randint(50257, (64,), device="cuda")
+        for function in (ours.sharded_cross_entropy, COMPILED):
+            check(x, labels, [(0, 50257)], function, reduction="sum")
     finally:
         distributed.destroy_process_group()
