@@ -65,6 +65,17 @@ def naive(q, k, v, bias):
     return e / e.sum(-1, keepdim=True) @ v
 
 
+def divided_last(q, k, v, bias):
+    e = (q @ k.mT * 32).exp()
+    return e @ v / e.sum(-1, keepdim=True)
+
+
+def shifted_and_divided_last(q, k, v, bias):
+    s = torch.einsum("bhid,bhjd->bhij", q, k) + bias
+    e = (s - s.amax(-1, keepdim=True)).exp()
+    return torch.einsum("bhij,bhje->bihe", e, v) / e.sum(-1).mT[..., None]
+
+
 def einsums(q, k, v, bias):
     p = torch.einsum("bhjd,bhid->bhji", k, q).softmax(2)
     return torch.einsum("bhje,bhji->bhie", v, p)
@@ -82,6 +93,7 @@ FORMULAS = {
     "one_key_matrix": (lambda q, k, v, bias: (q @ k[0, 0].T + bias).softmax(-1) @ v[0, 0], 4),
     "alibi": (alibi, 3),
     "triangle": (triangle, 3),
+    "divided_last": (shifted_and_divided_last, 4),
     "einsums": (einsums, 3),
     "baddbmm": (baddbmm, 4),
 }
@@ -103,8 +115,21 @@ def test_formulas(name, device):
     assert len(take(function, make(device, e=3))[1]) == count
 
 
-def test_naive_softmax_does_not_overflow(device):
-    take(naive, make(device), lambda q, k, v, bias: (q @ k.mT * 32).softmax(-1) @ v)
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("function", [naive, divided_last])
+def test_naive_softmax_does_not_overflow(function, dynamic, device):
+    def stable(q, k, v, bias):
+        return (q @ k.mT * 32).softmax(-1) @ v
+
+    take(function, make(device), stable, dynamic=dynamic)
+
+
+def test_another_divisor_is_kept(device):
+    def function(q, k, v, bias):
+        e = (q @ k.mT).exp()
+        return e @ v / (e * bias.abs()).sum(-1, keepdim=True)
+
+    check(compile_quickly(function)[0], function, make(device), grad=False)
 
 
 @pytest.mark.parametrize("name", CALLS)

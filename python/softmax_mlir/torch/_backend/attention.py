@@ -134,33 +134,48 @@ def _match_fused(node: Node) -> _Match:
     return _Match(result, rows, to_size(k[2]), [q[3], v[3]], lower)
 
 
-def _find_second(product: Node, magnitudes: Magnitudes) -> tuple[Node, frozenset[Node]]:
-    """The matmul that alone reads all that follows from `product`, and the nodes on the way."""
-    between, ends, stack = {product}, set(), [product]
+def _skip_views(node: Any, magnitudes: Magnitudes) -> Any:
+    while (forms := magnitudes.forms.get(node)) and forms[0].is_view:
+        node = node.args[0]
+    return node
+
+
+def _find_second(
+    product: Node, magnitudes: Magnitudes
+) -> tuple[Node, Node | None, frozenset[Node]]:
+    """The matmul that alone reads all that follows from `product`; the division of its result,
+    if that is what normalizes the weights; and the nodes on the way.
+    """
+    between, ends, quotients, stack = {product}, set(), set(), [product]
     while stack:
         for user in stack.pop().users:
             if user in between or user.target is aten.sym_size.int:
                 continue
+            is_late = user.target is aten.div.Tensor and user.args[0] not in between
+            above = _skip_views(user.args[0], magnitudes) if is_late else None
             if user.target in _MATMULS:
                 ends.add(user)
+            elif is_tensor(above) and above.target in _MATMULS:
+                ends.add(above)
+                quotients.add(user)
             elif user.target is aten.max.dim or user in magnitudes.forms:
                 between.add(user)
                 stack.append(user)
             else:
                 raise Unsupported
-        if len(ends) > 1 or len(between) > _MAX_NODES:
+        if len(ends) > 1 or len(quotients) > 1 or len(between) > _MAX_NODES:
             raise Unsupported
     if not ends:
         raise Unsupported
-    return ends.pop(), frozenset(between)
+    return ends.pop(), next(iter(quotients), None), frozenset(between)
 
 
 def _match_matmuls(product: Node, magnitudes: Magnitudes) -> _Match:
-    result, between = _find_second(product, magnitudes)
+    result, quotient, between = _find_second(product, magnitudes)
     # As in `value.mT @ p.mT`.
     is_flipped = result.args[1] in between
     p, value = reversed(result.args) if is_flipped else result.args
-    if value in between or magnitudes.degree.get(p) != 0:
+    if value in between or p not in between or not (quotient or magnitudes.degree.get(p) == 0):
         raise Unsupported
 
     def turn(items: Sequence[Any]) -> tuple[Any, ...]:
@@ -168,15 +183,14 @@ def _match_matmuls(product: Node, magnitudes: Magnitudes) -> _Match:
 
     def lower(scores: Scores, rows: Sequence[Dims]) -> tuple[Node, Home]:
         weights = scores.read(p, turn([*rows, scores.key]))
+        target = Load(result, turn([*rows, scores.features]))
+        if quotient:
+            weights, target = scores.divide_first(weights, target, quotient)
         if any(load.node in between for load in weights.loads):
             raise Unsupported
         score, is_safe = scores.match_softmax(weights)
-        return scores.attend(
-            score,
-            Load(value, turn([*rows[:-1], scores.key, scores.features])),
-            Load(result, turn([*rows, scores.features])),
-            is_safe,
-        )
+        values = Load(value, turn([*rows[:-1], scores.key, scores.features]))
+        return scores.attend(score, values, target, is_safe)
 
     *rows, keys = turn(shape_of(p))
     head_sizes = [product.args[-2].meta["val"].shape[-1], turn(value.meta["val"].shape)[-1]]

@@ -98,6 +98,23 @@ class Scores(Region):
             raise Unsupported
         return score, guard is not None
 
+    def divide_first(self, weights: Expr, product: Load, quotient: Node) -> tuple[Expr, Load]:
+        """Turns `(weights @ v) / total` into `(weights / total) @ v`, with the same result."""
+        node, placement = product
+        while node is not quotient.args[0]:
+            if len(node.users) != 1:
+                raise Unsupported
+            (node,) = node.users
+            operand = self._magnitudes.forms[node][0].operands[0]
+            if (found := operand.place_result(self.domain, placement, node)) is None:
+                self._ask_for_split(flatten(placement), shape_of(node))
+                raise Unsupported
+            placement = found
+        if shape_of(node) != shape_of(quotient):
+            raise Unsupported
+        total = self.read_broadcast(quotient.args[1], placement)
+        return self.b.apply(DIV, weights, total), Load(quotient, placement)
+
     def attend(self, score: Expr, value: Load, result: Load, is_safe: bool) -> tuple[Node, Home]:
         """The last node that only moves or rounds the result, which is written in its layout."""
         b = self.b
