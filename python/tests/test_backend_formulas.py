@@ -203,6 +203,7 @@ FORMULAS = {
         lambda x: x.exp() / (1 + x.exp().sum(-1, keepdim=True)),
         lambda x: with_column(x, 0).softmax(-1)[:, :-1],
     ),
+    "log1p": ("x", lambda x: x.exp().sum(-1).log1p(), lambda x: with_column(x, 0).logsumexp(-1)),
     "gathered": ("far k", lambda x, k: -naive(x).gather(1, k[:, None]).log().mean(), nll),
     "indexed": ("far k", lambda x, k: -naive(x)[rows(x), k - N].log().mean(), nll),
     "ranged": ("far k", lambda x, k: -(x.exp()[range(N), k] / x.exp().sum(1)).log().mean(), nll),

@@ -81,7 +81,8 @@ def test_a_crash_of_the_compiler_is_an_exception():
     softmax_mlir.softmax(np.zeros(2))
     before = list_handled()
     try:
-        softmax_mlir.compile("module attributes {a.b = " + "[" * 3000000)
+        # MLIR's parser recurses on each sign.
+        softmax_mlir.compile("#a = affine_map<(i) -> (" + "-" * 3000000)
     except ValueError as error:
         print(error)
     print(softmax_mlir.softmax(np.zeros(2, "f4")))

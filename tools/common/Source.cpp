@@ -60,6 +60,12 @@ Source::Source()
   registerDialects(registry);
   context.appendDialectRegistry(registry);
   context.printOpOnDiagnostic(false);
+  // An error with no place reads as the tools' own, without "<unknown>:0".
+  context.getDiagEngine().registerHandler([](Diagnostic &diagnostic) {
+    return success(isa<UnknownLoc>(diagnostic.getLocation()) &&
+                   diagnostic.getSeverity() == DiagnosticSeverity::Error &&
+                   failed(report(makeError("{0}", diagnostic.str()))));
+  });
 }
 
 LogicalResult Source::load(StringRef path) {

@@ -13,7 +13,7 @@ from .forms import DESCRIPTIONS, Form, Unsupported, aten, constant_of, is_tensor
 
 _MAX_TERMS = 16
 # The ways to keep a sum away from 0.
-_FLOORS = (aten.add.Tensor, aten.clamp_min.default, aten.maximum.default)
+_FLOORS = (aten.add.Tensor, aten.add.Scalar, aten.clamp_min.default, aten.maximum.default)
 
 
 def is_tangent(node: Node) -> bool:
