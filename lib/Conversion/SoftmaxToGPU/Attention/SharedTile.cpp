@@ -42,43 +42,45 @@ int64_t SharedTile::countChunks() const {
          (kPaddingBytes / kChunkBytes);
 }
 
-/// For any strides and addresses.
-void SharedTile::fillElements(Source source) const {
+/// For any strides and addresses. No load has a guard, so that all of a chunk's
+/// are in flight at once.
+Value SharedTile::gatherChunk(Value row, const Int &chunk,
+                              const Bool &isRead) const {
   Hardware &hardware = context->hardware;
   const Contraction &parts = context->attention.parts;
   const Buffer &buffer = context->attention.buffers[input];
   Int stride =
       buffer.strides[input == parts.value ? parts.featureDim : parts.depthDim];
-  int64_t padded = countChunks() * kChunkBytes / buffer.getBytes();
-  emitFor(context->b, context->thread, rows * padded,
-          context->tiles.countThreads(), [&](const Int &number) {
-            Int row = number / padded, column = number % padded;
-            auto [from, isRead] = source(row);
-            Value zero = context->f.constant(element, 0);
-            auto read = [&, from = from]() -> Values {
-              return {hardware.load(
-                  hardware.advance(from, element, column * stride), element)};
-            };
-            Value value = emitIfElse(context->b, isRead & (column < width),
-                                     read, zero)[0];
-            hardware.store(locate(row, column * buffer.getBytes()), value);
-          });
+  int64_t count = kChunkBytes / buffer.getBytes();
+  Values lanes;
+  for (int64_t lane = 0; lane < count; ++lane) {
+    Int column = chunk * count + lane;
+    Value value = hardware.load(
+        hardware.advance(row, element, min(column, width - 1) * stride),
+        element);
+    lanes.push_back(
+        context->f.select((isRead & (column < width)).emit(context->b), value,
+                          context->f.constant(element, 0)));
+  }
+  return joinLanes(context->b, lanes);
 }
 
 void SharedTile::fill(Source source) const {
-  if (!context->tiles.aligned)
-    return fillElements(source);
+  Hardware &hardware = context->hardware;
   int64_t chunks = countChunks();
+  auto fillChunk = [&](const Int &number) {
+    Int row = number / chunks, chunk = number % chunks;
+    Int byte = chunk * kChunkBytes;
+    auto [from, isRead] = source(row);
+    Value to = locate(row, byte);
+    if (!context->tiles.aligned)
+      return hardware.store(to, gatherChunk(from, chunk, isRead));
+    context->instructions.copyAsync(
+        to, hardware.advance(from, context->b.getI8Type(), byte),
+        isRead & (byte < width * getStorageBytes(element)));
+  };
   emitFor(context->b, context->thread, rows * chunks,
-          context->tiles.countThreads(), [&](const Int &number) {
-            Int row = number / chunks, byte = number % chunks * kChunkBytes;
-            auto [from, isRead] = source(row);
-            Value chunk =
-                context->hardware.advance(from, context->b.getI8Type(), byte);
-            Bool isInside = byte < width * getStorageBytes(element);
-            context->instructions.copyAsync(locate(row, byte), chunk,
-                                            isRead & isInside);
-          });
+          context->tiles.countThreads(), fillChunk);
 }
 
 void SharedTile::fillKeys(Value origin, const Int &firstKey,

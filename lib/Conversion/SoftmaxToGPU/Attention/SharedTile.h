@@ -31,6 +31,7 @@ public:
                int64_t moreBytes = 0) const;
 
   /// Where a row starts in global memory, and whether it is read or is zeros.
+  /// Either way it must be safe to read.
   using Source = function_ref<std::pair<Value, Bool>(const Int &row)>;
   /// The whole block starts to fill it. Rows are padded with zeros to 32 bytes.
   void fill(Source source) const;
@@ -39,7 +40,7 @@ public:
   void fillKeys(Value origin, const Int &firstKey, const Int &begin) const;
 
 private:
-  void fillElements(Source source) const;
+  Value gatherChunk(Value row, const Int &chunk, const Bool &isRead) const;
   int64_t countChunks() const;
 
   AttentionContext *context;
