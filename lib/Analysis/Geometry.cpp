@@ -14,7 +14,9 @@ Geometry softmax::fitGeometry(const Schedule &schedule, const Int &width) {
 
   if (schedule.lanes == Lanes::Row || schedule.threads > kWarpSize) {
     int64_t share = schedule.getWarpShare();
-    fitted.threads = threads.ceilDiv(share) * share;
+    // Staging divides its copies among a fixed number of threads.
+    if (schedule.access != Access::Staged)
+      fitted.threads = threads.ceilDiv(share) * share;
   } else if (schedule.blocks == 1) {
     // Rows share a warp, so more of them take the threads that are set free.
     // A ragged row keeps a thread for each element that its ends may have.

@@ -12,8 +12,23 @@
 using namespace mlir;
 using namespace mlir::softmax;
 
-/// Starts an error, or a diagnostic that nobody sees.
-using Complain = function_ref<InFlightDiagnostic()>;
+namespace {
+
+/// A failure, even where nobody sees its message. An `InFlightDiagnostic` that
+/// goes nowhere would count as a success.
+struct Complaint {
+  InFlightDiagnostic diagnostic;
+
+  Complaint &operator<<(auto &&part) {
+    diagnostic << part;
+    return *this;
+  }
+  operator LogicalResult() const { return failure(); }
+};
+
+} // namespace
+
+using Complain = function_ref<Complaint()>;
 
 bool softmax::isOperandMap(AffineMap map, Value operand) {
   DimSet seen(map.getNumDims());
@@ -141,11 +156,11 @@ static LogicalResult verifyOperands(RowsOp op, Complain error) {
 }
 
 LogicalResult RowsOp::verify() {
-  return verifyOperands(*this, [&] { return emitOpError(); });
+  return verifyOperands(*this, [&] { return Complaint{emitOpError()}; });
 }
 
 bool softmax::hasLegalOperands(RowsOp op) {
-  return succeeded(verifyOperands(op, [] { return InFlightDiagnostic(); }));
+  return succeeded(verifyOperands(op, [] { return Complaint(); }));
 }
 
 bool softmax::isPlainScalar(Type type) {

@@ -130,4 +130,12 @@ def test_a_size_may_come_from_a_reader_that_moves():
     check(p, outer, log, p.apply("arith.negf", log))
 
 
+def test_a_sum_of_a_broadcast_keeps_its_length():
+    p = Program(**SIZES)
+    x = p.argument("ij")
+    e = p.apply("math.exp", p.reduce("maximumf", x, "j"))
+    total = p.reduce("addf", p.map("", e, dims="ih"), "h")
+    check(p, p.softmax(x, "j"), total, arrays=[peaked((5, 37)) / 8])
+
+
 run_tests(globals())

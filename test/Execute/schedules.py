@@ -34,6 +34,26 @@ def test_gathers_moments_and_rankings_on_every_kind():
     in_parallel(lambda pair: run_kind(*pair, "bf16"), get_pairs(programs))
 
 
+def test_staging_fills_all_rows_of_an_elastic_block():
+    fields = "vector = 2, vectors = 1, threads = 96, rows = 2, batch = 4, elastic = true"
+    schedule = f"#softmax.schedule<access = staged, keep = input, {fields}>"
+    run(*instantiate(PROGRAMS["softmax"], (20, 17, 1), "f32", schedule))
+
+
+def test_staging_without_axes():
+    fields = "access = staged, vector = 2, vectors = 1, threads = 8, rows = 8, keep = input"
+    source = f"""!t = tensor<40xf32>
+    func.func @f(%x: !t) -> !t {{
+      %y = softmax.rows axes [] schedule #softmax.schedule<{fields}> ins(%x : !t) outs(%x : !t) {{
+      ^bb0(%s: f32):
+        %e = math.exp %s : f32
+        softmax.yield %e : f32
+      }}
+      return %y : !t
+    }}"""
+    run(source, [encode(np.linspace(0, 1, 40), "f32")])
+
+
 def test_sm_80():
     shapes = [(70, 16), (9, 1500), (3, 50257), (600, 9001), (1, 300001)]
     cases = [Softmax(peaked(s), d) for s in shapes for d in ("bf16", "f32")]

@@ -19,9 +19,12 @@ Staging::Staging(KernelContext &context, const Int &group)
   count = min(domain.rows * domain.width - first, perGroup).assume(0, capacity);
 
   // A thread writes only the elements it has read, so an output can take the
-  // place of an input of its size.
+  // place of an input of its size. But an input that is the same along the row
+  // is read by all of the row's threads.
   std::multimap<int64_t, Value> reusable;
-  for (auto [buffer, copy] : llvm::zip(context.problem.buffers, copies)) {
+  RowsOp op = context.problem.op;
+  for (auto [operand, buffer, copy] :
+       llvm::enumerate(context.problem.buffers, copies)) {
     if (!buffer.spansRows)
       continue;
     auto input = reusable.find(buffer.getBytes());
@@ -31,7 +34,8 @@ Staging::Staging(KernelContext &context, const Int &group)
     }
     copy = context.hardware.allocateShared(
         "rows", std::max<int64_t>(capacity, 1) * buffer.getBytes());
-    if (!buffer.isOutput)
+    if (!buffer.isOutput && context.problem.variation.variesInRow(
+                                op.getBody()->getArgument(operand)))
       reusable.emplace(buffer.getBytes(), copy);
   }
 }
