@@ -12,8 +12,8 @@ constexpr int64_t kSmallBlocks = 396, kLargeBlocks = 264;
 
 /// Tensor cores round the weights to 16 bits, which the contract allows for
 /// shifted exponentials.
-static bool suitsTensorCores(RowsOp op) {
-  return llvm::all_of(planWalks(op, Variation(op)),
+static bool suitsTensorCores(RowsOp op, ArrayRef<Walk> walks) {
+  return llvm::all_of(walks,
                       [](const Walk &walk) {
                         return !walk.product || walk.product->pivot;
                       }) &&
@@ -21,6 +21,7 @@ static bool suitsTensorCores(RowsOp op) {
 }
 
 static SmallVector<Tiles> listForTensorCores(int64_t head, bool loadsPerScore,
+                                             bool skipsTiles,
                                              const Arch &arch) {
   using enum Engine;
   int64_t keys = head > 128 ? 32 : 64;
@@ -29,14 +30,18 @@ static SmallVector<Tiles> listForTensorCores(int64_t head, bool loadsPerScore,
   SmallVector<Tiles> list{{Mma, 16, head > 64 ? keys : 128, 1, 2, true,
                            kSmallBlocks, /*maxQueries=*/16},
                           few};
+  size_t small = list.size();
   if (arch.hasWarpgroups)
-    list.push_back(head <= 64 && !loadsPerScore ? Tiles{Wgmma, 192, 128, 12}
-                   : head <= 128                ? Tiles{Wgmma, 128, 128, 8}
-                                                : Tiles{Wgmma, 128, 64, 8});
+    list.push_back({Wgmma, 128, head <= 128 ? 128 : 64, 8});
   else if (head <= (loadsPerScore ? 64 : 128))
     list.push_back({Mma, 128, head > 64 || loadsPerScore ? 64 : 128, 4});
-  if (list.size() > 2)
-    list.back().minBlocks = 64;
+  // Three warpgroups are faster, but waste more at the end and on a diagonal.
+  if (arch.hasWarpgroups && head <= 64 && !loadsPerScore) {
+    list.back().maxQueries = skipsTiles ? 3072 : 256;
+    list.push_back({Wgmma, 192, 128, 12});
+  }
+  for (Tiles &large : llvm::drop_begin(list, small))
+    large.minBlocks = 64;
   list.append({middle, {Mma, 64, keys, 4, 1, /*aligned=*/false}});
   return list;
 }
@@ -59,10 +64,14 @@ SmallVector<Tiles> softmax::chooseTiles(RowsOp op, const Arch &arch) {
         return input != parts.key && input != parts.value &&
                op.getSpan(input).test(parts.keyDim);
       });
+  SmallVector<Walk, 0> walks = planWalks(op, Variation(op));
+  bool skipsTiles = llvm::any_of(
+      walks, [](const Walk &walk) { return !walk.limits.empty(); });
   SmallVector<Tiles> chosen;
-  for (Tiles tiles : suitsTensorCores(op)
-                         ? listForTensorCores(head, loadsPerScore, arch)
-                         : listForPlainCores(isWide ? 2 * head : head)) {
+  for (Tiles tiles :
+       suitsTensorCores(op, walks)
+           ? listForTensorCores(head, loadsPerScore, skipsTiles, arch)
+           : listForPlainCores(isWide ? 2 * head : head)) {
     auto isTooLarge = [&] {
       return tiles.countSharedBytes(op) > arch.sharedBytes;
     };

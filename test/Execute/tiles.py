@@ -71,7 +71,8 @@ def test_the_choice_follows_the_shape_and_the_gpu():
         qkv = operands((heads,), queries, keys, 8, dtype="bf16")
         return evaluate(ops.attention(*qkv, logsumexp="f32"), "--explain", *flags).printed
 
-    assert "engine = wgmma" in explain(64, 65, 3)
+    assert "engine = wgmma, queries = 128" in explain(64, 65, 3)
+    assert "engine = wgmma, queries = 192" in explain(32, 257, 3)
     assert "engine = mma, queries = 128" in explain(64, 65, 3, "--arch=sm_80")
     assert "_rejoin" in explain(2, 1, 1100)
 
