@@ -30,6 +30,18 @@ def test_every_program_on_several_shapes():
     in_parallel(check, [(p, s, d) for p, s, d in cases if s[1] or p is not PROGRAMS["top_k"]])
 
 
+def test_a_mask_on_probabilities_survives_fusion():
+    body = """%e = math.exp %x : C
+    %l = softmax.sum %e : C
+    %p = arith.divf %e, %l : C
+    %zero = arith.constant 0.0 : C
+    %chosen = arith.cmpf ogt, %in1, %zero : C
+    %kept = arith.select %chosen, %p, %zero : C
+    %out0 = softmax.sum %kept : C"""
+    (mass,) = evaluate(body, [[1000, 1000, 1000, 1000]], [[1, 0, 1, 1]])
+    assert_allclose(mass, [0.75], rtol=1e-6)
+
+
 def test_log_domain_special_rows():
     m, body = LARGEST["f32"], PROGRAMS["log_softmax_and_logsumexp"].body
     rows = [[-inf, 0, 0], [-inf] * 3, [1, inf, 2], [1, nan, 2], [1e8, 1e8, -inf]]
