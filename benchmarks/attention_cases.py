@@ -28,7 +28,8 @@ class Case:
     @property
     def name(self) -> str:
         if self.queries == 1:
-            return f"Decode: {self.batch}, {self.heads} over {self.key_heads}, {self.keys}, {self.size}"
+            heads = f"{self.heads} over {self.key_heads}"
+            return f"Decode: {self.batch}, {heads}, {self.keys}, {self.size}"
         name = f"{self.batch}, {self.heads}, {self.keys}, {self.size}"
         return name + ", causal" * self.causal + ", capped, ALiBi" * self.changed
 

@@ -10,13 +10,17 @@ import argparse
 import os
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 import softmax_mlir
 import torch
+
+Call = Callable[[], object]
+AnyCase = TypeVar("AnyCase")
 
 WIDTHS = (16, 1024, 50257)
 # In the second-level cache, in the third, and in memory.
@@ -55,7 +59,7 @@ def list_cases(everything: bool) -> Iterator[Case]:
     yield Case("softmax", (1024, 1024), note="then PyTorch's add_")
 
 
-def race(calls: Sequence[Callable[[], object]], seconds: float) -> list[float]:
+def race(calls: Sequence[Call], seconds: float) -> list[float]:
     """The least time of each call. They take turns, so that a disturbance hits all alike."""
     best = [float("inf")] * len(calls)
     end, rounds = time.perf_counter() + seconds, 0
@@ -69,7 +73,7 @@ def race(calls: Sequence[Callable[[], object]], seconds: float) -> list[float]:
     return best
 
 
-def prepare(case: Case) -> list[partial]:
+def prepare(case: Case) -> Sequence[Call]:
     """Ours, then PyTorch's. Each call allocates its result."""
     x = (torch.randn(case.shape, generator=torch.Generator().manual_seed(0)) * 3).to(case.dtype)
     x = x.T if case.note == "transposed" else x
@@ -90,7 +94,11 @@ def get_cpu_name() -> str:
     return next((line.split(": ")[1] for line in lines if line.startswith("model name")), "CPU")
 
 
-def compare(parser: argparse.ArgumentParser, get_cases: Callable, get_calls: Callable) -> None:
+def compare(
+    parser: argparse.ArgumentParser,
+    get_cases: Callable[[argparse.Namespace], Iterable[AnyCase]],
+    get_calls: Callable[[AnyCase], Sequence[Call]],
+) -> None:
     """Prints the table. `get_cases` takes the flags, and `get_calls` a case."""
     cores = len(os.sched_getaffinity(0))
     parser.add_argument("--threads", type=int, nargs="+", default=sorted({1, cores}))

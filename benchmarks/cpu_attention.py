@@ -13,7 +13,7 @@ from functools import partial
 
 import softmax_mlir
 import torch
-from cpu import compare
+from cpu import Call, compare
 from torch.nn.functional import scaled_dot_product_attention
 
 NAMES = {torch.float32: "f32", torch.bfloat16: "bf16", torch.float16: "f16", torch.float64: "f64"}
@@ -65,7 +65,7 @@ def compile_attention(case: Case) -> softmax_mlir.Function:
     }}""")
 
 
-def prepare(case: Case) -> list[partial]:
+def prepare(case: Case) -> list[Call]:
     """Ours, then PyTorch's. Each call allocates its result."""
     torch.manual_seed(0)
     sizes = [(case.heads, case.queries), *[(case.key_heads, case.keys)] * 2]

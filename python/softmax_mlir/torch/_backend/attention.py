@@ -155,7 +155,7 @@ def _find_second(
             above = _skip_views(user.args[0], magnitudes) if is_late else None
             if user.target in _MATMULS:
                 ends.add(user)
-            elif is_tensor(above) and above.target in _MATMULS:
+            elif above is not None and is_tensor(above) and above.target in _MATMULS:
                 ends.add(above)
                 quotients.add(user)
             elif user.target is aten.max.dim or user in magnitudes.forms:
