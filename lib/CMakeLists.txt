@@ -25,7 +25,7 @@ softmax_library(SoftmaxTransforms
   Transforms/Stabilize/Stabilize.cpp
   Transforms/Decompose/Masks.cpp
   Transforms/Raise/Attention.cpp Transforms/Raise/Domain.cpp Transforms/Raise/Trace.cpp
-  Transforms/Raise/Transcript.cpp
+  Transforms/Raise/LateDivision.cpp Transforms/Raise/Transcript.cpp
   Transforms/Raise/Graph.cpp Transforms/Raise/Group.cpp Transforms/Raise/Raise.cpp
   Transforms/Raise/Replace.cpp Transforms/Raise/Shapes.cpp
   Transforms/FuseOnline.cpp Transforms/Schedule.cpp

@@ -2,6 +2,7 @@
 
 #include "Attention.h"
 #include "Group.h"
+#include "LateDivision.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "softmax/Support/Storage.h"
 #include "softmax/Transforms/Passes.h"
@@ -66,16 +67,17 @@ namespace {
 struct Raise : softmax::impl::RaisePassBase<Raise> {
   using Base::Base;
 
-  void raiseProducts(Block &block) {
+  /// Tries `rewrite` on each product with exponentials.
+  void rewriteProducts(Block &block, decltype(&raiseAttention) rewrite,
+                       StringRef remark) {
     SmallVector<Operation *> candidates = findWeightedSums(block);
     if (candidates.empty())
       return;
     Graph graph(block);
     DenseSet<Operation *> replaced;
     for (Operation *op : candidates)
-      if (raiseAttention(graph, op, replaced) && remarks)
-        emitRemark(op->getLoc())
-            << "raised attention to a row program that contracts";
+      if (rewrite(graph, op, replaced) && remarks)
+        emitRemark(op->getLoc()) << remark;
     eraseDead(block, replaced);
   }
 
@@ -117,7 +119,10 @@ struct Raise : softmax::impl::RaisePassBase<Raise> {
                        [](linalg::LinalgOp op) {
                          return op.getNumReductionLoops() > 0;
                        })) {
-        raiseProducts(*block);
+        rewriteProducts(*block, raiseAttention,
+                        "raised attention to a row program that contracts");
+        rewriteProducts(*block, divideFirst,
+                        "moved a division ahead of this product");
         raiseSums(*block);
       }
     });
