@@ -3,6 +3,7 @@
 # linalg as frontends spell it, on inputs that overflow unless it is raised and stabilized.
 
 import re
+from dataclasses import replace
 
 import numpy as np
 from harness import encode, peaked, run, run_tests
@@ -136,6 +137,42 @@ def test_a_sum_of_a_broadcast_keeps_its_length():
     e = p.apply("math.exp", p.reduce("maximumf", x, "j"))
     total = p.reduce("addf", p.map("", e, dims="ih"), "h")
     check(p, p.softmax(x, "j"), total, arrays=[peaked((5, 37)) / 8])
+
+
+def test_a_row_of_one_keeps_its_special_values():
+    p = Program(**SIZES)
+    y = p.softmax(p.argument("iu"), "u", maximum="")
+    x = np.array([[-inf], [nan], [inf], [1000], [-1000]])
+    assert_allclose(check(p, y, arrays=[x])[0].ravel(), [nan, nan, nan, 1, 1])
+
+
+def test_a_division_moves_ahead_of_a_product_that_is_not_raised():
+    for dynamic, keys in [("", "j"), ("ijh", "j"), ("", "u")]:
+        p = Products(dynamic, **SIZES)
+        e = p.apply("math.exp", p.argument("i" + keys))
+        weighted = p.named("linalg.matmul", e, p.argument(keys + "h"), "ih")
+        total = p.reduce("addf", e, keys)
+        y = p.apply("arith.divf", weighted, p.map("", total, dims="ih"))
+        assert "moved a division" in check(p, y, p.apply("math.log", total)).printed
+
+
+def test_a_division_stays_where_moving_it_would_change_the_result():
+    def divide(term="%t = arith.mulf %a, %b", start="0.0", axis="j", reread=False):
+        p = Products(**{**SIZES, "i": 37})
+        e = p.apply("math.exp", p.argument("ij"))
+        y = p.product(e, p.argument("jk"), "ik", term=term, start=p.full(start, "ik"))
+        total = p.reduce("addf", e, axis)
+        total = p.map("", replace(total, dims="i" if axis == "j" else "k"), dims="ik")
+        again = "%r = arith.addf %q, %a" if reread else "%r = arith.negf %q"
+        y = p.map(f"%q = arith.divf %a, %b : f32\n{again} : f32", y, total)
+        found = check(p, y, arrays=[peaked((37, 37), seed=n) / 8 for n in (0, 1)])
+        return "moved a division" in found.printed
+
+    assert divide()
+    assert not divide(term="%t = arith.addf %a, %b")
+    assert not divide(start="1.0")
+    assert not divide(axis="i")
+    assert not divide(reread=True)
 
 
 run_tests(globals())

@@ -204,6 +204,13 @@ std::optional<Scaled> Stabilizer::sum(SumOp sum, const Scaled &term) {
   if (term.denominator)
     place(term.denominator).denominator = term.denominator;
 
+  // An exponential that is the same along the row would cancel with its sum,
+  // and so hide a score of NaN or an infinity.
+  if (inside.up.empty() && inside.down.empty() && !term.summed) {
+    std::swap(inside.up, outside.up);
+    std::swap(inside.down, outside.down);
+  }
+
   Value weight = algebra.quotient(inside.numerator, inside.denominator);
   bool isBounded = !weight || bounded.contains(weight);
   Scaled total{.summed = true};
