@@ -13,10 +13,7 @@ constexpr int64_t kSmallBlocks = 396, kLargeBlocks = 264;
 /// Tensor cores round the weights to 16 bits, which the contract allows for
 /// shifted exponentials.
 static bool suitsTensorCores(RowsOp op, ArrayRef<Walk> walks) {
-  return llvm::all_of(walks,
-                      [](const Walk &walk) {
-                        return !walk.product || walk.product->pivot;
-                      }) &&
+  return hasBoundedWeights(walks) &&
          !Tiles{Engine::Mma, 16, 16, 1, 1, /*aligned=*/false}.findFault(op);
 }
 

@@ -47,6 +47,13 @@ struct Walk {
 
 SmallVector<Walk, 0> planWalks(RowsOp op, const Variation &variation);
 
+/// Whether the values are weighted only in online sums, under a pivot.
+inline bool hasBoundedWeights(ArrayRef<Walk> walks) {
+  return llvm::all_of(walks, [](const Walk &walk) {
+    return !walk.product || walk.product->pivot;
+  });
+}
+
 } // namespace mlir::softmax
 
 #endif // SOFTMAX_ANALYSIS_WALKS_H
