@@ -24,7 +24,7 @@ softmax_library(SoftmaxTransforms
   Transforms/Stabilize/Logarithms.cpp Transforms/Stabilize/Remarks.cpp
   Transforms/Stabilize/Stabilize.cpp
   Transforms/Decompose/Masks.cpp
-  Transforms/Raise/Attention.cpp Transforms/Raise/Domain.cpp Transforms/Raise/Trace.cpp
+  Transforms/Raise/Attention.cpp Transforms/Raise/SplitDomain.cpp Transforms/Raise/Trace.cpp
   Transforms/Raise/LateDivision.cpp Transforms/Raise/Transcript.cpp
   Transforms/Raise/Graph.cpp Transforms/Raise/Group.cpp Transforms/Raise/Raise.cpp
   Transforms/Raise/Replace.cpp Transforms/Raise/Shapes.cpp
@@ -56,7 +56,7 @@ softmax_library(SoftmaxConversion
   Conversion/Common/Approximations.cpp Conversion/ToLLVM/Threads.cpp
   Conversion/SoftmaxToLoops/Attention/Attention.cpp Conversion/SoftmaxToLoops/Attention/Products.cpp
   Conversion/SoftmaxToLoops/Attention/Queries.cpp Conversion/SoftmaxToLoops/Attention/Walker.cpp
-  Conversion/SoftmaxToLoops/Cpu.cpp Conversion/SoftmaxToLoops/Group.cpp
+  Conversion/SoftmaxToLoops/Cpu.cpp Conversion/SoftmaxToLoops/RowGroup.cpp
   Conversion/SoftmaxToLoops/Nest.cpp Conversion/SoftmaxToLoops/Part.cpp
   Conversion/SoftmaxToLoops/Stretch.cpp
   Conversion/SoftmaxToLoops/SoftmaxToLoops.cpp Conversion/SoftmaxToLoops/Task.cpp

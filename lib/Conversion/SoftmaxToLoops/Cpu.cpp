@@ -13,7 +13,7 @@ using namespace mlir::softmax;
 constexpr int64_t kGrain = 4096;
 constexpr unsigned kCacheLine = 64;
 
-Layout::Layout(ImplicitLocOpBuilder &b, Value memref)
+ByteLayout::ByteLayout(ImplicitLocOpBuilder &b, Value memref)
     : element(getElementTypeOrSelf(memref)), bytes(getStorageBytes(element)) {
   auto toBytes = [&](OpFoldResult number) {
     std::optional<int64_t> known = getConstantIntValue(number);

@@ -14,8 +14,8 @@ namespace mlir::softmax {
 constexpr int64_t kLanes = kSoftmaxRtLanes;
 
 /// Where the elements of a memref lie. All numbers count bytes.
-struct Layout {
-  Layout(ImplicitLocOpBuilder &b, Value memref);
+struct ByteLayout {
+  ByteLayout(ImplicitLocOpBuilder &b, Value memref);
 
   Type element;
   int64_t bytes;

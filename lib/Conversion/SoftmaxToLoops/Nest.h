@@ -10,8 +10,8 @@
 namespace mlir::softmax {
 
 /// An operand, with a stride for each dimension of the domain.
-struct Operand : Layout {
-  using Layout::Layout;
+struct Operand : ByteLayout {
+  using ByteLayout::ByteLayout;
 
   /// A row consists of runs of this length, in which one stride leads from each
   /// element to the next.

@@ -10,7 +10,7 @@ using namespace mlir::softmax;
 /// each. It also limits a plain sum to 32 terms, and so its error to 2e-6.
 constexpr size_t kSumChains = 2, kMaxChains = 4;
 
-Part::Part(const Group &group, const Int &begin, const Int &columns)
+Part::Part(const RowGroup &group, const Int &begin, const Int &columns)
     : group(group), nest(group.nest), b(nest.b), f(b), cpu(b), begin(begin),
       end(min(begin + columns, nest.domain.width)) {
   RowsOp op = nest.op;

@@ -14,7 +14,7 @@ inline Value noGather(const Sweep::Sum &) { return nullptr; }
 class Part {
 public:
   /// At most `columns` from `begin` on.
-  Part(const Group &group, const Int &begin, const Int &columns);
+  Part(const RowGroup &group, const Int &begin, const Int &columns);
 
   /// The state of these columns, with 0 for a gather. Each stretch has a loop
   /// for its maxima and one for its sums, and joins the online recurrence.
@@ -35,7 +35,7 @@ private:
   Value findKept(const Sweep::Maximum &maximum, const Vector &vector);
   void reuseExponentials(const Vector &vector);
 
-  const Group &group;
+  const RowGroup &group;
   const Nest &nest;
   ImplicitLocOpBuilder &b;
   FloatBuilder f;

@@ -3,7 +3,7 @@
 using namespace mlir;
 using namespace mlir::softmax;
 
-Stretch::Stretch(const Group &group, Buffers &buffers, const Int &first,
+Stretch::Stretch(const RowGroup &group, Buffers &buffers, const Int &first,
                  const Int &end)
     : group(group), nest(group.nest), b(nest.b), cpu(b), buffers(buffers),
       first(first),

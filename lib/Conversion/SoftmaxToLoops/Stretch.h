@@ -3,7 +3,7 @@
 #ifndef SOFTMAX_LIB_CONVERSION_SOFTMAXTOLOOPS_STRETCH_H
 #define SOFTMAX_LIB_CONVERSION_SOFTMAXTOLOOPS_STRETCH_H
 
-#include "Group.h"
+#include "RowGroup.h"
 
 namespace mlir::softmax {
 
@@ -31,12 +31,12 @@ public:
   }
 
   /// Emits whether a row takes more than one stretch.
-  static Bool takesSeveral(const Group &group) {
+  static Bool takesSeveral(const RowGroup &group) {
     return getMaxColumns(group.across) < group.nest.domain.width;
   }
 
   /// The stretch of `group` that starts at `first` and stops by `end`.
-  Stretch(const Group &group, Buffers &buffers, const Int &first,
+  Stretch(const RowGroup &group, Buffers &buffers, const Int &first,
           const Int &end);
 
   /// Comes before the loops that use the inputs among `sources`.
@@ -62,7 +62,7 @@ private:
   Int getAddress(unsigned operand, const Int &column) const;
   void copy(unsigned operand, bool toBuffer) const;
 
-  const Group &group;
+  const RowGroup &group;
   const Nest &nest;
   ImplicitLocOpBuilder &b;
   Cpu cpu;

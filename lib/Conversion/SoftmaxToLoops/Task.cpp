@@ -51,14 +51,14 @@ private:
   Cpu cpu;
   /// `place` numbers the parts of one group.
   Int phase, number, place;
-  Group group;
+  RowGroup group;
   Part part;
 };
 
 } // namespace
 
 Split::Split(const Nest &nest, bool across)
-    : groups(Group::count(nest, across)), partColumns(nest.domain.width) {
+    : groups(RowGroup::count(nest, across)), partColumns(nest.domain.width) {
   // Merging the lists of a ranking would take more code than all the rest.
   if (llvm::any_of(nest.sweeps, [](auto &s) { return !s.rankings.empty(); }))
     return;
@@ -85,7 +85,7 @@ Split::Split(const Nest &nest, bool across)
   maySplit = maySplit & (nest.domain.rows < kFewGroups * groupRows);
   Value size = Int::select(maySplit, bytes, 0).emit(b, b.getIndexType());
   auto type = MemRefType::get({ShapedType::kDynamic}, b.getI8Type());
-  board = Layout(b, memref::AllocOp::create(b, type, size)).address;
+  board = ByteLayout(b, memref::AllocOp::create(b, type, size)).address;
 }
 
 Task::Task(const Nest &nest, bool across, const Split &split, const Int &phase,

@@ -50,7 +50,7 @@ private:
 
   Graph &graph;
   const Structured &product;
-  Domain domain;
+  SplitDomain domain;
   /// The row dimensions, and then the key, the depth and the features.
   SmallVector<unsigned> dims;
   std::optional<Trace> trace;
@@ -68,8 +68,8 @@ Attempt::Attempt(Graph &graph, const Structured &product, unsigned featureLoop,
     if (product.sizes[loop] == 1)
       continue;
     Shapes::Size size = Graph::getLoopSize(product, loop);
-    digits = {product.reduced.test(loop) ? Domain::kKey
-              : loop == featureLoop      ? Domain::kFeatures
+    digits = {product.reduced.test(loop) ? SplitDomain::kKey
+              : loop == featureLoop      ? SplitDomain::kFeatures
                                          : domain.addRowDim(size)};
     domain.sizes[digits.front()] = size;
   }
@@ -85,8 +85,8 @@ Attempt::Attempt(Graph &graph, const Structured &product, unsigned featureLoop,
   }
   for (const Digits &digits : loops)
     llvm::copy_if(digits, std::back_inserter(dims),
-                  [](unsigned dim) { return dim > Domain::kFeatures; });
-  dims.append({Domain::kKey, Domain::kDepth, Domain::kFeatures});
+                  [](unsigned dim) { return dim > SplitDomain::kFeatures; });
+  dims.append({SplitDomain::kKey, SplitDomain::kDepth, SplitDomain::kFeatures});
 }
 
 LogicalResult Attempt::findOutputs() {
@@ -107,7 +107,7 @@ LogicalResult Attempt::findOutputs() {
         needs.push_back(graph.getPosition(reader));
     if (needs.size() == count)
       continue;
-    if (spans(node->position, Domain::kKey))
+    if (spans(node->position, SplitDomain::kKey))
       return failure();
     outputs.push_back(node);
   }

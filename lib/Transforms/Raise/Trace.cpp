@@ -9,8 +9,8 @@ using namespace mlir;
 using namespace mlir::softmax;
 using Kind = Node::Kind;
 
-constexpr unsigned kKey = Domain::kKey, kDepth = Domain::kDepth,
-                   kFeatures = Domain::kFeatures;
+constexpr unsigned kKey = SplitDomain::kKey, kDepth = SplitDomain::kDepth,
+                   kFeatures = SplitDomain::kFeatures;
 
 /// With more, each of many products would look at all the others.
 constexpr unsigned kMaxUses = 256;
@@ -356,7 +356,7 @@ bool Trace::follow(Operation *reader, const Node &node) {
   return mayWait || members.contains(reader);
 }
 
-Trace::Trace(const Graph &graph, Domain &domain, const Structured &product,
+Trace::Trace(const Graph &graph, SplitDomain &domain, const Structured &product,
              const Position &loops, double limit)
     : graph(graph), domain(domain), product(product) {
   const Structured::Result &result = product.results.front();

@@ -3,8 +3,8 @@
 #ifndef SOFTMAX_LIB_TRANSFORMS_RAISE_TRACE_H
 #define SOFTMAX_LIB_TRANSFORMS_RAISE_TRACE_H
 
-#include "Domain.h"
 #include "Graph.h"
+#include "SplitDomain.h"
 
 namespace mlir::softmax {
 
@@ -37,7 +37,7 @@ struct Node {
 class Trace {
 public:
   /// `loops` is the product's position. No reader at or after `limit` joins.
-  Trace(const Graph &graph, Domain &domain, const Structured &product,
+  Trace(const Graph &graph, SplitDomain &domain, const Structured &product,
         const Position &loops, double limit);
 
   /// Whether the values are weighted by exponentials, which are also summed.
@@ -68,7 +68,7 @@ private:
   bool follow(Operation *reader, const Node &node);
 
   const Graph &graph;
-  Domain &domain;
+  SplitDomain &domain;
   const Structured &product;
   const Node *root = nullptr;
   Operation *dot = nullptr;

@@ -13,7 +13,7 @@ static SmallVector<int64_t> getRange(bool isWanted, int64_t from, int64_t to) {
   return llvm::to_vector(llvm::seq(isWanted ? from : to, to));
 }
 
-Transcript::Transcript(const Graph &graph, const Domain &domain,
+Transcript::Transcript(const Graph &graph, const SplitDomain &domain,
                        const Trace &trace, Operation *anchor,
                        ArrayRef<unsigned> dims, bool contracts)
     : graph(graph), domain(domain), trace(trace), anchor(anchor), dims(dims),
@@ -156,7 +156,7 @@ Value Transcript::emitDot(Value term) {
   Block *block = draft.b.getBlock();
   DenseSet<Value> varying;
   for (BlockArgument argument : block->getArguments())
-    if (draft.getMap(argument).isFunctionOfDim(getPlace(Domain::kDepth)))
+    if (draft.getMap(argument).isFunctionOfDim(getPlace(SplitDomain::kDepth)))
       varying.insert(argument);
   for (Operation &op : *block)
     spreadVariation(&op, varying);
@@ -168,7 +168,7 @@ Value Transcript::emitDot(Value term) {
     return term;
   Multiple query(product.getLhs(), varying), key(product.getRhs(), varying);
   if (auto first = dyn_cast<BlockArgument>(query.core);
-      first && draft.getMap(first).isFunctionOfDim(getPlace(Domain::kKey)))
+      first && draft.getMap(first).isFunctionOfDim(getPlace(SplitDomain::kKey)))
     std::swap(query, key);
 
   // One factor, so that it can become the rate.

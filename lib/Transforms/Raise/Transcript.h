@@ -11,7 +11,7 @@ class Transcript {
 public:
   /// The program ranges over `dims` of the domain, and goes before `anchor`. If
   /// it `contracts`, they end in the key, the depth and the features.
-  Transcript(const Graph &graph, const Domain &domain, const Trace &trace,
+  Transcript(const Graph &graph, const SplitDomain &domain, const Trace &trace,
              Operation *anchor, ArrayRef<unsigned> dims, bool contracts);
 
   /// The tensors of `outputs`, from one program. Empty if none is legal.
@@ -43,7 +43,7 @@ private:
   Value emitSoftmax(const Node &node);
 
   const Graph &graph;
-  const Domain &domain;
+  const SplitDomain &domain;
   const Trace &trace;
   Operation *anchor;
   SmallVector<unsigned> dims;

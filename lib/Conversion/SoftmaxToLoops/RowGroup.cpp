@@ -1,4 +1,4 @@
-#include "Group.h"
+#include "RowGroup.h"
 
 using namespace mlir;
 using namespace mlir::softmax;
@@ -13,7 +13,7 @@ static Domain getGroups(const Nest &nest, bool across) {
   return groups;
 }
 
-Int Group::count(const Nest &nest, bool across) {
+Int RowGroup::count(const Nest &nest, bool across) {
   Domain groups = getGroups(nest, across);
   Int product = 1;
   for (unsigned dim : groups.rowDims)
@@ -21,7 +21,7 @@ Int Group::count(const Nest &nest, bool across) {
   return product.assume(0, nest.domain.rows.getHigh());
 }
 
-Group::Group(const Nest &nest, bool across, const Int &number)
+RowGroup::RowGroup(const Nest &nest, bool across, const Int &number)
     : nest(nest), across(across),
       rowValues(nest.b, nest.op, nest.variation, across ? kLanes : 1,
                 [this](Value value, int64_t side) {
@@ -38,13 +38,13 @@ Group::Group(const Nest &nest, bool across, const Int &number)
   rows = full ? kLanes : min(size - origin[dim], kLanes).assume(1, kLanes);
 }
 
-Int Group::getRowStride(unsigned operand) const {
+Int RowGroup::getRowStride(unsigned operand) const {
   return across ? nest.operands[operand].strides[nest.domain.rowDims.back()]
                 : 0;
 }
 
-Patch Group::getPatch(unsigned number, const Int &column,
-                      const Int &columns) const {
+Patch RowGroup::getPatch(unsigned number, const Int &column,
+                         const Int &columns) const {
   const Operand &operand = nest.operands[number];
   Position position = origin;
   nest.domain.delinearize(column, nest.domain.reducedDims, position);
@@ -55,7 +55,7 @@ Patch Group::getPatch(unsigned number, const Int &column,
           operand.columnStride, rows,    getRowStride(number)};
 }
 
-Value Group::getCoordinate(unsigned dim, Value column, int64_t side) const {
+Value RowGroup::getCoordinate(unsigned dim, Value column, int64_t side) const {
   const Domain &domain = nest.domain;
   if (llvm::is_contained(RowsOp(nest.op).getSide(), dim))
     return Int(side).emit(b);
@@ -74,7 +74,7 @@ Value Group::getCoordinate(unsigned dim, Value column, int64_t side) const {
   return cpu.apply<arith::AddIOp>(lane, origin[dim].emit(b));
 }
 
-Value Group::getAddress(unsigned number, Value column, int64_t side) const {
+Value RowGroup::getAddress(unsigned number, Value column, int64_t side) const {
   const Operand &operand = nest.operands[number];
   Value address = operand.address.emit(b);
   for (auto [dim, stride] : llvm::enumerate(operand.strides)) {
@@ -87,7 +87,7 @@ Value Group::getAddress(unsigned number, Value column, int64_t side) const {
   return address;
 }
 
-Value Group::emitLeaf(Value value, Value column, int64_t side) const {
+Value RowGroup::emitLeaf(Value value, Value column, int64_t side) const {
   if (auto argument = dyn_cast<BlockArgument>(value))
     return cpu.load(value.getType(),
                     getAddress(argument.getArgNumber(), column, side));
@@ -102,7 +102,7 @@ Value Group::emitLeaf(Value value, Value column, int64_t side) const {
   return nullptr;
 }
 
-Value Group::gather(const Sweep::Sum &sum) {
+Value RowGroup::gather(const Sweep::Sum &sum) {
   FloatBuilder f(b);
   int64_t lanes = rowValues.getLanes();
   Value outside = f.constant(withLanes(sum.type, lanes), NAN);
@@ -122,7 +122,7 @@ Value Group::gather(const Sweep::Sum &sum) {
   return emitIfElse(b, 0 < nest.domain.width, read, outside).front();
 }
 
-void Group::storeRowResults() {
+void RowGroup::storeRowResults() {
   RowsOp op = nest.op;
   for (auto [output, value] : llvm::enumerate(op.getYielded())) {
     unsigned operand = op.getInputs().size() + output;

@@ -1,7 +1,7 @@
 // The domain of an attention, whose row dimensions split as reshapes require.
 
-#ifndef SOFTMAX_LIB_TRANSFORMS_RAISE_DOMAIN_H
-#define SOFTMAX_LIB_TRANSFORMS_RAISE_DOMAIN_H
+#ifndef SOFTMAX_LIB_TRANSFORMS_RAISE_SPLITDOMAIN_H
+#define SOFTMAX_LIB_TRANSFORMS_RAISE_SPLITDOMAIN_H
 
 #include "Shapes.h"
 
@@ -17,12 +17,13 @@ bool spans(const Position &position, unsigned dim);
 /// The position in an operand, from that in the loops.
 Position project(AffineMap map, const Position &loops);
 
-class Domain {
+class SplitDomain {
 public:
   /// These are never split. All others are row dimensions.
   static constexpr unsigned kKey = 0, kDepth = 1, kFeatures = 2;
 
-  explicit Domain(const Shapes &shapes) : sizes(3), shapes(shapes), parts(3) {}
+  explicit SplitDomain(const Shapes &shapes)
+      : sizes(3), shapes(shapes), parts(3) {}
 
   unsigned addRowDim(Shapes::Size size);
   /// The dimensions that `dim` has been split into.
@@ -49,4 +50,4 @@ private:
 
 } // namespace mlir::softmax
 
-#endif // SOFTMAX_LIB_TRANSFORMS_RAISE_DOMAIN_H
+#endif // SOFTMAX_LIB_TRANSFORMS_RAISE_SPLITDOMAIN_H

@@ -1,4 +1,4 @@
-#include "Domain.h"
+#include "SplitDomain.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
@@ -20,13 +20,13 @@ Position softmax::project(AffineMap map, const Position &loops) {
   return position;
 }
 
-unsigned Domain::addRowDim(Shapes::Size size) {
+unsigned SplitDomain::addRowDim(Shapes::Size size) {
   sizes.push_back(size);
   parts.emplace_back();
   return sizes.size() - 1;
 }
 
-Digits Domain::getParts(unsigned dim) const {
+Digits SplitDomain::getParts(unsigned dim) const {
   if (parts[dim].empty())
     return {dim};
   Digits all;
@@ -35,7 +35,7 @@ Digits Domain::getParts(unsigned dim) const {
   return all;
 }
 
-void Domain::split(unsigned dim, ArrayRef<Shapes::Size> into) {
+void SplitDomain::split(unsigned dim, ArrayRef<Shapes::Size> into) {
   if (dim <= kFeatures || !parts[dim].empty())
     return;
   Digits added;
@@ -45,8 +45,8 @@ void Domain::split(unsigned dim, ArrayRef<Shapes::Size> into) {
 }
 
 /// How many of the first or the last `digits` make up `size`, or 0.
-size_t Domain::countDigits(ArrayRef<unsigned> digits, Shapes::Size size,
-                           bool atFront) {
+size_t SplitDomain::countDigits(ArrayRef<unsigned> digits, Shapes::Size size,
+                                bool atFront) {
   for (size_t count = 1; count <= digits.size(); ++count) {
     unsigned dim = digits[atFront ? count - 1 : digits.size() - count];
     Shapes::Size own = sizes[dim];
@@ -67,8 +67,8 @@ size_t Domain::countDigits(ArrayRef<unsigned> digits, Shapes::Size size,
 
 /// Shares `digits` among `dims` of `tensor`, from both ends. The one in the
 /// middle gets what is left, so its size may be unknown.
-bool Domain::distribute(ArrayRef<unsigned> digits, Value tensor,
-                        ArrayRef<int64_t> dims, Position &position) {
+bool SplitDomain::distribute(ArrayRef<unsigned> digits, Value tensor,
+                             ArrayRef<int64_t> dims, Position &position) {
   auto getSize = [&](int64_t dim) { return Shapes::of(tensor, dim); };
   auto wide = llvm::filter_to_vector(
       dims, [&](int64_t dim) { return getSize(dim) != Shapes::Size({}, 1); });
@@ -92,8 +92,9 @@ bool Domain::distribute(ArrayRef<unsigned> digits, Value tensor,
   return true;
 }
 
-std::optional<Position>
-Domain::crossReshape(Operation *op, const Position &position, bool toSource) {
+std::optional<Position> SplitDomain::crossReshape(Operation *op,
+                                                  const Position &position,
+                                                  bool toSource) {
   Value target = toSource ? op->getOperand(0) : op->getResult(0);
   int64_t rank = cast<ShapedType>(target.getType()).getRank();
   auto getAll = [](int64_t count) {

@@ -1,7 +1,7 @@
 // The rows that a task works on, and access to single elements of them.
 
-#ifndef SOFTMAX_LIB_CONVERSION_SOFTMAXTOLOOPS_GROUP_H
-#define SOFTMAX_LIB_CONVERSION_SOFTMAXTOLOOPS_GROUP_H
+#ifndef SOFTMAX_LIB_CONVERSION_SOFTMAXTOLOOPS_ROWGROUP_H
+#define SOFTMAX_LIB_CONVERSION_SOFTMAXTOLOOPS_ROWGROUP_H
 
 #include "../Common/Evaluator.h"
 #include "Nest.h"
@@ -10,12 +10,12 @@ namespace mlir::softmax {
 
 /// One row, or with lanes `across` rows, up to `kLanes` neighbours. Lanes that
 /// are left over repeat the last of them, so every lane holds real data.
-class Group {
+class RowGroup {
 public:
   static Int count(const Nest &nest, bool across);
 
-  Group(const Nest &nest, bool across, const Int &number);
-  Group(const Group &) = delete;
+  RowGroup(const Nest &nest, bool across, const Int &number);
+  RowGroup(const RowGroup &) = delete;
 
   /// The elements of `operand` from `column` on, which must lie in one run.
   Patch getPatch(unsigned operand, const Int &column, const Int &columns) const;
@@ -46,4 +46,4 @@ private:
 
 } // namespace mlir::softmax
 
-#endif // SOFTMAX_LIB_CONVERSION_SOFTMAXTOLOOPS_GROUP_H
+#endif // SOFTMAX_LIB_CONVERSION_SOFTMAXTOLOOPS_ROWGROUP_H
