@@ -67,7 +67,10 @@ function(softmax_shared_library name kind)
   softmax_use_mlir(${name}-objects)
   add_library(${name} ${kind})
   target_link_libraries(${name} PRIVATE ${name}-objects)
-  target_link_options(${name} PRIVATE LINKER:-z,defs)
+  # A sanitizer's runtime comes from the program that loads the library.
+  if(NOT SOFTMAX_SANITIZE)
+    target_link_options(${name} PRIVATE LINKER:-z,defs)
+  endif()
 endfunction()
 
 # softmax_tool(NAME sources... [LINK libraries...])

@@ -7,12 +7,25 @@
 
 #include "Fiber.h"
 
+#include "llvm/Support/Compiler.h"
 #include <ucontext.h>
 #include <utility>
 
 using namespace mlir::softmax::emulator;
 
-static void start(std::span<char> stack, void (*entry)()) {
+// AddressSanitizer takes the C library's jumps to abandon all frames of the
+// thread. It does not see the compiler's.
+#if LLVM_ADDRESS_SANITIZER_BUILD
+#define SUSPEND(buffer) __builtin_setjmp(reinterpret_cast<void **>(buffer))
+#define RESUME(buffer) __builtin_longjmp(reinterpret_cast<void **>(buffer), 1)
+#else
+#define SUSPEND(buffer) _setjmp(buffer)
+#define RESUME(buffer) _longjmp(buffer, 1)
+#endif
+
+// These do not return, so they would leave their frames poisoned.
+[[gnu::no_sanitize_address]] static void start(std::span<char> stack,
+                                               void (*entry)()) {
   ucontext_t context;
   getcontext(&context);
   context.uc_stack.ss_sp = stack.data();
@@ -22,10 +35,10 @@ static void start(std::span<char> stack, void (*entry)()) {
   setcontext(&context);
 }
 
-void Fiber::switchTo(Fiber &next) {
-  if (_setjmp(suspended))
+[[gnu::no_sanitize_address]] void Fiber::switchTo(Fiber &next) {
+  if (SUSPEND(suspended))
     return;
   if (next.entry)
     start(next.stack, std::exchange(next.entry, nullptr));
-  _longjmp(next.suspended, 1);
+  RESUME(next.suspended);
 }
