@@ -42,6 +42,14 @@ def test_a_mask_on_probabilities_survives_fusion():
     assert_allclose(mass, [0.75], rtol=1e-6)
 
 
+def test_a_moment_keeps_an_infinite_factor_through_merges():
+    body = "%out0 = softmax.online_moment of %in1 score %x : C"
+    for width in (5, 300, 9001, 70000):
+        scores, factors = np.zeros((2, 2, width))
+        scores[0, 2], factors[:, 2] = -inf, inf
+        assert_array_equal(evaluate(body, scores, factors)[0], [-inf, nan])
+
+
 def test_log_domain_special_rows():
     m, body = LARGEST["f32"], PROGRAMS["log_softmax_and_logsumexp"].body
     rows = [[-inf, 0, 0], [-inf] * 3, [1, inf, 2], [1, nan, 2], [1e8, 1e8, -inf]]

@@ -213,9 +213,15 @@ Values Merger::correct(Values sums, ValueRange rescaled, ValueRange from,
   for (auto [sum, value] : llvm::zip(sweep.sums, sums)) {
     for (const Sweep::Correction &correction : sum.corrections) {
       Value gain = rescaled[correction.source];
-      // The distance from the pivot of an empty part may overflow.
-      for (unsigned maximum : correction.maxima)
-        gain = f.mulOrZero(gain, f.sub(from[maximum], to[maximum]));
+      for (unsigned maximum : correction.maxima) {
+        Value distance = f.sub(from[maximum], to[maximum]);
+        // A pivot of +inf stays. Under the exponential, it gives NaN anyway.
+        if (maximum != sum.pivot)
+          distance = f.select(f.equals(from[maximum], kInfinity),
+                              f.like(distance, 0), distance);
+        // The distance from the pivot of an empty part may overflow.
+        gain = f.mulOrZero(gain, distance);
+      }
       value = f.add(value, gain);
     }
   }
