@@ -222,15 +222,19 @@ SmallVector<Walk, 0> softmax::planWalks(RowsOp op, const Variation &variation) {
     for (const std::optional<Sweep::Sum> &product : products) {
       Walk walk{static_cast<unsigned>(depth), sweep, product};
       walk.limits = findLimits(walk, variation);
-      walk.isPlain =
-          llvm::all_of(sweep.sums,
-                       [](const Sweep::Sum &sum) {
-                         return sum.pivot && !sum.weight && !sum.mask;
-                       }) &&
-          (!product ||
-           (product->pivot && isBare(product->weight, walk.limits)));
+      walk.hasBareValues =
+          !product || (product->pivot && isBare(product->weight, walk.limits));
+      walk.isPlain = walk.hasBareValues &&
+                     llvm::all_of(sweep.sums, [](const Sweep::Sum &sum) {
+                       return sum.pivot && !sum.weight && !sum.mask;
+                     });
       walks.push_back(walk);
     }
   }
   return walks;
+}
+
+bool softmax::canRoundWeights(RowsOp op, ArrayRef<Walk> walks) {
+  return !getElementTypeOrSelf(op.getInputs()[Contraction(op).key]).isF16() ||
+         llvm::all_of(walks, std::mem_fn(&Walk::hasBareValues));
 }

@@ -13,7 +13,10 @@ constexpr int64_t kSmallBlocks = 396, kLargeBlocks = 264;
 /// Tensor cores round the weights to 16 bits, which the contract allows for
 /// shifted exponentials.
 static bool suitsTensorCores(RowsOp op, ArrayRef<Walk> walks) {
-  return hasBoundedWeights(walks) &&
+  auto isShifted = [](const Walk &walk) {
+    return !walk.product || walk.product->pivot;
+  };
+  return llvm::all_of(walks, isShifted) && canRoundWeights(op, walks) &&
          !Tiles{Engine::Mma, 16, 16, 1, 1, /*aligned=*/false}.findFault(op);
 }
 

@@ -198,4 +198,12 @@ def test_a_weight_of_0_masks_its_score():
     expect(terms(5), [(contract(steps(body), q, k, v, (given([0, 1]), "j")), [[[5, 0]]])])
 
 
+def test_a_factor_after_the_exponential_may_leave_the_range_of_f16():
+    body = """%e = math.exp %dot; %w = arith.mulf %e, %a; %l = softmax.sum %w;
+        %t = arith.mulf %w, %v; %o = softmax.sum %t; %r = arith.divf %o, %l"""
+    q, k, v = (given(x, "f16") for x in ([[[1]]], [[[0], [0]]], [[[3, 0], [5, 0]]]))
+    cases = [contract(steps(body), q, k, v, (given([w, w]), "j")) for w in (1e6, 1e-9)]
+    expect(terms(5), [(case, [[[4, 0]]]) for case in cases])
+
+
 run_tests(globals())

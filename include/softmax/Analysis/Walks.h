@@ -40,6 +40,8 @@ struct Walk {
   std::optional<Sweep::Sum> product;
   /// No key beyond one of these adds to any of the reductions.
   SmallVector<Limit, 2> limits;
+  /// Whether the values have no factor but an exponential under its pivot.
+  bool hasBareValues;
   /// Whether each sum is of a plain exponential, or of that times the values.
   /// A score of -inf is then all that it takes to hide a key.
   bool isPlain;
@@ -47,12 +49,10 @@ struct Walk {
 
 SmallVector<Walk, 0> planWalks(RowsOp op, const Variation &variation);
 
-/// Whether the values are weighted only in online sums, under a pivot.
-inline bool hasBoundedWeights(ArrayRef<Walk> walks) {
-  return llvm::all_of(walks, [](const Walk &walk) {
-    return !walk.product || walk.product->pivot;
-  });
-}
+/// Whether the weights of the values stay within the range of the operands'
+/// type. In f16 the largest of a row must be near 1, which a mask or a factor
+/// after the exponential does not promise.
+bool canRoundWeights(RowsOp op, ArrayRef<Walk> walks);
 
 } // namespace mlir::softmax
 

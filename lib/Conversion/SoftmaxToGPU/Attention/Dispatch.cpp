@@ -156,9 +156,7 @@ LogicalResult softmax::emitAttentionDispatch(RowsOp op,
     for (auto attr : attrs.getAsRange<TilesAttr>())
       schedules.push_back(Tiles::from(attr));
   const Arch &arch = destination.arch;
-  bool fitsWeights =
-      !getElementTypeOrSelf(op.getInputs()[Contraction(op).key]).isF16() ||
-      hasBoundedWeights(planWalks(op, Variation(op)));
+  bool fitsWeights = canRoundWeights(op, planWalks(op, Variation(op)));
   for (const Tiles &tiles : schedules) {
     if (tiles.engine == Engine::Wgmma && !arch.hasWarpgroups)
       return emitError(op.getLoc())
@@ -167,8 +165,8 @@ LogicalResult softmax::emitAttentionDispatch(RowsOp op,
     if (tiles.engine != Engine::Fma && !fitsWeights)
       return emitError(op.getLoc())
              << "illegal schedule: tensor cores round the weights to f16, "
-                "whose range holds only those of an online sum (T9); use "
-                "engine = fma";
+                "whose range holds only the bare exponentials of an online sum "
+                "(T9); use engine = fma";
     if (int64_t bytes = tiles.countSharedBytes(op); bytes > arch.sharedBytes)
       return emitError(op.getLoc())
              << "illegal schedule: expected at most " << arch.sharedBytes
