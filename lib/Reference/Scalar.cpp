@@ -146,6 +146,15 @@ static bool compare(arith::CmpFPredicate predicate, const Real &x,
   return arith::applyCmpPredicate(predicate, APFloat(order), APFloat(0.0));
 }
 
+/// Whether the errors of `x` and `y` leave their order open. Equal values that
+/// both have an error are taken for one computation, as in `x == max(x)`.
+static bool mayChangeOrder(const Scalar &x, const Scalar &y, Type type) {
+  Real error = x.bound + y.bound, gap = (x.value - y.value).abs();
+  if (!gap.isFinite() || error < getUlp(0, type))
+    return false;
+  return gap.isZero() ? x.bound.isZero() || y.bound.isZero() : !(error < gap);
+}
+
 /// A function of one value. Its slope is found by trying the operand's error,
 /// and nothing is known if that reaches a pole or the end of the domain.
 static ScalarFunction unary(Real::Unary function, Type type, double ulps) {
@@ -297,8 +306,10 @@ static ScalarFunction getArithFunction(Operation *op, Type type) {
         return [](Operands x) { return *x[x[0]->integer ? 1 : 2]; };
       })
       .Case([](arith::CmpFOp op) {
-        return [predicate = op.getPredicate()](Operands x) -> Scalar {
-          return {.integer = compare(predicate, x[0]->value, x[1]->value)};
+        return [predicate = op.getPredicate(),
+                compared = getElementTypeOrSelf(op.getLhs())](Operands x) {
+          return makePosition(compare(predicate, x[0]->value, x[1]->value),
+                              !mayChangeOrder(*x[0], *x[1], compared));
         };
       })
       .Case<arith::SIToFPOp, arith::UIToFPOp>([&](auto) {

@@ -26,7 +26,8 @@ inline Scalar makeUnknown(const Real &value) { return {value, INFINITY}; }
 /// `result`, which is unknown too if an operand is.
 Scalar inheritUnknown(Scalar result, ArrayRef<const Scalar *> operands);
 
-/// An index into a row, which is unknown unless it `isCertain`.
+/// An index into a row, or the outcome of a comparison, which is unknown unless
+/// it `isCertain`.
 Scalar makePosition(int64_t position, bool isCertain);
 
 /// Adds one rounding to `type` to the bound.

@@ -144,4 +144,17 @@ def test_the_square_of_a_difference_that_cancels():
     assert square.accepts([2.0**-48, 0]) and not square.accepts([2.0**-44, 0])
 
 
+def test_a_comparison_that_rounding_may_turn():
+    def choose(operands, thresholds):
+        body = f"""%q = arith.divf %0, %0 : {TWO}
+          %c = arith.cmpf oge, {operands} : {TWO}
+          %r0 = arith.select %c, %0, %1 : tensor<2xi1>, {TWO}"""
+        return Program(body, f32([3, 7], thresholds), [TWO])
+
+    close = choose("%q, %1", [1, 1 - 2**-20])
+    assert close.accepts([3, 7]) and close.accepts([1, 7]) and not close.accepts([3, 1 - 2**-20])
+    assert not choose("%q, %q", [1, 1]).accepts([1, 7])
+    assert not choose("%0, %1", [3, 7 + 2**-21]).accepts([3, 7])
+
+
 run_tests(globals())
