@@ -119,8 +119,17 @@ Scalar reference::accumulate(const Scalar &sum, const Scalar &term, Type type) {
       {&sum, &term});
 }
 
+/// Whether `x` is exactly a whole number, so small that `type` holds any sum of
+/// two such.
+static bool isCount(const Scalar &x, Type type) {
+  return x.bound.isZero() && x.value.apply(mpfr_rint) == x.value &&
+         x.value.abs() * getUlp(1, type) < 1;
+}
+
+/// Sums of positions are exact, which keeps the masks made from them certain.
 static Scalar add(const Scalar &x, const Scalar &y, Type type) {
-  return rounded(x.value + y.value, x.bound + y.bound, type);
+  return rounded(x.value + y.value, x.bound + y.bound, type,
+                 /*ulps=*/isCount(x, type) && isCount(y, type) ? 0 : 1);
 }
 
 static Scalar divide(const Scalar &x, const Scalar &y, Type type) {

@@ -157,4 +157,12 @@ def test_a_comparison_that_rounding_may_turn():
     assert not choose("%0, %1", [3, 7 + 2**-21]).accepts([3, 7])
 
 
+def test_a_sum_of_positions_is_exact():
+    body = f"""%s = arith.addf %0, %0 : {TWO}
+      %c = arith.cmpf ole, %s, %1 : {TWO}
+      %r0 = arith.select %c, %0, %1 : tensor<2xi1>, {TWO}"""
+    masked = Program(body, f32([3, 7], [6, 13]), [TWO])
+    assert masked.accepts([3, 13]) and not masked.accepts([6, 13])
+
+
 run_tests(globals())
