@@ -90,7 +90,7 @@ static bool isLinear(OpOperand &use) {
 
 static std::optional<Breach> findBreach(Operation *inner, RowsOp op,
                                         const Variation &variation) {
-  if (isa<GatherOp, LargestOp, SideSumOp>(inner)) // (A3)
+  if (isa<GatherOp, LargestOp, SideSumOp, CheckIndexOp>(inner)) // (A3), (I2)
     return Breach{inner, "a program with at most one side dimension"};
   SmallVector<OpOperand *> wide;
   bool alongRow = inner->hasTrait<Reduction>();

@@ -52,6 +52,8 @@ DimSet RowsOp::getReducedDims() { return toSet(getAxes(), getDomainRank()); }
 
 DimSet RowsOp::getSideDims() { return toSet(getSide(), getDomainRank()); }
 
+bool RowsOp::hasChecks() { return !getOps<CheckIndexOp>().empty(); }
+
 SmallVector<int64_t> RowsOp::getStaticDomain() {
   SmallVector<int64_t> sizes(getDomainRank(), ShapedType::kDynamic);
   for (auto [operand, type] : llvm::enumerate(getOperandTypes()))

@@ -7,6 +7,7 @@
 #include "softmax/Dialect/Operands.h"
 #include "softmax/Dialect/Schedule.h"
 #include "softmax/Dialect/Tiles.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -233,6 +234,13 @@ LogicalResult RowsOp::verifyRegions() {
     if (!contracts() && op.hasTrait<Reduction>() &&
         failed(verifyReduction(&op, variation)))
       return failure();
+  for (CheckIndexOp check : getOps<CheckIndexOp>())
+    for (OpOperand &operand : check->getOpOperands())
+      if (variation.variesInRow(operand.get())) // (I1)
+        return check.emitOpError()
+               << "expects operands that do not vary along the row, but "
+                  "operand "
+               << operand.getOperandNumber() << " does";
   for (auto [output, value] : llvm::enumerate(getYielded())) {
     DimSet lacking =
         variation.getDims(value) & ~getSpan(getInputs().size() + output);
@@ -282,6 +290,13 @@ LogicalResult LargestOp::verify() {
       (width < count || width > kMaxRankedWidth)) // (D3)
     return emitOpError() << "expects rows of " << count << " to "
                          << kMaxRankedWidth << " elements, but got " << width;
+  return success();
+}
+
+LogicalResult CheckIndexOp::verify() {
+  if (getWhat().empty() || !llvm::all_of(getWhat(), llvm::isPrint)) // (I3)
+    return emitOpError() << "expects a name in printable ASCII, but got "
+                         << getWhatAttr();
   return success();
 }
 

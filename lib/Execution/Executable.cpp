@@ -46,6 +46,7 @@ Error Executable::link() {
   define("__truncdfbf2", softmaxRtDoubleToBFloat);
   define("softmaxRtExpect", softmaxRtExpect);
   define("softmaxRtExpectSize", softmaxRtExpectSize);
+  define("softmaxRtBadIndex", softmaxRtBadIndex);
   define("softmaxRtExpectWidth", softmaxRtExpectWidth);
   define("softmaxRtParallel", softmaxRtParallel);
   define("softmaxRtPack", softmaxRtPack);

@@ -127,6 +127,13 @@ void softmaxRtExpectWidth(int64_t width, int64_t least, int64_t most) {
          least, most, width);
 }
 
+void softmaxRtBadIndex(const char *message, int64_t index, int64_t low,
+                       int64_t high) {
+  fail(SOFTMAX_BAD_INDEX,
+       "%s: %" PRId64 " is not in [%" PRId64 ", %" PRId64 ")", message, index,
+       low, high);
+}
+
 /// Takes `sizes`, or the declared ones if it is null.
 static bool setSizes(const Operand &operand, const int64_t *sizes) {
   int64_t elements = 1;

@@ -42,8 +42,8 @@ def ToLinalgPass : Pass<"softmax-to-linalg"> {
   let description = [{
     Decomposes and stabilizes what still needs it, and leaves `linalg`, `tensor`,
     `arith`, `math` and `scf` ops in the place of each row program; `memref` ops
-    for one on memrefs. Each sweep of the row recomputes what it needs, so only
-    results are as large as the input.
+    for one on memrefs, and a `cf.assert` for each check of an index. Each sweep
+    of the row recomputes what it needs, so only results are as large as the input.
   }];
   let options = [
     Option<"tile", "tile", "int64_t", "0",
@@ -51,9 +51,9 @@ def ToLinalgPass : Pass<"softmax-to-linalg"> {
     Option<"wideSums", "wide-sums", "bool", "true",
            "Accumulate sums in f64, so that they are accurate in any order">
   ];
-  let dependentDialects = ["arith::ArithDialect", "linalg::LinalgDialect",
-      "math::MathDialect", "memref::MemRefDialect", "scf::SCFDialect",
-      "tensor::TensorDialect", "SoftmaxDialect"];
+  let dependentDialects = ["arith::ArithDialect", "cf::ControlFlowDialect",
+      "linalg::LinalgDialect", "math::MathDialect", "memref::MemRefDialect",
+      "scf::SCFDialect", "tensor::TensorDialect", "SoftmaxDialect"];
 }
 
 def KernelsToNVVMPass : Pass<"softmax-internal-kernels-to-nvvm", "gpu::GPUModuleOp"> {

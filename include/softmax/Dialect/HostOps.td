@@ -3,7 +3,7 @@
 
 include "softmax/Dialect/SoftmaxDialect.td"
 
-// Generated host code asks the runtime for these. They are not for users.
+// Generated code asks the runtime for these. They are not for users.
 
 def Softmax_ExpectSizeOp : Softmax_Op<"internal.expect_size"> {
   let summary = "Internal: fails the call unless two run-time sizes agree";
@@ -19,6 +19,16 @@ def Softmax_ExpectWidthOp : Softmax_Op<"internal.expect_width"> {
   let summary = "Internal: fails the call unless rows are of a length that can be ranked";
   let arguments = (ins Index:$width, I64Attr:$least, I64Attr:$most);
   let assemblyFormat = "$width `from` $least `to` $most attr-dict";
+}
+
+def Softmax_BadIndexOp : Softmax_Op<"internal.bad_index"> {
+  let summary = "Internal: fails the call, because `index` is not in `[low, high)`";
+  let description = [{
+    On the host, in any of its threads, the code goes on. In a kernel it is a
+    device-side assertion, and the thread ends.
+  }];
+  let arguments = (ins StrAttr:$message, Index:$index, Index:$low, Index:$high);
+  let assemblyFormat = "$message $index `from` $low `below` $high attr-dict";
 }
 
 def Softmax_ResidentBlocksOp : Softmax_Op<"internal.resident_blocks"> {

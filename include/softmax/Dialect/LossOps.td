@@ -29,12 +29,12 @@ def Softmax_CrossEntropyOp : Softmax_CrossEntropyBase<"cross_entropy"> {
     label and `e = 0`, only that label's term is taken.
 
     A row whose label is `ignore_index`, by default -100, gives 0 whatever it
-    holds. Any other label outside `[0, C)` gives NaN.
+    holds. Any other label outside `[0, C)` is an error, and gives NaN.
 
     `reduction none` gives a result per row; `sum` and the default, `mean`, give
     rank 0. With labels, the mean divides by the weights of the labels that are
-    kept, where one out of range has weight 1. With probabilities, it divides by
-    the number of rows. A mean of nothing is NaN.
+    kept. With probabilities, it divides by the number of rows. A mean of nothing
+    is NaN.
 
     (L1) `weight` has shape `C`.
     (L2) `0 <= label_smoothing <= 1`.
@@ -56,7 +56,8 @@ def Softmax_CrossEntropyBackwardOp : Softmax_CrossEntropyBase<"cross_entropy_bac
   let summary = "The gradient of cross_entropy for its logits";
   let description = [{
     Takes the options of `softmax.cross_entropy`, and `grad` in the shape of its
-    result. An ignored row gives 0, and one whose label is out of range NaN.
+    result. An ignored row gives 0. Any other label outside `[0, C)` is an error,
+    and gives NaN.
 
     ```mlir
     %dx = softmax.cross_entropy_backward %x, %labels, %dloss axis 1 reduction sum

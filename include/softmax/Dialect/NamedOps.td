@@ -139,7 +139,8 @@ def Softmax_TopKBackwardOp : Softmax_NamedOp<"topk_backward",
   let description = [{
     With `t_j = values_j * grad_j`,
     `dx_i = (sum_{j: indices_j = i} t_j - softmax(x / T)_i * sum_j t_j) / T`.
-    `values`, `indices` and `grad` have the shape of topk's results.
+    `values`, `indices` and `grad` have the shape of topk's results. An index
+    outside the row is an error, and makes the row NaN.
 
     (K2) Their size along the axis is static, and from 1 to 64.
 

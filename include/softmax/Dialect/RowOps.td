@@ -114,6 +114,8 @@ def Softmax_RowsOp : Softmax_Op<"rows", [
     bool spansRows(unsigned operand) { return getSpan(operand) == ~getSideDims(); }
     /// Whether the program has two side dimensions. See Contraction.h.
     bool contracts() { return getSide().size() == 2; }
+    /// Whether the body holds a `softmax.check_index`.
+    bool hasChecks();
     /// The size of the last side dimension, or 1 without one.
     int64_t getSideSize() {
       return getSide().empty() ? 1 : getStaticDomain()[getSide().back()];
@@ -250,7 +252,9 @@ def Softmax_GatherOp : Softmax_BodyOp<"gather", [
   let summary = "A value at one position of the row";
   let description = [{
     Positions count the row's elements from 0, with the last axis fastest. One
-    outside the row gives NaN, and nothing is read there.
+    outside the row gives NaN, and nothing is read there. That is no error, since
+    a row may be ignored or its label be in another shard: `softmax.check_index`
+    says where it is one.
 
     ```mlir
     %logit = softmax.gather %s at %label : f32
@@ -259,6 +263,40 @@ def Softmax_GatherOp : Softmax_BodyOp<"gather", [
   let arguments = (ins Softmax_Accumulator:$value, Index:$position);
   let results = (outs Softmax_Accumulator:$result);
   let assemblyFormat = "$value `at` $position attr-dict `:` type($result)";
+}
+
+def Softmax_CheckIndexOp : Softmax_Op<"check_index", [
+    HasParent<"RowsOp">, AttrSizedOperandSegments, MemoryEffects<[MemWrite]>]> {
+  let summary = "Fails the call if a row's label or index is out of range";
+  let description = [{
+    It is an error unless `low <= index < high`, as signed numbers, or `unless`
+    holds. `low` is 0 by default. The message has `what`, the index and the range.
+    It takes no sweep, and is tested once per row, or per place along the side.
+    Rows of no elements are tested too.
+
+    A check changes no value, and stays for as long as any result of its program
+    is used. On the CPU the call still writes its results, and then fails. On a
+    GPU the check is a device-side assertion.
+
+    (I1) No operand varies along the row.
+    (I2) The program does not contract.
+    (I3) `what` is printable ASCII, and not empty.
+
+    ```mlir
+    softmax.check_index "label" %label below %classes unless %ignored
+    softmax.check_index "index" %i from %minus_n below %n
+    ```
+  }];
+  let arguments = (ins StrAttr:$what, Index:$index, Optional<Index>:$low, Index:$high,
+                       Optional<I1>:$unless);
+  let assemblyFormat = [{
+    $what $index (`from` $low^)? `below` $high (`unless` $unless^)? attr-dict
+  }];
+  let extraClassDeclaration = [{
+    /// What a failure says before the numbers.
+    std::string getMessage() { return (getWhat() + " out of range").str(); }
+  }];
+  let hasVerifier = 1;
 }
 
 def Softmax_LargestOp : Softmax_BodyOp<"largest", [

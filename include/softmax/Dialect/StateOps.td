@@ -29,7 +29,9 @@ def Softmax_CrossEntropyPartialOp : Softmax_NamedOp<"cross_entropy_partial",
     Along its one axis, the input holds the classes from `offset` on. `max` and
     `sum` are those of `softmax.partial`. `logit` is `x[label - offset]`, or NaN
     if the label is not in this part. Once all parts are merged, a row's loss is
-    `(max - logit) + log(sum)`, and so NaN for a label that is in no part.
+    `(max - logit) + log(sum)`, and so NaN for a label that is in no part. A part
+    cannot tell that from a label in another part, so no label is an error here:
+    test them with `softmax.check_index` where the number of classes is known.
 
     (P2) `labels` is per row, and `offset` is per row or has rank 0.
 

@@ -26,7 +26,9 @@ enum {
   SOFTMAX_NO_DEVICE = 3,
   /* The code was compiled for another GPU, or for a newer runtime. */
   SOFTMAX_INCOMPATIBLE = 4,
-  SOFTMAX_DEVICE_ERROR = 5
+  SOFTMAX_DEVICE_ERROR = 5,
+  /* On the CPU: a label or an index in a tensor is out of range. */
+  SOFTMAX_BAD_INDEX = 6
 };
 
 #endif /* SOFTMAX_RUNTIME_SOFTMAX_H */
