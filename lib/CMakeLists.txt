@@ -62,6 +62,7 @@ softmax_library(SoftmaxConversion
   Conversion/SoftmaxToLoops/SoftmaxToLoops.cpp Conversion/SoftmaxToLoops/Task.cpp
   Conversion/ToLLVM/DeviceMath.cpp Conversion/ToLLVM/HostToLLVM.cpp
   Conversion/ToLLVM/KernelsToNVVM.cpp Conversion/ToLLVM/Upstream.cpp
+  Conversion/Common/IndexChecks.cpp Conversion/ToLLVM/DeviceAssertions.cpp
   LINK SoftmaxTransforms)
 
 softmax_library(SoftmaxPipelines Pipelines/Dialects.cpp Pipelines/Pipelines.cpp Pipelines/Tosa.cpp

@@ -46,6 +46,8 @@ static llvm::StringMap<void *> listHooks() {
   table.add("__assertfail", [](const char *message) {
     fault("failed assertion: {0}", message);
   });
+  table.add("nvvm.exit",
+            [] { fault("exit is emulated only after a failed assertion"); });
   table.add("nvvm.griddepcontrol.wait",
             [] { Machine::get().waitForEarlierLaunch(); });
   table.add("nvvm.griddepcontrol.launch.dependents",

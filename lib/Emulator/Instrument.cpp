@@ -38,7 +38,8 @@ static Error layOutGlobals(Module &module, HostKernel &kernel) {
       continue;
     if (global.getAddressSpace() != NVPTXAS::ADDRESS_SPACE_SHARED) {
       global.setLinkage(GlobalValue::ExternalLinkage);
-      kernel.constants.push_back({name, 0, bytes, /*writable=*/false});
+      kernel.constants.push_back(
+          {name, 0, bytes, /*writable=*/!global.isConstant()});
       continue;
     }
     if (global.isDeclaration()) {
@@ -55,6 +56,12 @@ static Error layOutGlobals(Module &module, HostKernel &kernel) {
   if (!dynamic.empty())
     kernel.dynamicShared = place(*dynamic.front());
   return Error::success();
+}
+
+/// Such a variable is host memory, so the host's instruction does the same.
+static bool isAtomicOnOwnVariable(const Instruction &inst) {
+  const auto *atomic = dyn_cast<AtomicRMWInst>(&inst);
+  return atomic && isa<GlobalVariable>(atomic->getPointerOperand());
 }
 
 static void checkAccess(Instruction &access) {
@@ -276,7 +283,8 @@ Expected<HostKernel> mlir::softmax::emulator::instrument(Module &module,
   Redirector redirector(function, chip);
   for (Instruction *inst : to_vector(make_filter_range(
            make_pointer_range(instructions(function)), [](Instruction *each) {
-             return isa<CallInst>(each) || each->mayReadOrWriteMemory();
+             return isa<CallInst>(each) || (each->mayReadOrWriteMemory() &&
+                                            !isAtomicOnOwnVariable(*each));
            }))) {
     if (isa<LoadInst, StoreInst>(inst))
       checkAccess(*inst);

@@ -1,6 +1,7 @@
 // Cross-entropy and its gradient.
 
 #include "NamedCall.h"
+#include "Ops.h"
 
 using namespace mlir;
 using namespace mlir::softmax;
@@ -22,6 +23,8 @@ public:
       smoothing = attr.getValueAsDouble();
   }
 
+  /// The others need this to succeed.
+  LogicalResult checkLabels(Operation *op) const;
   Array getLoss(Value result) const;
   /// A null `grad` stands for 1.
   Array getGradient(Value result, Value grad) const;
@@ -32,9 +35,6 @@ private:
   }
   bool isIgnored(Row row) const {
     return hasLabels && getLabel(row) == ignored;
-  }
-  bool isOutOfRange(Row row) const {
-    return hasLabels && (getLabel(row) < 0 || getLabel(row) >= row.size());
   }
   Estimate getWeight(int64_t column) const {
     return weight ? call.get(weight, column) : 1;
@@ -56,6 +56,15 @@ private:
 
 } // namespace
 
+LogicalResult CrossEntropy::checkLabels(Operation *op) const {
+  LogicalResult result = success();
+  call.rows.forEach([&](Row row) {
+    if (succeeded(result) && hasLabels && !isIgnored(row))
+      result = checkIndex(op, "label", getLabel(row), 0, row.size());
+  });
+  return result;
+}
+
 Estimate CrossEntropy::getFactor(Row row, int64_t column) const {
   if (!hasTerm(row, column))
     return 0;
@@ -67,8 +76,6 @@ Estimate CrossEntropy::getFactor(Row row, int64_t column) const {
 Estimate CrossEntropy::getRowLoss(Row row, Type type) const {
   if (isIgnored(row))
     return 0;
-  if (isOutOfRange(row))
-    return NAN;
   Distribution softmax = call.getSoftmax(input, row);
   Estimate loss = sumOver(row.size(), [&](int64_t i) {
     return hasTerm(row, i) ? getFactor(row, i) * -softmax.getLogarithm(i) : 0;
@@ -89,7 +96,7 @@ Estimate CrossEntropy::getDivisor() const {
   Sum total;
   call.rows.forEach([&](Row row) {
     if (!isIgnored(row))
-      total.add(hasLabels && !isOutOfRange(row) ? getWeight(getLabel(row)) : 1);
+      total.add(hasLabels ? getWeight(getLabel(row)) : 1);
   });
   return total.get();
 }
@@ -122,9 +129,7 @@ Array CrossEntropy::getGradient(Value result, Value grad) const {
     Distribution softmax = call.getSoftmax(input, row);
     Estimate scale = (grad ? call.get(grad, row.number) : 1) / divisor;
     Estimate total =
-        isOutOfRange(row)
-            ? NAN
-            : sumOver(row.size(), [&](int64_t i) { return getFactor(row, i); });
+        sumOver(row.size(), [&](int64_t i) { return getFactor(row, i); });
     for (auto [i, index] : llvm::enumerate(row.indices))
       call.storeTerms(dx, index,
                       (softmax.getProbability(i) * total - getFactor(row, i)) *
@@ -133,16 +138,26 @@ Array CrossEntropy::getGradient(Value result, Value grad) const {
   return dx;
 }
 
-Arrays reference::define(CrossEntropyOp op, const NamedCall &call) {
-  return listOf(CrossEntropy(op, call).getLoss(op));
+FailureOr<Arrays> reference::define(CrossEntropyOp op, const NamedCall &call) {
+  CrossEntropy loss(op, call);
+  if (failed(loss.checkLabels(op)))
+    return failure();
+  return listOf(loss.getLoss(op));
 }
 
-Arrays reference::define(CrossEntropyBackwardOp op, const NamedCall &call) {
-  return listOf(CrossEntropy(op, call).getGradient(op, op.getGrad()));
+FailureOr<Arrays> reference::define(CrossEntropyBackwardOp op,
+                                    const NamedCall &call) {
+  CrossEntropy loss(op, call);
+  if (failed(loss.checkLabels(op)))
+    return failure();
+  return listOf(loss.getGradient(op, op.getGrad()));
 }
 
-Arrays reference::define(CrossEntropyWithGradOp op, const NamedCall &call) {
+FailureOr<Arrays> reference::define(CrossEntropyWithGradOp op,
+                                    const NamedCall &call) {
   CrossEntropy both(op, call);
+  if (failed(both.checkLabels(op)))
+    return failure();
   return listOf(both.getLoss(op.getLoss()),
                 both.getGradient(op.getGradient(), /*grad=*/nullptr));
 }

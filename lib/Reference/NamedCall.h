@@ -64,12 +64,12 @@ Arrays define(LogSoftmaxBackwardOp op, const NamedCall &call);
 Arrays define(LogSumExpOp op, const NamedCall &call);
 Arrays define(LogSumExpBackwardOp op, const NamedCall &call);
 Arrays define(TopKOp op, const NamedCall &call);
-Arrays define(TopKBackwardOp op, const NamedCall &call);
+FailureOr<Arrays> define(TopKBackwardOp op, const NamedCall &call);
 
 // CrossEntropy.cpp
-Arrays define(CrossEntropyOp op, const NamedCall &call);
-Arrays define(CrossEntropyBackwardOp op, const NamedCall &call);
-Arrays define(CrossEntropyWithGradOp op, const NamedCall &call);
+FailureOr<Arrays> define(CrossEntropyOp op, const NamedCall &call);
+FailureOr<Arrays> define(CrossEntropyBackwardOp op, const NamedCall &call);
+FailureOr<Arrays> define(CrossEntropyWithGradOp op, const NamedCall &call);
 
 // Bce.cpp
 FailureOr<Arrays> define(BceWithLogitsOp op, const NamedCall &call);

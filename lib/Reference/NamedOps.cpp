@@ -138,9 +138,14 @@ Arrays reference::define(TopKOp op, const NamedCall &call) {
   return listOf(std::move(values), std::move(indices));
 }
 
-Arrays reference::define(TopKBackwardOp op, const NamedCall &call) {
+FailureOr<Arrays> reference::define(TopKBackwardOp op, const NamedCall &call) {
+  ArrayRef<int64_t> sizes = call[op.getInput()].shape;
+  int64_t axis = normalizeAxis(op.getAxes()[0], std::ssize(sizes));
+  for (int64_t index : call[op.getIndices()].integers)
+    if (failed(checkIndex(op, "index", index, 0, sizes[axis])))
+      return failure();
   ArrayRef<int64_t> shape = call[op.getValues()].shape;
-  int64_t k = shape[normalizeAxis(op.getAxes()[0], std::ssize(shape))];
+  int64_t k = shape[axis];
   std::vector<int64_t> places = listPlaces(shape, op.getAxes());
   Array dx = call.makeWhole(op);
   call.rows.forEach([&](Row row) {

@@ -31,6 +31,16 @@ FailureOr<Arrays> evaluateElementwise(Operation *op,
 /// error grows with its gap to that row's maximum.
 SmallVector<int64_t> findRowLoops(Operation *op);
 
+/// Fails unless `low <= index < high`. `what` names the index.
+inline LogicalResult checkIndex(Operation *op, StringRef what, int64_t index,
+                                int64_t low, int64_t high) {
+  if (low <= index && index < high)
+    return success();
+  return emitError(op->getLoc())
+         << what << " out of range: " << index << " is not in [" << low << ", "
+         << high << ")";
+}
+
 inline LogicalResult reportUnknown(Operation *op) {
   return emitError(op->getLoc())
          << "the reference cannot evaluate '" << op->getName() << "'";

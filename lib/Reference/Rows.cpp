@@ -18,7 +18,7 @@ public:
 
   LogicalResult findSizes();
   LogicalResult prepareBody(Captures outside);
-  Arrays run();
+  FailureOr<Arrays> run();
 
 private:
   /// Of two side dimensions, the first is the depth. Only the dot sees it.
@@ -37,6 +37,7 @@ private:
   Line evaluateDot(DotOp dot);
   Line evaluate(Operation *inner, const DenseMap<Value, Line> &overrides);
   void evaluateBody();
+  LogicalResult checkIndices();
 
   RowsOp op;
   ArrayRef<const Array *> operands;
@@ -227,6 +228,8 @@ void RowInterpreter::evaluateBody() {
     }
   }
   for (Operation &inner : op.getBody()->without_terminator()) {
+    if (isa<CheckIndexOp>(inner))
+      continue;
     SmallVector<Line, 2> results;
     if (inner.hasTrait<Reduction>())
       results = reduce(&inner, width, sideSize, lines, values);
@@ -241,7 +244,22 @@ void RowInterpreter::evaluateBody() {
   }
 }
 
-Arrays RowInterpreter::run() {
+LogicalResult RowInterpreter::checkIndices() {
+  for (CheckIndexOp check : op.getOps<CheckIndexOp>()) {
+    for (int64_t place = 0; place < sideSize; ++place) {
+      auto get = [&](Value value) {
+        return value ? lines.at(value).at(0, place).integer : 0;
+      };
+      if (!get(check.getUnless()) &&
+          failed(checkIndex(check, check.getWhat(), get(check.getIndex()),
+                            get(check.getLow()), get(check.getHigh()))))
+        return failure();
+    }
+  }
+  return success();
+}
+
+FailureOr<Arrays> RowInterpreter::run() {
   size_t inputs = op.getInputs().size();
   Arrays results;
   for (const Array *output : operands.drop_front(inputs))
@@ -249,6 +267,8 @@ Arrays RowInterpreter::run() {
   for (int64_t row = 0; row < rows; ++row) {
     setPosition(Kind::Row, row);
     evaluateBody();
+    if (failed(checkIndices()))
+      return failure();
     for (auto [number, value] : llvm::enumerate(op.getYielded())) {
       const Line &line = lines.at(value);
       forEachEntry(getSpan(inputs + number), [&](int64_t column,

@@ -1,6 +1,6 @@
 // Shares the tasks of a parallel loop among threads.
 
-#include "softmax/Runtime/Abi.h"
+#include "softmax/Runtime/Status.h"
 
 #include <algorithm>
 #include <alloca.h>
@@ -55,6 +55,7 @@ struct Job {
   Share *shares;
   int64_t threads;
   unsigned floatMode;
+  softmaxrt::CallState *call;
 };
 
 /// The OpenMP runtime of the process. Its threads poll for long after each
@@ -109,6 +110,7 @@ static pthread_once_t settingsRead = PTHREAD_ONCE_INIT;
 static bool forked = false;
 
 void Job::work(int64_t own) const {
+  softmaxrt::SharedCall sharing(*call);
   unsigned ownMode = getFloatMode();
   setFloatMode(floatMode);
   for (int64_t step = 0; step < threads; ++step) {
@@ -315,6 +317,7 @@ void softmaxRtParallel(SoftmaxRtTask task, const void *context, int64_t count) {
   auto *shares = static_cast<Share *>(alloca(threads * sizeof(Share)));
   for (int64_t own = 0; own < threads; ++own)
     shares[own] = {count * own / threads, count * (own + 1) / threads};
-  Job job{task, context, shares, threads, getFloatMode()};
+  Job job{task,    context,        shares,
+          threads, getFloatMode(), &softmaxrt::getCall()};
   usesOpenMP ? openMP.run(job) : pool.run(job);
 }

@@ -37,9 +37,11 @@ bool softmaxpy::check(const Outcome &outcome) {
     return true;
   bool isMistake = outcome.status == SOFTMAX_BAD_ARGUMENT ||
                    outcome.status == SOFTMAX_COMPILE_ERROR;
+  PyObject *type = isMistake ? PyExc_ValueError : PyExc_RuntimeError;
+  if (outcome.status == SOFTMAX_BAD_INDEX)
+    type = PyExc_IndexError;
   // Diagnostics quote the source, which may be any bytes. This replaces those
   // that are not UTF-8.
-  PyErr_Format(isMistake ? PyExc_ValueError : PyExc_RuntimeError, "%s",
-               outcome.message);
+  PyErr_Format(type, "%s", outcome.message);
   return false;
 }

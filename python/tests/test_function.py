@@ -34,6 +34,13 @@ def test_several_results(loss):
     assert 2 * gradient[1] == pytest.approx([0.0900306, 0.2447285, -0.3347590], rel=1e-5)
 
 
+def test_a_label_out_of_range(loss):
+    out = np.zeros_like(X)
+    with pytest.raises(IndexError, match=r"label out of range: 3 is not in \[0, 3\)"):
+        loss(X, np.array([2, 3]), out=(None, out))
+    assert (out[0] == loss(X, LABELS)[1][0]).all() and np.isnan(out[1]).all()
+
+
 def test_no_inputs():
     constant = softmax_mlir.compile(TWO, entry="constant")
     assert constant().tolist() == [4, 2]

@@ -145,12 +145,12 @@ def test_legacy_reductions(device):
             compare(getattr(ours, name), getattr(functional, name), x, y, **options)
 
 
-def test_ignored_rows_and_labels_out_of_range(device):
-    x = torch.tensor([[1e8, 1e8], [math.nan, 0], [0, 0]], device=device, requires_grad=True)
-    loss = ours.cross_entropy(x, torch.tensor([0, -100, 2], device=device), reduction="none")
-    assert_near(loss.cpu(), torch.tensor([math.log(2), 0, math.nan]))
+def test_ignored_rows(device):
+    x = torch.tensor([[1e8, 1e8], [math.nan, 0]], device=device, requires_grad=True)
+    loss = ours.cross_entropy(x, torch.tensor([0, -100], device=device), reduction="none")
+    assert_near(loss.cpu(), torch.tensor([math.log(2), 0]))
     loss.sum().backward()
-    assert_near(x.grad.cpu(), torch.tensor([[-0.5, 0.5], [0, 0], [math.nan] * 2]))
+    assert_near(x.grad.cpu(), torch.tensor([[-0.5, 0.5], [0, 0]]))
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)

@@ -59,10 +59,10 @@ def check_shards(device):
 
 def check_special_rows(device):
     rank, inf, nan = distributed.get_rank(), math.inf, math.nan
-    rows = [[-inf, -inf, 1e8, 1e8], [nan, 0, 0, 0], [0, 0, 0, 0]]
+    rows = [[-inf, -inf, 1e8, 1e8], [nan, 0, 0, 0], [0, 0, inf, 0]]
     x = torch.tensor(rows, device=device).chunk(2, 1)[rank].requires_grad_()
     loss = ours.sharded_cross_entropy(
-        x, torch.tensor([3, -100, 4], device=device), reduction="none"
+        x, torch.tensor([3, -100, 0], device=device), reduction="none"
     )
     assert_near(loss.cpu(), torch.tensor([math.log(2), 0, nan]))
     loss.sum().backward()
@@ -73,11 +73,13 @@ def check_special_rows(device):
 def check_mistakes(device):
     x = random(2, 3 + distributed.get_rank(), device=device, grad=True)
     labels = torch.tensor([0, 1], device=device)
+    # On a GPU these are assertions, which end the context.
     if device == "cpu":
         with pytest.raises(RuntimeError, match="offset"):
             ours.sharded_cross_entropy(x, labels)
-    else:
-        assert ours.sharded_cross_entropy(x, labels).isnan()
+        for function, bad in ((ours.sharded_cross_entropy, -1), (COMPILED, 6)):
+            with pytest.raises(IndexError, match=rf"label out of range: {bad} is not in \[0, 6\)"):
+                function(x[:, :3], torch.tensor([5, bad]))
     with pytest.raises(ValueError, match="target"):
         ours.sharded_cross_entropy(x, labels[:1])
     loss = ours.sharded_cross_entropy(x[:, :3], labels)

@@ -5,7 +5,7 @@
 import math
 
 import numpy as np
-from harness import DEVICE, run, run_tests
+from harness import DEVICE, assert_fails, run, run_tests
 from numpy.testing import assert_allclose, assert_array_equal
 
 PRELUDE = """
@@ -35,13 +35,7 @@ def softmax(x):
 
 
 def assert_refused(source, inputs, message, *flags):
-    try:
-        run(source, inputs, *flags, check=False)
-    except AssertionError as error:
-        printed = str(error).removeprefix(source)
-        assert message in printed, printed
-    else:
-        raise AssertionError(f"expected: {message}")
+    assert_fails(message, run, source, inputs, *flags, check=False)
 
 
 MATMUL = function(
@@ -251,8 +245,8 @@ def test_a_gather_checks_its_indices():
     )
     x = normal(4)
     assert_array_equal(run(source, [x, np.array([3, 0])])[0], x[[3, 0]])
-    message = "assert" if DEVICE == "cuda" else "an index is out of bounds"
     for index in (4, -(2**40)):
+        message = f"index out of range: {index} is not in [0, 4)"
         assert_refused(source, [x, np.array([0, index])], message)
 
 

@@ -196,18 +196,18 @@ def test_masked_classes_in_kl():
     expect(terms(6), [(dp, 0), (dq, [[1, -0.5, -0.5], [0, 0, 0]])])
 
 
-def test_ignored_rows_and_labels_out_of_range():
+def test_ignored_rows():
     rows = get_special_rows("f32")
-    x = given([*rows, [1, 2, 3], [1, 2, 3]])
-    y = given([-100] * len(rows) + [3, -1], "i64")
-    exact = [[0] * 3] * len(rows) + [[nan] * 3] * 2
+    x, y = given([*rows, [0, 0, 0]]), given([-100] * len(rows) + [1], "i64")
     options = {"weight": given([1, 2, 3]), "label_smoothing": 0.1}
-    cases = [
-        (ops.cross_entropy_with_grad(x, y)[1], exact),
-        (ops.cross_entropy_backward(x, y, given(2), **options), exact),
-        (ops.cross_entropy_with_grad(given(rows), given([-100] * len(rows), "i32"))[1], 0),
-    ]
-    expect(exactly, cases)
+    *mixed, alone = evaluate(
+        [
+            ops.cross_entropy_with_grad(x, y)[1],
+            ops.cross_entropy_backward(x, y, given(2), **options),
+            ops.cross_entropy_with_grad(given(rows), given([-100] * len(rows), "i32"))[1],
+        ]
+    )
+    assert not alone.any() and all(dx[-1].all() and not dx[:-1].any() for dx in mixed)
 
 
 def test_an_index_that_repeats_in_topk_adds_up():

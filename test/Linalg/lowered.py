@@ -125,4 +125,21 @@ def test_only_results_are_as_large_as_the_input():
         assert "tensor.empty() : tensor<3x13" not in lowered, lowered
 
 
+def test_a_label_or_an_index_out_of_range_aborts():
+    x, values = given([[1, 2, 3]] * 2), given([[0.5] * 2] * 2)
+    cases = [
+        ("label", ops.cross_entropy(x, given([-100, 3], "i64"))),
+        ("index", ops.topk_backward(x, values, given([[0, 1], [2, -1]], "i32"), values)),
+    ]
+    on_buffers = Stock(BUFFERIZE, "--softmax-to-linalg", "--canonicalize")
+    for (what, value), form in product(cases, (*FORMS, on_buffers)):
+        try:
+            evaluate([value], call=form, check=False)
+        except AssertionError as failure:
+            assert str(failure).startswith("['mlir-runner'"), failure
+            assert f"{what} out of range" in str(failure), failure
+        else:
+            raise AssertionError(f"expected an abort for {value.lines[-1]}")
+
+
 run_tests(globals())

@@ -163,13 +163,12 @@ def test_cross_entropy():
 
 
 def test_special_labels():
-    x = [[1e8, 1e8], [nan, inf], [0, 0], [0, 0], [0, -inf], [0, -inf]]
-    labels, text = [0, -100, 2, -(2**63), 0, 1], "cross_entropy_with_grad %0, %1 axis 1"
-    gradient = [[-0.5, 0.5], [0, 0], [nan] * 2, [nan] * 2, [0, 0], [1, -1]]
-    losses = [log(2), 0, nan, nan, 0, inf]
-    expect(named(f"{text} reduction none", [x, labels], (6,), (6, 2)), losses, gradient)
-    # A label out of range counts in the mean, and an ignored one does not.
-    expect(named(text, [x[:3], labels[:3]], (), (3, 2)), nan, np.divide(gradient[:3], 2))
+    x = [[1e8, 1e8], [nan, inf], [0, -inf], [0, -inf]]
+    labels, text = [0, -100, 0, 1], "cross_entropy_with_grad %0, %1 axis 1"
+    losses, gradient = [log(2), 0, 0, inf], [[-0.5, 0.5], [0, 0], [0, 0], [1, -1]]
+    expect(named(f"{text} reduction none", [x, labels], (4,), (4, 2)), losses, gradient)
+    # An ignored label does not count in the mean.
+    expect(named(text, [x[:3], labels[:3]], (), (3, 2)), log(2) / 2, np.divide(gradient[:3], 2))
     expect(named(text, [x[1:2], [-100]], (), (1, 2)), nan, [[0, 0]])
 
 

@@ -48,9 +48,25 @@ def run(source, inputs, *flags, results=1, device=DEVICE, call=server.call, chec
             command.append(f"--input={folder}/in{n}.npy")
         command += [f"--output={folder}/out{n}.npy" for n in range(results)]
         status, printed = call(command)
-        shapes = [array.shape for array in inputs]
-        assert status == 0, f"{source}\n{flags} {shapes}\n{printed}"
+        if status != 0:
+            raise Failure(f"{source}\n{flags} {[array.shape for array in inputs]}", printed)
         return Results([decode(np.load(folder / f"out{n}.npy")) for n in range(results)], printed)
+
+
+class Failure(AssertionError):
+    def __init__(self, command, printed):
+        super().__init__(f"{command}\n{printed}")
+        self.printed = printed
+
+
+def assert_fails(message, runner, *args, **options):
+    """`runner` is `run`, or calls it."""
+    try:
+        runner(*args, **options)
+    except Failure as failure:
+        assert message in failure.printed, f"expected: {message}\n{failure}"
+    else:
+        raise AssertionError(f"expected: {message}")
 
 
 class Results(list):

@@ -15,6 +15,17 @@ struct CallState {
 
 CallState &getCall();
 
+/// While this lasts, the thread works on `call`, which may be another thread's.
+class SharedCall {
+public:
+  explicit SharedCall(CallState &call);
+  SharedCall(const SharedCall &) = delete;
+  ~SharedCall();
+
+private:
+  CallState *previous;
+};
+
 /// Forgets the last failure.
 void beginCall(void *stream);
 

@@ -1,8 +1,8 @@
 // Upstream's loops for a structured op, in the order and form that we run them.
 
+#include "../Common/IndexChecks.h"
 #include "Foreign.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
-#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
 #include "mlir/Dialect/SCF/Utils/Utils.h"
 #include "mlir/Transforms/LoopInvariantCodeMotionUtils.h"
@@ -38,14 +38,17 @@ static void guard(memref::LoadOp load) {
   if (load.getIndices().empty())
     return;
   ImplicitLocOpBuilder b(load.getLoc(), load);
+  Value first = arith::ConstantIndexOp::create(b, 0);
   Bool inside = true;
+  SmallVector<IndexTest> tests;
   for (auto [dim, index] : llvm::enumerate(load.getIndices())) {
     Value size = b.createOrFold<memref::DimOp>(load.getMemRef(), dim);
-    inside = inside & Bool(b, arith::CmpIOp::create(
-                                  b, arith::CmpIPredicate::ult, index, size));
+    Value fails =
+        arith::CmpIOp::create(b, arith::CmpIPredicate::uge, index, size);
+    inside = inside & !Bool(b, fails);
+    tests.push_back({fails, index, first, size});
   }
-  cf::AssertOp::create(b, inside.emit(b),
-                       "tensor.extract: an index is out of bounds");
+  emitIndexFailure(b, "tensor.extract: index out of range", tests);
   Value zero = arith::ConstantOp::create(b, b.getZeroAttr(load.getType()));
   auto read = [&]() -> Values { return {b.clone(*load)->getResult(0)}; };
   load.replaceAllUsesWith(emitIfElse(b, inside, read, zero).front());

@@ -238,10 +238,12 @@ void Dispatcher::launch(const Variant &variant) {
 }
 
 void Dispatcher::emit(ArrayRef<Schedule> schedules) {
-  // Empty rows still have results, where an output has one element per row.
+  // Empty rows still have their checks, and results where an output has one
+  // element per row.
   const Domain &domain = problem.domain;
   Bool hasWork = 0 < domain.rows;
-  if (llvm::all_of(problem.buffers, [](const Buffer &buffer) {
+  if (!problem.op.hasChecks() &&
+      llvm::all_of(problem.buffers, [](const Buffer &buffer) {
         return !buffer.isOutput || buffer.spansRows;
       }))
     hasWork = hasWork & (0 < domain.width);

@@ -2,6 +2,7 @@
 
 #include "Kernel.h"
 
+#include "../Common/IndexChecks.h"
 #include "Meeting.h"
 #include "Row.h"
 #include "Staging.h"
@@ -53,6 +54,7 @@ public:
 
   void reduce(unsigned depth, Meeting &meeting);
   void store();
+  void checkIndices();
 
 private:
   /// A tile whose inputs are in registers.
@@ -332,6 +334,12 @@ void RowWork::store() {
   storeResults(rowValues, first, /*perElement=*/false);
 }
 
+void RowWork::checkIndices() {
+  if (op.hasChecks())
+    emitIf(context.b, context.isLeader(),
+           [&] { emitIndexChecks(context.b, op, rowValues); });
+}
+
 static void emitGroup(KernelContext &context, const Int &group,
                       const Int &round) {
   Meeting meeting(context, round);
@@ -346,6 +354,9 @@ static void emitGroup(KernelContext &context, const Int &group,
   for (RowWork &row : batch)
     row.store();
   staging.drain();
+  // Last, so that no load or store waits for a label.
+  for (RowWork &row : batch)
+    row.checkIndices();
 }
 
 void softmax::emitKernelBody(KernelContext &context) {

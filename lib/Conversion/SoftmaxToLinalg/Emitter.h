@@ -65,6 +65,7 @@ private:
   Views emitContraction(const Sweep &sweep);
 
   void emitSweep(Sweep sweep);
+  void emitChecks();
   void emitOutputs(const DimSet &span, Values &results);
 
   RowsOp op;

@@ -1,5 +1,6 @@
 // --softmax-to-linalg: row programs as upstream ops.
 
+#include "../Common/IndexChecks.h"
 #include "Emitter.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -241,6 +242,20 @@ void LinalgEmitter::emitSweep(Sweep sweep) {
   llvm::for_each(sweep.sums, bind);
 }
 
+/// The assertions have an op of their own, so that the others can be vectorized
+/// and fused. Nothing reads its output.
+void LinalgEmitter::emitChecks() {
+  Scope scope(*this, listDims);
+  for (CheckIndexOp check : op.getOps<CheckIndexOp>()) {
+    IndexTest test = emitIndexTest(scope.b, check, scope.values, ownPlace);
+    cf::AssertOp::create(scope.b, (!Bool(scope.b, test.fails)).emit(scope.b),
+                         check.getMessage());
+  }
+  Type byte = scope.b.getI8Type();
+  scope.update(space.allocate(byte, listDims));
+  scope.finish(Int(0).emit(scope.b, byte));
+}
+
 /// Writes all outputs that span `span` in one op, so that one may replace an
 /// input.
 void LinalgEmitter::emitOutputs(const DimSet &span, Values &results) {
@@ -264,6 +279,8 @@ Values LinalgEmitter::emit() {
     emitScores(Window());
   for (const Sweep &sweep : planSweeps(op, variation))
     emitSweep(sweep);
+  if (op.hasChecks())
+    emitChecks();
   Values results(op.getOutputs().size());
   for (const DimSet &span : {elementDims, listDims, rowDims})
     emitOutputs(span, results);

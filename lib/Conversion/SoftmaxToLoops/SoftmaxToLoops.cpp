@@ -25,10 +25,11 @@ using namespace mlir;
 using namespace mlir::softmax;
 
 /// An elementwise program has rows of one element. It means the same with its
-/// innermost dimension as the row, and then has whole vectors to work on.
+/// innermost dimension as the row, and then has whole vectors to work on. But
+/// an index that is checked must not vary along the row.
 static void lengthenRows(RowsOp op) {
   auto reduces = [](Operation &inner) { return inner.hasTrait<Reduction>(); };
-  if (!op.getAxes().empty() || !op.getSide().empty() ||
+  if (!op.getAxes().empty() || !op.getSide().empty() || op.hasChecks() ||
       llvm::any_of(*op.getBody(), reduces))
     return;
   if (std::optional<unsigned> innermost = RowProfile(op).laneDim)

@@ -3,6 +3,7 @@
 
 #include "Task.h"
 
+#include "../Common/IndexChecks.h"
 #include "Part.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "softmax/Dialect/Schedule.h"
@@ -132,7 +133,10 @@ void Task::emitFrom(unsigned depth) {
   group.rowValues.emitRowValues(depth);
   if (depth == nest.sweeps.size()) {
     part.store();
-    return emitIf(b, place.equals(0), [&] { group.storeRowResults(); });
+    return emitIf(b, place.equals(0), [&] {
+      group.storeRowResults();
+      emitIndexChecks(b, nest.op, group.rowValues);
+    });
   }
   const Sweep &sweep = nest.sweeps[depth];
   Merger merger(b, sweep, group.rowValues, noGather);

@@ -173,7 +173,7 @@ Value RuntimeCalls::describe(TensorMapOp op) {
 
 void RuntimeCalls::rewrite(Operation *op) {
   if (!isa<gpu::LaunchFuncOp, ExpectSizeOp, ExpectWidthOp, ResidentBlocksOp,
-           TensorMapOp, cf::AssertOp>(op))
+           TensorMapOp, BadIndexOp, cf::AssertOp>(op))
     return;
   b.setLoc(op->getLoc());
   b.setInsertionPoint(op);
@@ -190,6 +190,11 @@ void RuntimeCalls::rewrite(Operation *op) {
         call("softmaxRtExpectWidth",
              {toWord(op.getWidth()), word(op.getLeastAttr().getInt()),
               word(op.getMostAttr().getInt())});
+      })
+      .Case([&](BadIndexOp op) {
+        call("softmaxRtBadIndex",
+             {getText(op.getMessageAttr()), toWord(op.getIndex()),
+              toWord(op.getLow()), toWord(op.getHigh())});
       })
       .Case([&](cf::AssertOp op) {
         call("softmaxRtExpect",

@@ -1,11 +1,13 @@
 // Lowers thread-level IR to the NVVM and LLVM dialects.
 
+#include "DeviceAssertions.h"
 #include "DeviceMath.h"
 #include "Upstream.h"
 #include "mlir/Conversion/GPUToNVVM/GPUToNVVMPass.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "softmax/Conversion/HostFunction.h"
 #include "softmax/Conversion/Passes.h"
@@ -36,10 +38,16 @@ static void passTensorMapsByValue(LLVM::LLVMFuncOp kernel) {
 
 namespace {
 struct KernelsToNVVM : softmax::impl::KernelsToNVVMPassBase<KernelsToNVVM> {
+  void getDependentDialects(DialectRegistry &registry) const override {
+    Base::getDependentDialects(registry);
+    registry.insert<scf::SCFDialect>();
+  }
+
   void runOnOperation() override {
     gpu::GPUModuleOp module = getOperation();
     if (failed(expandDeviceMath(module)))
       return signalPassFailure();
+    expandBadIndices(module);
 
     LLVMTypeConverter converter(&getContext());
     configureGpuToNVVMTypeConverter(converter);

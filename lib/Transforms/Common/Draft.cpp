@@ -108,11 +108,24 @@ RowsOp Draft::finish() {
   return rows;
 }
 
+/// (I1)
+static bool hasLegalChecks(RowsOp op) {
+  if (!op.hasChecks())
+    return true;
+  Variation variation(op);
+  return llvm::all_of(op.getOps<CheckIndexOp>(), [&](CheckIndexOp check) {
+    return llvm::none_of(check->getOperands(), [&](Value operand) {
+      return variation.variesInRow(operand);
+    });
+  });
+}
+
 RowsOp Draft::finishIfLegal() {
   if (!hasLegalOperands())
     return nullptr;
   RowsOp rows = finish();
-  if (!contracts() || !findBodyBreach(rows, Variation(rows)))
+  if (contracts() ? !findBodyBreach(rows, Variation(rows))
+                  : hasLegalChecks(rows))
     return rows;
   rows.erase();
   return nullptr;

@@ -42,7 +42,8 @@ void softmax::dropRoundings(RowsOp op) {
 DenseSet<Operation *> softmax::findLiveOps(RowsOp op) {
   DenseSet<Operation *> live{op.getBody()->getTerminator()};
   for (Operation &inner : llvm::reverse(*op.getBody()))
-    if (llvm::any_of(inner.getUsers(),
+    if (isa<CheckIndexOp>(inner) ||
+        llvm::any_of(inner.getUsers(),
                      [&](Operation *user) { return live.contains(user); }))
       live.insert(&inner);
   return live;

@@ -17,7 +17,7 @@ void tidyBody(RowsOp op);
 /// accuracy, and a sum that is rounded to f16 may overflow.
 void dropRoundings(RowsOp op);
 
-/// The ops of the body that a yielded value depends on.
+/// The ops of the body that a yielded value or a check depends on.
 DenseSet<Operation *> findLiveOps(RowsOp op);
 
 /// The textbook softmax of `score`. A row of -inf gives NaN, or else zeros.

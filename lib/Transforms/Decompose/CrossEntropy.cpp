@@ -125,6 +125,9 @@ CrossEntropy::Target CrossEntropy::readTarget(Formula &rows) const {
   }
   if (hasLabels) {
     read.label = given;
+    Value classes = rows.width();
+    CheckIndexOp::create(rows.b, "label", given, /*low=*/nullptr, classes,
+                         /*unless=*/isIgnored(rows, given));
     read.hard =
         weights ? GatherOp::create(rows.b, weights, given) : rows.constant(1);
     read.hard = rows.times(read.hard, kept);

@@ -101,12 +101,17 @@ Results softmax::decompose(TopKBackwardOp op) {
   FloatBuilder &f = rows.f;
   Value x = rows.element(op.getInput()), value = rows.perSide(op.getValues());
   Value index = rows.perSide(op.getIndices());
+  CheckIndexOp::create(rows.b, "index", index, /*low=*/nullptr, rows.width(),
+                       /*unless=*/nullptr);
   Value term = f.mul(value, rows.perSide(op.getGrad()));
+  Value inside = arith::CmpIOp::create(rows.b, arith::CmpIPredicate::ult, index,
+                                       rows.width());
+  Value known = f.select(inside, term, rows.constant(NAN));
   Value hit = arith::CmpIOp::create(rows.b, arith::CmpIPredicate::eq,
                                     rows.column(), index);
   Value own = rows.sideSum(f.select(hit, term, rows.constant(0)));
   Value p = rows.softmax(cool(rows, x, readTemperature(rows, op)));
-  Value dx = f.sub(own, f.mul(p, rows.sideSum(term)));
+  Value dx = f.sub(own, f.mul(p, rows.sideSum(known)));
   rows.giveElement(op.getType(), rows.times(dx, getSlope(rows, op)));
   return rows.finish();
 }

@@ -53,6 +53,50 @@ class _Merge(Operator):
         return self._program.bind([0], "", *states, *merged)
 
 
+class _LossProgram(Program):
+    """`(max - logit) + log(sum)`, and 0 for an ignored row.
+
+    No shard can tell that a label is out of range, so that is checked here.
+    """
+
+    def write_op(
+        self, types: Mapping[str, TensorType], axes: Sequence[int], ignore_index: str
+    ) -> str:
+        wide = types["max"].element
+        operands, tensors = write_names(self.inputs), write_types(types[n] for n in self.inputs)
+        elements = ", ".join(f"%{name}.i: {types[name].element}" for name in self.inputs)
+        return f"""%result = softmax.rows axes [] ins({operands} : {tensors})
+      outs(%max : {types["result"]}) {{
+  ^bb0({elements}):
+    %label = arith.index_cast %target.i : {types["target"].element} to index
+    %count = arith.index_cast %classes.i : i64 to index
+    %ignore_index = arith.constant {ignore_index} : index
+    %is_ignored = arith.cmpi eq, %label, %ignore_index : index
+    softmax.check_index "label" %label below %count unless %is_ignored
+    %gap = arith.subf %max.i, %logit.i : {wide}
+    %log = math.log %sum.i : {wide}
+    %kept = arith.addf %gap, %log : {wide}
+    %zero = arith.constant 0.0 : {wide}
+    %loss = arith.select %is_ignored, %zero, %kept : {wide}
+    softmax.yield %loss : {wide}
+  }}"""
+
+
+class _Loss(Operator):
+    _program = _LossProgram(
+        "shard_loss",
+        dict.fromkeys([*_STATE, "target"], Role.ELEMENT) | {"classes": Role.WHOLE},
+        {"result": Role.ELEMENT},
+    )
+
+    def allocate(self, maximum: Tensor, *_: object) -> Tensor:
+        return torch.empty_like(maximum)
+
+    def bind(self, result: Tensor, *args: Any) -> Binding:
+        *tensors, ignore_index = args
+        return self._program.bind([], str(ignore_index), *tensors, result)
+
+
 class _GradientProgram(Program):
     """`(exp(x - max) / sum - [class = label]) * grad`, and 0 for an ignored row.
 
@@ -116,6 +160,11 @@ _partial_op = _Partial(
 _merge_op = _Merge(
     "_merge", "(Tensor max, Tensor sum, Tensor logit) -> (Tensor, Tensor, Tensor)"
 ).op
+_loss_op = _Loss(
+    "_sharded_cross_entropy",
+    "(Tensor max, Tensor sum, Tensor logit, Tensor target, Tensor classes, int ignore_index)"
+    " -> Tensor",
+).op
 _backward_op = _Backward(
     "_sharded_cross_entropy_backward",
     "(Tensor grad, Tensor input, Tensor target, Tensor max, Tensor sum, Tensor offset,"
@@ -135,16 +184,17 @@ class _ShardedCrossEntropy(torch.autograd.Function):  # type: ignore[misc]
         total: Tensor,
         logit: Tensor,
         offset: Tensor,
+        classes: Tensor,
         ignore_index: int,
     ) -> Tensor:
         context.save_for_backward(input, target, maximum, total, offset)
         context.ignore_index = ignore_index
-        return torch.where(target == ignore_index, 0, (maximum - logit) + total.log())
+        return _loss_op(maximum, total, logit, target, classes, ignore_index)
 
     @staticmethod
     def backward(context: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         gradient = _backward_op(grad, *context.saved_tensors, context.ignore_index)
-        return gradient, None, None, None, None, None, None
+        return gradient, None, None, None, None, None, None, None
 
 
 def _gather(
@@ -161,15 +211,12 @@ def _gather(
     return list(states.unbind(1)), gathered[:, -2], gathered[:, -1]
 
 
-def _check_shards(offsets: Tensor, widths: Tensor) -> Tensor:
-    """Whether the shards, in any order, hold the classes from 0 on, each once."""
+def _check_shards(offsets: Tensor, widths: Tensor) -> None:
+    """The shards, in any order, must hold the classes from 0 on, each once."""
     before = (widths * (offsets < offsets.unsqueeze(1))).sum(1)
     alike = ((widths > 0) & (offsets == offsets.unsqueeze(1))).sum(1)
     fits = ((widths == 0) | ((before == offsets) & (alike == 1))).all()
-    # On a GPU, raising would have to wait for it, or cost the process its context.
-    if fits.is_cpu:
-        torch._assert_async(fits, "offset must be the number of classes before the rank's shard")
-    return fits
+    torch._assert_async(fits, "offset must be the number of classes before the rank's shard")
 
 
 def sharded_cross_entropy(
@@ -205,10 +252,9 @@ def sharded_cross_entropy(
     states, offsets, widths = _gather(
         _partial_op(input.detach(), target, start), start, width, group
     )
-    maximum, total, logit = _merge_op(*states)
-    # Through the sum, a label that no shard holds makes its row's gradient NaN too.
-    total = total.masked_fill(logit.isnan() | ~_check_shards(offsets, widths), torch.nan)
-    loss = _ShardedCrossEntropy.apply(input, target, maximum, total, logit, start, ignore_index)
+    _check_shards(offsets, widths)
+    merged = _merge_op(*states)
+    loss = _ShardedCrossEntropy.apply(input, target, *merged, start, widths.sum(), ignore_index)
     if reduction != "none":
         loss = loss.sum()
     if reduction == "mean":

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 
 from .domain import Domain
-from .scalars import DOT, GATHER, SELECT, Expr, Load, walk
+from .scalars import CHECK, DOT, GATHER, SELECT, Expr, Load, walk
 
 TYPES = {
     torch.float16: "f16",
@@ -73,6 +73,10 @@ def _emit_body(
         if x.op == GATHER:
             position = define(f"arith.index_cast {args[1]} : i64 to index")
             return define(f"{GATHER} {args[0]} at {position} : {TYPES[x.dtype]}")
+        if x.op == CHECK:
+            index, low, high = (define(f"arith.index_cast {arg} : i64 to index") for arg in args)
+            lines.append(f'{CHECK} "label or index" {index} from {low} below {high}')
+            return args[0]
         if x.op == DOT:
             types = ", ".join(TYPES[arg.dtype] for arg in x.args)
             return define(f"{DOT} {', '.join(args)} : {types} -> {TYPES[x.dtype]}")

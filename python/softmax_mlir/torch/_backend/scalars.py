@@ -14,6 +14,8 @@ Number = bool | int | float
 ADD, SUB, MUL, DIV, NEG = (f"arith.{name}f" for name in ("add", "sub", "mul", "div", "neg"))
 SELECT, EXP, LOG = "arith.select", "math.exp", "math.log"
 SUM, MAX, GATHER, DOT = "softmax.sum", "softmax.max", "softmax.gather", "softmax.dot"
+# Of an index and its bounds. It stands for the index, so whatever uses that keeps the check.
+CHECK = "softmax.check_index"
 
 
 class Load(NamedTuple):

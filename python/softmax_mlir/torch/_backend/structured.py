@@ -28,7 +28,7 @@ from .forms import (
     literal_of,
     prims,
 )
-from .scalars import ADD, DIV, MAX, MUL, NEG, SUM, Builder, Expr
+from .scalars import ADD, CHECK, DIV, MAX, MUL, NEG, SUB, SUM, Builder, Expr
 
 
 def _same(operand: Argument, x: Node, is_view: bool = True) -> Form:
@@ -196,14 +196,24 @@ def _wrap(b: Builder, position: Expr, size: Expr) -> Expr:
     return b.select(b.compare("lt", position, zero), apply(b, ADD, position, size), position)
 
 
+def _locate(b: Builder, given: Argument, position: Expr, size: Expr, wraps: bool) -> Expr:
+    """The element that `position` names, with a check unless tracing has made one."""
+    position, zero = b.convert(position, torch.int64), b.constant(0, torch.int64)
+    if isinstance(given, Operand | Node):
+        # A program checks once for each row, and attention not at all. Inductor can do the rest.
+        if position.varies_in_row or b.domain.side:
+            raise Unsupported
+        position = b.apply(CHECK, position, apply(b, SUB, zero, size) if wraps else zero, size)
+    return _wrap(b, position, size) if wraps else position
+
+
 def _pick(node: Node, x: Operand, position: Argument, wraps: bool = False) -> Form:
     """One element of each row of `x`."""
     if not dtype_of(node).is_floating_point or ALONG_ROW not in (x.dims or ()):
         raise Unsupported
 
-    def compute(b: Builder, x: Expr, position: Expr) -> Expr:
-        position = b.convert(position, torch.int64)
-        return b.gather(x, _wrap(b, position, b.count(b.domain.axes)) if wraps else position)
+    def compute(b: Builder, x: Expr, there: Expr) -> Expr:
+        return b.gather(x, _locate(b, position, there, b.count(b.domain.axes), wraps))
 
     return Form([x, position], compute, factors=(x.node,))
 
@@ -216,8 +226,7 @@ def _put(
         raise Unsupported
 
     def compute(b: Builder, x: Expr, here: Expr, size: Expr, there: Expr, value: Expr) -> Expr:
-        there = _wrap(b, there, size) if wraps else b.convert(there, torch.int64)
-        hit = b.compare("eq", here, there)
+        hit = b.compare("eq", here, _locate(b, position, there, size, wraps))
         value = b.round(value, dtype_of(node)) if value.op == "constant" else value
         if adds and not x.is_constant(0):
             value = b.apply(ADD, x, value)
