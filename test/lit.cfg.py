@@ -81,3 +81,19 @@ if succeeds(python, "-c", PROBE, "8"):
         config.available_features.add("gpu-clusters")
     if succeeds(python, "-c", "import torch; assert torch.cuda.is_available()"):
         config.available_features.add("torch")
+
+# SOFTMAX_TEST_SMS puts every launch on a stream of a green context with so many multiprocessors.
+in_context = "env"
+if (sms := os.environ.get("SOFTMAX_TEST_SMS")) and "gpu" in config.available_features:
+    config.environment["SOFTMAX_TEST_SMS"] = sms
+    green = build / "test" / "green"
+    green.mkdir(parents=True, exist_ok=True)
+    flags = [f"-I{toolkit.parent}/include", f"-L{toolkit.parent}/lib64/stubs", "-lcuda", "-pthread"]
+    source, library = tests / "GPU/Inputs/green.c", green / "green.so"
+    subprocess.run(["cc", "-shared", "-fPIC", source, "-o", library, *flags], check=True)
+    in_context = f"env LD_PRELOAD={library}"
+    script = green / "softmax-run"
+    script.write_text(f'#!/bin/sh\nexec {in_context} {build}/bin/softmax-run "$@"\n')
+    script.chmod(0o755)
+    config.environment["PATH"] = f"{green}{os.pathsep}{path}"
+config.substitutions.append(("%in_context", in_context))

@@ -83,6 +83,9 @@ static Error checkLimits(const HostKernel &kernel,
         launch.cluster, launch.grid[0]);
   int64_t blocks = launch.grid[0] * launch.grid[1] * launch.grid[2];
   int64_t resident = countResidentBlocks(options, threads, 1);
+  if (launch.cluster > resident)
+    return makeError("expected at most {0} blocks in a cluster, but found {1}",
+                     resident, launch.cluster);
   if (launch.cooperative && blocks > resident)
     return makeError("expected at most {0} blocks in a cooperative launch, but "
                      "found {1}",

@@ -67,9 +67,11 @@ public:
   }
 
   int64_t countResidentBlocks(Executable &executable, SoftmaxRtKernel &kernel,
-                              int64_t threads, int64_t cluster) override {
+                              int64_t threads, int64_t cluster,
+                              int64_t sharedBytes) override {
     return compile(executable, kernel)
-               ? softmaxRtResidentBlocks(&kernel, threads, cluster)
+               ? softmaxRtResidentBlocksV2(&kernel, threads, cluster,
+                                           sharedBytes)
                : 0;
   }
 

@@ -64,10 +64,10 @@ Error Executable::link() {
         running->device.launch(*running, *kernel, *launch);
       });
   define(
-      "softmaxRtResidentBlocks",
-      +[](SoftmaxRtKernel *kernel, int64_t threads, int64_t cluster) {
+      "softmaxRtResidentBlocksV2", +[](SoftmaxRtKernel *kernel, int64_t threads,
+                                       int64_t cluster, int64_t sharedBytes) {
         return running->device.countResidentBlocks(*running, *kernel, threads,
-                                                   cluster);
+                                                   cluster, sharedBytes);
       });
   if (Error error =
           jit->getMainJITDylib().define(orc::absoluteSymbols(symbols)))

@@ -58,7 +58,7 @@ public:
                     "the cpu cannot run GPU kernels; use --device=emulator");
   }
 
-  int64_t countResidentBlocks(Executable &, SoftmaxRtKernel &, int64_t,
+  int64_t countResidentBlocks(Executable &, SoftmaxRtKernel &, int64_t, int64_t,
                               int64_t) override {
     return 0;
   }
@@ -95,7 +95,7 @@ public:
   }
 
   int64_t countResidentBlocks(Executable &, SoftmaxRtKernel &, int64_t threads,
-                              int64_t cluster) override {
+                              int64_t cluster, int64_t) override {
     return emulator::countResidentBlocks(options, threads, cluster);
   }
 

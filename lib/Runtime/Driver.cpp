@@ -31,13 +31,11 @@ bool softmaxrt::checkResult(int result, const char *name) {
 }
 
 template <typename... Parameters>
-static void resolve(void *library, const char *symbol, const char *name,
+static bool resolve(void *library, const char *symbol, const char *name,
                     Checked<Parameters...> &function) {
   function = {reinterpret_cast<int (*)(Parameters...)>(dlsym(library, symbol)),
               name};
-  if (!function.unchecked)
-    snprintf(absence, sizeof(absence),
-             "the NVIDIA driver is older than CUDA 12 (it lacks %s)", symbol);
+  return function.unchecked;
 }
 
 static void loadDriver() {
@@ -48,9 +46,14 @@ static void loadDriver() {
     return;
   }
 #define SOFTMAX_RESOLVE(name, suffix, ...)                                     \
-  resolve(library, #name suffix, #name, loaded.name);
+  if (!resolve(library, #name suffix, #name, loaded.name))                     \
+    snprintf(absence, sizeof(absence),                                         \
+             "the NVIDIA driver is older than CUDA 12 (it lacks %s)",          \
+             #name suffix);
   SOFTMAX_DRIVER_FUNCTIONS(SOFTMAX_RESOLVE)
 #undef SOFTMAX_RESOLVE
+  resolve(library, "cuCtxGetDevResource", "cuCtxGetDevResource",
+          loaded.cuCtxGetDevResource);
   if (*absence)
     return;
   if (int result = loaded.cuInit.unchecked(0))

@@ -16,54 +16,47 @@ constexpr int64_t kMaxTensorMaps = 3;
 
 namespace {
 
-/// A kernel in one context. `SoftmaxRtKernel::state` heads a list of these,
-/// which only grows at its head, so it is read without a lock.
+/// How many blocks of one size a context runs at once.
+struct Room {
+  Room *next;
+  int64_t threads, cluster, sharedBytes, blocks;
+};
+
+/// A kernel in one context. `SoftmaxRtKernel::state` heads a list of these.
+/// Both lists only grow at their heads, so they are read without a lock.
 struct Instance {
   Instance *next;
   unsigned long long contextId;
   Handle library, function;
   bool allowsLargeClusters, allowsSharedMemory;
-  /// The last answer of `softmaxRtResidentBlocks`, below its question.
-  uint64_t resident;
+  Room *rooms;
 };
 
-/// The context that the call's kernels run in. A thread that has none borrows
-/// the stream's, and gives it back, since its next stream may be another GPU's.
+/// Makes the stream's context current while it lives. That may be a green one,
+/// which has only some of the multiprocessors of the thread's own context.
 class CallContext {
 public:
   explicit CallContext(const Driver &driver) : driver(driver) {
-    if (!driver.cuCtxGetCurrent(&handle) || handle)
-      return;
-    if (!hasOwnStream())
+    // The handles up to 2 name the default streams of the current context.
+    if (reinterpret_cast<uintptr_t>(getCall().stream) <= 2)
       handle = getContext(driver);
     else
-      isBorrowed = driver.cuStreamGetCtx(getCall().stream, &handle) &&
-                   driver.cuCtxSetCurrent(handle);
+      isBorrowed = driver.cuCtxGetCurrent(&previous) &&
+                   driver.cuStreamGetCtx(getCall().stream, &handle) &&
+                   handle != previous && driver.cuCtxSetCurrent(handle);
   }
   CallContext(const CallContext &) = delete;
   ~CallContext() {
     if (isBorrowed)
-      (void)driver.cuCtxSetCurrent(nullptr);
+      (void)driver.cuCtxSetCurrent(previous);
   }
 
   /// Null after a failure.
   Handle get() const { return hasFailed() ? nullptr : handle; }
 
-  bool isForeignStream() const {
-    Handle owner = nullptr;
-    return hasOwnStream() &&
-           driver.cuStreamGetCtx.unchecked(getCall().stream, &owner) == 0 &&
-           owner != handle;
-  }
-
 private:
-  /// The handles up to 2 name default streams, which have no context.
-  static bool hasOwnStream() {
-    return reinterpret_cast<uintptr_t>(getCall().stream) > 2;
-  }
-
   const Driver &driver;
-  Handle handle = nullptr;
+  Handle handle = nullptr, previous = nullptr;
   bool isBorrowed = false;
 };
 
@@ -140,9 +133,10 @@ static bool setOnce(const Driver &driver, Instance *instance, bool &isSet,
   return true;
 }
 
-/// The kernel in `context`, ready for clusters of the given size.
+/// The kernel in `context`, ready for such clusters and shared memory.
 static Instance *prepare(const Driver &driver, Handle context,
-                         SoftmaxRtKernel *kernel, int64_t cluster) {
+                         SoftmaxRtKernel *kernel, int64_t cluster,
+                         int64_t sharedBytes) {
   unsigned long long contextId = 0;
   if (!context || !driver.cuCtxGetId(context, &contextId))
     return nullptr;
@@ -157,6 +151,11 @@ static Instance *prepare(const Driver &driver, Handle context,
   if (instance && cluster > kPortableClusterBlocks &&
       !setOnce(driver, instance, instance->allowsLargeClusters,
                kNonPortableClusterSizeAllowed, 1))
+    return nullptr;
+  // A kernel takes the same shared memory at every launch.
+  if (instance && sharedBytes &&
+      !setOnce(driver, instance, instance->allowsSharedMemory,
+               kMaxDynamicSharedBytes, sharedBytes))
     return nullptr;
   return instance;
 }
@@ -199,11 +198,9 @@ void softmaxRtLaunch(SoftmaxRtKernel *kernel, const SoftmaxRtLaunch *launch) {
   if (!driver || !checkLimits(*launch))
     return;
   CallContext context(*driver);
-  Instance *instance = prepare(*driver, context.get(), kernel, launch->cluster);
-  // A kernel takes the same shared memory at every launch.
-  if (!instance || (launch->sharedBytes &&
-                    !setOnce(*driver, instance, instance->allowsSharedMemory,
-                             kMaxDynamicSharedBytes, launch->sharedBytes)))
+  Instance *instance = prepare(*driver, context.get(), kernel, launch->cluster,
+                               launch->sharedBytes);
+  if (!instance)
     return;
   LaunchAttribute attributes[3];
   LaunchConfig config{.sharedBytes = static_cast<unsigned>(launch->sharedBytes),
@@ -235,56 +232,86 @@ void softmaxRtLaunch(SoftmaxRtKernel *kernel, const SoftmaxRtLaunch *launch) {
                 &encoded[i]))
       return;
   }
-  const auto &start = driver->cuLaunchKernelEx;
-  int result = start.unchecked(&config, instance->function, arguments, nullptr);
-  if (!checkResult(result, start.name) && context.isForeignStream()) {
-    char *message = getCall().message;
-    strncat(message, "; the stream is not of the thread's current context",
-            sizeof(CallState::message) - strlen(message) - 1);
-  }
+  (void)driver->cuLaunchKernelEx(&config, instance->function, arguments,
+                                 nullptr);
 }
 
-static int countResident(const Driver &driver, Handle function,
-                         unsigned threads, unsigned cluster) {
+/// Those of `context`, which is current.
+static int countMultiprocessors(const Driver &driver, Handle context) {
+  if (driver.cuCtxGetDevResource.unchecked) {
+    Resource share{};
+    return driver.cuCtxGetDevResource(context, &share, kResourceMultiprocessors)
+               ? static_cast<int>(share.multiprocessors)
+               : 0;
+  }
+  // A driver that cannot say has no green contexts either.
+  int device = 0, count = 0;
+  return driver.cuCtxGetDevice(&device) &&
+                 driver.cuDeviceGetAttribute(&count, kMultiprocessorCount,
+                                             device)
+             ? count
+             : 0;
+}
+
+static int64_t countResident(const Driver &driver, Handle context,
+                             Handle function, const Room &room) {
+  auto threads = static_cast<unsigned>(room.threads);
+  auto cluster = static_cast<unsigned>(room.cluster);
   int count = 0;
   if (cluster > 1) {
     LaunchAttribute attribute = inClustersOf(cluster);
-    LaunchConfig config{{cluster, 1, 1}, {threads, 1, 1}, 0,
-                        nullptr,         &attribute,      1};
+    LaunchConfig config{.grid = {cluster, 1, 1},
+                        .block = {threads, 1, 1},
+                        .sharedBytes = static_cast<unsigned>(room.sharedBytes),
+                        .stream = getCall().stream,
+                        .attributes = &attribute,
+                        .attributeCount = 1};
     const auto &query = driver.cuOccupancyMaxActiveClusters;
     int result = query.unchecked(&count, function, &config);
     if (result == kInvalidClusterSize || !checkResult(result, query.name))
       return 0;
-    return count * static_cast<int>(cluster);
+    return count * room.cluster;
   }
-  int device = 0, multiprocessors = 0;
-  if (!driver.cuCtxGetDevice(&device) ||
-      !driver.cuDeviceGetAttribute(&multiprocessors, kMultiprocessorCount,
-                                   device) ||
-      !driver.cuOccupancyMaxActiveBlocksPerMultiprocessor(
-          &count, function, static_cast<int>(threads), 0))
+  if (!driver.cuOccupancyMaxActiveBlocksPerMultiprocessor(
+          &count, function, static_cast<int>(threads), room.sharedBytes))
     return 0;
-  return count * multiprocessors;
+  return int64_t{count} * countMultiprocessors(driver, context);
 }
 
-int64_t softmaxRtResidentBlocks(SoftmaxRtKernel *kernel, int64_t threads,
-                                int64_t cluster) {
+int64_t softmaxRtResidentBlocksV2(SoftmaxRtKernel *kernel, int64_t threads,
+                                  int64_t cluster, int64_t sharedBytes) {
   const Driver *driver = hasFailed() ? nullptr : getDriver();
   if (!driver)
     return 0;
   CallContext context(*driver);
-  Instance *instance = prepare(*driver, context.get(), kernel, cluster);
+  Instance *instance =
+      prepare(*driver, context.get(), kernel, cluster, sharedBytes);
   if (!instance)
     return 0;
-  uint64_t question = threads << 16 | cluster;
-  uint64_t known = __atomic_load_n(&instance->resident, __ATOMIC_RELAXED);
-  if (known >> 32 == question)
-    return static_cast<uint32_t>(known);
-  int count = countResident(*driver, instance->function, threads, cluster);
-  if (!hasFailed())
-    __atomic_store_n(&instance->resident, question << 32 | count,
-                     __ATOMIC_RELAXED);
-  return count;
+  Room *head = __atomic_load_n(&instance->rooms, __ATOMIC_ACQUIRE);
+  for (const Room *known = head; known; known = known->next)
+    if (known->threads == threads && known->cluster == cluster &&
+        known->sharedBytes == sharedBytes)
+      return known->blocks;
+
+  Room room{head, threads, cluster, sharedBytes};
+  room.blocks = countResident(*driver, context.get(), instance->function, room);
+  if (hasFailed())
+    return 0;
+  // An answer that cannot be kept now is asked for again.
+  if (auto *kept = static_cast<Room *>(malloc(sizeof(Room)))) {
+    *kept = room;
+    if (!__atomic_compare_exchange_n(&instance->rooms, &head, kept,
+                                     /*weak=*/false, __ATOMIC_RELEASE,
+                                     __ATOMIC_RELAXED))
+      free(kept);
+  }
+  return room.blocks;
+}
+
+int64_t softmaxRtResidentBlocks(SoftmaxRtKernel *kernel, int64_t threads,
+                                int64_t cluster) {
+  return softmaxRtResidentBlocksV2(kernel, threads, cluster, /*sharedBytes=*/0);
 }
 
 void softmaxrt::unloadKernel(SoftmaxRtKernel *kernel) {
@@ -292,6 +319,10 @@ void softmaxrt::unloadKernel(SoftmaxRtKernel *kernel) {
   if (const Driver *driver = instance ? getDriver() : nullptr)
     (void)driver->cuLibraryUnload(instance->library);
   while (instance) {
+    while (Room *room = instance->rooms) {
+      instance->rooms = room->next;
+      free(room);
+    }
     Instance *next = instance->next;
     free(instance);
     instance = next;

@@ -61,8 +61,8 @@ Expected<std::string> softmax::emitHeader(const Program &program,
      << kTypes << "\n#ifdef __cplusplus\nextern \"C\" {\n#endif\n";
   for (auto [entry, name] : llvm::zip(program.entries, *names)) {
     os << (program.device
-               ? "\n/* Enqueues the function on a CUstream, in the thread's "
-                 "current context. It\n * neither allocates nor waits."
+               ? "\n/* Enqueues the function on a CUstream, in that "
+                 "stream's context. It\n * neither allocates nor waits."
                : "\n/* Runs the function on the CPU, and returns when it is "
                  "done. The stream\n * is ignored.")
        << " The workspace is aligned to 16 bytes.\n *\n";

@@ -4,6 +4,7 @@ import os
 import tempfile
 
 import pytest
+from support import create_green_context
 
 
 def pytest_configure(config):
@@ -12,6 +13,20 @@ def pytest_configure(config):
         folder = tempfile.TemporaryDirectory(prefix="softmax-mlir-")
         config.add_cleanup(folder.cleanup)
         os.environ["SOFTMAX_MLIR_CACHE_DIR"] = folder.name
+
+
+@pytest.fixture(scope="session", autouse=True)
+def green_context():
+    """SOFTMAX_TEST_SMS moves PyTorch's streams to a green context with so many multiprocessors."""
+    if not (sms := os.environ.get("SOFTMAX_TEST_SMS")):
+        yield
+        return
+    import torch
+
+    context = create_green_context(int(sms))
+    torch.cuda.set_stream(context.Stream())
+    torch.cuda.graph.default_capture_stream = context.Stream()
+    yield
 
 
 @pytest.fixture(params=["cpu", "cuda"])

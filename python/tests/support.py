@@ -1,5 +1,6 @@
 """What the tests of the package's core share."""
 
+import functools
 import os
 import subprocess
 import sys
@@ -12,13 +13,13 @@ ROOT = Path(__file__).resolve().parents[2]
 SOFTMAX = (ROOT / "examples/softmax.mlir").read_text()
 
 
-def start_python(code, **environment):
+def start_python(code, prelude="import numpy as np, softmax_mlir\n", **environment):
     """Starts an interpreter that has imported the package under test."""
     merged = (
         os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))} | environment
     )
     return subprocess.Popen(
-        [sys.executable, "-c", "import numpy as np, softmax_mlir\n" + textwrap.dedent(code)],
+        [sys.executable, "-c", prelude + textwrap.dedent(code)],
         env={name: str(value) for name, value in merged.items()},
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
@@ -38,6 +39,16 @@ def finish(process):
 
 def run_python(code, **environment):
     return finish(start_python(code, **environment))
+
+
+@functools.cache
+def create_green_context(sms):
+    """It is kept, since PyTorch's allocator remembers its streams."""
+    import torch
+    from torch.cuda.green_contexts import GreenContext
+
+    torch.zeros(1, device="cuda")
+    return GreenContext.create(sms, 0)
 
 
 def draw(*shape, dtype="float32"):

@@ -10,7 +10,6 @@ static _Thread_local intptr_t current;
 int cuCtxGetCurrent(intptr_t *context) { return *context = current, 0; }
 int cuCtxSetCurrent(intptr_t context) { return current = context, 0; }
 int cuCtxGetDevice(int *device) { return *device = current % 10, !current; }
-int cuCtxGetId(intptr_t context, uint64_t *id) { return *id = context, 0; }
 int cuDeviceGet(int *device, int number) {
   return *device = number, number > 1;
 }

@@ -61,6 +61,11 @@ func.func @cluster(%x: tensor<7x1536xf32>, %o: tensor<7xf32>) -> tensor<7xf32> {
 //       CHECK:   llvm.store {{.+}} atomic syncscope("device") monotonic
 //       CHECK:   scf.while
 //       CHECK:     llvm.load {{.+}} atomic syncscope("device") monotonic
+// The rows are loaded before that wait, so the kernel that clears passes on what it has waited for.
+//       CHECK: gpu.func @softmax_grid_clear(
+//       CHECK:   nvvm.griddepcontrol wait
+//  CHECK-NEXT:   llvm.fence syncscope("device") release
+//  CHECK-NEXT:   nvvm.griddepcontrol launch_dependents
 //       CHECK: func.func @grid(
 //       CHECK:   softmax.internal.resident_blocks @kernels::@softmax_grid_kernel
 //       CHECK:   gpu.launch_func @kernels::@softmax_grid_clear

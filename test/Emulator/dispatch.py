@@ -4,7 +4,7 @@
 
 import subprocess
 
-from harness import run, run_tests
+from harness import in_parallel, run, run_tests
 from kinds import get_attribute
 from programs import PROGRAMS, instantiate
 
@@ -17,6 +17,21 @@ def test_a_device_without_room_takes_the_next_schedule():
             room = f"--internal-resident-blocks={blocks}"
             printed = run(source, inputs, "--explain", room, device="emulator").printed
             assert get_attribute(taken) in printed, printed
+
+
+def test_a_device_without_room_for_a_portable_cluster():
+    """The compiler's own choices, for each family and for static and dynamic sizes."""
+
+    def check(case):
+        name, dynamic = case
+        source, inputs = instantiate(PROGRAMS[name], (2, 70000, 1), "f32", dynamic=dynamic)
+        for blocks in (2, 40):
+            flags = ["--explain", f"--internal-resident-blocks={blocks}"]
+            results = len(PROGRAMS[name].outputs)
+            printed = run(source, inputs, *flags, results=results, device="emulator").printed
+            assert ("clusters" in printed) == (blocks == 40), printed
+
+    in_parallel(check, [("softmax", False), ("softmax", True), ("top_k", False)])
 
 
 def test_more_blocks_than_a_grid_holds():

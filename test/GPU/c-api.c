@@ -1,11 +1,12 @@
 // clang-format off
 // The C API on a GPU: threads that share a function, their own streams, and a graph.
 // REQUIRES: nvcc
-// RUN: nvcc %s -I%root/include -L%build/lib -Xlinker -l:libsoftmax_c.so.1 -Xlinker -rpath=%build/lib -lm -lpthread -o %t
+// RUN: nvcc %s -I%root/include -L%build/lib -Xlinker -l:libsoftmax_c.so.1 -Xlinker -rpath=%build/lib -L%cuda/lib64/stubs -lcuda -lm -lpthread -o %t
 // RUN: %t 2>&1 | count 0
 // clang-format on
 
 #include "../CAPI/Inputs/common.h"
+#include "Inputs/streams.h"
 
 #include <cuda_runtime_api.h>
 
@@ -19,9 +20,8 @@ static void launch(int64_t rows, int64_t width, int inGraph) {
   int64_t sizes[] = {rows, width};
   SoftmaxTensor input = {NULL, sizes, NULL}, output = {NULL, NULL, NULL};
   void *workspace = NULL;
-  cudaStream_t stream;
+  cudaStream_t stream = createStream();
   EXPECT(softmaxQuery(shared, &input, NULL, &spare) == SOFTMAX_OK);
-  CUDA(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
   CUDA(cudaMalloc(&input.data, bytes));
   CUDA(cudaMalloc(&output.data, bytes));
   CUDA(cudaMalloc(&workspace, spare));

@@ -1,20 +1,15 @@
 // clang-format off
 // REQUIRES: nvcc
-// RUN: nvcc %s -I%root/include -L%build/lib -Xlinker -l:libsoftmax_c.so.1 -Xlinker -rpath=%build/lib -lm -lpthread -o %t
+// RUN: nvcc %s -I%root/include -L%build/lib -Xlinker -l:libsoftmax_c.so.1 -Xlinker -rpath=%build/lib -L%cuda/lib64/stubs -lcuda -lm -lpthread -o %t
 // RUN: %t
 // clang-format on
 
 #include "../CAPI/Inputs/endurance.h"
+#include "Inputs/streams.h"
 
 #include <cuda_runtime_api.h>
 
 #define CUDA(call) EXPECT((call) == cudaSuccess)
-
-static void *createStream(void) {
-  cudaStream_t stream;
-  CUDA(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
-  return stream;
-}
 
 static void *allocate(size_t bytes) {
   void *memory = NULL;

@@ -1,5 +1,5 @@
 # REQUIRES: torch
-# RUN: %python %s
+# RUN: %in_context %python %s
 
 # Sizes past 32 bits, through a shared library. Each case needs up to 20 GB of GPU memory.
 

@@ -1,5 +1,5 @@
 # REQUIRES: torch
-# RUN: %python %s
+# RUN: %in_context %python %s
 
 # Attention at length 131072, whose scores would take 64 GB a head, and past 32-bit offsets.
 

@@ -9,7 +9,7 @@
 //      CHECK: stream 0x50: 0 [], then in context 0
 // CHECK-NEXT: stream 0x60: 0 [], then in context 0
 // CHECK-NEXT: stream 0: 0 [], then in context 0x1
-// CHECK-NEXT: stream 0x50: 5 [{{.*}}; the stream is not of the thread's current context], then in context 0x1
+// CHECK-NEXT: stream 0x50: 0 [], then in context 0x1
 
 // RUN: env LD_LIBRARY_PATH=. GPU=100 ./main | FileCheck %s --check-prefix=OTHER --implicit-check-not=launch
 // OTHER: stream 0x50: 4 [the kernel was compiled for sm_90a, which needs a GPU of compute capability 9.0 exactly, but GPU 0 has 10.0], then in context 0

@@ -34,7 +34,7 @@ public:
                       const SoftmaxRtLaunch &launch) = 0;
   virtual int64_t countResidentBlocks(Executable &executable,
                                       SoftmaxRtKernel &kernel, int64_t threads,
-                                      int64_t cluster) = 0;
+                                      int64_t cluster, int64_t sharedBytes) = 0;
 };
 
 /// Opens GPU 0, and gives the newest architecture whose code it runs.

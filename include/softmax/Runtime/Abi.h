@@ -82,6 +82,11 @@ void softmaxRtExpectSize(int64_t found, int64_t expected, int64_t input,
                          int64_t dim);
 void softmaxRtExpectWidth(int64_t width, int64_t least, int64_t most);
 void softmaxRtLaunch(SoftmaxRtKernel *kernel, const SoftmaxRtLaunch *launch);
+/// How many blocks the context of the call's stream runs at once, each with
+/// `sharedBytes` of dynamic shared memory. 0 if it has no room for one cluster.
+int64_t softmaxRtResidentBlocksV2(SoftmaxRtKernel *kernel, int64_t threads,
+                                  int64_t cluster, int64_t sharedBytes);
+/// The same without dynamic shared memory. Stored objects call it.
 int64_t softmaxRtResidentBlocks(SoftmaxRtKernel *kernel, int64_t threads,
                                 int64_t cluster);
 

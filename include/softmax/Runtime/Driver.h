@@ -20,6 +20,7 @@ constexpr int kMaxDynamicSharedBytes = 8;
 constexpr int kLaunchCooperative = 2;
 constexpr int kLaunchClusterDimension = 4;
 constexpr int kLaunchProgrammaticSerialization = 6;
+constexpr int kResourceMultiprocessors = 1;
 constexpr int kTensorMapUint16 = 1, kTensorMapSwizzle128 = 3,
               kTensorMapPromoteTo128 = 2;
 
@@ -42,6 +43,13 @@ struct LaunchConfig {
   Handle stream;
   LaunchAttribute *attributes;
   unsigned attributeCount;
+};
+
+/// A context's share of its device.
+struct Resource {
+  char header[96];
+  unsigned multiprocessors;
+  char rest[44];
 };
 
 // Each entry is a name, the suffix of the version to load, and the parameters.
@@ -108,6 +116,8 @@ struct Driver {
 #define SOFTMAX_DECLARE(name, suffix, ...) Checked<__VA_ARGS__> name;
   SOFTMAX_DRIVER_FUNCTIONS(SOFTMAX_DECLARE)
 #undef SOFTMAX_DECLARE
+  /// Null before CUDA 12.4.
+  Checked<Handle, Resource *, int> cuCtxGetDevResource;
 };
 
 /// The initialized driver. Null, with the call failed, if there is no usable

@@ -82,8 +82,10 @@ Int Dispatcher::choose(ArrayRef<Schedule> schedules) {
       continue;
     Bool applies = pending & allowed;
     int64_t number = addVariant(schedule);
+    // A green context may lack room even for a portable cluster.
+    bool mayNotFit = schedule.needsRoom() || schedule.usesCluster();
     // Asking the device loads the kernel, so that is done only when it matters.
-    if (schedule.needsRoom()) {
+    if (mayNotFit) {
       auto hasRoom = [&]() -> Values {
         Geometry geometry = fitGeometry(schedule, problem.domain.width);
         const Variant &variant = variants.begin()[number].second;
@@ -93,7 +95,7 @@ Int Dispatcher::choose(ArrayRef<Schedule> schedules) {
                  emitIfElse(b, applies, hasRoom, Bool(false).emit(b)).front()};
     }
     choice = Int::select(applies, number, choice);
-    if (!schedule.needsRoom() && allowed.isTrue())
+    if (!mayNotFit && allowed.isTrue())
       return choice;
     pending = pending & !applies;
   }

@@ -30,7 +30,8 @@ public:
   /// Waits until the kernel before this one has ended and its writes show. That
   /// lets this kernel be launched while the other drains.
   void awaitPredecessor();
-  /// Lets the next kernel start, if it waits by itself.
+  /// Lets the next kernel start, if it waits by itself. That kernel sees from
+  /// its start what this thread has seen so far.
   void releaseSuccessor();
 
   Int getAddress(Value pointer);

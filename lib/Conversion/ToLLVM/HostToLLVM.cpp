@@ -42,7 +42,12 @@ public:
   explicit RuntimeCalls(ModuleOp module)
       : module(module), symbols(module),
         b(module.getLoc(), module.getContext()),
-        pointer(LLVM::LLVMPointerType::get(module.getContext())) {}
+        pointer(LLVM::LLVMPointerType::get(module.getContext())) {
+    module.walk([&](gpu::LaunchFuncOp op) {
+      if (Value bytes = op.getDynamicSharedMemorySize())
+        sharedBytes[op.getKernel()] = getConstantIntValue(bytes).value_or(0);
+    });
+  }
 
   void rewrite(Operation *op);
 
@@ -62,6 +67,8 @@ private:
   ImplicitLocOpBuilder b;
   Type pointer;
   DenseMap<StringAttr, LLVM::GlobalOp> texts;
+  /// Each kernel's dynamic shared memory, which is the same at every launch.
+  DenseMap<SymbolRefAttr, int64_t> sharedBytes;
 };
 
 } // namespace
@@ -148,8 +155,8 @@ void RuntimeCalls::launch(gpu::LaunchFuncOp op) {
   words.push_back(op.hasClusterSize() ? op.getClusterSizeX() : word(0));
   words.push_back(word(kernel->hasAttr(kCooperativeAttr)));
   words.push_back(word(kernel->hasAttr(kOverlapsAttr)));
-  Value sharedBytes = op.getDynamicSharedMemorySize();
-  words.push_back(sharedBytes ? sharedBytes : word(0));
+  Value bytes = op.getDynamicSharedMemorySize();
+  words.push_back(bytes ? bytes : word(0));
   words.push_back(word(countTensorMaps(kernel)));
   words.push_back(word(op.getNumKernelOperands()));
   llvm::append_range(words, op.getKernelOperands());
@@ -202,8 +209,9 @@ void RuntimeCalls::rewrite(Operation *op) {
       })
       .Case([&](ResidentBlocksOp op) {
         op.replaceAllUsesWith(
-            call("softmaxRtResidentBlocks",
-                 {getRecord(op.getKernel()), op.getThreads(), op.getCluster()},
+            call("softmaxRtResidentBlocksV2",
+                 {getRecord(op.getKernel()), op.getThreads(), op.getCluster(),
+                  word(sharedBytes.lookup(op.getKernel()))},
                  b.getI64Type()));
       });
   op->erase();

@@ -35,6 +35,10 @@ static_assert(kInvalidClusterSize == CUDA_ERROR_INVALID_CLUSTER_SIZE);
 
 static_assert(sizeof(TensorMap) == sizeof(CUtensorMap) &&
               alignof(TensorMap) >= alignof(CUtensorMap));
+static_assert(kResourceMultiprocessors == CU_DEV_RESOURCE_TYPE_SM);
+static_assert(sizeof(Resource) == sizeof(CUdevResource));
+static_assert(offsetof(Resource, multiprocessors) ==
+              offsetof(CUdevResource, sm.smCount));
 static_assert(sizeof(LaunchAttribute) == sizeof(CUlaunchAttribute));
 static_assert(offsetof(LaunchAttribute, value) ==
               offsetof(CUlaunchAttribute, value));
@@ -83,3 +87,4 @@ constexpr bool isCurrent(std::string_view ours, std::string_view theirs) {
   static_assert(agree(Checked<__VA_ARGS__>{}, &name), #name);                  \
   static_assert(isCurrent(#name suffix, QUOTE(name)), #name);
 SOFTMAX_DRIVER_FUNCTIONS(COMPARE)
+static_assert(agree(Driver{}.cuCtxGetDevResource, &cuCtxGetDevResource));

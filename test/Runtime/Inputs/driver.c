@@ -1,6 +1,7 @@
 /* A stand-in for libcuda.so.1 that prints what it is asked to do. The function
  * that the environment's FAIL names gives an error, whose number is CODE. GPU
- * is the compute capability, such as 90. */
+ * is the compute capability, such as 90. A stream is its own context, and that
+ * of stream 0x70 is a green one, with 1 of the GPU's 10 multiprocessors. */
 
 #include <stdint.h>
 #include <stdio.h>
@@ -27,23 +28,48 @@ static int result(const char *name) {
 
 static _Thread_local intptr_t current;
 
+static unsigned countMultiprocessors(intptr_t context) {
+  return context == 0x70 ? 1 : 10;
+}
+
+/* A multiprocessor runs two blocks, if they fit its shared memory. */
+static unsigned countBlocks(size_t sharedBytes) {
+  return sharedBytes > 114 << 10 ? 1 : 2;
+}
+
 SUCCEED(cuInit)
 SUCCEED(cuDriverGetVersion)
 SUCCEED(cuTensorMapEncodeTiled)
-SUCCEED(cuCtxGetId)
 SUCCEED(cuLibraryUnload)
 SUCCEED(cuFuncSetAttribute)
 GIVE(cuCtxGetCurrent, intptr_t, current)
 GIVE(cuDevicePrimaryCtxRetain, intptr_t, 1)
 GIVE(cuDeviceGet, int, 0)
 GIVE(cuCtxGetDevice, int, 0)
-GIVE(cuOccupancyMaxActiveBlocksPerMultiprocessor, int, 2)
 GIVE(cuLibraryGetKernel, intptr_t, 1)
 GIVE(cuKernelGetFunction, intptr_t, 1)
 
 int cuCtxSetCurrent(intptr_t context) {
   current = context;
   return result("cuCtxSetCurrent");
+}
+
+int cuCtxGetId(intptr_t context, uint64_t *id) {
+  *id = context;
+  return result("cuCtxGetId");
+}
+
+#ifndef BEFORE_GREEN_CONTEXTS
+int cuCtxGetDevResource(intptr_t context, unsigned *resource) {
+  resource[24] = countMultiprocessors(context);
+  return result("cuCtxGetDevResource");
+}
+#endif
+
+int cuOccupancyMaxActiveBlocksPerMultiprocessor(int *count, void *function,
+                                                int threads, size_t bytes) {
+  *count = countBlocks(bytes);
+  return result("cuOccupancyMaxActiveBlocksPerMultiprocessor");
 }
 
 int cuDeviceGetAttribute(int *value, int attribute) {
@@ -80,13 +106,30 @@ struct Config {
   unsigned count;
 };
 
+static unsigned countResident(const struct Config *c) {
+  return countMultiprocessors(current) * countBlocks(c->shared);
+}
+
+int cuOccupancyMaxActiveClusters(int *count, void *function,
+                                 const struct Config *c) {
+  printf("room for clusters of %d?\n", c->attributes[2]);
+  *count = countResident(c) / c->attributes[2];
+  return result("cuOccupancyMaxActiveClusters");
+}
+
 int cuLaunchKernelEx(const struct Config *c) {
+  int attribute = c->count ? c->attributes[0] : 0;
   printf("launch %ux%u blocks of %u on %p%s\n", c->grid[0], c->grid[1],
          c->block[0], c->stream,
-         c->count && c->attributes[0] == 2 ? ", cooperative" : "");
-  /* A stream is its own context, and no other can launch on it. */
+         attribute == 2   ? ", cooperative"
+         : attribute == 4 ? ", in clusters"
+                          : "");
   if (c->stream && (intptr_t)c->stream != current)
     return 400;
+  if (attribute == 2 && c->grid[0] * c->grid[1] > countResident(c))
+    return 720;
+  if (attribute == 4 && (unsigned)c->attributes[2] > countResident(c))
+    return 912;
   return result("cuLaunchKernelEx");
 }
 
@@ -118,7 +161,6 @@ FORBID(cuGraphExecDestroy)
 FORBID(cuGraphInstantiateWithFlags)
 FORBID(cuGraphLaunch)
 FORBID(cuMemcpyDtoH_v2)
-FORBID(cuOccupancyMaxActiveClusters)
 FORBID(cuStreamBeginCapture_v2)
 FORBID(cuStreamCreate)
 FORBID(cuStreamDestroy_v2)
