@@ -76,7 +76,7 @@ softmax_library(SoftmaxTarget
 # Users link this with the C compiler, so it uses neither LLVM nor the C++ library.
 add_library(SoftmaxRuntime STATIC
   Runtime/Call.cpp Runtime/Driver.cpp Runtime/Launch.cpp Runtime/Status.cpp
-  Runtime/Instructions.cpp Runtime/Pack.cpp Runtime/Threads.cpp)
+  Runtime/Instructions.cpp Runtime/Overlap.cpp Runtime/Pack.cpp Runtime/Threads.cpp)
 target_link_libraries(SoftmaxRuntime
   PRIVATE $<BUILD_INTERFACE:SoftmaxOptions> Threads::Threads ${CMAKE_DL_LIBS} m)
 target_include_directories(SoftmaxRuntime INTERFACE

@@ -1,5 +1,6 @@
 // Checks the arguments of a call, and passes them to the host function.
 
+#include "Overlap.h"
 #include "softmax/Runtime/Status.h"
 
 #include <alloca.h>
@@ -29,6 +30,9 @@ struct Operand {
         return true;
     return false;
   }
+  View getView() const {
+    return {getAddress(), getBytes(), getRank(), getSizes(), getStrides()};
+  }
 
   const char *kind;
   int64_t number;
@@ -53,7 +57,9 @@ public:
   int64_t getWorkspaceBytes() const { return workspaceBytes; }
 
 private:
+  bool isInPlace(const Operand &other, const Operand &output) const;
   bool checkOverlap(const Operand &output) const;
+  bool checkWorkspace(int64_t address) const;
 
   const SoftmaxRtFunction &function;
   Operand *operands;
@@ -188,7 +194,8 @@ static bool setLayout(const Operand &operand, const SoftmaxTensor &tensor) {
     operand.getStrides()[dim] = tensor.strides ? tensor.strides[dim] : dense;
     dense *= size;
   }
-  return true;
+  return operand.isEmpty() || isAddressable(operand.getView()) ||
+         reject(operand, "its strides reach beyond any memory");
 }
 
 static bool haveOneLayout(const Operand &a, const Operand &b) {
@@ -198,27 +205,61 @@ static bool haveOneLayout(const Operand &a, const Operand &b) {
   return true;
 }
 
-/// Catches the overlaps that are certain. Views that merely interleave are
-/// fine.
+/// Whether the function lets `output` replace `other`.
+bool Frame::isInPlace(const Operand &other, const Operand &output) const {
+  for (int64_t pair = 0; pair < function.inPlaceCount; ++pair)
+    if (function.inPlace[2 * pair] == &other - operands &&
+        function.inPlace[2 * pair + 1] == output.number)
+      return true;
+  return false;
+}
+
+static const char *describe(Overlap overlap) {
+  return overlap == Overlap::Certain ? "overlaps"
+                                     : "is too intricately interleaved with";
+}
+
+/// Views that interleave, but share no element, are fine.
 bool Frame::checkOverlap(const Operand &output) const {
   if (output.isEmpty())
     return true;
   for (int64_t dim = 0; dim < output.getRank(); ++dim)
     if (output.getSizes()[dim] > 1 && output.getStrides()[dim] == 0)
       return reject(output, "a stride of 0 makes its elements overlap");
+  if (Overlap found = findOverlap(output.getView()); found != Overlap::None)
+    return fail(SOFTMAX_BAD_ARGUMENT, "output %" PRId64 ": it %s itself",
+                output.number, describe(found));
   for (const Operand *other = operands; other != &output; ++other) {
-    if (other->getAddress() != output.getAddress() || other->isEmpty())
+    if (other->isEmpty())
       continue;
-    bool allowed = false;
-    for (int64_t pair = 0; pair < function.inPlaceCount; ++pair)
-      allowed |= function.inPlace[2 * pair] == other - operands &&
-                 function.inPlace[2 * pair + 1] == output.number;
-    if (!allowed || !haveOneLayout(*other, output))
+    if (other->getAddress() == output.getAddress()) {
+      bool allowed = isInPlace(*other, output);
+      if (allowed && haveOneLayout(*other, output))
+        continue;
       return fail(SOFTMAX_BAD_ARGUMENT,
                   "output %" PRId64 ": it cannot be the memory of %s %" PRId64
                   "%s",
                   output.number, other->kind, other->number,
                   allowed ? " with other strides" : "");
+    }
+    if (Overlap found = findOverlap(output.getView(), other->getView());
+        found != Overlap::None)
+      return fail(SOFTMAX_BAD_ARGUMENT, "output %" PRId64 ": it %s %s %" PRId64,
+                  output.number, describe(found), other->kind, other->number);
+  }
+  return true;
+}
+
+bool Frame::checkWorkspace(int64_t address) const {
+  View workspace{address, workspaceBytes, /*rank=*/0, nullptr, nullptr};
+  for (int64_t i = 0; i < function.inputs + function.outputs; ++i) {
+    const Operand &operand = operands[i];
+    if (operand.isEmpty())
+      continue;
+    if (Overlap found = findOverlap(workspace, operand.getView());
+        found != Overlap::None)
+      return fail(SOFTMAX_BAD_ARGUMENT, "workspace: it %s %s %" PRId64,
+                  describe(found), operand.kind, operand.number);
   }
   return true;
 }
@@ -247,6 +288,8 @@ bool Frame::run(void *workspace, size_t bytes) {
     return fail(SOFTMAX_BAD_ARGUMENT,
                 "workspace: it is not aligned to %zu bytes",
                 kWorkspaceAlignment);
+  if (workspaceBytes > 0 && !checkWorkspace(static_cast<int64_t>(address)))
+    return false;
   workspaceWords[0] = workspaceWords[1] = static_cast<int64_t>(address);
   workspaceWords[2] = 0;
   workspaceWords[3] = workspaceBytes;

@@ -12,6 +12,10 @@
 // RUN: env LD_LIBRARY_PATH=. ldd libkernels.so | FileCheck %s --check-prefix=NEEDS --implicit-check-not='{{LLVM|MLIR|stdc}}'
 // NEEDS: libc.so
 
+// A driver before CUDA 12.4 can only count the multiprocessors of the whole GPU.
+// RUN: mkdir old && cc -shared -fPIC -DBEFORE_GREEN_CONTEXTS %S/Inputs/driver.c -o old/libcuda.so.1
+// RUN: env LD_LIBRARY_PATH=old ./static | FileCheck %s
+
 // Each of the driver's failures reaches the caller.
 // DEFINE: %{name} =
 // DEFINE: %{fails} = env LD_LIBRARY_PATH=. FAIL=%{name} ./static | FileCheck %s --check-prefix=FAILS -DNAME=%{name}
@@ -24,6 +28,8 @@
 // REDEFINE: %{name} = cuKernelGetFunction
 // RUN: %{fails}
 // REDEFINE: %{name} = cuOccupancyMaxActiveBlocksPerMultiprocessor
+// RUN: %{fails}
+// REDEFINE: %{name} = cuCtxGetDevResource
 // RUN: %{fails}
 // REDEFINE: %{name} = cuLaunchKernelEx
 // RUN: %{fails}
@@ -43,6 +49,10 @@
 // CHECK-NEXT: over another input: 1 output 0: it cannot be the memory of input 1
 // CHECK-NEXT: other strides: 1 output 0: it cannot be the memory of input 0 with other strides
 // CHECK-NEXT: broadcast output: 1 output 0: a stride of 0 makes its elements overlap
+// CHECK-NEXT: shifted: 1 output 0: it overlaps input 0
+// CHECK-NEXT: rows that overlap: 1 output 0: it overlaps itself
+// CHECK-NEXT: over the workspace: 1 workspace: it overlaps output 0
+// CHECK-NEXT: huge stride: 1 output 0: its strides reach beyond any memory
 // CHECK-NEXT: output size: 1 output 0: expected size 9 in dimension 0, but found 8
 // CHECK-NEXT: misaligned: 1 output 0: data is not aligned to the size of an element
 // CHECK-NEXT: null: 1 output 0: data is NULL
@@ -90,6 +100,10 @@ int main(void) {
   call("over another input", 0x2000000, NULL, NULL);
   call("other strides", 0x1000000, NULL, (int64_t[]){1, 9});
   call("broadcast output", 0x3000000, NULL, (int64_t[]){0, 1});
+  call("shifted", 0x1000004, NULL, NULL);
+  call("rows that overlap", 0x3000000, NULL, (int64_t[]){1023, 1});
+  call("over the workspace", 0x9000000 - 9 * 4096 + 4, NULL, NULL);
+  call("huge stride", 0x3000000, NULL, (int64_t[]){INT64_MIN, 1});
   call("output size", 0x3000000, (int64_t[]){8, 1024}, NULL);
   call("misaligned", 0x3000002, NULL, NULL);
   call("null", 0, NULL, NULL);
