@@ -73,12 +73,18 @@ struct OpenMP {
 class Pool {
 public:
   void run(const Job &job);
-  void stop();
+  /// A thread that has called `run` is ending.
+  void leave();
+  void close();
 
 private:
   static void *serve(void *number);
   void grow(int64_t size);
+  void stop();
 
+  /// The living threads that have called `run`.
+  std::atomic<int64_t> callers = 0;
+  /// Guards the workers and their number.
   pthread_mutex_t owner = PTHREAD_MUTEX_INITIALIZER;
   pthread_t workers[kMaxThreads] = {};
   int64_t started = 0;
@@ -108,6 +114,9 @@ static constinit OpenMP openMP{};
 static Settings settings;
 static pthread_once_t settingsRead = PTHREAD_ONCE_INIT;
 static bool forked = false;
+/// Is set in each of the pool's callers. Without it there are no workers.
+static pthread_key_t isCaller;
+static constinit std::atomic<bool> hasKey = false;
 
 void Job::work(int64_t own) const {
   softmaxrt::SharedCall sharing(*call);
@@ -208,6 +217,11 @@ void Pool::grow(int64_t size) {
 }
 
 void Pool::run(const Job &job) {
+  if (!hasKey || !pthread_getspecific(isCaller)) {
+    if (!hasKey || pthread_setspecific(isCaller, this) != 0)
+      return job.work(0);
+    ++callers;
+  }
   // If another caller has the workers, the cores are busy anyway.
   if (pthread_mutex_trylock(&owner) != 0)
     return job.work(0);
@@ -232,18 +246,33 @@ void Pool::run(const Job &job) {
   pthread_mutex_unlock(&owner);
 }
 
-/// Keeps `owner` for good, so any later call runs on its own thread. If another
-/// thread is in a call, the process is exiting, and will end the workers
-/// itself.
 void Pool::stop() {
-  if (pthread_mutex_trylock(&owner) != 0)
-    return;
   acquire(lock);
   stopping = true;
   pthread_mutex_unlock(&lock);
   pthread_cond_broadcast(&posted);
-  for (int64_t worker = 0; worker < started; ++worker)
-    pthread_join(workers[worker], nullptr);
+  for (; started > 0; --started)
+    pthread_join(workers[started - 1], nullptr);
+  stopping = false;
+}
+
+/// The workers end with their last caller. If `main` has left by
+/// `pthread_exit`, they would keep the process alive, and deaf to signals.
+void Pool::leave() {
+  // Whoever has the workers instead is a new caller, or is closing the pool,
+  // or is stopping them for the caller before.
+  if (--callers > 0 || pthread_mutex_trylock(&owner) != 0)
+    return;
+  stop();
+  pthread_mutex_unlock(&owner);
+}
+
+/// Keeps `owner` for good, so any later call runs on its own thread. If another
+/// thread is in a call, the process is exiting, and will end the workers
+/// itself.
+void Pool::close() {
+  if (pthread_mutex_trylock(&owner) == 0)
+    stop();
 }
 
 /// The positive number that a variable starts with, or 0.
@@ -287,14 +316,21 @@ static void startAfresh() {
   new (&pool) Pool;
   settingsRead = PTHREAD_ONCE_INIT;
   forked = true;
+  if (hasKey)
+    pthread_setspecific(isCaller, nullptr);
 }
 
 __attribute__((constructor)) static void onLoad() {
   pthread_atfork(nullptr, nullptr, startAfresh);
+  hasKey = pthread_key_create(&isCaller, [](void *) { pool.leave(); }) == 0;
 }
 
 /// No worker may outlive the code that it runs.
-__attribute__((destructor)) static void onUnload() { pool.stop(); }
+__attribute__((destructor)) static void onUnload() {
+  pool.close();
+  if (hasKey.exchange(false))
+    pthread_key_delete(isCaller);
+}
 
 void softmaxRtParallel(SoftmaxRtTask task, const void *context, int64_t count) {
   int64_t threads = std::min(count / kMinTasksPerThread, kMaxThreads);

@@ -32,6 +32,7 @@
 #include <math.h>
 #include <pthread.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/wait.h>
@@ -142,6 +143,19 @@ int main(int argc, char **argv) {
   }
   for (int i = 0; i < 3; ++i)
     EXPECT(pthread_join(callers[i], NULL) == 0);
+
+  // A process ends with its last thread, so the workers must end with `main`.
+  pid_t child = fork();
+  if (child == 0) {
+    runLarge();
+    expectWorkers(workers);
+    pthread_exit(NULL);
+  }
+  int status = -1;
+  for (int waited = 0; !waitpid(child, &status, WNOHANG); usleep(1000))
+    if (++waited == 60000)
+      kill(child, SIGKILL);
+  EXPECT(status == 0);
 
   EXPECT(dlclose(library) == 0);
   expectWorkers(0);
