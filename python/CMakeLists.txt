@@ -26,12 +26,22 @@ if(NOT Python_FOUND)
   message(FATAL_ERROR "Python 3.11 or newer was not found, with its headers. Install python3-dev.")
 endif()
 
+# Debian's dlpack.h is too old. DLPack's authors ship theirs in apache-tvm-ffi, which is not linked.
+execute_process(COMMAND ${Python_EXECUTABLE} -c
+  "from importlib.util import find_spec; print(*find_spec('tvm_ffi').submodule_search_locations)"
+  OUTPUT_VARIABLE tvm_ffi OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h HINTS ${tvm_ffi}/include)
+if(NOT DLPACK_INCLUDE_DIR)
+  message(FATAL_ERROR "dlpack/dlpack.h was not found. Run `pip install apache-tvm-ffi`, "
+    "or set DLPACK_INCLUDE_DIR to the include folder of DLPack 1.3 or newer.")
+endif()
+
 add_library(SoftmaxNative MODULE
-  native/Call.cpp native/Module.cpp native/OnDevice.cpp native/Operand.cpp)
+  native/Call.cpp native/CompilerScope.cpp native/Module.cpp native/OnDevice.cpp native/Operand.cpp)
 target_compile_features(SoftmaxNative PRIVATE cxx_std_20)
 target_compile_definitions(SoftmaxNative PRIVATE Py_LIMITED_API=0x030B0000 PY_SSIZE_T_CLEAN)
 target_include_directories(SoftmaxNative PRIVATE ${root}/include)
-target_include_directories(SoftmaxNative SYSTEM PRIVATE ${Python_INCLUDE_DIRS})
+target_include_directories(SoftmaxNative SYSTEM PRIVATE ${Python_INCLUDE_DIRS} ${DLPACK_INCLUDE_DIR})
 target_link_libraries(SoftmaxNative PRIVATE
   SoftmaxMLIR::CAPI SoftmaxMLIR::Runtime $<TARGET_NAME_IF_EXISTS:SoftmaxOptions>)
 set(package ${PROJECT_BINARY_DIR}/python/softmax_mlir)

@@ -48,6 +48,9 @@ typedef struct SoftmaxOptions {
    * it compiles, the library then handles LLVM's fatal errors and the process's
    * faults, such as SIGSEGV. */
   int64_t recover;
+  /* If not 0, only LLVM's fatal errors give a status, and no signal is handled.
+   * The library then replaces any handler that the process has given LLVM. */
+  int64_t catchFatalErrors;
 } SoftmaxOptions;
 
 /* Kinds of element. The numbers are those of DLPack's DLDataTypeCode. */

@@ -128,7 +128,9 @@ int32_t Compilation::readArguments(const char *source, size_t length,
         SOFTMAX_COMPILE_ERROR,
         llvm::toString(addContext(options.sourceName, std::move(error))));
   files.AddNewSourceBuffer(std::move(copy), SMLoc());
-  function->recover = options.recover != 0;
+  function->recovery = options.recover            ? Recovery::Faults
+                       : options.catchFatalErrors ? Recovery::FatalErrors
+                                                  : Recovery::None;
   return SOFTMAX_OK;
 }
 
@@ -136,7 +138,7 @@ int32_t Compilation::readArguments(const char *source, size_t length,
 int32_t Compilation::run(function_ref<LogicalResult()> step) {
   initializeTargets();
   LogicalResult result = failure();
-  Error crash = runCompiler(function->recover, [&] {
+  Error crash = runCompiler(function->recovery, [&] {
     function->context.printOpOnDiagnostic(false);
     llvm::raw_string_ostream stream(diagnostics);
     SourceMgrDiagnosticHandler handler(files, &function->context, stream);

@@ -41,7 +41,7 @@ Expected<std::string> SoftmaxFunction::supplyPtx(StringRef kernel) {
     return makeError("the compiler has crashed on an earlier kernel");
   std::optional<Expected<std::string>> ptx;
   if (Error error = runCompiler(
-          recover, [&] { ptx.emplace(executable->generatePtx(kernel)); })) {
+          recovery, [&] { ptx.emplace(executable->generatePtx(kernel)); })) {
     crashed = true;
     return error;
   }

@@ -4,6 +4,7 @@
 #define SOFTMAX_LIB_CAPI_FUNCTION_H
 
 #include "Cache.h"
+#include "Recovery.h"
 #include "softmax-c/softmax.h"
 #include "softmax/Execution/Executable.h"
 
@@ -26,7 +27,7 @@ struct SoftmaxFunction {
   std::vector<SoftmaxTensorType> inputs, outputs;
   std::deque<std::vector<int64_t>> shapes;
   mlir::softmax::Cache cache;
-  bool recover = false;
+  mlir::softmax::Recovery recovery = mlir::softmax::Recovery::None;
   /// The compiler has crashed, so the context and the modules must be left be.
   bool crashed = false;
   /// Held while kernels are enqueued, since a first launch compiles its kernel.

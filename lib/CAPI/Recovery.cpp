@@ -2,6 +2,7 @@
 
 #include "llvm/Support/CrashRecoveryContext.h"
 
+#include <csetjmp>
 #include <csignal>
 #include <cstring>
 #include <mutex>
@@ -19,17 +20,21 @@ struct Job {
   function_ref<void()> work;
   /// Empty if all went well.
   std::string failure;
+  /// Where a fatal error leaves `work` for.
+  std::jmp_buf escape;
 };
 
-/// The process has our handlers for as long as one of these lives.
+/// The process has the handlers for `recovery` for as long as one of these
+/// lives.
 class Handlers {
 public:
-  Handlers();
+  explicit Handlers(Recovery recovery);
   ~Handlers();
 
 private:
   static inline std::mutex mutex;
-  static inline int64_t users = 0;
+  static inline int64_t errorUsers = 0, faultUsers = 0;
+  Recovery recovery;
 };
 
 } // namespace
@@ -42,14 +47,15 @@ static void onFatalError(void *, const char *reason, bool) {
     return;
   }
   running->failure = reason;
-  CrashRecoveryContext::GetCurrent()->HandleExit(1);
+  std::longjmp(running->escape, 1);
 }
 
-Handlers::Handlers() {
+Handlers::Handlers(Recovery recovery) : recovery(recovery) {
   std::lock_guard lock(mutex);
-  if (users++ > 0)
+  if (recovery >= Recovery::FatalErrors && errorUsers++ == 0)
+    llvm::install_fatal_error_handler(onFatalError);
+  if (recovery < Recovery::Faults || faultUsers++ > 0)
     return;
-  llvm::install_fatal_error_handler(onFatalError);
   CrashRecoveryContext::Enable();
   // LLVM's handler could not run on a stack that has overflowed.
   struct sigaction action{};
@@ -60,10 +66,10 @@ Handlers::Handlers() {
 
 Handlers::~Handlers() {
   std::lock_guard lock(mutex);
-  if (--users > 0)
-    return;
-  CrashRecoveryContext::Disable();
-  llvm::remove_fatal_error_handler();
+  if (recovery >= Recovery::Faults && --faultUsers == 0)
+    CrashRecoveryContext::Disable();
+  if (recovery >= Recovery::FatalErrors && --errorUsers == 0)
+    llvm::remove_fatal_error_handler();
 }
 
 static void *runJob(void *job) {
@@ -72,20 +78,20 @@ static void *runJob(void *job) {
   stack_t signalStack{.ss_sp = spare.data(), .ss_size = spare.size()};
   sigaltstack(&signalStack, nullptr);
   CrashRecoveryContext recovery;
+  auto work = [] {
+    if (setjmp(running->escape) == 0)
+      running->work();
+  };
   // As in a shell, a signal gives 128 more than its number.
-  if (!recovery.RunSafely(running->work) && running->failure.empty())
+  if (!recovery.RunSafely(work))
     running->failure = strsignal(recovery.RetCode - 128);
   signalStack.ss_flags = SS_DISABLE;
   sigaltstack(&signalStack, nullptr);
   return nullptr;
 }
 
-Error softmax::runCompiler(bool recover, function_ref<void()> work) {
-  if (!recover) {
-    work();
-    return Error::success();
-  }
-  Handlers handlers;
+Error softmax::runCompiler(Recovery recovery, function_ref<void()> work) {
+  Handlers handlers(recovery);
   Job job{work, ""};
   // LLVM's threads abort the process if they cannot be started.
   pthread_attr_t attributes;

@@ -7,10 +7,12 @@
 
 namespace mlir::softmax {
 
-/// Runs `work`. With `recover`, it runs on a thread of its own, and a fatal
-/// error of LLVM's, a fault or a stack overflow gives an error. What `work` was
-/// changing must then be neither used nor destroyed.
-Error runCompiler(bool recover, function_ref<void()> work);
+/// What gives an error, and does not end the process. Each includes the last.
+enum class Recovery { None, FatalErrors, Faults };
+
+/// Runs `work` on a thread with a large stack. After an error, what `work` was
+/// changing must be neither used nor destroyed.
+Error runCompiler(Recovery recovery, function_ref<void()> work);
 
 } // namespace mlir::softmax
 

@@ -7,7 +7,8 @@
 using namespace mlir;
 using namespace mlir::softmax;
 
-constexpr int64_t kMaxBrackets = 512;
+constexpr size_t kMaxBrackets = 512;
+constexpr int64_t kMaxOperators = 4096;
 /// The runtime holds dynamic shapes to the same limit.
 constexpr uint64_t kMaxElements = uint64_t{1} << 56;
 
@@ -22,18 +23,50 @@ static size_t skipText(StringRef text, size_t at) {
   return at;
 }
 
+/// Whether an operator of an affine expression starts at `at`.
+static bool isOperator(StringRef text, size_t at) {
+  StringRef rest = text.substr(at);
+  return StringRef("+-*").contains(text[at]) || rest.starts_with("mod") ||
+         rest.starts_with("floordiv") || rest.starts_with("ceildiv");
+}
+
+/// MLIR recurses on each bracket, and on each operator of an affine expression.
 static Error checkNesting(StringRef text) {
-  int64_t depth = 0;
+  struct Level {
+    /// Affine expressions stand in round and in square brackets.
+    bool holdsExpressions;
+    /// Those since the last comma, here and in the levels around.
+    int64_t operators;
+  };
+  SmallVector<Level> levels;
+  auto countAround = [&](size_t depth) {
+    return depth ? levels[depth - 1].operators : 0;
+  };
   for (size_t at = 0; at < text.size(); at = skipText(text, at) + 1) {
     StringRef rest = text.substr(at);
+    auto getLine = [&] { return text.take_front(at).count('\n') + 1; };
     if (rest.starts_with("->") || rest.starts_with("<=") ||
-        rest.starts_with(">="))
+        rest.starts_with(">=")) {
       ++at;
-    else if (StringRef(")]}>").contains(text[at]))
-      depth = std::max<int64_t>(depth - 1, 0);
-    else if (StringRef("([{<").contains(text[at]) && ++depth > kMaxBrackets)
-      return makeError("brackets are nested more than {0} deep in line {1}",
-                       kMaxBrackets, text.take_front(at).count('\n') + 1);
+    } else if (StringRef("([{<").contains(text[at])) {
+      if (levels.size() == kMaxBrackets)
+        return makeError("brackets are nested more than {0} deep in line {1}",
+                         kMaxBrackets, getLine());
+      levels.push_back(
+          {text[at] == '(' || text[at] == '[', countAround(levels.size())});
+    } else if (levels.empty()) {
+      continue;
+    } else if (StringRef(")]}>").contains(text[at])) {
+      Level inner = levels.pop_back_val();
+      if (!levels.empty() && levels.back().holdsExpressions)
+        levels.back().operators = inner.operators;
+    } else if (text[at] == ',') {
+      levels.back().operators = countAround(levels.size() - 1);
+    } else if (levels.back().holdsExpressions && isOperator(text, at) &&
+               ++levels.back().operators > kMaxOperators) {
+      return makeError("an expression has more than {0} operators in line {1}",
+                       kMaxOperators, getLine());
+    }
   }
   return Error::success();
 }

@@ -30,9 +30,9 @@ static Object makeShape(const int64_t *sizes, int64_t rank) {
 namespace {
 
 struct ReleaseTensor {
-  void operator()(dlpack::VersionedTensor *tensor) const {
-    if (tensor->release)
-      tensor->release(tensor);
+  void operator()(DLManagedTensorVersioned *tensor) const {
+    if (tensor->deleter)
+      tensor->deleter(tensor);
   }
 };
 
@@ -45,7 +45,7 @@ public:
 
 private:
   bool readInputs(PyObject *inputs);
-  bool add(PyObject *tensor, bool isOutput, bool isTrusted);
+  bool add(PyObject *tensor, Access access);
   bool findKernel();
   bool checkInputs();
   bool plan();
@@ -70,7 +70,7 @@ private:
   std::vector<SoftmaxTensor> tensors;
   std::vector<int64_t> sizes;
   std::vector<int64_t *> outputSizes;
-  std::unique_ptr<dlpack::VersionedTensor, ReleaseTensor> scratch;
+  std::unique_ptr<DLManagedTensorVersioned, ReleaseTensor> scratch;
   void *workspace = nullptr;
   size_t workspaceBytes = 0;
 };
@@ -91,7 +91,7 @@ bool Call::blame(const char *kind, int64_t number) {
   return false;
 }
 
-bool Call::add(PyObject *tensor, bool isOutput, bool isTrusted) {
+bool Call::add(PyObject *tensor, Access access) {
   const Library *own = Library::find(tensor);
   if (!own)
     return false;
@@ -102,7 +102,11 @@ bool Call::add(PyObject *tensor, bool isOutput, bool isTrusted) {
     return false;
   }
   Operand &operand = operands.emplace_back();
-  if (!operand.read(tensor, *own, isOutput, isTrusted))
+  if (!operand.read(tensor, *own, access, trusted || access == Access::Fill))
+    return false;
+  // A trusted caller has just allocated its outputs.
+  bool isNew = access == Access::Fill || (trusted && access == Access::Write);
+  if (own->isResizable && !isNew && !operand.checkStorage(tensor))
     return false;
   if (!library) {
     first = tensor;
@@ -122,7 +126,7 @@ bool Call::readInputs(PyObject *inputs) {
   constexpr int64_t kUsualOthers = 4;
   operands.reserve(inputCount + kUsualOthers);
   for (int64_t i = 0; i < inputCount; ++i)
-    if (!add(PyTuple_GetItem(inputs, i), /*isOutput=*/false, trusted))
+    if (!add(PyTuple_GetItem(inputs, i), Access::Read))
       return blame("input", i);
   return true;
 }
@@ -193,15 +197,9 @@ bool Call::takeOutput(PyObject *given, int64_t number, PyObject *outputs) {
     if (!output)
       return false;
   }
-  if (!add(output.get(), /*isOutput=*/!isNew, trusted || isNew) ||
+  if (!add(output.get(), isNew ? Access::Fill : Access::Write) ||
       !operands.back().check(*type))
     return blame("output", number);
-  for (size_t i = 0; !trusted && !isNew && i + 1 < operands.size(); ++i) {
-    if (operands.back().overlapsInPart(operands[i])) {
-      PyErr_SetString(PyExc_ValueError, "it overlaps another operand in part");
-      return blame("output", number);
-    }
-  }
   tensors.push_back(operands.back().getTensor());
   return PyTuple_SetItem(outputs, number, output.release()) == 0;
 }
@@ -240,19 +238,19 @@ bool Call::allocateWorkspace() {
     return true;
   auto size = static_cast<int64_t>(workspaceBytes);
   if (library->exchange) {
-    dlpack::Tensor prototype{
-        .device = device == kHost ? dlpack::Device{dlpack::kCpu, 0}
-                                  : dlpack::Device{dlpack::kCuda, device},
-        .rank = 1,
-        .element = {SOFTMAX_ELEMENT_UINT, 8, 1},
-        .sizes = &size};
-    dlpack::VersionedTensor *made = nullptr;
+    DLTensor prototype{.device = device == kHost ? DLDevice{kDLCPU, 0}
+                                                 : DLDevice{kDLCUDA, device},
+                       .ndim = 1,
+                       .dtype = {kDLUInt, 8, 1},
+                       .shape = &size};
+    DLManagedTensorVersioned *made = nullptr;
     // If this fails, the slower way raises the library's own exception.
     auto ignore = [](void *, const char *, const char *) {};
-    if (library->exchange->allocate(&prototype, &made, nullptr, ignore) == 0) {
+    if (library->exchange->managed_tensor_allocator(&prototype, &made, nullptr,
+                                                    ignore) == 0) {
       scratch.reset(made);
-      workspace =
-          static_cast<char *>(made->tensor.data) + made->tensor.byteOffset;
+      workspace = static_cast<char *>(made->dl_tensor.data) +
+                  made->dl_tensor.byte_offset;
       return true;
     }
   }
@@ -260,7 +258,7 @@ bool Call::allocateWorkspace() {
   Object shape = makeShape(&size, 1);
   Object tensor =
       shape ? call(library->empty, first, shape.get(), bytes) : nullptr;
-  if (!tensor || !add(tensor.get(), /*isOutput=*/false, /*isTrusted=*/true))
+  if (!tensor || !add(tensor.get(), Access::Fill))
     return false;
   workspace = operands.back().data;
   return true;
@@ -274,7 +272,7 @@ bool Call::enqueue() {
     if (PyErr_Occurred())
       return false;
   }
-  Outcome outcome = runOnDevice(device, [&] {
+  Outcome outcome = runLaunch(device, [&] {
     return softmaxLaunch(kernel->function, tensors.data(),
                          tensors.data() + inputCount, workspace, workspaceBytes,
                          stream);

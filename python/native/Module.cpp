@@ -3,6 +3,9 @@
 #include "Call.h"
 #include "OnDevice.h"
 
+#include <cstdlib>
+#include <string_view>
+
 using namespace softmaxpy;
 
 template <bool Trusted>
@@ -27,8 +30,11 @@ static void destroyLauncher(PyObject *self) {
 }
 
 static SoftmaxOptions getDefaultOptions() {
-  return {
-      .size = sizeof(SoftmaxOptions), .sourceName = "mlir_text", .recover = 1};
+  const char *recover = std::getenv("SOFTMAX_MLIR_RECOVER");
+  return {.size = sizeof(SoftmaxOptions),
+          .sourceName = "mlir_text",
+          .recover = recover && std::string_view(recover) == "1",
+          .catchFatalErrors = 1};
 }
 
 static PyObject *verify(PyObject *, PyObject *arguments) {
@@ -37,7 +43,7 @@ static PyObject *verify(PyObject *, PyObject *arguments) {
   SoftmaxOptions options = getDefaultOptions();
   if (!PyArg_ParseTuple(arguments, "y#z", &source, &length, &options.entry))
     return nullptr;
-  Outcome outcome = runOnDevice(
+  Outcome outcome = runCompiler(
       kHost, [&] { return softmaxVerify(source, length, &options); });
   return check(outcome) ? Py_NewRef(Py_None) : nullptr;
 }
@@ -52,7 +58,7 @@ static PyObject *compile(PyObject *, PyObject *arguments) {
     return nullptr;
   options.device = device == kHost ? SOFTMAX_DEVICE_CPU : SOFTMAX_DEVICE_CUDA;
   SoftmaxFunction *function = nullptr;
-  Outcome outcome = runOnDevice(device, [&] {
+  Outcome outcome = runCompiler(device, [&] {
     return softmaxCompile(source, length, &options, &function);
   });
   if (!check(outcome))
@@ -64,7 +70,7 @@ static PyObject *describe(PyObject *, PyObject *tensor) {
   const Library *library = Library::find(tensor);
   Operand operand;
   if (!library ||
-      !operand.read(tensor, *library, /*isOutput=*/false, /*trusted=*/false))
+      !operand.read(tensor, *library, Access::Read, /*trusted=*/false))
     return nullptr;
   return Py_BuildValue("si", nameElement(operand.kind, operand.bits).c_str(),
                        static_cast<int>(operand.getRank()));
@@ -104,6 +110,8 @@ PyMODINIT_FUNC PyInit__native() {
                                     {}};
   static PyModuleDef definition{PyModuleDef_HEAD_INIT, "softmax_mlir._native",
                                 nullptr, -1, functions};
+  if (!CompilerScope::guardForkAndExit())
+    return nullptr;
   Object module(PyModule_Create(&definition));
   Object type(PyType_FromSpec(&launcher));
   if (!module || !type ||

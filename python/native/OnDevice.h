@@ -3,6 +3,7 @@
 #ifndef SOFTMAX_PYTHON_ONDEVICE_H
 #define SOFTMAX_PYTHON_ONDEVICE_H
 
+#include "CompilerScope.h"
 #include "Operand.h"
 #include "softmax/Runtime/Driver.h"
 
@@ -36,10 +37,13 @@ private:
   softmaxrt::Handle previous = nullptr;
 };
 
-/// Runs `work`, which gives a status, without the GIL.
+/// Runs `work`, which gives a status and may use LLVM, without the GIL.
 template <typename Work>
-Outcome runOnDevice(int32_t device, Work work) {
+Outcome runCompiler(int32_t device, Work work) {
   return withoutGil([&]() -> Outcome {
+    CompilerScope compiler;
+    if (compiler.isTooLate())
+      return {SOFTMAX_DEVICE_ERROR, "the interpreter has been finalized"};
     if (device == kHost)
       return {work(), softmaxGetMessage()};
     ContextScope scope(device);
@@ -47,6 +51,14 @@ Outcome runOnDevice(int32_t device, Work work) {
       return ContextScope::getOutcome();
     return {work(), softmaxGetMessage()};
   });
+}
+
+/// Runs a launch without the GIL. One on a GPU may generate its kernels.
+template <typename Work>
+Outcome runLaunch(int32_t device, Work work) {
+  if (device != kHost)
+    return runCompiler(device, work);
+  return withoutGil([&]() -> Outcome { return {work(), softmaxGetMessage()}; });
 }
 
 } // namespace softmaxpy

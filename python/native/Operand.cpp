@@ -1,19 +1,36 @@
 #include "Operand.h"
 
-#include <algorithm>
 #include <unordered_map>
 
 using namespace softmaxpy;
 
-static const dlpack::Exchange *findExchange(PyObject *type) {
+namespace {
+
+/// What the capsule `__array_struct__` holds, by NumPy's array interface.
+struct NumpyArray {
+  static constexpr int kWritable = 0x400;
+
+  int two, rank;
+  char kind;
+  int elementBytes, flags;
+  /// Strides are in bytes.
+  intptr_t *sizes, *strides;
+  void *data;
+};
+
+} // namespace
+
+static const DLPackExchangeAPI *findExchange(PyObject *type) {
   Object capsule(PyObject_GetAttrString(type, "__dlpack_c_exchange_api__"));
-  const auto *exchange = static_cast<const dlpack::Exchange *>(
+  const auto *header = static_cast<const DLPackExchangeAPIHeader *>(
       capsule ? PyCapsule_GetPointer(capsule.get(), "dlpack_exchange_api")
               : nullptr);
   PyErr_Clear();
-  while (exchange && exchange->major != dlpack::kMajorVersion)
-    exchange = exchange->older;
-  return exchange && exchange->describe ? exchange : nullptr;
+  while (header && header->version.major != DLPACK_MAJOR_VERSION)
+    header = header->prev_api;
+  const auto *exchange = reinterpret_cast<const DLPackExchangeAPI *>(header);
+  return exchange && exchange->dltensor_from_py_object_no_sync ? exchange
+                                                               : nullptr;
 }
 
 const Library *Library::find(PyObject *tensor) {
@@ -27,17 +44,18 @@ const Library *Library::find(PyObject *tensor) {
                        : nullptr);
   PyObject *hooks = finder ? call(finder.get(), tensor).release() : nullptr;
   Library library{};
-  int direct = 0;
-  if (!hooks || !PyArg_ParseTuple(hooks, "UOOOOp", &library.name, &library.lend,
-                                  &library.empty, &library.stream,
-                                  &library.finish, &direct))
+  int direct = 0, resizable = 0;
+  if (!hooks ||
+      !PyArg_ParseTuple(hooks, "UOOOOpp", &library.name, &library.lend,
+                        &library.empty, &library.stream, &library.finish,
+                        &direct, &resizable))
     return nullptr;
   library.exchange = direct ? findExchange(type) : nullptr;
+  library.isResizable = resizable;
   return &known.emplace(Py_NewRef(type), library).first->second;
 }
 
 std::string softmaxpy::nameElement(int32_t kind, int32_t bits) {
-  constexpr int32_t kComplex = 5;
   switch (kind) {
   case SOFTMAX_ELEMENT_INT:
     return "int" + std::to_string(bits);
@@ -47,7 +65,7 @@ std::string softmaxpy::nameElement(int32_t kind, int32_t bits) {
     return "float" + std::to_string(bits);
   case SOFTMAX_ELEMENT_BFLOAT:
     return "bfloat" + std::to_string(bits);
-  case kComplex:
+  case kDLComplex:
     return "complex" + std::to_string(bits);
   case SOFTMAX_ELEMENT_BOOL:
     return "bool";
@@ -62,33 +80,33 @@ static bool reject(PyObject *type, const char *format, Arguments... arguments) {
   return false;
 }
 
-static bool describe(const dlpack::Tensor &tensor, Operand &operand) {
-  int32_t where = tensor.device.kind;
-  if (where == dlpack::kCuda || where == dlpack::kCudaManaged)
-    operand.device = tensor.device.number;
-  else if (where != dlpack::kCpu && where != dlpack::kCudaHost)
+static bool describe(const DLTensor &tensor, Operand &operand) {
+  DLDeviceType where = tensor.device.device_type;
+  if (where == kDLCUDA || where == kDLCUDAManaged)
+    operand.device = tensor.device.device_id;
+  else if (where != kDLCPU && where != kDLCUDAHost)
     return reject(PyExc_ValueError,
                   "expected a tensor on the CPU or on a CUDA GPU, but found "
                   "DLPack's device type %d",
-                  where);
-  if (tensor.element.lanes != 1)
+                  static_cast<int>(where));
+  if (tensor.dtype.lanes != 1)
     return reject(PyExc_TypeError, "its elements are vectors");
-  operand.data = static_cast<char *>(tensor.data) + tensor.byteOffset;
-  operand.kind = tensor.element.kind;
-  operand.bits = tensor.element.bits;
-  operand.shape.resize(2 * tensor.rank);
+  operand.data = static_cast<char *>(tensor.data) + tensor.byte_offset;
+  operand.kind = tensor.dtype.code;
+  operand.bits = tensor.dtype.bits;
+  operand.shape.resize(2 * tensor.ndim);
   int64_t dense = 1;
-  for (int32_t dim = tensor.rank - 1; dim >= 0; --dim) {
-    operand.shape[dim] = tensor.sizes[dim];
-    operand.shape[tensor.rank + dim] =
+  for (int32_t dim = tensor.ndim - 1; dim >= 0; --dim) {
+    operand.shape[dim] = tensor.shape[dim];
+    operand.shape[tensor.ndim + dim] =
         tensor.strides ? tensor.strides[dim] : dense;
-    dense *= tensor.sizes[dim];
+    dense *= tensor.shape[dim];
   }
   return true;
 }
 
 /// The library's hook has let only real numbers, bools and bfloat16 through.
-static bool describe(const numpy::Array &array, Operand &operand) {
+static bool describe(const NumpyArray &array, Operand &operand) {
   operand.data = static_cast<char *>(array.data);
   operand.kind = array.kind == 'i'   ? SOFTMAX_ELEMENT_INT
                  : array.kind == 'u' ? SOFTMAX_ELEMENT_UINT
@@ -107,16 +125,17 @@ static bool describe(const numpy::Array &array, Operand &operand) {
   return true;
 }
 
-bool Operand::read(PyObject *tensor, const Library &library, bool isOutput,
+bool Operand::read(PyObject *tensor, const Library &library, Access access,
                    bool trusted) {
-  loan = trusted && library.exchange
-             ? share(tensor)
-             : call(library.lend, tensor, isOutput ? Py_True : Py_False);
+  PyObject *isOutput = access == Access::Write ? Py_True : Py_False;
+  loan = trusted && library.exchange ? share(tensor)
+                                     : call(library.lend, tensor, isOutput);
   if (!loan)
     return false;
   if (library.exchange && !PyCapsule_CheckExact(loan.get())) {
-    dlpack::Tensor described{};
-    return library.exchange->describe(loan.get(), &described) == 0 &&
+    DLTensor described{};
+    return library.exchange->dltensor_from_py_object_no_sync(loan.get(),
+                                                             &described) == 0 &&
            describe(described, *this);
   }
 
@@ -127,19 +146,25 @@ bool Operand::read(PyObject *tensor, const Library &library, bool isOutput,
                : nullptr;
   };
   auto allows = [&](bool isWritable) {
-    return isWritable || !isOutput ||
+    return isWritable || access != Access::Write ||
            reject(PyExc_ValueError, "it is read-only");
   };
-  if (auto *array = static_cast<numpy::Array *>(open(nullptr)))
-    return allows(array->flags & numpy::kWritable) && describe(*array, *this);
-  if (auto *plain = static_cast<dlpack::Tensor *>(open("dltensor")))
-    return describe(*plain, *this);
+  if (auto *array = static_cast<NumpyArray *>(open(nullptr)))
+    return allows(array->flags & NumpyArray::kWritable) &&
+           describe(*array, *this);
+  if (auto *plain = static_cast<DLManagedTensor *>(open("dltensor")))
+    return describe(plain->dl_tensor, *this);
   auto *versioned =
-      static_cast<dlpack::VersionedTensor *>(open("dltensor_versioned"));
-  if (!versioned || versioned->major != dlpack::kMajorVersion)
+      static_cast<DLManagedTensorVersioned *>(open("dltensor_versioned"));
+  if (!versioned || versioned->version.major != DLPACK_MAJOR_VERSION)
     return reject(PyExc_TypeError, "__dlpack__ gave no capsule of DLPack 1");
-  return allows(!(versioned->flags & dlpack::kReadOnly)) &&
-         describe(versioned->tensor, *this);
+  if (access != Access::Read &&
+      (versioned->flags & DLPACK_FLAG_BITMASK_IS_COPIED))
+    return reject(PyExc_BufferError,
+                  "__dlpack__ gave a copy, so the result would be lost");
+  // The flag for padding is about types of under 8 bits, which `check` refuses.
+  return allows(!(versioned->flags & DLPACK_FLAG_BITMASK_READ_ONLY)) &&
+         describe(versioned->dl_tensor, *this);
 }
 
 bool Operand::check(const SoftmaxTensorType &type) const {
@@ -153,25 +178,35 @@ bool Operand::check(const SoftmaxTensorType &type) const {
   return true;
 }
 
-/// The bytes of an operand whose elements leave no gaps; else an empty range.
-static std::pair<char *, char *> findSolidRange(const Operand &operand) {
-  int64_t elements = 1, low = 0, high = 1;
-  for (int64_t dim = 0, rank = operand.getRank(); dim < rank; ++dim) {
-    int64_t size = operand.shape[dim], stride = operand.shape[rank + dim];
-    if (size == 0)
-      return {};
-    elements *= stride ? size : 1;
-    (stride < 0 ? low : high) += (size - 1) * stride;
-  }
-  if (high - low > elements)
-    return {};
-  int64_t bytes = operand.bits / 8;
-  return {operand.data + low * bytes, operand.data + high * bytes};
+static Object callMethod(PyObject *object, PyObject *name) {
+  return Object(PyObject_CallMethodObjArgs(object, name, nullptr));
 }
 
-bool Operand::overlapsInPart(const Operand &other) const {
-  auto [begin, end] = findSolidRange(*this);
-  auto [otherBegin, otherEnd] = findSolidRange(other);
-  return data != other.data &&
-         std::max(begin, otherBegin) < std::min(end, otherEnd);
+bool Operand::checkStorage(PyObject *tensor) const {
+  static PyObject *getStorage = PyUnicode_InternFromString("untyped_storage");
+  static PyObject *getBytes = PyUnicode_InternFromString("nbytes");
+  static PyObject *getOffset = PyUnicode_InternFromString("storage_offset");
+  int64_t elements = 1;
+  for (int64_t dim = 0; dim < getRank(); ++dim) {
+    if (shape[dim] == 0)
+      return true;
+    elements += (shape[dim] - 1) * shape[getRank() + dim];
+  }
+  Object storage = callMethod(tensor, getStorage);
+  Object size = storage ? callMethod(storage.get(), getBytes) : nullptr;
+  Object offset = size ? callMethod(tensor, getOffset) : nullptr;
+  if (!offset)
+    return false;
+  long long before = PyLong_AsLongLong(offset.get()) * (bits / 8);
+  long long needed = before + elements * (bits / 8);
+  long long found = PyLong_AsLongLong(size.get());
+  if (PyErr_Occurred())
+    return false;
+  // A subclass that wraps other tensors has a size, but starts at null.
+  if (reinterpret_cast<intptr_t>(data) == before)
+    return reject(PyExc_ValueError, "its storage is freed, or holds no data");
+  return needed <= found ||
+         reject(PyExc_ValueError,
+                "it needs %lld bytes of storage, but that has shrunk to %lld",
+                needed, found);
 }

@@ -3,12 +3,16 @@
 #ifndef SOFTMAX_PYTHON_OPERAND_H
 #define SOFTMAX_PYTHON_OPERAND_H
 
-#include "DLPack.h"
 #include "Object.h"
 #include "softmax-c/softmax.h"
 
+#include <dlpack/dlpack.h>
+
 #include <string>
 #include <vector>
+
+static_assert(DLPACK_MAJOR_VERSION == 1 && DLPACK_MINOR_VERSION >= 3,
+              "dlpack.h must be of version 1.3 or a later 1.x");
 
 namespace softmaxpy {
 
@@ -22,16 +26,28 @@ struct Library {
 
   PyObject *name, *lend, *empty, *stream, *finish;
   /// Null unless tensors of the type can be read without calling Python.
-  const dlpack::Exchange *exchange;
+  const DLPackExchangeAPI *exchange;
+  /// Whether a tensor's storage can shrink under it, as in PyTorch.
+  bool isResizable;
+};
+
+/// What a call does with a tensor.
+enum class Access {
+  Read,
+  /// It writes the caller's tensor.
+  Write,
+  /// It writes one that it has allocated, though the library calls that
+  /// read-only.
+  Fill
 };
 
 struct Operand {
   /// Describes `tensor`. If it is `trusted`, the library may skip its checks.
-  bool read(PyObject *tensor, const Library &library, bool isOutput,
+  bool read(PyObject *tensor, const Library &library, Access access,
             bool trusted);
   bool check(const SoftmaxTensorType &type) const;
-  /// True if the two certainly share memory, but do not start together.
-  bool overlapsInPart(const Operand &other) const;
+  /// Checks that the storage of PyTorch's `tensor` holds all its elements.
+  bool checkStorage(PyObject *tensor) const;
 
   SoftmaxTensor getTensor() const {
     return {data, shape.data(), shape.data() + getRank()};

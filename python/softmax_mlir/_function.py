@@ -1,20 +1,19 @@
 """Functions compiled from MLIR."""
 
-import atexit
+import contextlib
 import os
 import re
+import sys
 import threading
 from collections.abc import Sequence
 
 from . import _native
 
-# Held while the compiler runs. A fork would leave LLVM's locks held for good in the child, and an
-# exit would destroy LLVM under a daemon thread, so both wait for it.
+# Keeps threads from compiling one function twice.
 _compiling = threading.RLock()
 os.register_at_fork(
     before=_compiling.acquire, after_in_parent=_compiling.release, after_in_child=_compiling.release
 )
-atexit.register(_compiling.acquire)
 
 
 def _find_cache() -> str:
@@ -54,7 +53,8 @@ class Function(_native.Launcher):
     def _load(self, device: int) -> object:
         """The native module calls this on the first launch on a device."""
         key = (self._source, self._entry, device)
-        with _compiling:
+        # Once the interpreter finalizes, daemon threads have stopped, perhaps with the lock.
+        with contextlib.nullcontext() if sys.is_finalizing() else _compiling:
             if key not in _kernels:
                 _kernels[key] = _native.compile(*key, os.fsencode(_find_cache()))
             return _kernels[key]
@@ -93,6 +93,5 @@ def compile(mlir_text: str | bytes, *, entry: str | None = None) -> Function:
         raise TypeError(f"entry: expected str or None, but found {type(entry).__name__}")
     source = mlir_text.encode() if isinstance(mlir_text, str) else mlir_text
     if (source, entry, ()) not in _functions:
-        with _compiling:
-            _native.verify(source, entry)
+        _native.verify(source, entry)
     return define(source, entry)

@@ -5,10 +5,12 @@ exports them. The results go back through `from_dlpack`, where the library names
 that is to wait for ours.
 """
 
+import contextlib
 import ctypes
 import functools
+import queue
+import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from . import _native
@@ -17,7 +19,7 @@ from . import _native
 STREAM = 1
 _BLOCKING_AND_UNTIMED = 3
 
-_releaser = ThreadPoolExecutor(max_workers=1, thread_name_prefix="softmax_mlir")
+_Chore = Callable[[], None]
 
 
 @functools.cache
@@ -52,6 +54,31 @@ def _release(event: ctypes.c_void_p, loans: object) -> None:
     _drive("cuEventDestroy_v2", event)
 
 
+def _serve(chores: queue.SimpleQueue[_Chore]) -> None:
+    while True:
+        # A context that has failed says so to its next user.
+        with contextlib.suppress(RuntimeError):
+            chores.get()()
+
+
+@functools.cache
+def _start_releaser() -> queue.SimpleQueue[_Chore]:
+    """A daemon does not hold up the exit, and still serves after the main thread has ended."""
+    chores: queue.SimpleQueue[_Chore] = queue.SimpleQueue()
+    threading.Thread(target=_serve, args=[chores], name="softmax_mlir", daemon=True).start()
+    return chores
+
+
+def _release_later(gpu: int, event: ctypes.c_void_p, loans: object) -> None:
+    try:
+        chores = _start_releaser()
+    except RuntimeError:
+        # From 3.12 on, Python starts no thread while it shuts down.
+        _release(event, loans)
+    else:
+        chores.put(lambda: _native.call_on_gpu(gpu, lambda: _release(event, loans)))
+
+
 def hand_over(
     from_dlpack: Callable[[Any], Any], outputs: tuple[Any, ...], loans: object, gpu: int
 ) -> tuple[Any, ...]:
@@ -64,6 +91,6 @@ def hand_over(
             _drive("cuEventRecord", event, ctypes.c_void_p(STREAM))
             return tuple(from_dlpack(_Result(output, event)) for output in outputs)
         finally:
-            _releaser.submit(_native.call_on_gpu, gpu, functools.partial(_release, event, loans))
+            _release_later(gpu, event, loans)
 
     return _native.call_on_gpu(gpu, convert)

@@ -29,11 +29,14 @@ class Library(NamedTuple):
     finish: Callable[[tuple[Any, ...], object, int], tuple[Any, ...]] | None = None
     # Whether to use DLPack's C exchange interface where the tensor's type has it.
     direct: bool = False
+    # Whether tensors have PyTorch's `untyped_storage`, which can shrink under them.
+    resizable: bool = False
 
 
-def _export(tensor: Any, stream: int | None) -> object:
+def _export(tensor: Any, stream: int | None, is_output: bool = False) -> object:
     try:
-        return tensor.__dlpack__(stream=stream, max_version=(1, 0))
+        copy = False if is_output else None
+        return tensor.__dlpack__(stream=stream, max_version=(1, 0), copy=copy)
     except TypeError:
         return tensor.__dlpack__(stream=stream)
 
@@ -62,7 +65,23 @@ def _torch(torch: Any) -> Library:
     direct = hasattr(torch.Tensor, "__dlpack_c_exchange_api__")
     dtypes = {name: value for name, value in vars(torch).items() if isinstance(value, torch.dtype)}
 
+    forward_ad, is_jit_tracing = torch.autograd.forward_ad, torch._C._is_tracing
+    count_dispatch_modes = torch._C._len_torch_dispatch_stack
+    has_function_mode = torch._C._is_torch_function_mode_enabled
+
+    def is_traced() -> bool:
+        # Asking for the tracer is slow, and each comes with a mode of one of these two kinds.
+        if count_dispatch_modes() or has_function_mode():
+            tracing = sys.modules.get("torch.fx.experimental.proxy_tensor")
+            if tracing and tracing.get_proxy_mode():
+                return True
+        return bool(is_jit_tracing())
+
     def lend(tensor: Any, is_output: bool) -> object:
+        if is_traced():
+            raise RuntimeError("a tracer would not record this call; use softmax_mlir.torch")
+        if forward_ad._current_level >= 0 and forward_ad.unpack_dual(tensor).tangent is not None:
+            raise ValueError("it has a tangent, which would be lost; use softmax_mlir.torch")
         if tensor.requires_grad and torch.is_grad_enabled():
             raise ValueError(
                 "it requires a gradient, which would be lost; use softmax_mlir.torch, or detach it"
@@ -78,13 +97,13 @@ def _torch(torch: Any) -> Library:
         return like.new_empty(size=shape, dtype=dtypes[element])
 
     stream = getattr(torch._C, "_cuda_getCurrentRawStream", None)
-    return Library("torch", lend, empty, stream, direct=direct)
+    return Library("torch", lend, empty, stream, direct=direct, resizable=True)
 
 
 def _cupy(cupy: Any) -> Library:
     def lend(array: Any, is_output: bool) -> object:
         # -1 asks for no ordering: the launch is on CuPy's own stream.
-        return _export(array, -1)
+        return _export(array, -1, is_output)
 
     def empty(like: Any, shape: Shape, element: str) -> Any:
         with like.device:
@@ -107,7 +126,10 @@ def _array_api(namespace: Any) -> Library:
         return _export(array, _handover.STREAM if on_gpu else None)
 
     def empty(like: Any, shape: Shape, element: str) -> Any:
-        return namespace.empty(shape, dtype=getattr(namespace, element), device=like.device)
+        dtype = getattr(namespace, element)
+        if namespace.__name__ == "jax.numpy" and namespace.result_type(dtype) != dtype:
+            raise TypeError(f"a result is {element}, which JAX has only with jax_enable_x64 set")
+        return namespace.empty(shape, dtype=dtype, device=like.device)
 
     finish = functools.partial(_handover.hand_over, namespace.from_dlpack)
     return Library(namespace.__name__, lend, empty, lambda gpu: _handover.STREAM, finish)
@@ -122,7 +144,7 @@ def _anonymous() -> Library:
                 f"{type(tensor).__name__} has no __array_namespace__ to allocate results with; "
                 "wrap it with torch.from_dlpack or cupy.from_dlpack"
             )
-        return _export(tensor, None)
+        return _export(tensor, None, is_output)
 
     return _numpy()._replace(lend=lend)
 
@@ -137,6 +159,9 @@ def find(tensor: Any) -> Library:
         return _torch(torch)
     if (cupy := sys.modules.get("cupy")) and isinstance(tensor, cupy.ndarray):
         return _cupy(cupy)
+    for name, kind in (("jax.core", "Tracer"), ("torch.fx", "Proxy")):
+        if (module := sys.modules.get(name)) and isinstance(tensor, getattr(module, kind)):
+            raise TypeError(f"it is a {name}.{kind}, and a tracer would not record this call")
     if not (hasattr(tensor, "__dlpack__") and hasattr(tensor, "__dlpack_device__")):
         found = type(tensor).__name__
         raise TypeError(f"expected a NumPy array or a DLPack tensor, but found {found}")

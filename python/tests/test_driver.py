@@ -15,6 +15,17 @@ def get_context():
     cuda.cuCtxGetCurrent(ctypes.byref(context))
     return context.value
 """
+# The input is released once the launch is done.
+HAND_OVER = """
+import threading, weakref
+def hand_over():
+    x, released = pretend.empty((4, 64)), threading.Event()
+    weakref.finalize(x.host, released.set)
+    assert softmax_mlir.softmax(x) == "imported"
+    del x
+    assert released.wait(60)
+"""
+HANDED_OVER = ["load PTX", "launch on 1 in 10", "record 5 on 1", "77 waits for 5", "event done"]
 
 
 @pytest.fixture(scope="module")
@@ -44,14 +55,12 @@ for before, gpu in [(0, 1), (10, 1), (21, 1), (21, 0)]:
 
 
 def test_results_are_handed_over_by_an_event(run):
-    lines = run("assert softmax_mlir.softmax(pretend.empty((4, 64))) == 'imported'")
-    assert lines == [
-        "load PTX",
-        "launch on 1 in 10",
-        "record 5 on 1",
-        "77 waits for 5",
-        "event done",
-    ]
+    assert run(HAND_OVER + "hand_over()") == HANDED_OVER
+
+
+def test_results_are_handed_over_after_the_main_thread_has_ended(run):
+    late = "threading.Thread(target=lambda: (threading.main_thread().join(), hand_over())).start()"
+    assert run(HAND_OVER + late) == HANDED_OVER
 
 
 def test_only_the_kernels_that_run_are_generated(run, tmp_path):

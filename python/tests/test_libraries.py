@@ -62,6 +62,78 @@ def test_torch_mistakes(torch):
         softmax_mlir.compile(SOFTMAX)(x, out=x.numpy())
 
 
+@pytest.mark.parametrize(("left", "message"), [(0, "is freed"), (124, "needs 128 bytes")])
+@pytest.mark.parametrize("first", [0, 1])
+def test_torch_storage_that_has_shrunk(torch, device, left, message, first):
+    ops = importlib.import_module("softmax_mlir.torch")
+    x, whole = (torch.ones(4, 8, device=device)[first:] for _ in range(2))
+    x.untyped_storage().resize_(left)
+    for call in (
+        softmax_mlir.softmax,
+        lambda x: softmax_mlir.compile(SOFTMAX)(whole, out=x),
+        lambda x: ops.softmax(x, 1),
+    ):
+        with pytest.raises(
+            (ValueError, RuntimeError), match=f"{message}|not allocated|out of bounds"
+        ):
+            call(x)
+
+
+def test_torch_tracers_are_refused(torch):
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    class Model(torch.nn.Module):
+        def forward(self, x):
+            return softmax_mlir.softmax(x)
+
+    x, model = torch.randn(2, 3), Model()
+    for trace in (
+        lambda: make_fx(model)(x),
+        lambda: make_fx(model, pre_dispatch=True)(x),
+        lambda: make_fx(model, tracing_mode="fake")(x),
+        lambda: torch.export.export(model, (x,), strict=False),
+        lambda: torch.jit.trace(model, x),
+        lambda: torch.fx.symbolic_trace(model),
+    ):
+        with pytest.raises((RuntimeError, TypeError), match="a tracer would not record this call"):
+            trace()
+
+
+def test_torch_transforms_are_refused(torch):
+    x, f = torch.randn(2, 3), softmax_mlir.softmax
+    for transform in (
+        lambda: torch.func.vmap(f)(x),
+        lambda: torch.func.jvp(f, (x,), (x,)),
+        lambda: torch.func.grad(lambda x: f(x).sum())(x),
+        lambda: torch.func.functionalize(lambda x: f(x[1:]))(x),
+        lambda: f(torch._subclasses.FakeTensorMode().from_tensor(x[1:])),
+    ):
+        with pytest.raises((RuntimeError, ValueError), match=r"^x: "):
+            transform()
+
+
+def test_torch_modes_that_record_nothing(torch):
+    from torch.utils.flop_counter import FlopCounterMode
+
+    x = torch.randn(2, 3)
+    with FlopCounterMode(display=False), torch.device("cpu"):
+        torch.testing.assert_close(softmax_mlir.softmax(x), x.softmax(1))
+    compiled = torch.compile(lambda x: softmax_mlir.softmax(x + 1) * 2, backend="aot_eager")
+    for each in (x, -x):
+        torch.testing.assert_close(compiled(each), each.softmax(1) * 2)
+
+
+def test_torch_tangents_are_never_lost(torch):
+    x, forward_ad = torch.randn(2, 3), torch.autograd.forward_ad
+    with forward_ad.dual_level():
+        dual = forward_ad.make_dual(x.clone(), x.clone())
+        with pytest.raises(ValueError, match=r"^x: it has a tangent"):
+            softmax_mlir.softmax(dual[1:])
+        with pytest.raises(ValueError, match=r"^out\[0\]: it has a tangent"):
+            softmax_mlir.compile(SOFTMAX)(x, out=dual)
+        torch.testing.assert_close(softmax_mlir.softmax(x), x.softmax(1))
+
+
 def test_one_device_for_all(torch, cuda):
     with pytest.raises(ValueError, match=r"^out\[0\]: expected a tensor on cuda:0"):
         softmax_mlir.compile(SOFTMAX)(torch.ones(2, 3, device="cuda"), out=torch.ones(2, 3))
@@ -126,6 +198,56 @@ def test_jax_arrays_stay_immutable(jax):
     assert first > 0 > second and jax.numpy.zeros((), device=x.device) == 0
     with pytest.raises(TypeError, match=r"^out\[0\]: the arrays of jax.numpy cannot be written"):
         softmax_mlir.compile(SOFTMAX)(x, out=x)
+
+
+def test_jax_tracers_are_refused(jax):
+    x, f = jax.device_put(draw(2, 3), jax.devices("cpu")[0]), softmax_mlir.softmax
+    for traced in (
+        jax.jit(f),
+        jax.vmap(f),
+        jax.grad(lambda x: f(x).sum()),
+        jax.jit(lambda _: f(x)),
+    ):
+        with pytest.raises(TypeError, match="a tracer would not record this call"):
+            traced(x)
+
+
+def test_jax_results_of_64_bits(jax):
+    top = softmax_mlir.compile("""
+    func.func @top(%x: tensor<?xf32>) -> (tensor<1xf32>, tensor<1xi64>) {
+      %p, %i = softmax.topk %x axis 0 k 1 : tensor<?xf32> -> tensor<1xf32>, tensor<1xi64>
+      return %p, %i : tensor<1xf32>, tensor<1xi64>
+    }""")
+    x = jax.device_put(np.float32([1, 3, 2]), jax.devices("cpu")[0])
+    with pytest.raises(TypeError, match=r"a result is int64, .* jax_enable_x64"):
+        top(x)
+    with jax.enable_x64(True):
+        assert top(x)[1].tolist() == [1]
+
+
+class Exporter:
+    """Lends an array through DLPack alone. `choose` turns the consumer's `copy` into its own."""
+
+    def __init__(self, array, choose=lambda copy: copy):
+        self.array, self.choose = array, choose
+
+    def __dlpack_device__(self):
+        return self.array.__dlpack_device__()
+
+    def __dlpack__(self, *, copy=None, **options):
+        return self.array.__dlpack__(copy=self.choose(copy), **options)
+
+
+def test_dlpack_flags():
+    function, x, y = softmax_mlir.compile(SOFTMAX), draw(3, 10), np.zeros((3, 10), "f4")
+    x.flags.writeable = False
+    with pytest.raises(ValueError, match=r"^out\[0\]: it is read-only"):
+        function(y, out=Exporter(x))
+    with pytest.raises(BufferError, match=r"^out\[0\]: __dlpack__ gave a copy"):
+        function(x, out=Exporter(y, lambda copy: True))
+    function(Exporter(x, lambda copy: True), out=Exporter(y, lambda copy: copy is not False))
+    expect_close("softmax", x, -1, y)
+    expect_close("softmax", x, -1, function(Exporter(x)))
 
 
 def test_nothing_but_dlpack():

@@ -72,26 +72,81 @@ for _ in range(3):
     run_python(KEEP_COMPILING + fork, PYTHONWARNINGS="ignore::DeprecationWarning", **UNCACHED)
 
 
-def test_a_crash_of_the_compiler_is_an_exception():
+def test_exit_handlers_can_compile_and_wait_for_a_thread_that_does():
     code = """
-    import faulthandler
-    faulthandler.enable()
-    def list_handled():
-        return [line for line in open("/proc/self/status") if line.startswith("SigCgt")]
-    softmax_mlir.softmax(np.zeros(2))
-    before = list_handled()
-    try:
-        # MLIR's parser recurses on each sign.
-        softmax_mlir.compile("#a = affine_map<(i) -> (" + "-" * 3000000)
-    except ValueError as error:
-        print(error)
+import atexit, threading
+leaving = threading.Event()
+def work():
+    leaving.wait()
     print(softmax_mlir.softmax(np.zeros(2, "f4")))
-    assert list_handled() == before
+worker = threading.Thread(target=work, daemon=True)
+atexit.register(lambda: (leaving.set(), worker.join(), print(softmax_mlir.softmax(np.zeros(2)))))
+# Handlers run last to first, so this one runs after any of the package's.
+import numpy as np, softmax_mlir
+worker.start()
+"""
+    assert run_python(code, prelude="", **UNCACHED) == 2 * "[0.5 0.5]\n"
+
+
+def test_first_call_after_the_main_thread_has_ended():
+    code = """
+    import threading
+    def work():
+        threading.main_thread().join()
+        print(softmax_mlir.softmax(np.zeros((1000, 1000))).sum().round())
+    threading.Thread(target=work).start()
     """
-    assert run_python(code).splitlines() == [
-        "the compiler crashed on this source: Segmentation fault",
-        "[0.5 0.5]",
-    ]
+    assert run_python(code, **UNCACHED) == "1000.0\n"
+
+
+def test_compiling_in_a_finalizer_beside_a_stopped_daemon():
+    code = """
+class Late:
+    def __del__(self, softmax=softmax_mlir.softmax, x=np.zeros(2, "f2"), write=os.write):
+        write(1, b"%g" % softmax(x)[0])
+# The daemon keeps this module's globals alive, but the table of modules is emptied.
+import sys
+sys.modules["late"] = Late()
+"""
+    assert run_python(KEEP_COMPILING + code, **UNCACHED) == "0.5"
+
+
+WATCH_SIGNALS = """
+import threading
+def list_handled():
+    return next(line for line in open("/proc/self/status") if line.startswith("SigCgt"))
+work = threading.Thread(target=softmax_mlir.softmax, args=[np.zeros((2, 3), "f4")])
+# The C library takes a signal for itself with the first thread.
+threading.Thread(target=int).start()
+before, seen = list_handled(), set()
+work.start()
+while work.is_alive():
+    seen.add(list_handled())
+print(seen != {before}, list_handled() != before)
+"""
+
+
+@pytest.mark.parametrize("asked", [False, True])
+def test_signals_are_handled_only_if_asked_and_only_while_compiling(asked, tmp_path):
+    environment = {"SOFTMAX_MLIR_CACHE_DIR": tmp_path} | {"SOFTMAX_MLIR_RECOVER": int(asked)}
+    assert run_python(WATCH_SIGNALS, **environment) == f"{asked} False\n"
+
+
+def test_the_compiler_has_a_stack_of_its_own():
+    code = """
+    import threading
+    from support import SOFTMAX
+    deep = "#a = affine_map<(i) -> (" + "-" * 4000 + "i)>\\n" + SOFTMAX
+    threading.stack_size(256 << 10)
+    threading.Thread(target=lambda: print(softmax_mlir.compile(deep)(np.zeros((1, 2), "f4")))).start()
+    """
+    assert run_python(code, **UNCACHED) == "[[0.5 0.5]]\n"
+
+
+@pytest.mark.parametrize("piece", ["-", "- // \n", "i * ", "(i + i) + ", "i mod 2 + "])
+def test_source_that_would_overflow_the_stack_is_refused(piece):
+    with pytest.raises(ValueError, match="an expression has more than 4096 operators"):
+        softmax_mlir.compile("#a = affine_map<(i) -> (" + piece * 1000000)
 
 
 @pytest.mark.parametrize(
