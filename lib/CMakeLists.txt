@@ -35,6 +35,7 @@ softmax_library(SoftmaxTransforms
 softmax_library(SoftmaxConversion
   Conversion/Common/Bufferize.cpp Conversion/Common/Domain.cpp Conversion/Common/Entry.cpp
   Conversion/Common/Evaluator.cpp Conversion/Common/Merge.cpp Conversion/Common/Ranking.cpp
+  Conversion/Common/Divisions.cpp
   Conversion/Common/Checks.cpp Conversion/Common/Sizes.cpp Conversion/Common/Workspace.cpp
   Conversion/Foreign/Loops.cpp Conversion/Foreign/Normalize.cpp Conversion/Foreign/Scalars.cpp
   Conversion/SoftmaxToGPU/Launch.cpp Conversion/SoftmaxToGPU/LoopKernel.cpp

@@ -107,6 +107,8 @@ reference::evaluateElementwise(Operation *op,
   for (int64_t index = 0; index < result.size(); ++index) {
     for (auto [scalar, operand] : llvm::zip(scalars, operands))
       scalar = operand->get(operand->shape.empty() ? 0 : index);
+    if (isIntegerDivision(op) && failed(checkDivisor(op, scalars.back())))
+      return failure();
     result.set(index, function(arguments));
   }
   return listOf(std::move(result));

@@ -25,6 +25,17 @@ APInt reference::toAPInt(const Scalar &scalar, Type type) {
   return APInt(64, scalar.integer).trunc(getWidth(type));
 }
 
+bool reference::isIntegerDivision(Operation *op) {
+  return isa<arith::DivSIOp, arith::DivUIOp, arith::RemSIOp, arith::RemUIOp>(
+      op);
+}
+
+LogicalResult reference::checkDivisor(Operation *op, const Scalar &divisor) {
+  if (divisor.integer != 0)
+    return success();
+  return emitError(op->getLoc()) << op->getName() << ": division by 0";
+}
+
 ScalarFunction reference::getIntegerFunction(Operation *op) {
   if (op->getNumOperands() == 0)
     return nullptr;
@@ -36,7 +47,7 @@ ScalarFunction reference::getIntegerFunction(Operation *op) {
           function(toAPInt(*x.front(), from), toAPInt(*x.back(), from)), to);
     };
   };
-  // Division by zero is undefined, so any result will do.
+  // Callers refuse a divisor of 0.
   auto dividing = [&](APInt (APInt::*function)(Bits) const) {
     return with(
         [=](Bits x, Bits y) { return y.isZero() ? y : (x.*function)(y); });

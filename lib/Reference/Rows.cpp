@@ -38,6 +38,7 @@ private:
   Line evaluate(Operation *inner, const DenseMap<Value, Line> &overrides);
   void evaluateBody();
   LogicalResult checkIndices();
+  LogicalResult checkDivisors();
 
   RowsOp op;
   ArrayRef<const Array *> operands;
@@ -259,6 +260,15 @@ LogicalResult RowInterpreter::checkIndices() {
   return success();
 }
 
+LogicalResult RowInterpreter::checkDivisors() {
+  for (Operation &inner : *op.getBody())
+    if (isIntegerDivision(&inner))
+      for (const Scalar &divisor : lines.at(inner.getOperand(1)).entries)
+        if (failed(checkDivisor(&inner, divisor)))
+          return failure();
+  return success();
+}
+
 FailureOr<Arrays> RowInterpreter::run() {
   size_t inputs = op.getInputs().size();
   Arrays results;
@@ -267,7 +277,7 @@ FailureOr<Arrays> RowInterpreter::run() {
   for (int64_t row = 0; row < rows; ++row) {
     setPosition(Kind::Row, row);
     evaluateBody();
-    if (failed(checkIndices()))
+    if (failed(checkDivisors()) || failed(checkIndices()))
       return failure();
     for (auto [number, value] : llvm::enumerate(op.getYielded())) {
       const Line &line = lines.at(value);

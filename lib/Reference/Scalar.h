@@ -55,6 +55,10 @@ ScalarFunction getScalarFunction(Operation *op);
 /// The part of `getScalarFunction` for ops on integers alone.
 ScalarFunction getIntegerFunction(Operation *op);
 
+/// The second operand of such an op must pass `checkDivisor`.
+bool isIntegerDivision(Operation *op);
+LogicalResult checkDivisor(Operation *op, const Scalar &divisor);
+
 /// `number` in the representation that `Scalar::integer` has for `type`.
 Scalar makeInteger(const APInt &number, Type type);
 APInt toAPInt(const Scalar &scalar, Type type);

@@ -138,7 +138,9 @@ ScalarFunction LoopNest::getFunction(Operation *inner, Step &step) {
       return Scalar{.integer = position[dim]};
     };
   ScalarFunction function = getScalarFunction(inner);
-  if (!function || isa<ShapedType>(inner->getResult(0).getType()))
+  // A division can fail, which only a general step can.
+  if (!function || isa<ShapedType>(inner->getResult(0).getType()) ||
+      isIntegerDivision(inner))
     return nullptr;
   Type type = inner->getResult(0).getType();
   if (isa<math::ExpOp>(inner)) {

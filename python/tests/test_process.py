@@ -176,10 +176,16 @@ def test_integer_division_does_not_trap():
     code = """
     x, y = np.array([1, -(2**31), 7], "i4"), np.array([0, -1, 2], "i4")
     for op in ("divsi", "remsi", "divui", "remui"):
-        print(softmax_mlir.compile(f'''
+        divide = softmax_mlir.compile(f'''
             func.func @f(%x: tensor<?xi32>, %y: tensor<?xi32>) -> tensor<?xi32> {{
               %z = arith.{op} %x, %y : tensor<?xi32>
               return %z : tensor<?xi32>
-            }}''')(x, y)[2])
+            }}''')
+        print(*divide(x[1:], y[1:]))
+        try:
+            divide(x, y)
+        except (ValueError, IndexError) as error:
+            print("division by 0" in str(error))
     """
-    assert run_python(code).split() == ["3", "1", "3", "1"]
+    results = ["-2147483648 3", "0 1", "0 3", "-2147483648 1"]
+    assert run_python(code).splitlines() == [line for each in results for line in (each, "True")]

@@ -1,5 +1,6 @@
 // What each op needs of sizes that are known only at run time.
 
+#include "Divisions.h"
 #include "Entry.h"
 #include "KeyRange.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
@@ -224,7 +225,8 @@ void softmax::addSizeChecks(func::FuncOp func) {
         .Case([](tensor::EmptyOp empty) {
           expectNotNegative(empty, empty.getDynamicSizes());
         })
-        .Case<arith::DivSIOp, arith::DivUIOp, arith::CeilDivSIOp,
-              arith::CeilDivUIOp, arith::FloorDivSIOp, arith::RemSIOp,
-              arith::RemUIOp>(expectDivisor);
+        .Default([](Operation *other) {
+          if (isIntegerDivision(other))
+            expectDivisor(other);
+        });
 }

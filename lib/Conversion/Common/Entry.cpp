@@ -1,6 +1,7 @@
 #include "Entry.h"
 
 #include "../Foreign/Foreign.h"
+#include "Divisions.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
@@ -178,7 +179,7 @@ LogicalResult softmax::lowerEntries(ModuleOp module, RowLowering lowerRows,
       continue;
     if (failed(checkSignature(func)) || failed(checkTensorLimits(func)) ||
         failed(normalizeForeignOps(func)) || failed(boxScalars(func)) ||
-        failed(checkLowerable(func)))
+        failed(checkLowerable(func)) || failed(addDivisorChecks(func)))
       return failure();
     for (StringRef suffix : {kSizesSuffix, kWorkspaceSuffix})
       if (Operation *taken = symbols.lookup((func.getName() + suffix).str()))

@@ -335,8 +335,9 @@ void RowWork::store() {
 }
 
 void RowWork::checkIndices() {
+  // A staged row past the last one holds padding.
   if (op.hasChecks())
-    emitIf(context.b, context.isLeader(),
+    emitIf(context.b, context.isLeader() & row.doesExist(),
            [&] { emitIndexChecks(context.b, op, rowValues); });
 }
 

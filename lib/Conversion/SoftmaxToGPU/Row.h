@@ -30,6 +30,8 @@ public:
   Row(KernelContext &context, const Int &group, int64_t member,
       ValueRange staging);
 
+  const Bool &doesExist() const { return exists; }
+
   /// The place for values that are the same along the row.
   Place getOrigin() const;
   /// How many chunks the blocks of the row take to cover its whole vectors.

@@ -263,7 +263,7 @@ template <typename From, typename To>
 using Instruction = VectorConvertToLLVMPattern<From, To>;
 
 /// A division by 0, or one that overflows, would end the process. It divides by
-/// 1 instead: as on a GPU, the result is then unspecified.
+/// 1 instead. The first has failed the call, and the second then wraps around.
 static void avoidTrap(Operation *op) {
   bool isSigned = isa<LLVM::SDivOp, LLVM::SRemOp>(op);
   if (!isSigned && !isa<LLVM::UDivOp, LLVM::URemOp>(op))
