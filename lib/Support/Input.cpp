@@ -2,6 +2,8 @@
 
 #include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/IR/BuiltinTypes.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/ADT/StringMap.h"
 #include "llvm/Support/ConvertUTF.h"
 
 using namespace mlir;
@@ -9,6 +11,7 @@ using namespace mlir::softmax;
 
 constexpr size_t kMaxBrackets = 512;
 constexpr int64_t kMaxOperators = 4096;
+constexpr size_t kMaxAliasedBrackets = 8192;
 /// The runtime holds dynamic shapes to the same limit.
 constexpr uint64_t kMaxElements = uint64_t{1} << 56;
 
@@ -30,7 +33,47 @@ static bool isOperator(StringRef text, size_t at) {
          rest.starts_with("floordiv") || rest.starts_with("ceildiv");
 }
 
-/// MLIR recurses on each bracket, and on each operator of an affine expression.
+namespace {
+
+/// How deep each alias of an attribute or a type is, once it is written out.
+class Aliases {
+public:
+  /// Notes the alias at the start of `text`, within `brackets`. Gives the depth
+  /// that it leads to.
+  size_t visit(StringRef text, size_t brackets) {
+    StringRef name = text.take_front(text.find_if_not(
+        [](char c) {
+          return llvm::isAlnum(c) || StringRef("_$.-").contains(c);
+        },
+        1));
+    if (brackets == 0 && text.substr(name.size()).ltrim().starts_with("=")) {
+      latest = &depths[name];
+      return 0;
+    }
+    // Ops after the last definition seem part of it, but do not deepen it by
+    // using it.
+    auto found = depths.find(name);
+    if (found == depths.end() || &found->second == latest)
+      return brackets;
+    return reach(brackets + found->second);
+  }
+
+  /// The definition that is being read, if any, goes as deep as this.
+  size_t reach(size_t depth) {
+    if (latest)
+      *latest = std::max(*latest, depth);
+    return depth;
+  }
+
+private:
+  llvm::StringMap<size_t> depths;
+  size_t *latest = nullptr;
+};
+
+} // namespace
+
+/// MLIR recurses on each bracket, also on those behind an alias, and on each
+/// operator of an affine expression.
 static Error checkNesting(StringRef text) {
   struct Level {
     /// Affine expressions stand in round and in square brackets.
@@ -39,6 +82,7 @@ static Error checkNesting(StringRef text) {
     int64_t operators;
   };
   SmallVector<Level> levels;
+  Aliases aliases;
   auto countAround = [&](size_t depth) {
     return depth ? levels[depth - 1].operators : 0;
   };
@@ -54,6 +98,11 @@ static Error checkNesting(StringRef text) {
                          kMaxBrackets, getLine());
       levels.push_back(
           {text[at] == '(' || text[at] == '[', countAround(levels.size())});
+      aliases.reach(levels.size());
+    } else if (text[at] == '#' || text[at] == '!') {
+      if (aliases.visit(rest, levels.size()) > kMaxAliasedBrackets)
+        return makeError("aliases nest brackets more than {0} deep in line {1}",
+                         kMaxAliasedBrackets, getLine());
     } else if (levels.empty()) {
       continue;
     } else if (StringRef(")]}>").contains(text[at])) {

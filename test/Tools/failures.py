@@ -59,6 +59,10 @@ for tool in ([*OPT, "--softmax-decompose", "--softmax-to-loops"], COMPILE, ON_CP
     for bracket in ("[", "tuple<", "affine_map<() -> ("):
         deep = "\nmodule attributes {a = " + bracket * 100000
         fails(tool, "brackets are nested more than 512 deep in line 2", deep)
+    chain = "#a0 = []\n" + "".join(f"#a{n + 1} = [#a{n}]\n" for n in range(10000))
+    fails(tool, "aliases nest brackets more than 8192 deep in line 8193", chain)
+    signs = "#a = affine_map<(i) -> (" + "-" * 100000
+    fails(tool, "an expression has more than 4096 operators in line 1", signs)
     fails(tool, "cannot write 'out/old': File too large", prepare=fill_disk)
     fails([str(each).replace("out/", "no/") for each in tool], "there is no folder 'no'")
 
