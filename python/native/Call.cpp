@@ -102,11 +102,13 @@ bool Call::add(PyObject *tensor, Access access) {
     return false;
   }
   Operand &operand = operands.emplace_back();
-  if (!operand.read(tensor, *own, access, trusted || access == Access::Fill))
+  bool isTrusted = trusted || access == Access::Fill;
+  if (!operand.read(tensor, *own, access, isTrusted))
     return false;
-  // A trusted caller has just allocated its outputs.
-  bool isNew = access == Access::Fill || (trusted && access == Access::Write);
-  if (own->isResizable && !isNew && !operand.checkStorage(tensor))
+  // Trusted outputs have just been allocated.
+  bool isDoubtful =
+      !isTrusted || (access == Access::Read && operand.mayBeFreed());
+  if (own->isResizable && isDoubtful && !operand.checkStorage(tensor))
     return false;
   if (!library) {
     first = tensor;

@@ -46,6 +46,11 @@ struct Operand {
   bool read(PyObject *tensor, const Library &library, Access access,
             bool trusted);
   bool check(const SoftmaxTensorType &type) const;
+  /// Freed storage is at null, so a view of it has its offset for an address.
+  bool mayBeFreed() const {
+    constexpr uintptr_t kMaxOffset = uintptr_t{1} << 44;
+    return reinterpret_cast<uintptr_t>(data) < kMaxOffset;
+  }
   /// Checks that the storage of PyTorch's `tensor` holds all its elements.
   bool checkStorage(PyObject *tensor) const;
 

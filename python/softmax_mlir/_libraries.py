@@ -69,16 +69,15 @@ def _torch(torch: Any) -> Library:
     count_dispatch_modes = torch._C._len_torch_dispatch_stack
     has_function_mode = torch._C._is_torch_function_mode_enabled
 
-    def is_traced() -> bool:
-        # Asking for the tracer is slow, and each comes with a mode of one of these two kinds.
-        if count_dispatch_modes() or has_function_mode():
-            tracing = sys.modules.get("torch.fx.experimental.proxy_tensor")
-            if tracing and tracing.get_proxy_mode():
-                return True
-        return bool(is_jit_tracing())
+    def has_proxy_mode() -> bool:
+        tracing = sys.modules.get("torch.fx.experimental.proxy_tensor")
+        return bool(tracing and tracing.get_proxy_mode())
 
     def lend(tensor: Any, is_output: bool) -> object:
-        if is_traced():
+        # Asking for make_fx is slow, and it comes with a mode of one of these two kinds.
+        if is_jit_tracing() or (
+            (count_dispatch_modes() or has_function_mode()) and has_proxy_mode()
+        ):
             raise RuntimeError("a tracer would not record this call; use softmax_mlir.torch")
         if forward_ad._current_level >= 0 and forward_ad.unpack_dual(tensor).tangent is not None:
             raise ValueError("it has a tangent, which would be lost; use softmax_mlir.torch")

@@ -68,11 +68,9 @@ def test_torch_storage_that_has_shrunk(torch, device, left, message, first):
     ops = importlib.import_module("softmax_mlir.torch")
     x, whole = (torch.ones(4, 8, device=device)[first:] for _ in range(2))
     x.untyped_storage().resize_(left)
-    for call in (
-        softmax_mlir.softmax,
-        lambda x: softmax_mlir.compile(SOFTMAX)(whole, out=x),
-        lambda x: ops.softmax(x, 1),
-    ):
+    calls = [softmax_mlir.softmax, lambda x: softmax_mlir.compile(SOFTMAX)(whole, out=x)]
+    # Like PyTorch's own, the ops notice only storage that is gone.
+    for call in calls + [lambda x: ops.softmax(x, 1)] * (left == 0):
         with pytest.raises(
             (ValueError, RuntimeError), match=f"{message}|not allocated|out of bounds"
         ):
