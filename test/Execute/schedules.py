@@ -6,7 +6,7 @@
 
 import numpy as np
 from harness import Softmax, encode, in_parallel, peaked, run, run_tests, softmax
-from kinds import KINDS, get_attribute, get_pairs, run_kind
+from kinds import KINDS, expect_launched, get_attribute, get_pairs, run_kind
 from programs import PROGRAMS, instantiate
 
 
@@ -22,7 +22,7 @@ def test_special_values_on_every_kind():
         x[3, width // 2] = np.nan
         x[4, -1] = np.inf
         results = run(source, [encode(x, "f32")], "--explain", "--internal-repeat=3")
-        assert get_attribute(kind) in results.printed
+        expect_launched(kind, results.printed)
         assert (results[0][1] == np.isfinite(x[1])).all()
         assert np.isnan(results[0][2:5]).all()
 

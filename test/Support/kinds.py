@@ -1,6 +1,8 @@
 """One schedule of every kind, with a shape that it applies to."""
 
-from harness import run
+import os
+
+from harness import DEVICE, run
 from programs import PROGRAMS, instantiate
 
 SMALL = "vector = 4, vectors = 2"
@@ -46,6 +48,12 @@ def get_pairs(programs):
     ]
 
 
+def expect_launched(kind, printed):
+    """A green context may have no room for a cluster, and then runs the general schedule."""
+    fell_back = "SOFTMAX_TEST_SMS" in os.environ and "cluster" in kind and "clusters" not in printed
+    assert get_attribute(kind) in printed or (fell_back and DEVICE == "cuda"), printed
+
+
 def run_kind(kind, program, dtype, *flags, **options):
     """Checks a program against the reference, and that the schedule was the one launched."""
     chosen = PROGRAMS[program]
@@ -54,4 +62,4 @@ def run_kind(kind, program, dtype, *flags, **options):
     shape = (rows if program == "softmax" or others[0] < 10000 else 5, *others)
     source, inputs = instantiate(chosen, shape, dtype, get_attribute(kind))
     results = run(source, inputs, "--explain", *flags, results=len(chosen.outputs), **options)
-    assert get_attribute(kind) in results.printed, results.printed
+    expect_launched(kind, results.printed)
