@@ -280,3 +280,16 @@ def test_logging(caplog):
     with caplog.at_level(logging.INFO, "softmax_mlir.backend"):
         compile_quickly(lambda x: x.exp().sum(1))[0](logits(4, 9))
     assert "sum_1 is needed as it is written, and can overflow" in caplog.text
+
+
+@pytest.mark.parametrize("smoothing", [0, 0.1])
+def test_an_ignored_row_has_no_gradient(smoothing, device):
+    def loss(x, labels):
+        return torch.nn.functional.cross_entropy(x, labels, label_smoothing=smoothing)
+
+    x, labels = logits(4, 9, device=device), torch.tensor([-100] * 3 + [2], device=device)
+    bad = x.clone()
+    bad[0, 0], bad[1, 0], bad[2] = torch.nan, torch.inf, -torch.inf
+    compiled, backend = compile_quickly(loss)
+    torch.testing.assert_close(run(compiled, [bad, labels]), run(loss, [x, labels]))
+    assert backend.programs == [1, 1]

@@ -69,6 +69,57 @@ def test_masked_logits_have_finite_second_derivatives(device):
         assert (second != 0).tolist() == [[True, False, True]]
 
 
+INF, NAN = math.inf, math.nan
+ROWS = [[1e8, 1e8, 1e8], [-INF, 0, 1], [3e38, -3e38, 0], [-INF] * 3, [INF, 0, 1], [NAN, 0, 1]]
+
+
+def bce(share, **options):
+    return lambda x: ours.binary_cross_entropy_with_logits(
+        x,
+        torch.full_like(x, share),
+        reduction="none",
+        **{name: x.new_full((), value) for name, value in options.items()},
+    )
+
+
+def cross_entropy(*target, **options):
+    return lambda x: ours.cross_entropy(x, torch.tensor(*target, device=x.device), **options)
+
+
+SPECIAL = {
+    "softmax": lambda x: ours.softmax(x, 0),
+    "log_softmax": lambda x: ours.log_softmax(x, 0),
+    "logsumexp": lambda x: ours.logsumexp(x, 0),
+    "entropy": ours.entropy,
+    "student": lambda x: ours.kl_div_logits(x, x.new_tensor([-INF, 0, 2])),
+    "teacher": lambda x: ours.kl_div_logits(x.new_tensor([0, 1, 2]), x),
+    "label": cross_entropy(2),
+    "ignored": cross_entropy(-100, reduction="sum", label_smoothing=0.1),
+    "shares": cross_entropy([0, 0.0, 1]),
+    "bce_0": bce(0),
+    "bce_1": bce(1, pos_weight=2),
+    "bce_half": bce(0.5),
+    "bce_hidden": bce(0.5, weight=0),
+    **{
+        f"topk_at_{t}": lambda x, t=t: ours.softmax_topk(x, 2, temperature=x.new_tensor(t)).values
+        for t in (0, 0.5, -2)
+    },
+}
+
+
+@pytest.mark.parametrize("name", SPECIAL)
+def test_transforms_give_the_kernels_special_values(name, device):
+    for row in ROWS:
+        x = torch.tensor(row, device=device, requires_grad=True)
+        found, pull = torch.func.vjp(SPECIAL[name], x)
+        expected = SPECIAL[name](x)
+        assert_near(found, expected)
+        grad = torch.full_like(expected, 0.5)
+        (dx,), (exact,) = pull(grad), torch.autograd.grad(expected, x, grad)
+        # Where there is no gradient, some elements may have a limit.
+        assert_near(dx[~exact.isnan()], exact[~exact.isnan()])
+
+
 def test_changing_the_logits_before_backward_is_caught(device):
     x = random(2, 3, device=device, grad=True) * 1
     loss = ours.cross_entropy(x, torch.tensor([0, 1], device=device))

@@ -3,6 +3,7 @@
 import itertools
 import math
 
+import numpy as np
 import pytest
 
 pytest.importorskip("torch")
@@ -11,6 +12,7 @@ import softmax_mlir.torch as ours
 import torch
 import torch_support as exact
 from softmax_mlir import _function
+from torch._subclasses import FakeTensorMode
 from torch.nn import functional
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch_support import assert_near, compare, random
@@ -177,6 +179,59 @@ def test_topk(device):
     assert (greedy.values.tolist(), greedy.indices.tolist()[:2]) == ([0.5, 0.5, 0], [1, 2])
 
 
+@pytest.mark.parametrize("temperature", [0.0, -0.0, 1e-30, 1e-42])
+@pytest.mark.parametrize("create_graph", [False, True])
+def test_gradients_of_a_frozen_topk(temperature, create_graph, device):
+    x = torch.tensor([[1, 5, -math.inf, 2], [3, 1, 2, 0]], device=device, requires_grad=True)
+    each = torch.tensor([temperature, 2], device=device, requires_grad=True)
+    found = ours.softmax_topk(x, 2, temperature=each).values
+    dx, dt = torch.autograd.grad(found.square().sum(), (x, each), create_graph=create_graph)
+    warm = exact.softmax_topk(x[1], 2, temperature=each[1]).values
+    assert_near(torch.autograd.grad(warm.square().sum(), x, retain_graph=True)[0], dx)
+    assert_near(torch.autograd.grad(warm.square().sum(), each)[0], dt)
+
+
+def test_numpy_names_and_numbers():
+    x = random(3, 4, device="cpu")
+    for name in ("softmax", "log_softmax", "logsumexp"):
+        for options in [{"x": x, "axis": 0}, {"a": x, "dim": np.int64(1)}, {"x1": x, "axis": -1}]:
+            compare(getattr(ours, name), getattr(torch, name), **options)
+    assert ours.softmax(x, 1, float).dtype == torch.softmax(x, 1, float).dtype
+    compare(ours.logsumexp, torch.logsumexp, x, axis=(0, 1), keepdims=True)
+    assert_near(ours.entropy(x, axis=0, keepdims=True), exact.entropy(x, 0, True))
+    assert_near(ours.kl_div_logits(x, -x, axis=0), exact.kl_div_logits(x, -x, 0))
+    found = ours.softmax_topk(x, 2, axis=0, temperature=np.float32(2))
+    assert_near(found.values, exact.softmax_topk(x, 2, 0, 2).values)
+
+
+SCALAR_CALLS = {
+    "weight": lambda m, x, c: m.binary_cross_entropy_with_logits(x, x.sigmoid(), c),
+    "pos_weight": lambda m, x, c: m.binary_cross_entropy_with_logits(
+        x, x.sigmoid(), pos_weight=c.int()
+    ),
+    "target": lambda m, x, c: m.binary_cross_entropy_with_logits(x.sum(), c / 4),
+    "input": lambda m, x, c: m.binary_cross_entropy_with_logits(c, x.sum().sigmoid()),
+    "temperature": lambda m, x, c: (m if m is ours else exact).softmax_topk(x, 2, temperature=c)[0],
+}
+
+
+@pytest.mark.parametrize("name", SCALAR_CALLS)
+def test_scalars_on_the_cpu(name, device):
+    x = random(4, 8, device=device, grad=True) / 8
+    c = torch.tensor(2.0, requires_grad="weight" not in name)
+    call = SCALAR_CALLS[name]
+    compare(lambda *args: call(ours, *args), lambda x, c: call(functional, x, c.to(device)), x, c)
+
+
+def test_scalars_on_the_cpu_reach_a_gpu():
+    with FakeTensorMode():
+        x, c = torch.empty(4, 8, device="cuda"), torch.tensor(2.0)
+        assert all(call(ours, x, c).is_cuda for call in SCALAR_CALLS.values())
+        assert ours.scaled_dot_product_attention(x, x, x, c).is_cuda
+        with pytest.raises(ValueError, match="weight must be on cuda"):
+            ours.binary_cross_entropy_with_logits(x, x, torch.ones(8))
+
+
 X, Y = torch.zeros(2, 3), torch.tensor([0, 1])
 MISTAKES = [
     (TypeError, "input", lambda: ours.softmax([1.0], 0)),
@@ -184,6 +239,8 @@ MISTAKES = [
     (TypeError, "dtype", lambda: ours.softmax(X, 0, dtype=torch.int64)),
     (IndexError, "dim", lambda: ours.log_softmax(X, 2)),
     (RuntimeError, "dim", lambda: ours.softmax(X, 0.5)),
+    (TypeError, "dim", lambda: ours.softmax(X, 0, axis=1)),
+    (TypeError, "keepdim", lambda: ours.logsumexp(X, 0, keepdim=False, keepdims=True)),
     (ValueError, "dim", lambda: ours.logsumexp(X, (1, -1))),
     (TypeError, "out", lambda: ours.logsumexp(X, 1, out=Y)),
     (ValueError, "out", lambda: ours.softmax(X.clone().requires_grad_(), 1, out=X)),

@@ -1,5 +1,7 @@
 """The ops under opcheck, autocast, torch.compile and CUDA graphs."""
 
+import itertools
+
 import pytest
 
 pytest.importorskip("torch")
@@ -46,6 +48,20 @@ def test_autocast(name, dtype, device):
     assert found.dtype == tree_leaves(mapped)[0].dtype == expected.dtype
     assert_near(found, tree_leaves(mapped)[0][0])
     assert torch.autograd.grad(found.sum(), tensors[0])[0].dtype == dtype
+
+
+def test_autocast_with_mixed_types(device):
+    """It leaves float64 as it is, and makes the others float32."""
+    for first, second in itertools.permutations([torch.float64, torch.bfloat16, torch.float32], 2):
+        x, y = random(4, 8, device=device, dtype=first), torch.rand(4, 8).to(device, second)
+        with torch.autocast(device, torch.bfloat16):
+            for name in ("binary_cross_entropy_with_logits", "cross_entropy"):
+                found, peer = (getattr(each, name)(x, y) for each in (ours, functional))
+                assert found.dtype == peer.dtype
+                assert_near(found, getattr(functional, name)(x.double(), y.double()))
+            assert ours.kl_div_logits(x, y).dtype == functional.mse_loss(x, y).dtype
+            weighted = ours.binary_cross_entropy_with_logits(x, x, y)
+            assert weighted.dtype == torch.promote_types(first, torch.float32)
 
 
 def use_everything(x, y, labels, temperature=0.7, smoothing=0.1):
@@ -105,6 +121,14 @@ def test_rare_arguments_break_no_graph(call):
     args = random(2, 3, device="cpu"), torch.tensor([2, 0]), 1
     compiled = torch.compile(call, backend="eager", fullgraph=True, dynamic=True)
     assert torch.equal(compiled(*args), call(*args))
+
+
+def test_dynamo_does_not_compile_the_kernels():
+    skipped = torch.compiler.disable(lambda x: op(x, [0]), recursive=False)
+    op, x = torch.ops.softmax_mlir.entropy.default, random(5, 11, device="cpu", grad=True)
+    counter = CompileCounterWithBackend("eager")
+    assert_near(torch.compile(lambda x: skipped(x), backend=counter)(x), ours.entropy(x, 0))
+    assert counter.frame_count == 0
 
 
 def test_meta_and_inference_tensors():

@@ -1,6 +1,7 @@
 """sharded_cross_entropy in two processes on gloo, and in one on NCCL."""
 
 import datetime
+import functools
 import math
 
 import pytest
@@ -52,9 +53,11 @@ def check_shards(device):
     with Collectives() as collectives:
         check(x, labels, [(0, 13), (13, 40)])
     assert collectives.count == 1
-    # PyTorch crashes in any compiled all-gather of CUDA tensors on gloo.
-    if device == "cpu":
-        check(x, labels, [(0, 13), (13, 40)], COMPILED)
+    # For CUDA tensors on gloo, the all-gather breaks the graph.
+    compiled = torch.compile(ours.sharded_cross_entropy, backend="aot_eager")
+    for group in (None, distributed.new_group([0, 1])):
+        function = functools.partial(COMPILED if device == "cpu" else compiled, group=group)
+        check(x, labels, [(0, 13), (13, 40)], function)
 
 
 def check_special_rows(device):
@@ -87,6 +90,15 @@ def check_mistakes(device):
         torch.autograd.grad(loss, x, create_graph=True)
 
 
+def check_changed_logits(device):
+    x = random(2, 3, device=device, grad=True) * 1
+    with torch.autograd.graph.saved_tensors_hooks(torch.detach, torch.detach):
+        loss = ours.sharded_cross_entropy(x, torch.tensor([0, 1], device=device))
+    x.add_(1)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+
+
 def join(backend, folder, rank, size):
     timeout = datetime.timedelta(seconds=120)
     distributed.init_process_group(backend, f"file://{folder}/store", timeout, size, rank)
@@ -98,6 +110,7 @@ def work(rank, folder, device):
     check_shards(device)
     check_special_rows(device)
     check_mistakes(device)
+    check_changed_logits(device)
     distributed.barrier()
     distributed.destroy_process_group()
 

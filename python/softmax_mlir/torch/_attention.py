@@ -10,13 +10,13 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.attention.bias import CausalBias, CausalVariant
 
 from .._function import define
-from ._arguments import check_float, check_tensor
+from ._arguments import bring_scalar, check_float, check_storage, check_tensor, convert
 from ._layout import Dimension, View, merge
 from ._operator import Gradient, Operator
 from ._program import ELEMENTS, Binding, TensorType, write_types
 
 MAX_HEAD_SIZE = 256
-_NAMES = ("query", "key", "value", "attn_mask")
+NAMES = ("query", "key", "value", "attn_mask")
 
 
 def _count_heads(tensor: Tensor) -> int:
@@ -24,7 +24,7 @@ def _count_heads(tensor: Tensor) -> int:
 
 
 def _check_operands(query: Tensor, key: Tensor, value: Tensor) -> None:
-    for name, each in zip(_NAMES, (query, key, value), strict=False):
+    for name, each in zip(NAMES, (query, key, value), strict=False):
         check_float(name, each)
         if each.dtype != query.dtype:
             raise TypeError(f"{name} must hold {query.dtype} as query does, not {each.dtype}")
@@ -68,12 +68,13 @@ def _check_mask(mask: Tensor, scores: Sequence[int]) -> None:
         )
 
 
-def _fold_batch(result: Tensor, inputs: Sequence[Tensor]) -> tuple[list[Dimension], int]:
+def _fold_batch(results: Sequence[Tensor], inputs: Sequence[Tensor]) -> tuple[list[Dimension], int]:
     """The batch and the heads, and how many of their last dimensions share keys and values.
 
     Nearly every call folds into two dimensions that do not share them, and one that does.
     """
-    tensors, rank, heads = [*inputs, result], result.dim(), _count_heads(result)
+    result = results[0]
+    tensors, rank, heads = [*inputs, *results], result.dim(), _count_heads(result)
     counts = {_count_heads(each) for each in inputs[1:3]} - {1, heads}
     if len(counts) > 1:
         raise ValueError(f"key and value must have one number of heads, not {sorted(counts)}")
@@ -123,6 +124,44 @@ def _view_mask(mask: Tensor, query: View, keys: int, batch: Sequence[Dimension])
     )
 
 
+def view_operands(
+    results: Sequence[Tensor], tensors: Sequence[Tensor | None]
+) -> tuple[list[tuple[Tensor, View]], list[tuple[Tensor, View]]]:
+    """The query, key, value and mask, and the results, as a program takes them."""
+    inputs = [each for each in tensors if each is not None]
+    batch, shared = _fold_batch(results, inputs)
+    views = [_view(each, n, batch, shared) for n, each in enumerate(inputs[:3])]
+    views += [_view_mask(mask, views[0], inputs[1].shape[-2], batch) for mask in inputs[3:]]
+    outputs = [(each, _view(each, n, batch, shared)) for n, each in enumerate(results, len(inputs))]
+    return list(zip(inputs, views, strict=True)), outputs
+
+
+def allocate_result(
+    query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, enable_gqa: bool
+) -> Tensor:
+    """Checks the operands. The heads of a query lie together."""
+    _check_operands(query, key, value)
+    batch = _broadcast_batch(query, key, value, enable_gqa)
+    queries, features = query.shape[-2], value.shape[-1]
+    if mask is not None:
+        _check_mask(mask, [*batch, queries, key.shape[-2]])
+    order = list(range(len(batch) + 2))
+    if len(batch) > 1:
+        order[-3], order[-2] = order[-2], order[-3]
+    shape = [*batch, queries, features]
+    return torch.empty_permuted(shape, order, dtype=query.dtype, device=query.device)
+
+
+def cast_operands(args: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Autocast as in PyTorch, but a mask is read as it is."""
+    dtype = torch.get_autocast_dtype(args[0].device.type)
+    cast = [
+        convert(name, x, dtype) if x.is_floating_point() and x.dtype != torch.float64 else x
+        for name, x in zip(NAMES, args[:3], strict=False)
+    ]
+    return (*cast, *args[3:])
+
+
 class _Refusal(Operator):
     """Stands for a gradient. It can be traced, so a compiled forward pass runs without it."""
 
@@ -149,43 +188,29 @@ class _Attention(Operator):
             "scaled_dot_product_attention",
             "(Tensor query, Tensor key, Tensor value, Tensor? attn_mask=None, bool is_causal=False,"
             " float? scale=None, bool enable_gqa=False, bool lower_right=False) -> Tensor",
-            [refusal.stand_for(n) for n in range(len(_NAMES))],
+            [refusal.stand_for(n) for n in range(len(NAMES))],
             autocast=["cpu", "cuda"],
         )
 
     def allocate(self, query: Tensor, key: Tensor, value: Tensor, *args: Any) -> Tensor:
         mask, _, scale, enable_gqa, _ = args
-        _check_operands(query, key, value)
         if scale is not None and not math.isfinite(scale):
             raise ValueError(f"scale must be finite, not {scale}")
-        batch = _broadcast_batch(query, key, value, enable_gqa)
-        queries, features = query.shape[-2], value.shape[-1]
-        if mask is not None:
-            _check_mask(mask, [*batch, queries, key.shape[-2]])
-        order = list(range(len(batch) + 2))
-        if len(batch) > 1:
-            order[-3], order[-2] = order[-2], order[-3]
-        shape = [*batch, queries, features]
-        return torch.empty_permuted(shape, order, dtype=query.dtype, device=query.device)
+        return allocate_result(query, key, value, mask, enable_gqa)
 
     def bind(self, result: Tensor, *args: Any) -> Binding:
         *tensors, is_causal, scale, _, lower_right = args
-        inputs = [each for each in tensors if each is not None]
-        batch, shared = _fold_batch(result, inputs)
-        views = [_view(each, n, batch, shared) for n, each in enumerate(inputs[:3])]
+        pairs, [(_, out)] = view_operands([result], tensors)
         options = []
-        for mask in inputs[3:]:
-            views.append(_view_mask(mask, views[0], inputs[1].shape[-2], batch))
+        for mask, _ in pairs[3:]:
             options.append(f"{'mask' if mask.dtype == torch.bool else 'bias'} %attn_mask")
         if scale is not None:
             options.append(f"scale {scale:.17e}")
         if is_causal:
             options.append("causal bottom_right" if lower_right else "causal")
-        out = _view(result, -1, batch, shared)
 
-        pairs = list(zip(inputs, views, strict=True))
         types = [TensorType(view, ELEMENTS[each.dtype]) for each, view in pairs]
-        arguments = ", ".join(f"%{n}: {each}" for n, each in zip(_NAMES, types, strict=False))
+        arguments = ", ".join(f"%{n}: {each}" for n, each in zip(NAMES, types, strict=False))
         returned = TensorType(out, ELEMENTS[result.dtype])
         text = f"""func.func @attention({arguments}) -> {returned} {{
   %result = softmax.attention %query, %key, %value {" ".join(options)}
@@ -193,7 +218,7 @@ class _Attention(Operator):
   return %result : {returned}
 }}
 """
-        return Binding(define(text, names=_NAMES), pairs, [(result, out)])
+        return Binding(define(text, names=NAMES), pairs, [(result, out)])
 
     def formula(self, query: Tensor, key: Tensor, value: Tensor, *args: Any) -> Tensor:
         mask, is_causal, scale, enable_gqa, lower_right = args
@@ -213,16 +238,10 @@ class _Attention(Operator):
             )
 
     def keep(self, results: Any, args: Sequence[Any]) -> Sequence[Any]:
-        return [None if each is None else each.shape for each in args[: len(_NAMES)]]
+        return [None if each is None else each.shape for each in args[: len(NAMES)]]
 
     def apply_autocast(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
-        """As in PyTorch, but a mask is read as it is."""
-        dtype = torch.get_autocast_dtype(args[0].device.type)
-        cast = [
-            x.to(dtype) if x.is_floating_point() and x.dtype != torch.float64 else x
-            for x in args[:3]
-        ]
-        return (*cast, *args[3:])
+        return cast_operands(args)
 
 
 _attention_op = _Attention().op
@@ -262,10 +281,14 @@ def scaled_dot_product_attention(
                     f"not {(query.shape[-2], key.shape[-2])}"
                 )
         attn_mask, is_causal = None, True
+    elif attn_mask is not None:
+        check_tensor("attn_mask", attn_mask)
+        attn_mask = bring_scalar("attn_mask", attn_mask, query)
     if enable_gqa and min(query.dim(), key.dim(), value.dim()) > 2:
         heads, own = query.shape[-3], value.shape[-3]
         # Strides cannot group the heads in two ways at once.
         if own != key.shape[-3] and 1 < own < heads and heads % own == 0:
+            check_storage("value", value)
             value = value.repeat_interleave(heads // own, -3)
     if query.shape[-1] == 0 and key.shape[-1] == 0:
         # Kernels need a head size.

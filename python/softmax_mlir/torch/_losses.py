@@ -11,6 +11,7 @@ from torch.nn import functional
 
 from ._arguments import (
     as_labels,
+    bring_scalar,
     check_constant,
     check_float,
     check_labels,
@@ -18,6 +19,7 @@ from ._arguments import (
     check_shape,
     check_tensor,
     choose_dtype,
+    convert,
     get_computing_dtype,
     get_row_shape,
     warn,
@@ -32,7 +34,7 @@ def _choose_reduction(size_average: bool | None, reduce: bool | None, reduction:
         return "mean" if reduction == "elementwise_mean" else reduction
     reduction = "mean" if size_average or size_average is None else "sum"
     reduction = reduction if reduce or reduce is None else "none"
-    warn(f"size_average and reduce are deprecated: pass reduction='{reduction}'")
+    warn(f"size_average and reduce are deprecated: pass reduction='{reduction}'", stacklevel=3)
     return reduction
 
 
@@ -80,6 +82,9 @@ def _cross_entropy_formula(*args: Any) -> Tensor:
     input, target, weight, reduction, ignore_index, label_smoothing, dtype = args
     dtype = _choose_loss_dtype(dtype, input, target, weight)
     input, target, weight = _widen(dtype, input, target, weight)
+    if not target.is_floating_point():
+        # An ignored row may hold NaN, which PyTorch would multiply by a gradient of 0.
+        input = input.masked_fill((target == ignore_index).unsqueeze(_get_class_axis(input)), 0)
     loss = functional.cross_entropy(
         input,
         target,
@@ -98,6 +103,9 @@ class _CrossEntropyBackward(GradientOperator):
 
 class _CrossEntropy(Operator):
     formula = staticmethod(_cross_entropy_formula)
+
+    def get_default_dtype(self, *args: Any) -> torch.dtype:
+        return _choose_loss_dtype(None, *args[:3])
 
     def allocate(self, *args: Any) -> Tensor:
         input, target, weight, reduction, ignore_index, label_smoothing, dtype = args
@@ -177,13 +185,22 @@ def _bind_bce(result: Tensor, grad: Tensor | None, *args: Any) -> Binding:
     return program.bind([], f"reduction {reduction}", input, target, grad, *weights, result)
 
 
+def _weigh(weight: Tensor, term: Tensor) -> Tensor:
+    """A weight of 0 hides its term, whatever that is."""
+    return weight * term.masked_fill((weight == 0) & ~term.isfinite(), 0)
+
+
 def _bce_formula(*args: Any) -> Tensor:
     *tensors, reduction, dtype = args
     dtype = choose_dtype(dtype, tensors[1])
     input, target, weight, pos_weight = _widen(dtype, *tensors)
-    loss = functional.binary_cross_entropy_with_logits(
-        input, target, weight, reduction=reduction, pos_weight=pos_weight
-    )
+    positive = target if pos_weight is None else target * pos_weight
+    loss = _weigh(positive, -functional.logsigmoid(input))
+    loss = loss + _weigh(1 - target, -functional.logsigmoid(-input))
+    if weight is not None:
+        loss = _weigh(weight, loss)
+    if reduction != "none":
+        loss = loss.mean() if reduction == "mean" else loss.sum()
     return loss.to(dtype)
 
 
@@ -194,6 +211,9 @@ class _BceBackward(GradientOperator):
 
 class _Bce(Operator):
     formula = staticmethod(_bce_formula)
+
+    def get_default_dtype(self, *args: Any) -> torch.dtype:
+        return args[1].dtype
 
     def allocate(self, *args: Any) -> Tensor:
         input, target, weight, pos_weight, reduction, dtype = args
@@ -234,9 +254,9 @@ def _as_factor(name: str, factor: Tensor | None, input: Tensor) -> Tensor | None
         return None
     check_tensor(name, factor)
     check_constant(name, factor)
-    if factor.is_floating_point() or factor.is_complex():
-        return factor
-    return factor.to(get_computing_dtype(input.dtype))
+    if not (factor.is_floating_point() or factor.is_complex()):
+        factor = convert(name, factor, get_computing_dtype(input.dtype))
+    return bring_scalar(name, factor, input)
 
 
 def binary_cross_entropy_with_logits(
@@ -251,5 +271,7 @@ def binary_cross_entropy_with_logits(
     """Takes the arguments of `torch.nn.functional.binary_cross_entropy_with_logits`."""
     check_tensor("input", input)
     check_tensor("target", target)
+    if input.is_cpu != target.is_cpu:
+        input, target = bring_scalar("input", input, target), bring_scalar("target", target, input)
     weights = _as_factor("weight", weight, input), _as_factor("pos_weight", pos_weight, input)
     return _bce_op(input, target, *weights, _choose_reduction(size_average, reduce, reduction))

@@ -9,10 +9,14 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._C._dynamo.eval_frame import set_code_exec_strategy
+from torch._dynamo.types import FrameAction, FrameExecStrategy
 from torch.autograd import forward_ad
 
+from ._arguments import check_storage, get_computing_dtype
 from ._plan import Plan, make_key
 from ._program import Binding
+from ._saved import call_watched
 
 _LIBRARY = torch.library.Library("softmax_mlir", "FRAGMENT")
 _AUTOCAST_KEYS = {"cpu": "AutocastCPU", "cuda": "AutocastCUDA"}
@@ -22,6 +26,8 @@ _PLAIN_KEYS = {
     torch.DispatchKeySet(torch.DispatchKey.CUDA).add(torch.DispatchKey.AutogradCUDA).raw_repr(),
 }
 _MAX_PLANS = 4096
+# For a frame, and for all that it calls.
+_NEVER_COMPILED = FrameExecStrategy(FrameAction.SKIP, FrameAction.SKIP)
 
 Gradient = Callable[..., Tensor]
 
@@ -30,6 +36,8 @@ def differentiate(formula: Callable[..., Tensor], index: int) -> Gradient:
     """`gradient(grad, *args)` for one argument of `formula`, which is differentiable in turn."""
 
     def gradient(grad: Tensor, *args: Any) -> Tensor:
+        for each in args:
+            check_storage("a tensor saved for the backward pass", each)
         create_graph = torch.is_grad_enabled()
         with torch.enable_grad():
             # An alias, since another argument may be this tensor or be computed from it.
@@ -53,7 +61,7 @@ class Operator:
     of the first result; other results have none. What they do not cover is left to `formula`.
 
     Under autocast on the devices in `autocast`, the last argument, `dtype`, defaults to
-    float32. Inputs are not cast: kernels compute in float32 whatever they read.
+    at least float32. Inputs are not cast: kernels compute in float32 whatever they read.
     """
 
     def __init__(
@@ -68,6 +76,7 @@ class Operator:
         )
         self.op = getattr(torch.ops.softmax_mlir, name).default
         self._gradients, self._autocast = gradients, autocast
+        self._parameters = tuple(each.name for each in self.op._schema.arguments)
         self._defaults = tuple(each.default_value for each in self.op._schema.arguments)
         self._plans: dict[Hashable, Plan] = {}
         # Compiled autograd traces functions here, but not bound methods.
@@ -76,7 +85,9 @@ class Operator:
             "backward": staticmethod(lambda *args: self._backward(*args)),
         }
         node = "SoftmaxMlir" + name.title().replace("_", "")
-        self._function: Any = type(node, (torch.autograd.Function,), methods)
+        function: Any = type(node, (torch.autograd.Function,), methods)
+        # `Function.apply` only adds rules for torch.func, whose calls do not get this far.
+        self._apply = super(torch.autograd.Function, function).apply  # type: ignore[misc]
 
         kernels: dict[str, Callable[..., Any]] = {
             "CPU": self._run,
@@ -87,7 +98,9 @@ class Operator:
         }
         for key, kernel in kernels.items():
             # Dynamo would compile the kernel's own frame if a frame that it skips called the op.
-            _LIBRARY.impl(name, torch.compiler.disable(kernel), key, with_keyset=key == "Autograd")
+            # Unlike `torch.compiler.disable`, this mark adds nothing to a call.
+            set_code_exec_strategy(kernel.__code__, _NEVER_COMPILED)
+            _LIBRARY.impl(name, kernel, key, with_keyset=key == "Autograd")
         torch.library.register_fake(self.op, self._run_fake, lib=_LIBRARY)
 
     def allocate(self, *args: Any, **kwargs: Any) -> Any:
@@ -108,15 +121,17 @@ class Operator:
         """What the gradients need."""
         return args
 
+    def get_default_dtype(self, *args: Any) -> torch.dtype:
+        """The result's type if `dtype` is None. It takes the arguments before that."""
+        return args[0].dtype
+
     def _complete(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
         """The dispatcher leaves out the last arguments if they have their defaults."""
         return args + self._defaults[len(args) :]
 
     def apply_autocast(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
         *rest, dtype = args
-        if dtype is None and all(getattr(each, "dtype", None) != torch.float64 for each in rest):
-            dtype = torch.float32
-        return (*rest, dtype)
+        return (*rest, dtype or get_computing_dtype(self.get_default_dtype(*rest)))
 
     def _make_plan(self, args: tuple[Any, ...]) -> Plan:
         args = tuple(t.detach() if isinstance(t, Tensor) else t for t in self._complete(args))
@@ -136,9 +151,9 @@ class Operator:
     def _run_fake(self, *args: Any) -> Any:
         args = self._complete(args)
         # One tensor on the meta device brings a call here, whatever the others are on.
-        for argument, each in zip(self.op._schema.arguments, args, strict=True):
+        for name, each in zip(self._parameters, args, strict=True):
             if isinstance(each, Tensor) and each.device != args[0].device:
-                raise ValueError(f"{argument.name} must be on {args[0].device}, not {each.device}")
+                raise ValueError(f"{name} must be on {args[0].device}, not {each.device}")
         return self.allocate(*args)
 
     def _run_with_autocast(self, *args: Any) -> Any:
@@ -150,15 +165,22 @@ class Operator:
         args, device = self._complete(args), args[0].device.type
         if device in self._autocast and torch.is_autocast_enabled(device):
             args = self.apply_autocast(args)
-        return self.formula(*args)
+        return self._run_formula(args)
+
+    def _run_formula(self, args: tuple[Any, ...]) -> Any:
+        for name, each in zip(self._parameters, args, strict=True):
+            check_storage(name, each)
+        return call_watched(self.formula, *args)
 
     def _run_with_autograd(self, keys: torch.DispatchKeySet, *args: Any) -> Any:
         if forward_ad._current_level >= 0 and _has_tangent(args):
-            return self.formula(*self._complete(args))
+            return self._run_formula(self._complete(args))
         if not (torch.is_grad_enabled() and torch._C._any_requires_grad(*args)):
             return self._run_below_autograd(keys, args)
         args = self._complete(args)
-        return self._function.apply(keys, *args) if self._gradients else self.formula(*args)
+        if not self._gradients:
+            return self._run_formula(args)
+        return call_watched(self._apply, keys, *args)
 
     def _run_below_autograd(self, keys: torch.DispatchKeySet, args: Sequence[Any]) -> Any:
         if keys.raw_repr() in _PLAIN_KEYS:

@@ -28,6 +28,7 @@ class Plan:
         self._results = [(tuple(each.shape), each.stride(), each.dtype) for each in results]
         self._inputs = self._locate(binding.inputs, args)
         self._outputs = self._locate(binding.outputs, results)
+        self._writes_directly = self._outputs == [(n, None) for n in range(len(results))]
 
     @staticmethod
     def _locate(
@@ -39,10 +40,16 @@ class Plan:
 
     def run(self, args: Sequence[Any]) -> Any:
         empty = args[0].new_empty_strided
-        results = [empty(sizes, strides, dtype=dtype) for sizes, strides, dtype in self._results]
+        # PyTorch parses a size faster when it is named.
+        results = [
+            empty(size=sizes, stride=strides, dtype=dtype)
+            for sizes, strides, dtype in self._results
+        ]
         self._launch(
             *[args[n].as_strided(v.sizes, v.strides) if v else args[n] for n, v in self._inputs],
-            out=[
+            out=results
+            if self._writes_directly
+            else [
                 results[n].as_strided(v.sizes, v.strides) if v else results[n]
                 for n, v in self._outputs
             ],

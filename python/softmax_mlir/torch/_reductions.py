@@ -9,12 +9,15 @@ from torch import Tensor
 from ._arguments import (
     check_float,
     check_shape,
+    check_storage,
     check_tensor,
     choose_dtype,
+    convert,
     deliver,
     get_axes,
     get_computing_dtype,
     get_row_shape,
+    takes_numpy_names,
 )
 from ._layout import Role
 from ._operator import GradientOperator, Operator
@@ -77,6 +80,9 @@ class _Reduction(Operator):
         *logits, dims, _, _ = args
         return self._program.bind(get_axes(dims, logits[0]), "", *reversed(logits), result)
 
+    def get_default_dtype(self, *args: Any) -> torch.dtype:
+        return choose_dtype(None, *args[: len(self._names)])
+
     def formula(self, *args: Any) -> Tensor:
         *logits, dims, keepdim, dtype = args
         axes, dtype = get_axes(dims, logits[0]), choose_dtype(dtype, *logits)
@@ -85,6 +91,12 @@ class _Reduction(Operator):
         rows = [torch.atleast_1d(each).movedim(axes, last).flatten(last[0]) for each in logits]
         result = self._reduce(*[each.to(wide) for each in rows])
         return result.reshape(get_row_shape(logits[0], axes, keepdim)).to(dtype)
+
+
+def _logsumexp(x: Tensor) -> Tensor:
+    """PyTorch's gradient comes from the rounded result, so that has to be near 0."""
+    shift = x.detach().logsumexp(-1).nan_to_num(0, 0, 0)
+    return (x - shift.unsqueeze(-1)).logsumexp(-1) + shift
 
 
 def _expect(log_p: Tensor, terms: Tensor) -> Tensor:
@@ -103,9 +115,7 @@ def _divergence(input: Tensor, target: Tensor) -> Tensor:
     return _expect(log_p, log_p - input.log_softmax(-1))
 
 
-_logsumexp_op = _Reduction(
-    "logsumexp", "logsumexp", ["input"], lambda x: x.logsumexp(-1), ["cuda"]
-).op
+_logsumexp_op = _Reduction("logsumexp", "logsumexp", ["input"], _logsumexp, ["cuda"]).op
 _entropy_op = _Reduction("entropy", "entropy", ["input"], _entropy, ["cpu", "cuda"]).op
 _kl_div_op = _Reduction(
     "kl_div_logits", "kl_divergence", ["input", "target"], _divergence, ["cpu", "cuda"]
@@ -113,22 +123,25 @@ _kl_div_op = _Reduction(
 
 
 def _as_list(dim: int | Sequence[int]) -> Sequence[int]:
-    """The dispatcher does this too, but not for an integer that torch.compile made symbolic."""
-    return [dim] if isinstance(dim, int) else dim
+    """The dispatcher does this too, but not for NumPy's integers or a symbolic one."""
+    return dim if isinstance(dim, Sequence) else [dim]
 
 
+@takes_numpy_names
 def logsumexp(
     input: Tensor, dim: int | Sequence[int], keepdim: bool = False, *, out: Tensor | None = None
 ) -> Tensor:
     """Takes the arguments of `torch.logsumexp`, which also computes it for complex numbers."""
     check_tensor("input", input)
     if input.is_complex():
+        check_storage("input", input)
         return deliver(torch.logsumexp(input, dim, keepdim), out)
     if not input.is_floating_point():
-        input = input.to(torch.get_default_dtype())
+        input = convert("input", input, torch.get_default_dtype())
     return deliver(_logsumexp_op(input, _as_list(dim), keepdim), out)
 
 
+@takes_numpy_names
 def entropy(
     input: Tensor,
     dim: int | Sequence[int] = -1,
@@ -141,6 +154,7 @@ def entropy(
     return _entropy_op(input, _as_list(dim), keepdim, dtype)
 
 
+@takes_numpy_names
 def kl_div_logits(
     input: Tensor,
     target: Tensor,

@@ -22,6 +22,7 @@ from ._arguments import (
 from ._layout import Role
 from ._operator import Operator
 from ._program import Binding, Program, TensorType, write_names, write_types
+from ._saved import call_watched
 
 _STATE = dict.fromkeys(["max", "sum", "logit"], Role.ROW)
 
@@ -211,6 +212,16 @@ def _gather(
     return list(states.unbind(1)), gathered[:, -2], gathered[:, -1]
 
 
+_gather_eagerly = torch.compiler.disable(
+    _gather, reason="PyTorch crashes in a compiled all-gather of CUDA tensors on gloo"
+)
+
+
+@torch.compiler.assume_constant_result  # type: ignore[misc]
+def _is_gloo_for_cuda(group: "distributed.ProcessGroup | None") -> bool:
+    return "cuda:gloo" in distributed.get_backend_config(group)
+
+
 def _check_shards(offsets: Tensor, widths: Tensor) -> None:
     """The shards, in any order, must hold the classes from 0 on, each once."""
     before = (widths * (offsets < offsets.unsqueeze(1))).sum(1)
@@ -249,12 +260,15 @@ def sharded_cross_entropy(
     integer = torch.int64 if input.dtype == torch.float64 else torch.int32
     start = input.new_full((), offset, dtype=integer)
 
-    states, offsets, widths = _gather(
-        _partial_op(input.detach(), target, start), start, width, group
-    )
+    gather = _gather
+    if torch.compiler.is_compiling() and _is_gloo_for_cuda(group) and input.is_cuda:
+        gather = _gather_eagerly
+    state = _partial_op(input.detach(), target, start)
+    states, offsets, widths = gather(state, start, width, group)
     _check_shards(offsets, widths)
     merged = _merge_op(*states)
-    loss = _ShardedCrossEntropy.apply(input, target, *merged, start, widths.sum(), ignore_index)
+    args = input, target, *merged, start, widths.sum(), ignore_index
+    loss = call_watched(_ShardedCrossEntropy.apply, *args)
     if reduction != "none":
         loss = loss.sum()
     if reduction == "mean":

@@ -1,21 +1,26 @@
 """Softmax, its logarithm, and its largest values."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy
 import torch
 from torch import Tensor
 
 from ._arguments import (
     FLOATS,
+    bring_scalar,
     check_float,
     check_shape,
     check_tensor,
     choose_dtype,
+    convert,
     deliver,
     get_axis,
     get_computing_dtype,
     get_row_shape,
+    takes_numpy_names,
     warn,
 )
 from ._layout import Role
@@ -83,15 +88,16 @@ def _prepare(
         dtype = third
     if dim is None:
         dim = 0 if input.dim() in (0, 1, 3) else 1
-        warn(f"Leaving out dim is deprecated: pass dim={dim}")
+        warn(f"Leaving out dim is deprecated: pass dim={dim}", stacklevel=4)
     if dtype is not None:
-        dtype = choose_dtype(dtype, input)
+        dtype = choose_dtype(torch.float64 if dtype is float else dtype, input)
         # PyTorch casts first. The kernel does that itself if it changes no value.
         if input.dtype not in FLOATS or input.dtype.itemsize >= dtype.itemsize:
-            input = input.to(dtype)
+            input = convert("input", input, dtype)
     return input, dim, dtype
 
 
+@takes_numpy_names
 def softmax(
     input: Tensor,
     dim: int | None = None,
@@ -104,6 +110,7 @@ def softmax(
     return deliver(_softmax_op(*_prepare(input, dim, _stacklevel, dtype)), out)
 
 
+@takes_numpy_names
 def log_softmax(
     input: Tensor,
     dim: int | None = None,
@@ -116,15 +123,31 @@ def log_softmax(
     return deliver(_log_softmax_op(*_prepare(input, dim, _stacklevel, dtype)), out)
 
 
+def _is_frozen(temperature: Tensor) -> Tensor:
+    """Where it counts as 0. The result is then a step function, whose gradients are 0."""
+    return temperature.abs() < torch.finfo(get_computing_dtype(temperature.dtype)).tiny
+
+
+def _orient(x: Tensor, temperature: Tensor | None, dim: int) -> Tensor:
+    """A negative temperature reverses the order."""
+    if temperature is None:
+        return x
+    return torch.where(
+        (temperature.unsqueeze(dim) if temperature.dim() else temperature) < 0, -x, x
+    )
+
+
 def _scale(input: Tensor, temperature: Tensor | None, dim: int, dtype: torch.dtype) -> Tensor:
     x = input.to(get_computing_dtype(input.dtype, dtype))
     if temperature is None:
         return x
-    # A masked logit stays out of the quotient, whose gradient would be 0 * inf.
-    masked = x.isneginf()
-    x = (x - x.detach().amax(dim, keepdim=True)).masked_fill(masked, 0)
-    x = x / (temperature.unsqueeze(dim) if temperature.dim() else temperature)
-    return x.masked_fill(masked, -torch.inf)
+    x = _orient(x.to(get_computing_dtype(x.dtype, temperature.dtype)), temperature, dim)
+    x = x - x.detach().amax(dim, keepdim=True)
+    divisor = (temperature.unsqueeze(dim) if temperature.dim() else temperature).abs()
+    # What has no share stays out of the quotient, whose gradient would be 0 * inf.
+    masked = x.isneginf() | ((x.detach() / divisor.detach()).exp() == 0)
+    x = x.masked_fill(masked, 0) / divisor.masked_fill(_is_frozen(divisor), math.inf)
+    return x.masked_fill(masked, -math.inf)
 
 
 def _pick(
@@ -186,8 +209,9 @@ class _Topk(Operator):
         self, input: Tensor, k: int, dim: int, temperature: Tensor | None, dtype: torch.dtype | None
     ) -> tuple[Tensor, Tensor]:
         dtype = choose_dtype(dtype, input)
+        order = _orient(input.detach(), temperature, dim)
+        indices = order.argsort(dim=dim, descending=True, stable=True).narrow(dim, 0, k)
         scores = _scale(input, temperature, dim, dtype)
-        indices = scores.argsort(dim=dim, descending=True, stable=True).narrow(dim, 0, k)
         return scores.softmax(dim).gather(dim, indices).to(dtype), indices
 
     def keep(self, results: tuple[Tensor, Tensor], args: Sequence[Any]) -> Sequence[Any]:
@@ -200,15 +224,25 @@ _topk_backward_op = _TopkBackward(
     "(Tensor grad, Tensor input, Tensor? temperature, Tensor values, Tensor indices, int dim)"
     " -> Tensor",
 ).op
+
+
+def _topk_gradient(grad: Tensor, input: Tensor, temperature: Tensor | None, *rest: Any) -> Tensor:
+    if temperature is not None:
+        # The kernel multiplies by 1 / T, and the limit of that product is 0.
+        temperature = temperature.masked_fill(_is_frozen(temperature), math.inf)
+    return _topk_backward_op(grad, input, temperature, *rest)
+
+
 _topk_op = _Topk(
     "softmax_topk",
     "(Tensor input, int k, int dim=-1, Tensor? temperature=None, ScalarType? dtype=None)"
     " -> (Tensor, Tensor)",
-    [_topk_backward_op, None, None, differentiate(_pick, 1)],
+    [_topk_gradient, None, None, differentiate(_pick, 1)],
     autocast=["cuda"],
 ).op
 
 
+@takes_numpy_names
 def softmax_topk(
     input: Tensor,
     k: int,
@@ -224,8 +258,10 @@ def softmax_topk(
     """
     check_tensor("input", input)
     if isinstance(temperature, Tensor):
-        scale = temperature
-    elif not isinstance(temperature, int | float):
+        scale = bring_scalar("temperature", temperature, input)
+    elif not isinstance(
+        temperature, (int, float, numpy.integer, numpy.floating, torch.SymInt, torch.SymFloat)
+    ):
         raise TypeError(f"temperature must be a number or a tensor, not {temperature!r}")
     elif temperature >= 0:
         # As an operand, so that a new temperature compiles nothing.

@@ -4,6 +4,7 @@ It is Inductor with one more pass, on the graph that holds the forward and the b
 together, before that is partitioned.
 """
 
+import functools
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,9 @@ import torch
 from torch._inductor.custom_graph_pass import CustomGraphPass, get_hash_for_files
 from torch.fx import Graph, GraphModule
 
+from .._saved import call_watched
 from .attention import take_attention
+from .ignored import silence_ignored_rows
 from .programs import take_rows
 
 NAME = "softmax_mlir"
@@ -30,6 +33,7 @@ class TakeRegions(CustomGraphPass):  # type: ignore[misc]
     def __call__(self, graph: Graph) -> None:
         if self._first:
             self._first(graph)
+        silence_ignored_rows(graph)
         for take in _KINDS:
             take(graph)
 
@@ -62,7 +66,11 @@ class _Backend:
         inductor.config[key] = TakeRegions(first)
         cudagraphs = torch._inductor.config.triton.cudagraphs
         self._has_cuda_graphs |= inductor.config.get("triton.cudagraphs", cudagraphs)
-        return inductor(module, inputs)
+        compiled = inductor(module, inputs)
+        if not (torch.is_grad_enabled() and any(getattr(x, "requires_grad", 0) for x in inputs)):
+            return compiled
+        # A gradient's program reads the logits again, which may be an input or a result.
+        return functools.wraps(compiled)(lambda *args: call_watched(compiled, *args))
 
     def reset(self) -> None:
         """Called by `torch.compiler.reset`."""
