@@ -6,9 +6,11 @@ import pytest
 
 pytest.importorskip("torch")
 
+import backend_support
 import torch
 import torch.nn.functional as F
 from backend_support import aten, check, compile_quickly, logits
+from softmax_mlir.torch._backend import TakeRegions
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 MATMULS = aten.mm.default, aten.bmm.default, aten.baddbmm.default
@@ -142,13 +144,27 @@ def test_sdpa(name, dtype, groups, device):
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_a_mask_for_cudnn_is_finite():
-    """PyTorch gives cuDNN a bias of -65504 for False, so a blind row is not 0 in its graph."""
-    function, inputs = CALLS["blind_rows"][0], make("cuda", torch.float16, groups=2)
-    compiled, backend = compile_quickly(function)
-    with torch.no_grad(), sdpa_kernel(SDPBackend.CUDNN_ATTENTION):
-        torch.testing.assert_close(compiled(*inputs), function(*inputs), atol=0.02, rtol=0)
-    assert backend.programs == [1]
+def test_a_mask_for_cudnn_hides():
+    """PyTorch gives cuDNN a bias of -65504 for False."""
+    with sdpa_kernel([SDPBackend.CUDNN_ATTENTION, SDPBackend.MATH], set_priority=True):
+        take(CALLS["blind_rows"][0], make("cuda", torch.float16, groups=2))
+
+
+def test_only_pytorchs_own_finite_mask_hides(monkeypatch):
+    def as_for_cudnn(graph):
+        for node in graph.find_nodes(op="call_function", target=aten.scalar_tensor.default):
+            if node.args[0] == -math.inf:
+                node.update_arg(0, -65504.0)
+                changed.append(node)
+
+    def own(q, k, v, bias):
+        return sdpa(q * 0, k, v, torch.where(bias > 1, 0, -65504).to(q.dtype))
+
+    changed = []
+    monkeypatch.setattr(backend_support, "TakeRegions", lambda: TakeRegions(as_for_cudnn))
+    take(CALLS["blind_rows"][0], make("cpu"))
+    assert changed
+    take(own, make("cpu"))
 
 
 @pytest.mark.parametrize(("name", "dynamic"), [("causal", False), ("blind_rows", True)])

@@ -16,7 +16,7 @@ from torch.fx.experimental.symbolic_shapes import guard_or_false
 from .._arguments import FLOATS
 from .._attention import MAX_HEAD_SIZE
 from .domain import Domain, Size, dtype_of, memory_order, shape_of, to_size
-from .forms import Unsupported, aten, is_tensor
+from .forms import Unsupported, aten, constant_of, is_tensor
 from .magnitudes import Magnitudes
 from .programs import Program, Rewriter
 from .regions import Home, Regions, has_kernels
@@ -68,6 +68,21 @@ def _is_float(node: Node) -> bool:
     return is_tensor(node) and dtype_of(node) in FLOATS
 
 
+def _find_boolean_mask(bias: Node, call: Node) -> Node | None:
+    """The mask that PyTorch has turned into a finite `bias`, as it does with -65504 for cuDNN."""
+    while bias.target is aten.expand.default:
+        bias = bias.args[0]
+    origin = bias.meta.get("source_fn_stack")
+    if (
+        bias.target is not aten.where.self
+        or not origin
+        or origin != call.meta.get("source_fn_stack")
+    ):
+        return None
+    mask, _, hidden = bias.args
+    return None if constant_of(hidden) == -math.inf else mask
+
+
 def _match_fused(node: Node) -> _Match:
     names = (each.name for each in node.target._schema.arguments)
     args = dict(zip(names, node.args, strict=False)) | node.kwargs
@@ -114,7 +129,12 @@ def _match_fused(node: Node) -> _Match:
             shape_of(query)[-1] ** -0.5 if scale is None else scale,
         )
         if mask:
-            bias = scores.read_broadcast(mask, (batch, group + member, queries, scores.key))
+            everywhere = (batch, group + member, queries, scores.key)
+            if is_shown := _find_boolean_mask(mask, node):
+                is_seen = b.convert(scores.read_broadcast(is_shown, everywhere), torch.bool)
+                bias = b.select(is_seen, b.constant(0), b.constant(-math.inf))
+            else:
+                bias = scores.read_broadcast(mask, everywhere)
             score = b.apply(ADD, score, bias)
         if is_causal:
             last = b.position(queries)

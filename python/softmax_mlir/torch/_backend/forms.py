@@ -103,6 +103,11 @@ def is_tensor(arg: Any) -> bool:
     return isinstance(arg, Node) and isinstance(arg.meta.get("val"), torch.Tensor)
 
 
+def is_cpu_scalar(node: Node) -> bool:
+    """PyTorch mixes these with the tensors of any device. Dynamo makes one of a dynamic float."""
+    return is_tensor(node) and node.meta["val"].is_cpu and not shape_of(node)
+
+
 def follow(operand: Node, dims: Sequence[int]) -> Operand:
     shape = shape_of(operand)
     return Operand(operand, tuple(UNIT if n == 1 else d for n, d in zip(shape, dims, strict=True)))

@@ -9,11 +9,17 @@ from torch.fx import Graph, Node
 from . import elementwise, structured  # noqa: F401 (they fill DESCRIPTIONS)
 from .domain import dtype_of, shape_of
 from .emit import TYPES
-from .forms import DESCRIPTIONS, Form, Unsupported, aten, constant_of, is_tensor
+from .forms import DESCRIPTIONS, Form, Unsupported, aten, constant_of, is_cpu_scalar, is_tensor
 
 _MAX_TERMS = 16
 # The ways to keep a sum away from 0.
-_FLOORS = (aten.add.Tensor, aten.add.Scalar, aten.clamp_min.default, aten.maximum.default)
+_FLOORS = (
+    aten.add.Tensor,
+    aten.add.Scalar,
+    aten.clamp_min.default,
+    aten.clamp_min.Tensor,
+    aten.maximum.default,
+)
 
 
 def is_tangent(node: Node) -> bool:
@@ -23,7 +29,7 @@ def is_tangent(node: Node) -> bool:
 def _can_run(node: Node, device: torch.device) -> bool:
     tensor = node.meta["val"]
     return (
-        tensor.device == device
+        (tensor.device == device or is_cpu_scalar(node))
         and tensor.layout == torch.strided
         and tensor.dtype in TYPES
         and 0 not in shape_of(node)
@@ -84,10 +90,8 @@ class Magnitudes:
         if node.target not in _FLOORS or node in self.gradients or node.kwargs:
             return None
         for number, term in enumerate(node.args):
-            is_scalar = is_tensor(term) and not shape_of(term) and term not in self.degree
-            is_floor = constant_of(term) is not None or (
-                is_scalar and node.target is aten.add.Tensor
-            )
+            is_scalar = not is_tensor(term) or (not shape_of(term) and term not in self.degree)
+            is_floor = is_scalar or constant_of(term) is not None
             if is_floor and self.degree.get(node.args[1 - number]) == 1:
                 return number
         return None

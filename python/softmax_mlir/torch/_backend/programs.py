@@ -159,6 +159,10 @@ class Rewriter:
         if not is_tensor(node):
             dtype = scalar_dtype(node.meta["val"])
             return self._fill(program, [], node, dtype), Buffer((), dtype)
+        if node.meta["val"].device != program.region.domain.device:
+            # A factor on the CPU travels as a kernel's argument. A copy would wait for the GPU.
+            one = self._fill(program, [], 1, dtype_of(node))
+            node = insert(self._graph, like, aten.mul.Tensor, one, node)
         if all(len(dims) <= 1 for dims in load.placement):
             own = tuple(dims[0] if dims else None for dims in load.placement)
             return node, Buffer(own, dtype_of(node))

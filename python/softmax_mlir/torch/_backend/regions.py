@@ -13,7 +13,7 @@ from torch.fx import Graph, Node
 
 from .cancel import cancel
 from .domain import Domain, Placement, dtype_of, flatten, memory_order, shape_of
-from .forms import ALONG_ROW, Argument, Extent, Form, Operand, Position, Unsupported
+from .forms import ALONG_ROW, Argument, Extent, Form, Operand, Position, Unsupported, is_cpu_scalar
 from .magnitudes import Magnitudes
 from .scalars import EXP, MUL, Builder, Expr, Load
 
@@ -90,10 +90,13 @@ class Region:
                 arg.place(self.domain, placement) if isinstance(arg, Operand) else ()
                 for arg in form.args
             ]
-            if None not in places:
+            if None not in places and all(self._reaches(arg.node) for arg in form.operands):
                 fitting.append((form, places))
         # A diagonal has two forms, and one of them does not transpose its operand.
         return min(fitting, key=lambda each: sum(map(self.domain.is_askew, each[1])), default=None)
+
+    def _reaches(self, node: Node) -> bool:
+        return node.meta["val"].device == self.domain.device or is_cpu_scalar(node)
 
     def _read_number(self, arg: Argument, placement: Placement) -> Expr:
         if isinstance(arg, Position):
@@ -195,6 +198,8 @@ class Regions:
 
     def _settle(self, node: Node, region: Region, placement: Placement | None) -> Home | None:
         domain = region.domain
+        if node.meta["val"].device != domain.device:
+            return None
         if placement is None or not (domain.is_whole(placement) or domain.is_per_row(placement)):
             return None
         value = region.compute(node, placement, reuses=False, depth=0)
