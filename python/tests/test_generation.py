@@ -10,26 +10,15 @@ import pytest
 pytest.importorskip("torch")
 pytest.importorskip("transformers")
 
+import softmax_mlir.transformers
 import torch
 import transformers
 from backend_support import WithoutInductor
-from softmax_mlir.torch import scaled_dot_product_attention
-from transformers.masking_utils import sdpa_mask
 
 NAME = "distilbert/distilgpt2"
 TEXTS = ["A row of logits becomes a row of probabilities, and", "The harbor at night"]
 
-
-def attention(module, query, key, value, mask, scaling=None, dropout=0.0, **others):
-    is_causal = mask is None and query.shape[2] > 1 and module.is_causal
-    result = scaled_dot_product_attention(
-        query, key, value, mask, dropout, is_causal, scaling, True
-    )
-    return result.transpose(1, 2), None
-
-
-transformers.AttentionInterface.register("softmax_mlir", attention)
-transformers.AttentionMaskInterface.register("softmax_mlir", sdpa_mask)
+softmax_mlir.transformers.register()
 
 
 def load_small():
