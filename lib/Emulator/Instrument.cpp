@@ -288,8 +288,6 @@ Expected<HostKernel> mlir::softmax::emulator::instrument(Module &module,
            }))) {
     if (isa<LoadInst, StoreInst>(inst))
       checkAccess(*inst);
-    else if (isa<FenceInst>(inst))
-      inst->eraseFromParent();
     else if (!isa<CallInst>(inst))
       return makeError("{0} is not emulated", inst->getOpcodeName());
     else if (Error error = redirector.redirect(cast<CallInst>(*inst)))

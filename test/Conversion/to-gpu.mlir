@@ -57,15 +57,15 @@ func.func @cluster(%x: tensor<7x1536xf32>, %o: tensor<7xf32>) -> tensor<7xf32> {
 // Blocks wait for each other only in a cooperative launch, on mailboxes that were just cleared.
 // CHECK-LABEL: gpu.func @softmax_grid_kernel(
 //  CHECK-SAME:     softmax.cooperative
+//   CHECK-NOT:   llvm.load
 //       CHECK:   nvvm.griddepcontrol wait
 //       CHECK:   llvm.store {{.+}} atomic syncscope("device") monotonic
 //       CHECK:   scf.while
 //       CHECK:     llvm.load {{.+}} atomic syncscope("device") monotonic
-// The rows are loaded before that wait, so the kernel that clears passes on what it has waited for.
+// The kernel that clears has nothing to pass on when it lets that one start.
 //       CHECK: gpu.func @softmax_grid_clear(
-//       CHECK:   nvvm.griddepcontrol wait
-//  CHECK-NEXT:   llvm.fence syncscope("device") release
 //  CHECK-NEXT:   nvvm.griddepcontrol launch_dependents
+//  CHECK-NEXT:   nvvm.griddepcontrol wait
 //       CHECK: func.func @grid(
 //       CHECK:   softmax.internal.resident_blocks @kernels::@softmax_grid_kernel
 //       CHECK:   gpu.launch_func @kernels::@softmax_grid_clear

@@ -35,9 +35,9 @@
 // RUN: sed 's/softmax.cooperative, //' %t | not %{run}=grid 2>&1 | FileCheck %s --check-prefix=DEADLOCK
 // DEADLOCK: error: {{.*}} deadlock: thread {{.*}} waits at {{.*}} for ever
 
-// A kernel may load its rows while the one before clears its mailboxes, but it may not post to them.
+// A kernel may touch no memory before it has waited for the one before.
 // RUN: sed '/gpu.func @softmax_grid_kernel(/,/gpu.return/{/griddepcontrol/d}' %t | not %{run}=grid 2>&1 | FileCheck %s --check-prefix=MAILBOX
-// MAILBOX: error: {{.*}} race between launches: a {{store|load}} in {{.*}}workspace, which an earlier launch may still be using
+// MAILBOX: error: {{.*}} race between launches: a load in input 0, which an earlier launch may still be using
 // RUN: sed '/griddepcontrol/d' %t | not %{run}=block 2>&1 | FileCheck %s --check-prefix=OVERLAP
 // OVERLAP: error: {{.*}} race between launches: a load in input 0
 

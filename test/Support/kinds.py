@@ -2,7 +2,7 @@
 
 import os
 
-from harness import DEVICE, run
+from harness import run
 from programs import PROGRAMS, instantiate
 
 SMALL = "vector = 4, vectors = 2"
@@ -51,7 +51,7 @@ def get_pairs(programs):
 def expect_launched(kind, printed):
     """A green context may have no room for a cluster, and then runs the general schedule."""
     fell_back = "SOFTMAX_TEST_SMS" in os.environ and "cluster" in kind and "clusters" not in printed
-    assert get_attribute(kind) in printed or (fell_back and DEVICE == "cuda"), printed
+    assert get_attribute(kind) in printed or fell_back, printed
 
 
 def run_kind(kind, program, dtype, *flags, **options):

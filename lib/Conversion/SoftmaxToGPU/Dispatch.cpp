@@ -176,8 +176,8 @@ void Dispatcher::launchInSlices(gpu::GPUFuncOp kernel, Launch launch) {
   });
 }
 
-/// With a kernel and not a memset, since the next launch can overlap with that:
-/// it loads its rows meanwhile, and waits only before it posts.
+/// With a kernel and not a memset, since the next launch can overlap with that.
+/// It ends after the kernel before it, so the next one's wait covers both.
 void Dispatcher::clearMailboxes(Value pointer, const Int &bytes) {
   constexpr int64_t kThreads = 256;
   gpu::GPUFuncOp kernel =
@@ -186,8 +186,8 @@ void Dispatcher::clearMailboxes(Value pointer, const Int &bytes) {
   launchFlat(b, kernel, max(words.ceilDiv(kThreads), 1), kThreads, 0, [&] {
     Hardware hardware(b, kernel);
     if (destination.arch.hasClusters) {
-      hardware.awaitPredecessor();
       hardware.releaseSuccessor();
+      hardware.awaitPredecessor();
     }
     Int block(b, gpu::BlockIdOp::create(b, gpu::Dimension::x), 0,
               kMaxExchangeBytes);

@@ -77,11 +77,7 @@ void Hardware::awaitPredecessor() {
   NVVM::GriddepcontrolOp::create(b, NVVM::GridDepActionKind::wait);
 }
 
-/// `griddepcontrol.wait` shows earlier writes to this grid alone, and
-/// `launch_dependents` orders no memory. In the PTX memory model it is a
-/// release fence before it that synchronizes with the start of the next grid.
 void Hardware::releaseSuccessor() {
-  LLVM::FenceOp::create(b, LLVM::AtomicOrdering::release, "device");
   NVVM::GriddepcontrolOp::create(b, NVVM::GridDepActionKind::launch_dependents);
 }
 

@@ -30,8 +30,8 @@ public:
   /// Waits until the kernel before this one has ended and its writes show. That
   /// lets this kernel be launched while the other drains.
   void awaitPredecessor();
-  /// Lets the next kernel start, if it waits by itself. That kernel sees from
-  /// its start what this thread has seen so far.
+  /// Lets the next kernel start, if it waits by itself. This orders no memory,
+  /// so that kernel may touch none before its wait.
   void releaseSuccessor();
 
   Int getAddress(Value pointer);

@@ -362,9 +362,7 @@ static void emitGroup(KernelContext &context, const Int &group,
 
 void softmax::emitKernelBody(KernelContext &context) {
   const Launch &launch = context.launch;
-  // The kernel that clears mailboxes has waited for the operands already.
-  if (launch.overlaps &&
-      (!context.schedule.usesWorkspace() || context.problem.sweeps.empty()))
+  if (launch.overlaps)
     context.hardware.awaitPredecessor();
   if (!context.schedule.usesWorkspace())
     return emitGroup(context, launch.firstGroup + context.groupSlot, 0);

@@ -127,9 +127,6 @@ Partial Meeting::acrossGrid(const Merger &merger, const Partial &state) {
                             index * mailboxBytes + offset);
   };
 
-  // The mailboxes have been cleared.
-  if (context.launch.overlaps)
-    hardware.awaitPredecessor();
   Values values = state.flatten();
   Int tag = round + 1;
   emitIf(b, context.thread.equals(0), [&] {
