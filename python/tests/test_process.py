@@ -132,6 +132,22 @@ def test_signals_are_handled_only_if_asked_and_only_while_compiling(asked, tmp_p
     assert run_python(WATCH_SIGNALS, **environment) == f"{asked} False\n"
 
 
+def test_a_fatal_error_of_llvm_is_an_exception():
+    # Bytecode whose first section claims 2^40 strings, and whose other four are empty.
+    strings = b"\0\x13\0" + (1 << 40).to_bytes(8, "little")
+    source = b"ML\xefR\1\0" + strings + b"\1\1\2\1\3\1\4\1"
+    code = f"""
+    try:
+        softmax_mlir.compile({source!r})
+    except ValueError as error:
+        print(error)
+    print(softmax_mlir.softmax(np.zeros(2, "f4")))
+    """
+    error, result = run_python(code, **UNCACHED).splitlines()
+    assert error.startswith("the compiler crashed on this source: SmallVector unable to grow")
+    assert result == "[0.5 0.5]"
+
+
 def test_the_compiler_has_a_stack_of_its_own():
     code = """
     import threading
