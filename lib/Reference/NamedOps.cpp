@@ -40,9 +40,12 @@ static void storeOverTemperature(Op op, const NamedCall &call, Row row,
                                  Array &dx,
                                  function_ref<Estimate(int64_t)> numerator) {
   Estimate temperature = call.getTemperature(op, row).value_or(1);
-  for (auto [column, index] : llvm::enumerate(row.indices))
+  bool isSingular = !(std::abs(temperature.value) > 0);
+  for (auto [column, index] : llvm::enumerate(row.indices)) {
+    Estimate above = flush(numerator(column), call.computing);
     call.storeTerms(dx, index,
-                    flush(numerator(column), call.computing) / temperature);
+                    isSingular && above.value == 0 ? 0 : above / temperature);
+  }
 }
 
 Arrays reference::define(SoftmaxBackwardOp op, const NamedCall &call) {

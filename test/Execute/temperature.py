@@ -8,7 +8,7 @@ from builder import given
 from expect import exactly, expect, log_domain, probability
 from harness import FLOATS, LARGEST, run_tests
 from numpy import inf, log, nan
-from ops import log_softmax, softmax
+from ops import log_softmax, log_softmax_backward, softmax, softmax_backward, topk, topk_backward
 from samples import get_special_rows, logits, spread, uniform
 
 
@@ -63,6 +63,19 @@ def test_zero_gives_the_maxima_equal_shares():
         expect(probability, [(softmax(x, temperature=zero), exact)])
         with np.errstate(divide="ignore"):
             expect(log_domain, [(log_softmax(x, temperature=zero), log(exact))])
+
+
+def test_gradients_at_zero_are_their_limits():
+    x, dy = given([[1, 3, 2], [5, -inf, 0]]), given([[1, 2, 4], [3, 0, 0]])
+    for zero in (0, given(0)):
+        y, log_y = softmax(x, temperature=zero), log_softmax(x, temperature=zero)
+        top = topk(x, 3, temperature=zero)
+        cases = [
+            (softmax_backward(y, dy, temperature=zero), 0),
+            (topk_backward(x, *top, dy, temperature=zero), 0),
+            (log_softmax_backward(log_y, dy, temperature=zero), [[inf, -inf, inf], [0, 0, 0]]),
+        ]
+        expect(probability, cases)
 
 
 def test_the_maximum_is_subtracted_before_the_division():

@@ -18,11 +18,15 @@ static Value cool(Formula &rows, Value x, Value temperature) {
   return temperature ? rows.f.div(x, temperature) : x;
 }
 
-/// The derivative of `cool`, or null for 1.
+/// A gradient times the derivative of `cool`. One of 0 stays so at a
+/// temperature of 0, which is its limit.
 template <typename OpType>
-static Value getSlope(Formula &rows, OpType op) {
+static Value warm(Formula &rows, OpType op, Value gradient) {
   Value temperature = readTemperature(rows, op);
-  return temperature ? rows.f.div(rows.constant(1), temperature) : nullptr;
+  if (!temperature)
+    return gradient;
+  return rows.f.scale(gradient, rows.b.createOrFold<arith::DivFOp>(
+                                    rows.constant(1), temperature));
 }
 
 Results softmax::decompose(SoftmaxOp op) {
@@ -39,7 +43,7 @@ Results softmax::decompose(SoftmaxBackwardOp op) {
   FloatBuilder &f = rows.f;
   Value y = rows.element(op.getOutput()), dy = rows.element(op.getGrad());
   Value dx = f.mul(y, f.sub(dy, rows.sum(f.mul(y, dy))));
-  rows.giveElement(op.getType(), rows.times(dx, getSlope(rows, op)));
+  rows.giveElement(op.getType(), warm(rows, op, dx));
   return rows.finish();
 }
 
@@ -57,7 +61,7 @@ Results softmax::decompose(LogSoftmaxBackwardOp op) {
   Value p = f.exp(rows.element(op.getOutput())),
         dy = rows.element(op.getGrad());
   Value dx = f.sub(dy, f.mul(p, rows.sum(dy)));
-  rows.giveElement(op.getType(), rows.times(dx, getSlope(rows, op)));
+  rows.giveElement(op.getType(), warm(rows, op, dx));
   return rows.finish();
 }
 
@@ -112,6 +116,6 @@ Results softmax::decompose(TopKBackwardOp op) {
   Value own = rows.sideSum(f.select(hit, term, rows.constant(0)));
   Value p = rows.softmax(cool(rows, x, readTemperature(rows, op)));
   Value dx = f.sub(own, f.mul(p, rows.sideSum(known)));
-  rows.giveElement(op.getType(), rows.times(dx, getSlope(rows, op)));
+  rows.giveElement(op.getType(), warm(rows, op, dx));
   return rows.finish();
 }
