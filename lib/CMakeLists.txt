@@ -8,13 +8,13 @@ softmax_library(SoftmaxDialect
   Dialect/StateOps.cpp Dialect/Syntax.cpp Dialect/Variation.cpp)
 
 softmax_library(SoftmaxAnalysis Analysis/Geometry.cpp Analysis/Shift.cpp Analysis/Sweeps.cpp
-  Analysis/Walks.cpp
+  Analysis/Headroom.cpp Analysis/Walks.cpp
   LINK SoftmaxDialect SoftmaxSupport)
 
 softmax_library(SoftmaxTransforms
   Transforms/Decompose/CrossEntropy.cpp Transforms/Decompose/Decompose.cpp
   Transforms/Common/Draft.cpp Transforms/Common/Structured.cpp Transforms/Common/Tidy.cpp
-  Transforms/Common/Promoter.cpp Transforms/Common/Views.cpp
+  Transforms/Common/Promoter.cpp Transforms/Common/Roundings.cpp Transforms/Common/Views.cpp
   Transforms/Decompose/Formula.cpp Transforms/Decompose/Fusion.cpp
   Transforms/Decompose/LossOps.cpp Transforms/Decompose/NamedOps.cpp
   Transforms/Decompose/Reshapes.cpp Transforms/Decompose/StateOps.cpp
@@ -28,7 +28,7 @@ softmax_library(SoftmaxTransforms
   Transforms/Raise/LateDivision.cpp Transforms/Raise/Transcript.cpp
   Transforms/Raise/Graph.cpp Transforms/Raise/Group.cpp Transforms/Raise/Raise.cpp
   Transforms/Raise/Replace.cpp Transforms/Raise/Shapes.cpp
-  Transforms/FuseOnline.cpp Transforms/Schedule.cpp
+  Transforms/FuseOnline/FuseOnline.cpp Transforms/FuseOnline/Ranges.cpp Transforms/Schedule.cpp
   Transforms/Streaming.cpp Transforms/TileChoice.cpp Transforms/TuningTable.cpp
   LINK SoftmaxAnalysis)
 
@@ -127,7 +127,7 @@ softmax_library(SoftmaxReference
   Reference/Array.cpp Reference/Bce.cpp Reference/Check.cpp Reference/CrossEntropy.cpp
   Reference/Distribution.cpp Reference/Elementwise.cpp Reference/Entropy.cpp Reference/Estimate.cpp
   Reference/Integer.cpp Reference/Interpreter.cpp Reference/NamedCall.cpp Reference/NamedOps.cpp
-  Reference/Reductions.cpp Reference/RowSet.cpp Reference/Rows.cpp Reference/Scalar.cpp
+  Reference/Reductions.cpp Reference/Rounding.cpp Reference/RowSet.cpp Reference/Rows.cpp Reference/Scalar.cpp
   Reference/Attention.cpp Reference/Slices.cpp Reference/StateOps.cpp Reference/Structured.cpp
   LINK SoftmaxData SoftmaxDialect ${MPFR_LIBRARY})
 target_include_directories(SoftmaxReference SYSTEM PRIVATE ${MPFR_INCLUDE_DIR})

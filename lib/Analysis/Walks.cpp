@@ -1,6 +1,7 @@
 #include "softmax/Analysis/Walks.h"
 
 #include "mlir/IR/Matchers.h"
+#include "softmax/Analysis/Headroom.h"
 #include "softmax/Analysis/Shift.h"
 #include "softmax/Support/Float.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -222,8 +223,15 @@ SmallVector<Walk, 0> softmax::planWalks(RowsOp op, const Variation &variation) {
     for (const std::optional<Sweep::Sum> &product : products) {
       Walk walk{static_cast<unsigned>(depth), sweep, product};
       walk.limits = findLimits(walk, variation);
+      Value values = product ? product->weight : nullptr;
+      if (auto scaled =
+              values ? values.getDefiningOp<arith::MulFOp>() : nullptr;
+          scaled && isHeadroom(scaled.getRhs())) {
+        values = scaled.getLhs();
+        walk.headroom = scaled.getRhs();
+      }
       walk.hasBareValues =
-          !product || (product->pivot && isBare(product->weight, walk.limits));
+          !product || (product->pivot && isBare(values, walk.limits));
       walk.isPlain = walk.hasBareValues &&
                      llvm::all_of(sweep.sums, [](const Sweep::Sum &sum) {
                        return sum.pivot && !sum.weight && !sum.mask;
@@ -236,5 +244,7 @@ SmallVector<Walk, 0> softmax::planWalks(RowsOp op, const Variation &variation) {
 
 bool softmax::canRoundWeights(RowsOp op, ArrayRef<Walk> walks) {
   return !getElementTypeOrSelf(op.getInputs()[Contraction(op).key]).isF16() ||
-         llvm::all_of(walks, std::mem_fn(&Walk::hasBareValues));
+         llvm::all_of(walks, [](const Walk &walk) {
+           return walk.hasBareValues && !walk.headroom;
+         });
 }

@@ -177,7 +177,8 @@ void Attention::storeMeans(int64_t row, ArrayRef<Weight> weights, Long total,
   std::vector<double> partial(features), bounds(features), sizes(features);
   // A weight that is 0, or may become 0, may hide a NaN or an infinity.
   DimSet hidden(features), faint(features);
-  double least = 2 * getWeightUnderflow(valueArray.element, call.computing);
+  double least = 2 * getWeightUnderflow(valueArray.element, call.computing,
+                                        weights.size());
   int64_t start = findFirstKey(valueArray) * features;
   for (auto [key, weight] : llvm::enumerate(weights)) {
     auto [w, dw] = weight;
@@ -244,7 +245,8 @@ void Attention::evaluateRow(int64_t row) {
     least += std::exp(value - max - bound);
   }
   double rounding = getWeightRoundoff(valueArray.element),
-         underflow = getWeightUnderflow(valueArray.element, call.computing);
+         underflow = getWeightUnderflow(valueArray.element, call.computing,
+                                        weights.size());
   for (auto [weight, score] : llvm::zip(weights, scores)) {
     if (score.value == -INFINITY)
       continue;

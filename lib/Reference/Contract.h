@@ -49,8 +49,11 @@ inline double getWeightRoundoff(Type values) {
 }
 
 /// Its absolute error, where the largest weight of the row is 1.
-inline double getWeightUnderflow(Type values, Type computing) {
-  return values.isF16() ? 0x1p-25 : getSmallestNormal(computing);
+/// Weights of bf16 are scaled down by up to 8 times the number of keys, which
+/// keeps their sum of values in range.
+inline double getWeightUnderflow(Type values, Type computing, size_t keys) {
+  double headroom = values.isBF16() ? 8 * static_cast<double>(keys) : 1;
+  return values.isF16() ? 0x1p-25 : headroom * getSmallestNormal(computing);
 }
 
 inline double getLargest(Type type) {

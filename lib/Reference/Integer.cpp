@@ -2,6 +2,7 @@
 
 #include "Scalar.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -75,6 +76,9 @@ ScalarFunction reference::getIntegerFunction(Operation *op) {
       })
       .Case([&](arith::ShRUIOp) {
         return with([](Bits x, Bits y) { return x.lshr(y); });
+      })
+      .Case([&](math::CountLeadingZerosOp) {
+        return with([](Bits x, Bits) { return APInt(64, x.countl_zero()); });
       })
       .Case([&](arith::CmpIOp op) {
         return with([predicate = op.getPredicate()](Bits x, Bits y) {

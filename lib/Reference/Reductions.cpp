@@ -118,7 +118,7 @@ Line Reducer::sumValues(Value multiple, ArrayRef<Scalar> exponentials) const {
     largest = largest.apply(mpfr_max, factors.back());
   }
   Type stored = values.argument.getType();
-  Real underflow = largest * getWeightUnderflow(stored, type);
+  Real underflow = largest * getWeightUnderflow(stored, type, factors.size());
   Line sums{std::vector<Scalar>(sideSize), {.side = true}, sideSize};
   const Line &terms = lines.at(multiple), &plain = lines.at(values.argument);
   for (auto [column, factor] : llvm::enumerate(factors)) {

@@ -3,6 +3,7 @@
 #include "Scalar.h"
 
 #include "Contract.h"
+#include "Rounding.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -141,12 +142,26 @@ static Scalar divide(const Scalar &x, const Scalar &y, Type type) {
 }
 
 /// An exact value is rounded as written, and so is one that is sure to
-/// overflow. Any other may round either way.
-static Scalar narrow(const Scalar &x, Type type) {
-  if (x.bound.isZero() ||
-      roundToNearest((x.value.abs() - x.bound).toDouble(), type) == INFINITY)
-    return {roundToNearest(x.value.toDouble(), type)};
-  return makeFloat(x.value, x.bound + getUlp(x.value.toDouble(), type));
+/// overflow. Any other may round either way, or not at all if that is optional.
+static Scalar narrow(const Scalar &x, Type type,
+                     Rounding rounding = Rounding::Optional) {
+  auto round = [&](const Real &value) -> Real {
+    return roundToNearest(value.toDouble(), type);
+  };
+  Real nearest = round(x.value);
+  if (x.bound.isZero() || round(x.value.abs() - x.bound) == INFINITY)
+    return {nearest};
+  Real slack = x.bound + getUlp(x.value.toDouble(), type);
+  if (rounding == Rounding::Optional || !nearest.isFinite())
+    return makeFloat(x.value, slack);
+  if (rounding == Rounding::Meant)
+    return makeFloat(nearest, slack);
+  // An exponential that rounds to 0 may keep its value, as if the exponent
+  // never ran out.
+  Real low = round(x.value - x.bound), high = round(x.value + x.bound);
+  bool vanishes = low.isZero() || high.isZero();
+  Real error = vanishes ? x.value.abs() + x.bound : Real();
+  return makeFloat(nearest, high - low + error);
 }
 
 static bool compare(arith::CmpFPredicate predicate, const Real &x,
@@ -308,8 +323,10 @@ static ScalarFunction getArithFunction(Operation *op, Type type) {
       .Case([](arith::MaxNumFOp) { return extremum(1, false); })
       .Case([](arith::MinNumFOp) { return extremum(-1, false); })
       .Case([](arith::ExtFOp) { return [](Operands x) { return *x[0]; }; })
-      .Case([&](arith::TruncFOp) {
-        return [=](Operands x) { return narrow(*x[0], type); };
+      .Case([&](arith::TruncFOp cast) {
+        return [=, rounding = getRounding(cast)](Operands x) {
+          return narrow(*x[0], type, rounding);
+        };
       })
       .Case([](arith::SelectOp) {
         return [](Operands x) { return *x[x[0]->integer ? 1 : 2]; };

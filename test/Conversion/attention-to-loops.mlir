@@ -16,7 +16,8 @@
 //       CHECK:         %[[E:.+]] = math.exp
 //       CHECK:         %[[TINY:.+]] = arith.cmpf olt, %[[E]],
 //       CHECK:         %[[WEIGHT:.+]] = arith.select %[[TINY]], %{{.+}}, %[[E]]
-//       CHECK:         llvm.store %[[WEIGHT]]
+//       CHECK:         %[[SCALED:.+]] = arith.mulf %[[WEIGHT]],
+//       CHECK:         llvm.store %[[SCALED]]
 //       CHECK:       scf.for {{.+}} step %c32_i64
 //       CHECK:         %[[WEIGHTS:.+]] = llvm.load {{.+}} -> vector<64xf32>
 // CHECK-COUNT-4:       math.fma %[[WEIGHTS]], {{.+}} : vector<64xf32>

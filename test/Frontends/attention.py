@@ -40,6 +40,8 @@ def assert_found(p, *results, programs=1, count=1, **options):
     reductions = re.findall(r"softmax\.(online_\w+|max|sum)\b", derived)
     assert reductions == ["online_sum"] * 2 * count, derived
     for weight in re.findall(r"weight (%\w+)", derived):
+        if headroom := re.search(rf"{weight} = arith.mulf (%\w+),", derived):
+            weight = headroom[1]
         assert weight.startswith("%arg") or f"{weight} = arith.extf %arg" in derived, derived
     return derived
 

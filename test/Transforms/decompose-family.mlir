@@ -70,7 +70,7 @@ func.func @entropy(%x: !matrix) -> !column {
 //       ONLINE:   ^bb0(%[[S:.+]]: f32, %[[T:.+]]: f32):
 //   ONLINE-NOT:   softmax.sum
 //       ONLINE:   softmax.online_moment of %[[S]] score %[[S]] :
-//       ONLINE:   softmax.online_moment of %[[T]] score %[[S]] :
+//       ONLINE:   softmax.online_moment of %[[T]] score %[[S]] weight %{{.+}} :
 //   ONLINE-NOT:   softmax.sum
 func.func @kl_divergence(%p: !matrix, %q: !matrix) -> !column {
   %y = softmax.kl_divergence %p, %q axis 1 : !matrix, !matrix -> !column

@@ -48,10 +48,15 @@ func.func @unclamped(%x: !matrix, %v: !matrix, %o: !column) -> !column {
   return %y : !column
 }
 
+// Where the sum is not finite, one with smaller weights stands in.
 // CHECK-LABEL: func @weighted(
 //       CHECK:   ^bb0(%[[S:.+]]: f32, %[[W:.+]]: f32):
 //  CHECK-NEXT:   %{{.+}}, %[[A:.+]] = softmax.online_sum %[[S]] weight %[[W]]
-//  CHECK-NEXT:   softmax.yield %[[A]]
+//       CHECK:   %[[SMALL:.+]] = arith.mulf %[[W]],
+//  CHECK-NEXT:   %{{.+}}, %[[B:.+]] = softmax.online_sum %[[S]] weight %[[SMALL]]
+//       CHECK:   %[[RESTORED:.+]] = arith.mulf %[[B]],
+//  CHECK-NEXT:   %[[Y:.+]] = arith.select %{{.+}}, %[[A]], %[[RESTORED]]
+//  CHECK-NEXT:   softmax.yield %[[Y]]
 func.func @weighted(%x: !matrix, %v: !matrix, %o: !column) -> !column {
   %y = softmax.rows axis 1 ins(%x, %v : !matrix, !matrix) outs(%o : !column) {
   ^bb0(%s: f32, %w: f32):

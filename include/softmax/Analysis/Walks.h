@@ -40,7 +40,10 @@ struct Walk {
   std::optional<Sweep::Sum> product;
   /// No key beyond one of these adds to any of the reductions.
   SmallVector<Limit, 2> limits;
-  /// Whether the values have no factor but an exponential under its pivot.
+  /// The power of two that keeps the sum of values in range, or null.
+  Value headroom;
+  /// Whether the values have no other factor than that, and an exponential
+  /// under its pivot.
   bool hasBareValues;
   /// Whether each sum is of a plain exponential, or of that times the values.
   /// A score of -inf is then all that it takes to hide a key.

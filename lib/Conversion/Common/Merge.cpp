@@ -4,6 +4,8 @@
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/TypeUtilities.h"
 
+#include <numbers>
+
 using namespace mlir;
 using namespace mlir::softmax;
 
@@ -128,6 +130,19 @@ Values Merger::emitMaxima(ArrayRef<Tile> tiles, const Peers &peers) const {
   return butterfly(b, maxima, peers, max);
 }
 
+Value Merger::emitExponential(Value shifted, Value rate, Value power) const {
+  if (!power)
+    return f.quickExp(f.scale(shifted, rate));
+  double factor = std::numbers::log2e;
+  if (double known = rate ? getConstant(rate).value_or(0) : 1;
+      0x1p-100 < known && known < 0x1p100)
+    factor *= known;
+  else
+    shifted = f.scale(shifted, rate);
+  return math::Exp2Op::create(b,
+                              f.fma(shifted, f.like(shifted, factor), power));
+}
+
 /// exponential * weight * factors. The exponential is 0 where a score is -inf,
 /// and then wins over an infinite factor.
 Value Merger::emitTerm(const Sweep::Sum &sum, const Tile &tile,
@@ -149,7 +164,7 @@ Value Merger::emitTerm(const Sweep::Sum &sum, const Tile &tile,
 }
 
 Values Merger::emitSums(ArrayRef<Tile> tiles, ValueRange pivots,
-                        SmallVector<Values> *kept) const {
+                        SmallVector<Values> *kept, Value power) const {
   auto add = [&](Value x, Value y) { return f.add(x, y); };
   SmallVector<Tree<Value>> trees(sweep.sums.size(), Tree<Value>(add));
   SmallVector<Values> exponentials(pivots.size());
@@ -161,7 +176,7 @@ Values Merger::emitSums(ArrayRef<Tile> tiles, ValueRange pivots,
       shifted.push_back(
           f.sub(score, f.broadcast(pivot, countLanes(score.getType()))));
       if (maximum.isPivot)
-        all.push_back(f.quickExp(f.scale(shifted.back(), rate)));
+        all.push_back(emitExponential(shifted.back(), rate, power));
     }
     for (auto [sum, tree] : llvm::zip(sweep.sums, trees)) {
       if (sum.position)

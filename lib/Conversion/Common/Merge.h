@@ -74,9 +74,11 @@ public:
   /// The maxima of `tiles`, over all of `peers`.
   Values emitMaxima(ArrayRef<Tile> tiles, const Peers &peers = {}) const;
 
-  /// The sums of `tiles` at `pivots`, with 0 for a gather.
+  /// The sums of `tiles` at `pivots`, with 0 for a gather. Given `power`, each
+  /// exponential is multiplied by 2 to that, in the instruction that scales its
+  /// argument.
   Values emitSums(ArrayRef<Tile> tiles, ValueRange pivots,
-                  SmallVector<Values> *kept) const;
+                  SmallVector<Values> *kept, Value power = nullptr) const;
 
   /// Gives the reductions' results, from the state of the whole row.
   void bind(const Partial &whole) const;
@@ -87,6 +89,7 @@ private:
   Values getPivots(ValueRange maxima) const;
   Values getList(ValueRange keys, size_t ranking) const;
 
+  Value emitExponential(Value shifted, Value rate, Value power) const;
   Value emitTerm(const Sweep::Sum &sum, const Tile &tile, ValueRange shifted,
                  Value exponential) const;
   Values withGathers(Values sums) const;

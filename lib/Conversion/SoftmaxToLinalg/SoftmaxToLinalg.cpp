@@ -341,10 +341,12 @@ struct ToLinalg : softmax::impl::ToLinalgPassBase<ToLinalg> {
     if (failed(rewrite(root)))
       return signalPassFailure();
     root->walk([&](RowsOp op) {
-      // The flag marks a rounding for our fusion, and --convert-arith-to-llvm
-      // cannot lower it.
-      for (auto rounding : op.getOps<arith::TruncFOp>())
+      // These marks are for our rewrites, and --convert-arith-to-llvm cannot
+      // lower the flag.
+      for (auto rounding : op.getOps<arith::TruncFOp>()) {
         rounding.removeFastmathAttr();
+        rounding->setDiscardableAttrs(ArrayRef<NamedAttribute>());
+      }
       op->replaceAllUsesWith(LinalgEmitter(op, {tile, wideSums}).emit());
       op.erase();
     });

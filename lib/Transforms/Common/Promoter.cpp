@@ -1,5 +1,6 @@
 #include "Promoter.h"
 
+#include "Roundings.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/TypeUtilities.h"
 
@@ -50,6 +51,7 @@ void Promoter::copy(Operation *op) {
 
   Operation *copy = b.clone(*op);
   copy->setOperands(operands);
+  markIfDeliberate(op, copy);
   // A rounding that was asked for stays.
   bool keepsType = isa<CastOpInterface, arith::ConstantOp>(op);
   for (auto [value, result] : llvm::zip(op->getResults(), copy->getResults())) {

@@ -22,23 +22,6 @@ void softmax::tidyBody(RowsOp op) {
   eliminateCommonSubExpressions(rewriter, dominance, op);
 }
 
-void softmax::dropRoundings(RowsOp op) {
-  DenseSet<Value> late;
-  for (Operation &inner : *op.getBody()) {
-    if (isa<math::ExpOp>(inner) || inner.hasTrait<Reduction>() ||
-        llvm::any_of(inner.getOperands(),
-                     [&](Value operand) { return late.contains(operand); }))
-      late.insert_range(inner.getResults());
-    auto widened = dyn_cast<arith::ExtFOp>(inner);
-    auto rounded =
-        widened ? widened.getIn().getDefiningOp<arith::TruncFOp>() : nullptr;
-    if (rounded && late.contains(rounded) &&
-        rounded.getIn().getType() == widened.getType())
-      widened.replaceAllUsesWith(rounded.getIn());
-  }
-  tidyBody(op);
-}
-
 DenseSet<Operation *> softmax::findLiveOps(RowsOp op) {
   DenseSet<Operation *> live{op.getBody()->getTerminator()};
   for (Operation &inner : llvm::reverse(*op.getBody()))

@@ -13,10 +13,6 @@ void eraseDeadOps(Block &body);
 /// identity, so they start and end with this.
 void tidyBody(RowsOp op);
 
-/// Drops the roundings after an exponential or a reduction. They only lose
-/// accuracy, and a sum that is rounded to f16 may overflow.
-void dropRoundings(RowsOp op);
-
 /// The ops of the body that a yielded value or a check depends on.
 DenseSet<Operation *> findLiveOps(RowsOp op);
 

@@ -36,7 +36,7 @@ namespace {
 class Attempt {
 public:
   Attempt(Graph &graph, const Structured &product, unsigned featureLoop,
-          double limit);
+          double limit, bool movesFactors);
 
   /// Fails if the ops are no attention, or if the scores are needed elsewhere.
   LogicalResult findOutputs();
@@ -61,7 +61,7 @@ private:
 } // namespace
 
 Attempt::Attempt(Graph &graph, const Structured &product, unsigned featureLoop,
-                 double limit)
+                 double limit, bool movesFactors)
     : graph(graph), product(product), domain(graph.shapes), last(product.op) {
   Position whole(product.sizes.size());
   for (auto [loop, digits] : llvm::enumerate(whole)) {
@@ -81,7 +81,7 @@ Attempt::Attempt(Graph &graph, const Structured &product, unsigned featureLoop,
     for (const Digits &digits : whole)
       loops.push_back(digits.empty() ? digits
                                      : domain.getParts(digits.front()));
-    trace.emplace(graph, domain, product, loops, limit);
+    trace.emplace(graph, domain, product, loops, limit, movesFactors);
   }
   for (const Digits &digits : loops)
     llvm::copy_if(digits, std::back_inserter(dims),
@@ -186,15 +186,17 @@ bool softmax::raiseAttention(Graph &graph, Operation *op,
     int64_t size = product->sizes[loop];
     if (product->reduced.test(loop) || size < 2 || size > kMaxHeadSize)
       continue;
+    bool movesFactors = true;
     for (double limit = kInfinity; limit > graph.getPosition(op);) {
-      Attempt attempt(graph, *product, loop, limit);
+      Attempt attempt(graph, *product, loop, limit, movesFactors);
       if (failed(attempt.findOutputs()))
         break;
       if (attempt.obstacle == kInfinity && succeeded(attempt.apply(replaced)))
         return true;
-      if (attempt.obstacle >= limit)
+      if (attempt.obstacle < limit)
+        limit = attempt.obstacle;
+      else if (!std::exchange(movesFactors, false))
         break;
-      limit = attempt.obstacle;
     }
   }
   return false;

@@ -1,6 +1,6 @@
 // Puts a row program in the place of a group's last member.
 
-#include "../Common/Tidy.h"
+#include "../Common/Roundings.h"
 #include "Group.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 

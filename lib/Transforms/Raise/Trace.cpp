@@ -15,7 +15,9 @@ constexpr unsigned kKey = SplitDomain::kKey, kDepth = SplitDomain::kDepth,
 /// With more, each of many products would look at all the others.
 constexpr unsigned kMaxUses = 256;
 
-Multiple::Multiple(Value value, const DenseSet<Value> &varying) : core(value) {
+Multiple::Multiple(Value value, const DenseSet<Value> &varying,
+                   bool takesFactors)
+    : core(value) {
   while (isa_and_present<arith::ExtFOp, arith::NegFOp, arith::MulFOp,
                          arith::DivFOp>(core.getDefiningOp())) {
     Operation *op = core.getDefiningOp();
@@ -24,7 +26,7 @@ Multiple::Multiple(Value value, const DenseSet<Value> &varying) : core(value) {
       Value factor = unwrap(op->getOperand(1));
       if (isa<arith::MulFOp>(op) && varying.contains(factor))
         std::swap(next, factor);
-      if (varying.contains(factor))
+      if (varying.contains(factor) || !takesFactors)
         return;
       (isa<arith::MulFOp>(op) ? factors : divisors).push_back(factor);
     }
@@ -178,7 +180,7 @@ bool Trace::expandElementwise(Node &node) {
   DenseSet<Value> varying = findVarying(node, kDepth);
   Value element = code.findResult(node.tensor)->element;
   node.variesAlongDepth = varying.contains(element);
-  Value core = Multiple(element, varying).core;
+  Value core = Multiple(element, varying, movesFactors).core;
   // The operands of an op on tensors have had this test themselves.
   bool isOnTensors = element == node.tensor;
   return !node.variesAlongDepth ||
@@ -199,7 +201,8 @@ bool Trace::expandDot(Node &node, unsigned loop) {
   auto term = Multiple(code.results.front().element, varying)
                   .core.getDefiningOp<arith::MulFOp>();
   if (!term || !llvm::all_of(term->getOperands(), [&](Value operand) {
-        return takeAsMatrix(node, Multiple(unwrap(operand), varying).core);
+        return takeAsMatrix(
+            node, Multiple(unwrap(operand), varying, movesFactors).core);
       })) {
     dot = nullptr;
     return false;
@@ -357,8 +360,9 @@ bool Trace::follow(Operation *reader, const Node &node) {
 }
 
 Trace::Trace(const Graph &graph, SplitDomain &domain, const Structured &product,
-             const Position &loops, double limit)
-    : graph(graph), domain(domain), product(product) {
+             const Position &loops, double limit, bool movesFactors)
+    : movesFactors(movesFactors), graph(graph), domain(domain),
+      product(product) {
   const Structured::Result &result = product.results.front();
   root = &visit(result.tensor, project(result.map, loops));
   if (!root->followsExp)

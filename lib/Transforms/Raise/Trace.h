@@ -37,8 +37,9 @@ struct Node {
 class Trace {
 public:
   /// `loops` is the product's position. No reader at or after `limit` joins.
+  /// Without `movesFactors`, queries and keys are read with their factors.
   Trace(const Graph &graph, SplitDomain &domain, const Structured &product,
-        const Position &loops, double limit);
+        const Position &loops, double limit, bool movesFactors);
 
   /// Whether the values are weighted by exponentials, which are also summed.
   bool isAttention() const;
@@ -49,6 +50,7 @@ public:
   /// The ops of the block that need the elements of `tensor`.
   SetVector<Operation *> findReaders(Value tensor) const;
 
+  bool movesFactors;
   /// Each comes after those that it reads.
   SmallVector<const Node *> order;
   /// The ops of the nodes that follow the dot.
@@ -79,7 +81,9 @@ private:
 
 /// `core`, times and over factors that do not vary as it does.
 struct Multiple {
-  Multiple(Value value, const DenseSet<Value> &varying);
+  /// Without `takesFactors`, it looks only through signs and widenings.
+  Multiple(Value value, const DenseSet<Value> &varying,
+           bool takesFactors = true);
 
   Value core;
   SmallVector<Value> factors, divisors;

@@ -1,5 +1,6 @@
 #include "Transcript.h"
 
+#include "../Common/Roundings.h"
 #include "../Common/Tidy.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Matchers.h"
@@ -150,6 +151,18 @@ Value Transcript::store(const Node &node, Value scalar) {
               : draft.f.constant(scalar.getType(), 0);
 }
 
+/// Whether a dot product stays in range without the factors of this operand.
+/// Queries of 1e20 may come with a factor of 1e-20.
+static bool mayMoveFactors(const Multiple &operand) {
+  return operand.core.getType().isF16() ||
+         llvm::all_of(
+             llvm::concat<const Value>(operand.factors, operand.divisors),
+             [](Value factor) {
+               double size = std::abs(getConstant(factor).value_or(0));
+               return 0x1p-8 <= size && size <= 0x1p8;
+             });
+}
+
 /// The sum of `term` along the depth.
 Value Transcript::emitDot(Value term) {
   FloatBuilder &f = draft.f;
@@ -167,6 +180,7 @@ Value Transcript::emitDot(Value term) {
   if (!product)
     return term;
   Multiple query(product.getLhs(), varying), key(product.getRhs(), varying);
+  hasFailed |= !mayMoveFactors(query) || !mayMoveFactors(key);
   if (auto first = dyn_cast<BlockArgument>(query.core);
       first && draft.getMap(first).isFunctionOfDim(getPlace(SplitDomain::kKey)))
     std::swap(query, key);

@@ -49,7 +49,8 @@ private:
   SmallVector<unsigned> dims;
   Draft draft;
   DenseMap<const Node *, Value> elements;
-  /// Whether a program that this one reads could not be built.
+  /// Whether the dot product, or a program that this one reads, could not be
+  /// built.
   bool hasFailed = false;
 };
 

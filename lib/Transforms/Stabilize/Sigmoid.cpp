@@ -1,15 +1,10 @@
 #include "Sigmoid.h"
 
+#include "../Common/Roundings.h"
 #include "softmax/Support/Float.h"
 
 using namespace mlir;
 using namespace mlir::softmax;
-
-Value softmax::stripCasts(Value value) {
-  while (isa_and_present<arith::ExtFOp, arith::TruncFOp>(value.getDefiningOp()))
-    value = value.getDefiningOp()->getOperand(0);
-  return value;
-}
 
 template <typename OpType>
 static OpType match(Value value) {

@@ -11,9 +11,6 @@ namespace mlir::softmax {
 /// and each quotient `exp(a) / (exp(a) + exp(b))`.
 void repairSigmoids(RowsOp op, bool remarks);
 
-/// `value` without its conversions between float types.
-Value stripCasts(Value value);
-
 } // namespace mlir::softmax
 
 #endif // SOFTMAX_LIB_TRANSFORMS_STABILIZE_SIGMOID_H

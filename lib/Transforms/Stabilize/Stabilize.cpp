@@ -165,6 +165,18 @@ std::optional<Scaled> Stabilizer::mask(arith::SelectOp select) {
   return kept;
 }
 
+/// A rounding is a factor near 1. It is taken as 1 where the narrow type has
+/// run out of exponent.
+Scaled Stabilizer::round(arith::TruncFOp cast) {
+  Value exact = cast.getIn();
+  Value rounded = f.convert(b.clone(*cast)->getResult(0), exact.getType());
+  Value ratio = f.div(rounded, exact), one = f.like(ratio, 1);
+  Value isNear =
+      f.compare(FloatBuilder::Compare::OLT, f.abs(f.sub(ratio, one)), 1);
+  return algebra.multiply(lookup(exact),
+                          {f.widen(f.select(isNear, ratio, one))});
+}
+
 /// Whether `value`, or a multiple of it, is divided by or put under a log.
 static bool normalizes(Value value) {
   SetVector<Value> multiples;
@@ -263,6 +275,11 @@ std::optional<Scaled> Stabilizer::propagate(Operation *inner) {
       .Case<arith::AddFOp, arith::SubFOp>([&](auto) { return add(inner); })
       .Case([&](arith::MaximumFOp) { return combineUnderLarger(inner); })
       .Case([&](arith::SelectOp select) { return mask(select); })
+      .Case([&](arith::TruncFOp cast) -> std::optional<Scaled> {
+        if (balanced.contains(stripCasts(cast.getIn())))
+          return std::nullopt;
+        return round(cast);
+      })
       .Case([&](SumOp op) { return sum(op, operand(0)); })
       .Case([&](math::AbsFOp) {
         Scaled x = operand(0);
@@ -304,7 +321,7 @@ void Stabilizer::visit(Operation *inner) {
   b.setLoc(inner->getLoc());
   b.setInsertionPoint(inner);
   // A value is looked up without its casts, so their roundings are dropped.
-  if (isa<arith::ExtFOp, arith::TruncFOp>(inner))
+  if (isa<arith::ExtFOp, arith::TruncFOp>(inner) && !isDeliberate(inner))
     return;
   if (auto log = dyn_cast<math::LogOp>(inner))
     return takeLog(log);
@@ -372,6 +389,7 @@ struct Stabilize : softmax::impl::StabilizePassBase<Stabilize> {
   void runOnOperation() override {
     getOperation()->walk([&](RowsOp op) {
       tidyBody(op);
+      markDeliberateRoundings(op);
       repairSigmoids(op, remarks);
       tidyBody(op);
       Stabilizer(op).run(remarks);

@@ -3,6 +3,7 @@
 #ifndef SOFTMAX_LIB_TRANSFORMS_STABILIZE_STABILIZER_H
 #define SOFTMAX_LIB_TRANSFORMS_STABILIZE_STABILIZER_H
 
+#include "../Common/Roundings.h"
 #include "Scaled.h"
 #include "Sigmoid.h"
 
@@ -30,6 +31,7 @@ private:
   std::optional<Scaled> combineUnderLarger(Operation *inner);
   std::optional<Scaled> mask(arith::SelectOp select);
   std::optional<Scaled> sum(SumOp sum, const Scaled &term);
+  Scaled round(arith::TruncFOp cast);
   bool needsOwnPivot(SumOp sum, const Exponent &score);
   void compareWithConstant(arith::CmpFOp compare);
   bool normalizeSoftmax(Value value);

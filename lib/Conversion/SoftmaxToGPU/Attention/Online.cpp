@@ -24,12 +24,24 @@ Online::Online(AttentionContext &context, const Walk &walk,
   }
   if (!walk.product)
     return;
+  power = emitPower();
   Reserve::Factor factor;
   if (std::optional<unsigned> pivot = walk.product->pivot)
     factor = [this, pivot](size_t query, Value from, Value to) {
       return mergers[query].emitFactor(*pivot, from, to);
     };
   reserve.emplace(context, fragment, factor);
+}
+
+/// Beside tensor cores a product for each score would show. Their weights are
+/// rounded far more coarsely than a larger exponent is.
+Value Online::emitPower() {
+  if (!walk.headroom || !walk.isPlain || context.tiles.engine == Engine::Fma)
+    return nullptr;
+  if (std::optional<double> known = getConstant(walk.headroom))
+    return context.f.like(walk.headroom, std::log2(*known));
+  return queries.front().getRow().get(
+      walk.headroom.getDefiningOp<math::Exp2Op>().getOperand());
 }
 
 Values Online::begin() const {
@@ -117,7 +129,7 @@ Online::Step Online::step(ValueRange state, const Grid &scores,
         states[number],
         merger.emitMaxima(tiles, context.getLanes(fragment.peers)),
         [&](ValueRange pivots) {
-          return merger.emitSums(tiles, pivots, &exponentials);
+          return merger.emitSums(tiles, pivots, &exponentials, power);
         }));
 
     Values &weights = step.weights.emplace_back();
@@ -129,6 +141,8 @@ Online::Step Online::step(ValueRange state, const Grid &scores,
         Value zero = f.like(factor, 0);
         weight = weight ? f.mul(weight, factor) : factor;
         weight = f.select(tiles[key].valid.emit(context.b), weight, zero);
+      } else if (walk.headroom && !power) {
+        weight = f.mul(weight, query.getRow().get(walk.headroom));
       }
       weights.push_back(weight);
     }
@@ -183,6 +197,12 @@ SmallVector<Partial> Online::finish(ValueRange state, Grid &sums,
   for (auto [merger, own] : llvm::zip(mergers, toGrid(state, queries.size())))
     states.push_back(
         merger.merge(merger.finish(own), context.getLanes(fragment.peers)));
+  if (power) {
+    Value inverse = math::Exp2Op::create(context.b, context.f.neg(power));
+    for (Partial &whole : states)
+      for (Value &sum : whole.sums)
+        sum = context.f.mul(sum, inverse);
+  }
   if (walk.product && walk.product->pivot)
     sums = scale(sums, getPivots(state),
                  llvm::map_to_vector(states, [&](const Partial &whole) {

@@ -53,6 +53,7 @@ private:
   Grid emitMaskedScores(const Grid &scores, const Int &firstKey);
   Bool counts(size_t query, const Int &firstKey, size_t key) const;
   Values getPivots(ValueRange state) const;
+  Value emitPower();
   Grid scale(Grid sums, ValueRange from, ValueRange to);
 
   AttentionContext &context;
@@ -62,6 +63,9 @@ private:
   /// By query.
   SmallVector<KeyRange> ranges;
   std::deque<Merger> mergers;
+  /// The logarithm to base 2 of the walk's headroom, where the exponentials
+  /// carry that. The state's sums then do too, until `finish`.
+  Value power;
   /// For a walk that sums values.
   std::optional<Reserve> reserve;
 };

@@ -97,6 +97,8 @@ Values Walker::emitSums(const KeyTile &tile, ValueRange pivots) const {
     if (!walk.isPlain) {
       Value factor = element.get(walk.product->weight);
       weight = weight ? f.mul(weight, factor) : factor;
+    } else if (walk.headroom) {
+      weight = f.mul(weight, element.get(walk.headroom));
     }
     weights->store(b, weight, key);
     return terms;
