@@ -2,7 +2,7 @@
 # REQUIRES: cpu || emulator || gpu-clusters
 # RUN: %python %s --count=40 --keep=%t
 
-"""Runs random programs under random schedules and layouts, against the reference."""
+"""Runs random programs under random schedules and layouts, against two oracles."""
 
 import argparse
 import math
@@ -21,9 +21,10 @@ sys.path[:0] = [str(ROOT / "test" / "Support"), str(ROOT / "benchmarks")]
 
 import numpy as np  # noqa: E402
 import server  # noqa: E402
+from as_written import count_agreeing  # noqa: E402
 from formula_draws import CLIMATES, Draw, is_in_range  # noqa: E402
 from graphs import Graph, spell_linalg, spell_rows  # noqa: E402
-from harness import DEVICE, FLOATS, run  # noqa: E402
+from harness import DEVICE, FLOATS, decode, run  # noqa: E402
 from schedule_draws import draw_fields, draw_schedule, draw_shape, spell_schedule  # noqa: E402
 
 STAGES = (["--skip=stabilize,fuse-online"], ["--skip=fuse-online"], [])
@@ -132,11 +133,20 @@ class Case:
         # 0 * log(0) is NaN as written and 0 after the passes, and an underflow also gives a 0.
         if self.climate != "hostile" and any(map(multiplies_zero_by_infinity, live)):
             return False
-        return self.climate in ("far", "steep") or all(map(is_in_range, live))
+        return self.climate in ("far", "steep", "floored") or all(map(is_in_range, live))
 
     def check(self, source, flags, device, keep):
+        """What the run printed, and the share of its values that an oracle has judged."""
+        outputs, counts = self.graph.outputs, []
+
         def call(command):
             status, printed = server.call(command)
+            if not status and self.climate != "hostile":
+                files = (command[0].parent / f"out{n}.npy" for n in range(len(outputs)))
+                try:
+                    counts.append(count_agreeing(self.graph, [decode(np.load(f)) for f in files]))
+                except AssertionError as error:
+                    status, printed = 1, f"error: {error}"
             if status and "illegal schedule" not in printed:
                 folder = keep / f"{self.seed}-{device}"
                 shutil.copytree(command[0].parent, folder, dirs_exist_ok=True)
@@ -145,8 +155,13 @@ class Case:
                 raise Failure(f"{errors[:1000].strip()}\n  softmax-run {shlex.join(words)}")
             return status, printed
 
-        flags, results = ["--explain", *self.flags, *flags], len(self.graph.outputs)
-        return run(source, self.inputs, *flags, results=results, device=device, call=call).printed
+        # The reference has no limit to its exponent, and a sum of masks overflows as written.
+        options = {"device": device, "call": call, "check": self.climate != "floored"}
+        flags = ["--explain", *self.flags, *flags]
+        results = run(source, self.inputs, *flags, results=len(outputs), **options)
+        tight = re.search(r"(\d+) of them are finite", results.printed)
+        share = (int(tight[1]) if tight else counts[0]) / sum(y.size for y in results)
+        return results.printed, share
 
     def run(self, device, keep):
         """Gives the traits of the case that are counted."""
@@ -155,11 +170,9 @@ class Case:
             source, stages, gpu_stage = rewrite(source, PASSES), STAGES[:1], STAGES[0]
         if device == "cpu":
             is_scheduled = False
-            printed = [self.check(source, stage, device, keep) for stage in stages][-1]
+            printed, share = [self.check(source, stage, device, keep) for stage in stages][-1]
         else:
-            printed, is_scheduled = self.run_scheduled(source, gpu_stage, device, keep)
-        count = int(re.search(r"check passed: (\d+)", printed)[1])
-        tight = int(re.search(r"(\d+) of them are finite", printed)[1])
+            (printed, share), is_scheduled = self.run_scheduled(source, gpu_stage, device, keep)
         traits = {
             "passed": True,
             "contract": self.contracts,
@@ -167,7 +180,7 @@ class Case:
             "were stabilized": "stabilized" in printed,
             "were fused": "online form" in printed,
             "were given a legal schedule": is_scheduled,
-            "prove little": tight < count / 10,
+            "prove little": share < 0.1,
         }
         return [trait for trait, holds in traits.items() if holds]
 

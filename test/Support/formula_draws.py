@@ -2,6 +2,7 @@
 
 import numpy as np
 from graphs import FUNCTIONS
+from harness import LARGEST
 from numpy import inf, nan
 
 # What the logits are like:
@@ -10,7 +11,19 @@ from numpy import inf, nan
 # - steep: the same, and most of a row's probabilities underflow.
 # - masked: mild, with stretches of -inf and a NaN.
 # - hostile: the same, with +inf too, and in formulas whose meaning the passes may change there.
-CLIMATES = ("mild", "mild", "mild", "far", "far", "steep", "masked", "hostile")
+# - floored: mild, with stretches of -1e9 or of the lowest number, and operands of any size.
+CLIMATES = (
+    "mild",
+    "mild",
+    "mild",
+    "far",
+    "far",
+    "steep",
+    "masked",
+    "hostile",
+    "floored",
+    "floored",
+)
 FACTORS = (0.125, 0.3, 0.5, 1.0, 1.7, 2.0, -0.5, -1.0)
 
 
@@ -19,7 +32,8 @@ class Family:
 
     def __init__(self, draw, score):
         self.draw, self.rng, g = draw, draw.rng, draw.graph
-        self.shift = g.reduce("max", score) if draw.chance(0.3) else None
+        odds = 0.8 if draw.climate == "floored" else 0.3
+        self.shift = g.reduce("max", score) if draw.chance(odds) else None
         self.score = score - self.shift if self.shift else score
         self.term = self.score.then("math.exp")
         # In a steep row, a maximum that was written does not look past a later mask.
@@ -58,6 +72,9 @@ class Draw:
         self.rng, self.graph, self.dtype, self.climate = rng, graph, dtype, climate
         self.numbers = np.random.default_rng(rng.getrandbits(32))
         self.whole = graph.order(graph.rows + graph.axes)
+        # All logits of a formula have one mask, as those of a student and a teacher do.
+        self.floor = max(rng.choice([-1e9, -inf]), -LARGEST[dtype])
+        self.stretch = sorted(rng.uniform(-0.3, 1.2) for _ in "ab")
 
     def chance(self, odds):
         return self.rng.random() < odds
@@ -115,7 +132,13 @@ class Draw:
             for special in [nan, inf][: 1 + (self.climate == "hostile")]:
                 if np.prod(g.get_shape(rows)) > 3 and self.chance(0.6):
                     x.flat[self.rng.randrange(x.size)] = special
+        if self.climate == "floored":
+            x = np.where((place >= self.stretch[0]) & (place < self.stretch[1]), self.floor, x)
         return self.input(dims, x, self.dtype)
+
+    def size(self, dtype):
+        """A magnitude near either end of the type's range, or an ordinary one."""
+        return self.rng.choice([LARGEST[dtype] / 8, 1e6 / LARGEST[dtype], 0.01, 1])
 
     def score(self, s):
         g, rng = self.graph, self.rng
@@ -168,6 +191,25 @@ class Draw:
         def pair():
             return (x.then("math.exp") + self.logits().then("math.exp")).then("math.log")
 
+        def residue():
+            y = self.rng.choice([f.probability, f.log_probability, f.logsumexp])()
+            return y - g.convert(g.convert(y, self.rng.choice(["f16", "bf16"])), g.compute)
+
+        def log_ratio():
+            return f.log_probability() - Family(self, self.logits()).log_probability()
+
+        def scaled_sum():
+            term = self.rng.choice([f.probability, f.log_probability, log_ratio])()
+            for _ in range(self.rng.randint(0, 2)):
+                dims, size = self.span(), self.size(g.compute)
+                weight = self.input(dims, abs(self.normal(dims)) * size, g.compute)
+                term = term * self.rng.choice([size, weight, x])
+            return total(term)
+
+        def large_mean():
+            content = self.numbers.uniform(1, 7, g.get_shape(self.whole)) * self.size(g.compute)
+            return f.mean(self.input(self.whole, content, g.compute))
+
         choices = [f.probability, f.probability, f.log_probability, f.logsumexp]
         choices += [lambda: f.mean(self.operand()), lambda: g.reduce("max", f.probability())]
         choices += [lambda: total(f.log_probability() * self.weight()), softplus, sink, pair]
@@ -177,6 +219,14 @@ class Draw:
         # These take 0 * log(0) as 0, which is NaN as written.
         if self.climate == "hostile" or all(np.isfinite(n.value).all() for n in (x, f.score)):
             choices += [lambda: total(f.probability() * f.log_probability()), divergence]
+        if self.climate in ("mild", "far"):
+            choices += [residue]
+        if self.climate == "floored":
+            choices += [scaled_sum] * 8 + [
+                large_mean,
+                lambda: f.mean(x),
+                lambda: total(log_ratio()),
+            ] * 2
         return self.rng.choice(choices)()
 
     def mutate(self, pool):
@@ -216,12 +266,13 @@ class Draw:
         g = self.graph
         depth, features = g.side
         batch = g.rows[:-1] if self.chance(0.7) else g.rows[:-2]
+        size = self.size(self.dtype) if self.climate == "floored" else 1
         q, k, v = (
             g.input(dims, self.normal(dims, deviation), self.dtype)
             for dims, deviation in [
                 (g.rows + depth, 1.4),
                 (batch + g.axes + depth, g.sizes[depth] ** -0.5),
-                (batch + g.axes + features, 1),
+                (batch + g.axes + features, size),
             ]
         )
         s = g.dot(q, k)

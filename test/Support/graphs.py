@@ -28,6 +28,15 @@ FUNCTIONS = {
 }
 
 
+def round_to(values, dtype):
+    """To the nearest number of a float type, with ties to even."""
+    if dtype != "bf16":
+        return decode(encode(values, dtype))
+    bits = np.array(values, "f4").view("u4")
+    rounded = ((bits + (bits >> 16 & 1) + 0x7FFF) & 0xFFFF0000).astype("u4").view("f4")
+    return np.where(np.isnan(values), np.nan, rounded).astype("f8")
+
+
 @dataclass(eq=False)
 class Node:
     graph: "Graph"
