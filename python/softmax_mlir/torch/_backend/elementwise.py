@@ -237,7 +237,8 @@ def _convert(node: Node, x: Node, dtype: torch.dtype) -> Form:
     widens = source.is_floating_point and dtype.itemsize > source.itemsize
 
     def compute(b: Builder, x: Expr) -> Expr:
-        # As in Inductor, a result is rounded where it is stored. A score is rounded as written.
+        # As in Inductor, a result is rounded where it is stored. A score is rounded as written,
+        # and `Region.compute` adds the later roundings that are meant.
         return b.convert(x, dtype) if widens or x.has_exp or x.reductions else b.round(x, dtype)
 
     return Form([broadcast(x, node)], compute, factors=(x,) if source.is_floating_point else ())

@@ -10,6 +10,7 @@ from . import elementwise, structured  # noqa: F401 (they fill DESCRIPTIONS)
 from .domain import dtype_of, shape_of
 from .emit import TYPES
 from .forms import DESCRIPTIONS, Form, Unsupported, aten, constant_of, is_cpu_scalar, is_tensor
+from .roundings import find_roundings
 
 _MAX_TERMS = 16
 # The ways to keep a sum away from 0.
@@ -70,6 +71,7 @@ class Magnitudes:
         self.closings: set[Node] = set()
         for node in graph.nodes:
             self._visit(node)
+        self.roundings = find_roundings(graph, self.is_backward)
 
     def is_fragile(self, node: Node) -> bool:
         """Whether the value can overflow or underflow where the formula's results do not."""

@@ -75,6 +75,8 @@ class Region:
             value = form.compute(self.b, *args)
         except Unsupported:
             return None
+        if node in self._magnitudes.roundings and (value.has_exp or value.reductions):
+            value = self.b.round(value, dtype_of(node))
         if cancels:
             return cancel(self.b, value, self._ratios)
         if self._magnitudes.degree.get(node) == 0:

@@ -40,6 +40,11 @@ def _number_of(arg: Any) -> Number | None:
     return constant_of(arg)
 
 
+def _may_move(factor: float, dtype: torch.dtype) -> bool:
+    """Whether a dot product stays in range without this factor of an operand."""
+    return math.isfinite(factor) and (dtype == torch.float16 or 2**-8 <= abs(factor) <= 2**8)
+
+
 def _unpad(node: Node) -> Node | None:
     """The mask that PyTorch has padded and cut again, to align its rows."""
     if node.target is not aten.slice.Tensor or node.args[2:3] != (0,):
@@ -142,7 +147,7 @@ class Scores(Region):
                 break
             if node.target in _SCALINGS and scales:
                 number = _number_of(node.args[1])
-                if not number or not math.isfinite(number):
+                if not number or not _may_move(number, dtype_of(source)):
                     break
                 step = number ** _SCALINGS[node.target]
             elif node.target is _CAST:

@@ -1,0 +1,67 @@
+"""Finds the casts that a program means: those whose source it also uses unrounded.
+
+Any other cast after an exponential only stores a value, and is left out.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from torch.fx import Graph, Node
+from torch.fx.node import map_arg
+
+from .domain import dtype_of
+from .forms import aten, is_tensor, prims
+
+_CAST = prims.convert_element_type.default
+_MATMULS = (aten.mm.default, aten.bmm.default, aten.addmm.default, aten.baddbmm.default)
+
+
+def _moves(node: Node) -> bool:
+    return node.target is aten.clone.default or getattr(node.target, "is_view", False)
+
+
+def _narrows(node: Node) -> bool:
+    if node.target is not _CAST or not is_tensor(node):
+        return False
+    source, result = dtype_of(node.args[0]), dtype_of(node)
+    are_floats = source.is_floating_point and result.is_floating_point
+    return bool(are_floats and source != result and result.itemsize <= source.itemsize)
+
+
+def _find_originals(graph: Graph) -> dict[Node, Node]:
+    """For each node, the first that holds the same numbers, in any layout."""
+    originals: dict[Node, Node] = {}
+    twins: dict[Node, Node] = {}
+    first: dict[tuple[Any, str], Node] = {}
+    for node in graph.nodes:
+        arguments = map_arg((node.args, node.kwargs), twins.__getitem__)
+        twins[node] = first.setdefault((node.target, repr(arguments)), node)
+        originals[node] = originals[node.args[0]] if _moves(node) else twins[node]
+    return originals
+
+
+def find_roundings(graph: Graph, is_backward: Callable[[Node], bool]) -> set[Node]:
+    """A value that autograd saves is not used by that, and a matmul rounds as it needs."""
+    originals = _find_originals(graph)
+    readers: dict[Node, list[Node]] = defaultdict(list)
+    for node in graph.nodes:
+        if not _moves(node) and node.target is not aten.sym_size.int:
+            for operand in node.all_input_nodes:
+                readers[originals[operand]].append(node)
+
+    def read_in_pass(value: Node, cast: Node) -> Iterator[Node]:
+        for reader in readers[originals[value]]:
+            if reader.op == "output" or is_backward(reader) == is_backward(cast):
+                yield reader
+
+    def is_meant(cast: Node) -> bool:
+        others = [
+            reader
+            for reader in read_in_pass(cast.args[0], cast)
+            if not (_narrows(reader) and dtype_of(reader) == dtype_of(cast))
+        ]
+        is_operand = all(reader.target in _MATMULS for reader in read_in_pass(cast, cast))
+        return any(reader.target in _MATMULS or not is_operand for reader in others)
+
+    return {node for node in graph.nodes if _narrows(node) and is_meant(node)}
