@@ -4,9 +4,9 @@
 
 import subprocess
 
-from harness import in_parallel, run, run_tests
+from harness import assert_fails, in_parallel, run, run_tests
 from kinds import get_attribute
-from programs import PROGRAMS, instantiate
+from programs import CHECKED, PROGRAMS, instantiate
 
 
 def test_a_device_without_room_takes_the_next_schedule():
@@ -34,14 +34,28 @@ def test_a_device_without_room_for_a_portable_cluster():
     in_parallel(check, [("softmax", False), ("softmax", True), ("top_k", False)])
 
 
-def test_more_blocks_than_a_grid_holds():
-    source, inputs = instantiate(PROGRAMS["softmax"], (7, 5501, 1), "f32", get_attribute("cluster"))
+def lower_for_a_small_grid(source):
     passes = ["softmax-opt", "--softmax-stabilize", "--softmax-fuse-online"]
     passes.append("--softmax-to-gpu=internal-max-grid=35")
-    lowered = subprocess.run(passes, input=source, stdout=subprocess.PIPE, text=True, check=True)
-    sliced = run(lowered.stdout, inputs, "--explain", device="emulator", check=False)
+    return subprocess.check_output(passes, input=source, text=True)
+
+
+def test_more_blocks_than_a_grid_holds():
+    source, inputs = instantiate(PROGRAMS["softmax"], (7, 5501, 1), "f32", get_attribute("cluster"))
+    lowered = lower_for_a_small_grid(source)
+    sliced = run(lowered, inputs, "--explain", device="emulator", check=False)
     assert [sliced.printed.count(f": {n} blocks") for n in (33, 11)] == [2, 1], sliced.printed
     assert (sliced[0] == run(source, inputs, device="emulator")[0]).all()
+
+
+def test_each_slice_of_a_grid_checks_its_labels():
+    source, (x, labels) = instantiate(CHECKED, (100, 9, 1), "f32", get_attribute("streamed"))
+    lowered, options = lower_for_a_small_grid(source), {"device": "emulator", "check": False}
+    labels[:] = 0
+    printed = run(lowered, [x, labels], "--explain", **options).printed
+    assert [printed.count(f": {n} blocks") for n in (18, 16)] == [5, 1], printed
+    labels[-1] = 9
+    assert_fails("label out of range: 9 is", run, lowered, [x, labels], **options)
 
 
 run_tests(globals())

@@ -5,7 +5,7 @@
 import math
 
 import numpy as np
-from harness import DEVICE, assert_fails, run, run_tests
+from harness import assert_fails, run, run_tests
 from numpy.testing import assert_allclose, assert_array_equal
 
 PRELUDE = """

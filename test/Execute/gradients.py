@@ -231,7 +231,7 @@ def test_empty_tensors():
     for shape in [(0, 16), (3, 0)]:
         x, each = given(np.zeros(shape)), given(np.ones(shape[0]))
         gradients = [ops.softmax_backward(x, x), ops.entropy_backward(x, each)]
-        gradients.append(ops.cross_entropy_with_grad(x, given(each.array, "i64"))[1])
+        gradients.append(ops.cross_entropy_with_grad(x, given(-100 * each.array, "i64"))[1])
         cases += [(gradient, x.array) for gradient in gradients]
     expect(exactly, cases)
 

@@ -5,9 +5,9 @@
 # Special values, and repeated runs, on every kind of schedule.
 
 import numpy as np
-from harness import Softmax, encode, in_parallel, peaked, run, run_tests, softmax
+from harness import Softmax, assert_fails, encode, in_parallel, peaked, run, run_tests, softmax
 from kinds import KINDS, expect_launched, get_attribute, get_pairs, run_kind
-from programs import PROGRAMS, instantiate
+from programs import CHECKED, PROGRAMS, instantiate
 
 
 def test_special_values_on_every_kind():
@@ -32,6 +32,20 @@ def test_special_values_on_every_kind():
 def test_gathers_moments_and_rankings_on_every_kind():
     programs = ["smoothed_loss_and_gradient", "divergence_at_a_temperature", "top_k"]
     in_parallel(lambda pair: run_kind(*pair, "bf16"), get_pairs(programs))
+
+
+def test_labels_are_checked_on_every_kind():
+    def check(kind, shape):
+        source, (x, labels) = instantiate(CHECKED, shape, "f32", get_attribute(kind))
+        labels = labels.clip(0, shape[1] - 1)
+        expect_launched(kind, run(source, [x, labels], "--explain").printed)
+        labels.flat[-1] = -2
+        assert_fails("label out of range: -2 is", run, source, [x, labels], check=False)
+
+    cases = [(k, (2, *s[1:]) if s[1] > 10000 else s) for k, (_, s) in KINDS.items()]
+    # More rows than one block of checks has threads.
+    cases += [("streamed", (150, 9, 1)), ("streamed workspace", (300, 8, 1))]
+    in_parallel(lambda case: check(*case), cases)
 
 
 def test_staging_fills_all_rows_of_an_elastic_block():

@@ -58,7 +58,7 @@ def test_row_programs_at_each_stage():
 
 def test_special_rows():
     x = given(spread([[1000, 1001, 1002], *get_special_rows("f32")], 11))
-    chosen = given([0, 5, 10, -100, 11, -1, 0, 5], "i64")
+    chosen = given([0, 5, 10, -100, 10, 1, 0, 5], "i64")
     values = [ops.softmax(x), ops.log_softmax(x), ops.logsumexp(x), ops.entropy(x)]
     values += [ops.softmax(x, temperature=0.0), ops.softmax(x, zero_masked_rows=True)]
     values += [ops.cross_entropy(x, chosen, reduction="none"), *ops.partial_state(x)]
@@ -73,7 +73,7 @@ def test_empty_rows_and_rank_0():
     x, none = given(np.zeros((2, 0))), given(np.zeros((0, 3)), dynamic=(0,))
     values = [ops.logsumexp(x), ops.softmax(x), ops.softmax(none), ops.softmax(given(5.0))]
     values.append(ops.softmax(given(np.zeros((0, 9)))))
-    values.append(ops.cross_entropy(x, given([0, -100], "i64"), reduction="none"))
+    values.append(ops.cross_entropy(x, given([-100, -100], "i64"), reduction="none"))
     for call in FORMS:
         assert_array_equal(evaluate(values, call=call)[0], [-inf, -inf])
 
@@ -120,7 +120,7 @@ def test_only_results_are_as_large_as_the_input():
     for call in FORMS:
         lowered = evaluate(values, call=call).printed
         dialects = set(re.findall(r"\b([a-z]+)\.[a-z_]+", lowered))
-        assert dialects <= {"arith", "func", "linalg", "math", "scf", "tensor"}, dialects
+        assert dialects <= {"arith", "cf", "func", "linalg", "math", "scf", "tensor"}, dialects
         assert "tensor.empty() : tensor<3x2xf32>" in lowered
         assert "tensor.empty() : tensor<3x13" not in lowered, lowered
 
@@ -136,7 +136,8 @@ def test_a_label_or_an_index_out_of_range_aborts():
         try:
             evaluate([value], call=form, check=False)
         except AssertionError as failure:
-            assert str(failure).startswith("['mlir-runner'"), failure
+            # The runner aborts before it flushes the message, so that is sought in its input.
+            assert "Program arguments: mlir-runner" in str(failure), failure
             assert f"{what} out of range" in str(failure), failure
         else:
             raise AssertionError(f"expected an abort for {value.lines[-1]}")

@@ -71,7 +71,7 @@ def test_empty_rows():
     expect(named("entropy %0 axis 1", [x], (2,)), [0, 0])
     expect(named("kl_divergence %0, %1 axis 1", [x, x], (2,)), [0, 0])
     expect(named("partial %0 axis 1", [x], (2,), (2,)), [-inf] * 2, [0, 0])
-    expect(named("cross_entropy %0, %1 axis 1", [x, [0, 0]], ()), nan)
+    expect(named("cross_entropy %0, %1 axis 1", [x, [-100, -100]], ()), nan)
     expect(named("cross_entropy %0, %1 axis 0", [x, np.zeros(0, "i8")], ()), nan)
     expect(named("bce_with_logits %0, %1", [x, x], ()), nan)
 

@@ -18,6 +18,18 @@ class Program:
     body: str
 
 
+# Not among PROGRAMS, since the labels that `instantiate` draws would fail it.
+CHECKED = Program(
+    [("all", "T"), ("row", "i64")],
+    [("row", "C")],
+    """%label = arith.index_cast %in1 : i64 to index
+    %width = softmax.size 1
+    softmax.check_index "label" %label below %width
+    %max = softmax.max %x : C
+    %logit = softmax.gather %x at %label : C
+    %out0 = arith.subf %max, %logit : C""",
+)
+
 PROGRAMS = {
     "softmax": Program(
         [("all", "T")],

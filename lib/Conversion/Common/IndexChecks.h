@@ -22,7 +22,7 @@ IndexTest emitIndexTest(ImplicitLocOpBuilder &b, CheckIndexOp check,
 void emitIndexFailure(ImplicitLocOpBuilder &b, StringRef message,
                       ArrayRef<IndexTest> tests);
 
-/// Makes all checks of `op`. `row` must have emitted its values for the row.
+/// Makes all checks of `op`. `row` must have the reductions that they need.
 void emitIndexChecks(ImplicitLocOpBuilder &b, RowsOp op, Evaluator &row);
 
 } // namespace mlir::softmax

@@ -33,7 +33,7 @@ private:
   Int countResident(const Variant &variant, const Geometry &geometry);
   int64_t countMailboxBlocks(const Schedule &schedule) const;
   void allocateMailboxes();
-  void clearMailboxes(Value pointer, const Int &bytes);
+  void clearMailboxes(Value pointer, const Int &bytes, bool checks);
   void launch(const Variant &variant);
   void launchCooperative(const Variant &variant, Launch launch);
   void launchInSlices(gpu::GPUFuncOp kernel, Launch launch);
@@ -152,9 +152,9 @@ void Dispatcher::emitLaunch(gpu::GPUFuncOp kernel, const Launch &launch) {
   };
   const Schedule &schedule = launch.schedule;
   auto [threads, rows, blocks] = launch.geometry;
-  gpu::KernelDim3 grid = schedule.usesWorkspace()
-                             ? dim3(blocks, launch.launchedGroups)
-                             : dim3(blocks * launch.launchedGroups, 1);
+  Int groups = launch.launchedGroups + launch.checkingGroups;
+  gpu::KernelDim3 grid = schedule.usesWorkspace() ? dim3(blocks, groups)
+                                                  : dim3(blocks * groups, 1);
   gpu::KernelDim3 block =
       schedule.lanes == Lanes::Row ? dim3(rows, threads) : dim3(threads, rows);
   std::optional<gpu::KernelDim3> cluster;
@@ -167,35 +167,44 @@ void Dispatcher::emitLaunch(gpu::GPUFuncOp kernel, const Launch &launch) {
 
 /// More groups than a grid holds take several launches.
 void Dispatcher::launchInSlices(gpu::GPUFuncOp kernel, Launch launch) {
-  int64_t slice =
-      std::max<int64_t>(destination.maxGrid / launch.schedule.blocks, 1);
+  bool checks = checksApart(problem, launch.schedule);
+  int64_t slice = std::max<int64_t>(
+      destination.maxGrid / launch.schedule.blocks / (checks ? 2 : 1), 1);
   emitFor(b, 0, launch.groups, slice, [&](const Int &first) {
     launch.firstGroup = first;
     launch.launchedGroups = min(launch.groups - first, slice).assume(1, slice);
+    if (checks)
+      launch.checkingGroups = launch.launchedGroups.ceilDiv(
+          launch.geometry.threads * launch.geometry.blocks);
     emitLaunch(kernel, launch);
   });
 }
 
 /// With a kernel and not a memset, since the next launch can overlap with that.
 /// It ends after the kernel before it, so the next one's wait covers both.
-void Dispatcher::clearMailboxes(Value pointer, const Int &bytes) {
+/// With `checks`, it also checks the indices.
+void Dispatcher::clearMailboxes(Value pointer, const Int &bytes, bool checks) {
   constexpr int64_t kThreads = 256;
   gpu::GPUFuncOp kernel =
       addKernel(destination.kernels, problem.op, "_clear", kThreads);
   Int words = bytes / 8;
-  launchFlat(b, kernel, max(words.ceilDiv(kThreads), 1), kThreads, 0, [&] {
+  Int threads = checks ? max(words, problem.domain.rows) : words;
+  Int blocks = max(threads.ceilDiv(kThreads), 1);
+  launchFlat(b, kernel, blocks, kThreads, 0, [&] {
     Hardware hardware(b, kernel);
     if (destination.arch.hasClusters) {
       hardware.releaseSuccessor();
       hardware.awaitPredecessor();
     }
     Int block(b, gpu::BlockIdOp::create(b, gpu::Dimension::x), 0,
-              kMaxExchangeBytes);
+              checks ? blocks.getHigh() - 1 : kMaxExchangeBytes);
     Int thread(b, gpu::ThreadIdOp::create(b, gpu::Dimension::x), 0,
                kThreads - 1);
     Int word = block * kThreads + thread;
     hardware.store(hardware.advance(pointer, b.getI64Type(), word),
                    Int(0).emit(b), word < words);
+    if (checks)
+      emitFlatChecks(b, kernel, problem, blocks, kThreads);
   });
 }
 
@@ -211,7 +220,8 @@ void Dispatcher::launchCooperative(const Variant &variant, Launch launch) {
               launch.schedule.getExchangeBytes(problem.profile);
   launch.mailboxes = Hardware::getGlobalPointer(
       b, Int(b, memref::ExtractAlignedPointerAsIndexOp::create(b, mailboxes)));
-  clearMailboxes(launch.mailboxes, bytes);
+  clearMailboxes(launch.mailboxes, bytes,
+                 checksApart(problem, launch.schedule));
   emitLaunch(variant.kernel, launch);
 }
 

@@ -32,12 +32,12 @@ KernelContext::KernelContext(ImplicitLocOpBuilder &b, gpu::GPUFuncOp kernel,
   } else {
     // Not from the cluster's own registers: ptxas derives those in floating
     // point, which goes wrong in a grid of more than 2^24 blocks.
+    int64_t groups =
+        launch.launchedGroups.getHigh() + launch.checkingGroups.getHigh();
     Int block =
-        below(gpu::BlockIdOp::create(b, x),
-              geometry.blocks.getHigh() * launch.launchedGroups.getHigh());
+        below(gpu::BlockIdOp::create(b, x), geometry.blocks.getHigh() * groups);
     part = block % geometry.blocks;
-    groupSlot = (block / geometry.blocks)
-                    .assume(0, launch.launchedGroups.getHigh() - 1);
+    groupSlot = (block / geometry.blocks).assume(0, groups - 1);
   }
   for (const Buffer &buffer : problem.buffers)
     bases.push_back(buffer.getBase(hardware));
@@ -52,6 +52,7 @@ public:
           ValueRange staging);
   RowWork(const RowWork &) = delete;
 
+  void loadResident();
   void reduce(unsigned depth, Meeting &meeting);
   void store();
   void checkIndices();
@@ -114,7 +115,9 @@ RowWork::RowWork(KernelContext &context, const Int &group, int64_t member,
                   Place place = row.getOrigin();
                   place.side = side;
                   return emitLeaf(value, row, place, nullptr);
-                }) {
+                }) {}
+
+void RowWork::loadResident() {
   if (context.schedule.streams())
     return;
   SmallVector<Place> places = row.getTiles(/*chunk=*/0);
@@ -337,7 +340,7 @@ void RowWork::store() {
 void RowWork::checkIndices() {
   // A staged row past the last one holds padding.
   if (op.hasChecks())
-    emitIf(context.b, context.isLeader() & row.doesExist(),
+    emitIf(context.b, row.doesExist(),
            [&] { emitIndexChecks(context.b, op, rowValues); });
 }
 
@@ -348,16 +351,67 @@ static void emitGroup(KernelContext &context, const Int &group,
   staging.fill();
   std::deque<RowWork> batch;
   for (int64_t member = 0; member < context.schedule.batch; ++member)
-    batch.emplace_back(context, group, member, staging.getCopies());
+    batch.emplace_back(context, group, member, staging.getCopies())
+        .loadResident();
   for (unsigned depth = 0; depth < context.problem.sweeps.size(); ++depth)
     for (RowWork &row : batch)
       row.reduce(depth, meeting);
   for (RowWork &row : batch)
     row.store();
   staging.drain();
-  // Last, so that no load or store waits for a label.
-  for (RowWork &row : batch)
-    row.checkIndices();
+  if (!checksApart(context.problem, context.schedule))
+    for (RowWork &row : batch)
+      row.checkIndices();
+}
+
+bool softmax::checksApart(const Problem &problem, const Schedule &schedule) {
+  RowsOp op = problem.op;
+  // Short rows would need too many more blocks. Without axes, a result may
+  // replace the indices.
+  if (!op.hasChecks() || schedule.threads < kWarpSize || op.getAxes().empty())
+    return false;
+  return llvm::all_of(op.getOps<CheckIndexOp>(), [&](CheckIndexOp check) {
+    return llvm::all_of(check->getOperands(), [&](Value operand) {
+      return problem.variation.getDepth(operand) == 0;
+    });
+  });
+}
+
+/// The threads that would share a row each take that row of another group.
+static void emitCheckingGroup(KernelContext &context, const Int &number) {
+  const Geometry &geometry = context.geometry;
+  Int block = number * geometry.blocks + context.part;
+  Int group =
+      context.launch.firstGroup + block * geometry.threads + context.thread;
+  Values unstaged(context.problem.buffers.size());
+  for (int64_t member = 0; member < context.schedule.batch; ++member)
+    RowWork(context, group, member, unstaged).checkIndices();
+}
+
+void softmax::emitFlatChecks(ImplicitLocOpBuilder &b, gpu::GPUFuncOp kernel,
+                             const Problem &problem, const Int &blocks,
+                             int64_t threads) {
+  Schedule flat{.lanes = Lanes::Row, .threads = 1, .rows = threads};
+  Launch launch{flat, fitGeometry(flat, problem.domain.width)};
+  launch.launchedGroups = blocks;
+  KernelContext context(b, kernel, problem, launch);
+  emitCheckingGroup(context, context.groupSlot);
+}
+
+static void emitGroupOrChecks(KernelContext &context) {
+  const Launch &launch = context.launch;
+  const Int &slot = context.groupSlot, &working = launch.launchedGroups;
+  auto work = [&] {
+    emitGroup(context,
+              launch.firstGroup + slot.assume(0, working.getHigh() - 1), 0);
+    return Values();
+  };
+  auto check = [&] {
+    emitCheckingGroup(context, (slot - working).assume(0, Int::kMax));
+    return Values();
+  };
+  emitEither(context.b, launch.checkingGroups.is(0) ? true : slot < working,
+             work, check);
 }
 
 void softmax::emitKernelBody(KernelContext &context) {
@@ -365,7 +419,7 @@ void softmax::emitKernelBody(KernelContext &context) {
   if (launch.overlaps)
     context.hardware.awaitPredecessor();
   if (!context.schedule.usesWorkspace())
-    return emitGroup(context, launch.firstGroup + context.groupSlot, 0);
+    return emitGroupOrChecks(context);
   // Only as many blocks as run at once are launched, and they take turns.
   emitFor(context.b, context.groupSlot, launch.groups, launch.launchedGroups,
           [&](const Int &group) {

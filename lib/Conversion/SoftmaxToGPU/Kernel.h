@@ -27,6 +27,8 @@ struct Launch {
   Geometry geometry;
   /// All groups, and the first of this launch and their number in it.
   Int groups, firstGroup, launchedGroups;
+  /// Groups at the end of the grid that have no rows, and only check indices.
+  Int checkingGroups = 0;
   /// Where the blocks of a row meet, if that is in the workspace. It is zeroed.
   Value mailboxes;
   /// Whether it may start before the kernel before it has ended.
@@ -58,6 +60,16 @@ struct KernelContext {
   /// The first element of each operand.
   Values bases;
 };
+
+/// Whether indices are checked by blocks of their own, with a thread for each
+/// row. Otherwise a row's threads check after their stores. That reads nothing
+/// twice, but any branch in their path can cost a third more registers.
+bool checksApart(const Problem &problem, const Schedule &schedule);
+
+/// Checks the indices of `threads` rows in each block of another, flat kernel.
+/// A cooperative grid has no room for more blocks.
+void emitFlatChecks(ImplicitLocOpBuilder &b, gpu::GPUFuncOp kernel,
+                    const Problem &problem, const Int &blocks, int64_t threads);
 
 /// Fills the body of `kernel`, at `b`'s insertion point.
 void emitKernelBody(KernelContext &context);
