@@ -154,7 +154,8 @@ def test_the_compiler_has_a_stack_of_its_own():
     from support import SOFTMAX
     deep = "#a = affine_map<(i) -> (" + "-" * 4000 + "i)>\\n" + SOFTMAX
     threading.stack_size(256 << 10)
-    threading.Thread(target=lambda: print(softmax_mlir.compile(deep)(np.zeros((1, 2), "f4")))).start()
+    x = np.zeros((1, 2), "f4")
+    threading.Thread(target=lambda: print(softmax_mlir.compile(deep)(x))).start()
     """
     assert run_python(code, **UNCACHED) == "[[0.5 0.5]]\n"
 
