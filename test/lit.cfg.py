@@ -2,6 +2,7 @@
 #   lit test --param build=DIR --param llvm_tools=DIR
 
 import os
+import platform
 import shutil
 import subprocess
 import sys
@@ -57,6 +58,8 @@ config.substitutions += [
 for tool in ("compute-sanitizer", "iree-compile", "mlir-runner", "nvcc", "ptxas"):
     if shutil.which(tool, path=path):
         config.available_features.add(tool)
+
+config.available_features.add(platform.machine())
 
 if (toolkit.parent / "include/cuda.h").exists():
     config.available_features.add("cuda-header")
