@@ -16,9 +16,15 @@ IndexTest softmax::emitIndexTest(ImplicitLocOpBuilder &b, CheckIndexOp check,
   Value low = check.getLow() ? values.get(check.getLow(), side)
                              : f.broadcast(arith::ConstantIndexOp::create(b, 0),
                                            values.getLanes());
-  Value isBelow = arith::CmpIOp::create(b, slt, index, low);
-  Value isAbove = arith::CmpIOp::create(b, sge, index, high);
-  Value fails = arith::OrIOp::create(b, isBelow, isAbove);
+  Value fails;
+  if (!check.getLow() && check.getHigh().getDefiningOp<SizeOp>()) {
+    // No size is negative. A gather makes the same comparison.
+    fails = arith::CmpIOp::create(b, uge, index, high);
+  } else {
+    Value isBelow = arith::CmpIOp::create(b, slt, index, low);
+    Value isAbove = arith::CmpIOp::create(b, sge, index, high);
+    fails = arith::OrIOp::create(b, isBelow, isAbove);
+  }
   if (check.getUnless()) {
     Value isExempt = values.get(check.getUnless(), side);
     Value all = f.broadcast(Bool(true).emit(b), values.getLanes());
