@@ -92,7 +92,7 @@ Overlap Sum::reaches(int64_t from, int64_t low, int64_t high) {
   }
 
   Term first = terms[from];
-  while (++from < count && terms[from].stride == first.stride)
+  for (++from; from < count && terms[from].stride == first.stride; ++from)
     first.most += terms[from].most;
   int64_t last = std::min(first.most, high / first.stride);
   for (int64_t times = countToReach(low - getMost(from), first.stride);

@@ -133,7 +133,7 @@ bool Operand::read(PyObject *tensor, const Library &library, Access access,
   if (!loan)
     return false;
   if (library.exchange && !PyCapsule_CheckExact(loan.get())) {
-    DLTensor described{};
+    DLTensor described{.device = {kDLCPU, 0}};
     return library.exchange->dltensor_from_py_object_no_sync(loan.get(),
                                                              &described) == 0 &&
            describe(described, *this);
