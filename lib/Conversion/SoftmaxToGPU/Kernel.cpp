@@ -338,9 +338,10 @@ void RowWork::store() {
 }
 
 void RowWork::checkIndices() {
-  // A staged row past the last one holds padding.
+  // A row past the last one repeats that, unless it is staged and so padding.
+  bool isStaged = context.schedule.access == Access::Staged;
   if (op.hasChecks())
-    emitIf(context.b, row.doesExist(),
+    emitIf(context.b, isStaged ? row.doesExist() : true,
            [&] { emitIndexChecks(context.b, op, rowValues); });
 }
 
