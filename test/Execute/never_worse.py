@@ -81,7 +81,17 @@ def test_factors_that_keep_a_sum_in_range():
 
 def test_a_rate_that_keeps_a_sum_in_range():
     r = Rows()
-    r.check_sums(r.softmax(r.input(mask=r.lowest) * 0.01)[1])
+    s = r.input(mask=r.lowest) * 0.01
+    r.check_sums(s - r.g.reduce("sum", s.then("math.exp")).then("math.log"))
+
+
+def test_a_naive_second_moment():
+    r = Rows()
+    x = r.input(mask=r.lowest)
+    e = x.then("math.exp")
+    total = r.g.reduce("sum", e)
+    r.g.outputs = [r.g.reduce("sum", e * x * x) / total, x * (x * e) / total]
+    check(r.g)
 
 
 def test_weights_of_any_size():

@@ -98,9 +98,9 @@ def rewrite(source, passes):
 class Case:
     """All that a seed decides, which is the same on every device."""
 
-    def __init__(self, seed):
+    def __init__(self, seed, climates):
         rng = random.Random(seed)
-        self.seed, self.climate = seed, rng.choice(CLIMATES)
+        self.seed, self.climate = seed, rng.choice(climates)
         self.is_linalg, self.contracts = rng.random() < 0.35, rng.random() < 0.2
         with np.errstate(all="ignore"):
             while not self.draw_graph(rng):
@@ -213,6 +213,7 @@ def main():
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--count", type=int, default=100, help="how many seeds")
     parser.add_argument("--device", action="append", choices=("cpu", "emulator", "cuda"))
+    parser.add_argument("--climate", action="append", choices=sorted(set(CLIMATES)))
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--keep", type=Path, default=ROOT / "build" / "failures", metavar="DIR")
     options = parser.parse_args()
@@ -220,7 +221,7 @@ def main():
 
     def attempt(seed, device):
         try:
-            return Case(seed).run(device, options.keep)
+            return Case(seed, options.climate or CLIMATES).run(device, options.keep)
         except (Failure, AssertionError) as error:
             print(f"seed {seed} failed on {device}: {error}", flush=True)
             return ["failed"]

@@ -10,8 +10,8 @@ from graphs import FUNCTIONS, round_to
 TRIALS = 3
 # Of a unit in the last place.
 EPSILON = {"f16": 2.0**-10, "bf16": 2.0**-7, "f32": 2.0**-23, "f64": 2.0**-52}
-# No larger value is allowed its rounding: where one rounds as written, that answer is right too.
-ORDINARY = 1e4
+# No op is allowed a larger rounding error. One on a mask is the same as written, or is avoided.
+MOST_ROUNDING = 1e-3
 
 
 def evaluate(graph, precision, adjust):
@@ -59,8 +59,8 @@ def nearly_exact(graph, draw_signs):
 
     def get_error(node, value, operands):
         if node.op == "math.exp":
-            gap = np.minimum(operands[0].max(along, keepdims=True) - operands[0], ORDINARY)
-            return value * (1e-6 + 2e-7 * np.nan_to_num(gap)) * scale
+            gap = np.nan_to_num(operands[0].max(along, keepdims=True) - operands[0])
+            return value * np.minimum((1e-6 + 2e-7 * gap) * scale, MOST_ROUNDING)
         if node.op == "sum":
             relative = 3e-6 * scale
             if set(node.dims) & set(graph.side):
@@ -73,7 +73,7 @@ def nearly_exact(graph, draw_signs):
             return 0
         if node.op == "arith.truncf":
             return abs(value) * EPSILON[node.dtype] + 2.0**-24 * (node.dtype == "f16")
-        return np.minimum(abs(value), ORDINARY) * EPSILON[node.dtype]
+        return np.minimum(abs(value) * EPSILON[node.dtype], MOST_ROUNDING)
 
     def adjust(node, value, operands):
         if node.op == "arith.truncf" and is_meant(node):

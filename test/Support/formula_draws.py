@@ -53,7 +53,8 @@ class Family:
         return self.term / self.total
 
     def log_probability(self):
-        if self.draw.chance(0.5) and self.is_plain:
+        # Under a finite mask this one is -inf as written, which promises nothing.
+        if self.draw.chance(0.5) and self.is_plain and self.draw.climate != "floored":
             return (self.term / self.total).then("math.log")
         return self.score - self.total.then("math.log")
 
@@ -73,8 +74,8 @@ class Draw:
         self.numbers = np.random.default_rng(rng.getrandbits(32))
         self.whole = graph.order(graph.rows + graph.axes)
         # All logits of a formula have one mask, as those of a student and a teacher do.
-        self.floor = max(rng.choice([-1e9, -inf]), -LARGEST[dtype])
-        self.stretch = sorted(rng.uniform(-0.3, 1.2) for _ in "ab")
+        self.floor = max(rng.choice([-1e18 if dtype == "f64" else -1e9, -inf]), -LARGEST[dtype])
+        self.stretch = sorted((rng.uniform(-0.3, 0.5), rng.uniform(0.3, 1.1)))
 
     def chance(self, odds):
         return self.rng.random() < odds
@@ -196,15 +197,17 @@ class Draw:
             return y - g.convert(g.convert(y, self.rng.choice(["f16", "bf16"])), g.compute)
 
         def log_ratio():
-            return f.log_probability() - Family(self, self.logits()).log_probability()
+            first, second = (Family(self, s).log_probability() for s in (x, self.logits()))
+            return first - second
 
         def scaled_sum():
-            term = self.rng.choice([f.probability, f.log_probability, log_ratio])()
+            term = self.rng.choice([f.probability, f.log_probability, log_ratio, lambda: f.term])()
+            is_late = term is f.term
             for _ in range(self.rng.randint(0, 2)):
                 dims, size = self.span(), self.size(g.compute)
                 weight = self.input(dims, abs(self.normal(dims)) * size, g.compute)
                 term = term * self.rng.choice([size, weight, x])
-            return total(term)
+            return total(term) / f.total if is_late else total(term)
 
         def large_mean():
             content = self.numbers.uniform(1, 7, g.get_shape(self.whole)) * self.size(g.compute)

@@ -123,8 +123,26 @@ Scaled Algebra::exponentiate(Value value) {
   return {.up = {peel(value)}};
 }
 
-Scaled Algebra::multiply(Scaled x, const Scaled &y) const {
-  x.numerator = product(x.numerator, y.numerator);
+Value Algebra::weigh(Value exponential, Value numerator) const {
+  SmallVector<Value> later;
+  for (auto found = factors.find(numerator);
+       exponential && found != factors.end(); found = factors.find(numerator)) {
+    numerator = found->second.first;
+    later.push_back(found->second.second);
+  }
+  Value result = product(exponential, numerator);
+  for (Value factor : llvm::reverse(later))
+    result = product(result, factor);
+  return result;
+}
+
+Scaled Algebra::multiply(Scaled x, const Scaled &y) {
+  Value first = x.numerator, second = y.numerator;
+  x.numerator = product(first, second);
+  if (x.up.empty() && x.down.empty())
+    std::swap(first, second);
+  if (first && second)
+    factors[x.numerator] = {first, second};
   x.denominator = product(x.denominator, y.denominator);
   x.summed |= y.summed;
   auto merge = [](ArrayRef<Exponent> added, Exponents &same,

@@ -58,7 +58,10 @@ public:
   /// Splits a rate off `value`, also behind a mask of -inf.
   Exponent peel(Value value);
   Scaled exponentiate(Value value);
-  Scaled multiply(Scaled x, const Scaled &y) const;
+  Scaled multiply(Scaled x, const Scaled &y);
+  /// `exponential * numerator`, with the factors in the order as written. For a
+  /// masked x, `(exp(x) * x) * x` is 0 and `x * x` overflows.
+  Value weigh(Value exponential, Value numerator) const;
 
   /// `sum(up) - sum(down)`, or null. Differences come first: they are small.
   Value emitExponent(ArrayRef<Exponent> up, ArrayRef<Exponent> down) const;
@@ -77,6 +80,9 @@ private:
   std::deque<Rate> rates;
   /// A score is peeled once, so that its uses are seen to have one maximum.
   DenseMap<Value, Exponent> peeled;
+  /// Numerators that `multiply` made: the factor that met an exponential first,
+  /// and the other.
+  DenseMap<Value, std::pair<Value, Value>> factors;
 };
 
 } // namespace mlir::softmax

@@ -74,7 +74,7 @@ Value Stabilizer::evaluate(Scaled value, Type type) {
   Value power = algebra.emitExponent(value.up, value.down);
   if (factor && value.up.size() > 1)
     power = maskScore(power, factor);
-  Value top = algebra.product(power ? f.exp(power) : nullptr, value.numerator);
+  Value top = algebra.weigh(power ? f.exp(power) : nullptr, value.numerator);
   return orOne(algebra.quotient(top, value.denominator), type);
 }
 
@@ -249,8 +249,9 @@ std::optional<Scaled> Stabilizer::sum(SumOp sum, const Scaled &term) {
     if (masked)
       maskedPivots.insert(pivot);
     total.up.push_back({pivot, score.rate});
-    weight = algebra.product(f.exp(algebra.emitDifference(score, total.up[0])),
-                             weight);
+    Value term = f.exp(algebra.emitDifference(score, total.up[0]));
+    weight = algebra.quotient(algebra.weigh(term, inside.numerator),
+                              inside.denominator);
   }
   total.numerator = SumOp::create(b, orOne(weight, sum.getType()));
   if (isBounded && !total.up.empty())
