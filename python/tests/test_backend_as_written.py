@@ -59,6 +59,16 @@ def test_a_rounding_that_is_meant(device, name, grad):
     assert_as_written(ROUNDINGS[name], [x], rtol=0, atol=2e-6)
 
 
+def test_a_rounding_that_is_left_to_inductor(device):
+    def function(x):
+        p = x.softmax(1)[:, :3]
+        return p - narrow(p)
+
+    x = draw(device, 4, 8)
+    found = torch.compile(function, backend="softmax_mlir")(x)
+    torch.testing.assert_close(found, function(x), rtol=0, atol=2e-6)
+
+
 def test_a_rounding_that_only_stores_is_left_out(device):
     x = draw(device, 4, 8) + 100
     compiled, _ = compile_quickly(lambda x: x.exp().sum(1).half().float().log())

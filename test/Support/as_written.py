@@ -94,7 +94,8 @@ def count_agreeing(graph, results):
             rng, signs = np.random.default_rng(seed), [1, -1][:: 1 - 2 * sign]
             trials.append(nearly_exact(graph, lambda shape, r=rng, s=signs: r.choice(s, shape)))
         count = 0
-        for n, (y, found, written) in enumerate(zip(graph.outputs, results, as_written(graph))):
+        outputs = zip(graph.outputs, results, as_written(graph), strict=True)
+        for n, (y, found, written) in enumerate(outputs):
             found = found.reshape(graph.get_shape(graph.get_output_dims(y)))
             spread = np.fmax.reduce([abs(trial[n] - exact[n]) for trial in trials])
             floor = 2.0 ** (-1022 if y.dtype == "f64" else -24 if y.dtype == "f16" else -126)

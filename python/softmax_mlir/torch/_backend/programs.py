@@ -14,6 +14,7 @@ from .launch import insert, insert_call, log
 from .magnitudes import Magnitudes, distribute, is_tangent
 from .mutation import protect_inputs
 from .regions import Region, Regions, is_small, scalar_dtype
+from .roundings import keep_roundings
 from .scalars import Expr, Load, walk
 
 
@@ -207,3 +208,4 @@ def take_rows(graph: Graph) -> None:
             in_backward.append(call)
     protect_inputs(graph, in_backward)
     graph.eliminate_dead_code()
+    keep_roundings(graph, {cast for cast in magnitudes.roundings if not magnitudes.is_backward(cast)})

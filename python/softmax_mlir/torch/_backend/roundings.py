@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import torch
 from torch.fx import Graph, Node
 from torch.fx.node import map_arg
 
@@ -14,6 +15,7 @@ from .domain import dtype_of
 from .forms import aten, is_tensor, prims
 
 _CAST = prims.convert_element_type.default
+_BITS = {1: torch.int8, 2: torch.int16, 4: torch.int32}
 _MATMULS = (aten.mm.default, aten.bmm.default, aten.addmm.default, aten.baddbmm.default)
 
 
@@ -65,3 +67,16 @@ def find_roundings(graph: Graph, is_backward: Callable[[Node], bool]) -> set[Nod
         return any(reader.target in _MATMULS or not is_operand for reader in others)
 
     return {node for node in graph.nodes if _narrows(node) and is_meant(node)}
+
+
+def keep_roundings(graph: Graph, roundings: set[Node]) -> None:
+    """Passes the casts that are left through their bits, since Inductor would skip them."""
+    for cast in [node for node in graph.nodes if node in roundings]:
+        users, value = list(cast.users), cast
+        for dtype in (_BITS[dtype_of(cast).itemsize], dtype_of(cast)):
+            with graph.inserting_after(value):
+                value = graph.call_function(aten.view.dtype, (value, dtype))
+            with cast.meta["val"].fake_mode:
+                value.meta = cast.meta | {"val": cast.meta["val"].view(dtype)}
+        for user in users:
+            user.replace_input_with(cast, value)
