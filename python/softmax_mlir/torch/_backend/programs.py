@@ -208,4 +208,6 @@ def take_rows(graph: Graph) -> None:
             in_backward.append(call)
     protect_inputs(graph, in_backward)
     graph.eliminate_dead_code()
-    keep_roundings(graph, {cast for cast in magnitudes.roundings if not magnitudes.is_backward(cast)})
+    keep_roundings(
+        graph, {cast for cast in magnitudes.roundings if not magnitudes.is_backward(cast)}
+    )
