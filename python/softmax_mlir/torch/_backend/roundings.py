@@ -73,10 +73,15 @@ def keep_roundings(graph: Graph, roundings: set[Node]) -> None:
     """Passes the casts that are left through their bits, since Inductor would skip them."""
     for cast in [node for node in graph.nodes if node in roundings]:
         users, value = list(cast.users), cast
-        for dtype in (_BITS[dtype_of(cast).itemsize], dtype_of(cast)):
-            with graph.inserting_after(value):
-                value = graph.call_function(aten.view.dtype, (value, dtype))
-            with cast.meta["val"].fake_mode:
-                value.meta = cast.meta | {"val": cast.meta["val"].view(dtype)}
+        # Two views with nothing between them would cancel too.
+        for target, argument in [
+            (aten.view.dtype, _BITS[dtype_of(cast).itemsize]),
+            (aten.bitwise_or.Scalar, 0),
+            (aten.view.dtype, dtype_of(cast)),
+        ]:
+            with graph.inserting_after(value), value.meta["val"].fake_mode:
+                example = target(value.meta["val"], argument)
+                value = graph.call_function(target, (value, argument))
+            value.meta = {**cast.meta, "val": example}
         for user in users:
             user.replace_input_with(cast, value)
