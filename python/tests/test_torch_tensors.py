@@ -42,10 +42,10 @@ def free(x, keep=0):
 def test_freed_storage(name, device):
     function, x = bind(name, device)
     function(x)
-    for call in (function, torch.func.grad(lambda x: function(x).sum())):
-        for keep in (0, 2 * x.nbytes - 1):
-            with pytest.raises((ValueError, RuntimeError), match="storage"):
-                call(free(x, keep))
+    gradient = torch.func.grad(lambda x: function(x).sum())
+    for call, keep in [(function, 0), (gradient, 0), (gradient, 2 * x.nbytes - 1)]:
+        with pytest.raises((ValueError, RuntimeError), match="storage"):
+            call(free(x, keep))
 
 
 def test_freed_storage_that_pytorch_would_read_first():

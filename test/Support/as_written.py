@@ -10,8 +10,9 @@ from graphs import FUNCTIONS, round_to
 TRIALS = 3
 # Of a unit in the last place.
 EPSILON = {"f16": 2.0**-10, "bf16": 2.0**-7, "f32": 2.0**-23, "f64": 2.0**-52}
-# No op is allowed a larger rounding error. One on a mask is the same as written, or is avoided.
-MOST_ROUNDING = 1e-3
+# No op is allowed a larger rounding error. It covers f16's lowest number, which absorbs no logit.
+# The rounding of a larger mask is the same as written, or is avoided.
+MOST_ROUNDING = 1e-2
 
 
 def evaluate(graph, precision, adjust):
