@@ -102,33 +102,59 @@ Grid Online::emitMaskedScores(const Grid &scores, const Int &firstKey) {
                 queries.size());
 }
 
+/// One query's share of a tile of keys.
+struct Online::Chunk {
+  std::deque<Evaluator> elements;
+  SmallVector<Tile> tiles;
+  Values tops;
+};
+
+void Online::fill(Chunk &chunk, size_t query, const Values &scores,
+                  const Values &masked, const Int &firstKey) {
+  const Value *next = masked.begin();
+  for (auto [key, score] : llvm::enumerate(scores)) {
+    Evaluator &element = chunk.elements.emplace_back(queries[query].atKey(
+        walk, firstKey + fragment.keys.first, fragment.keys.offsets[key], score,
+        /*isInside=*/false));
+    for (const Sweep::Maximum &maximum : walk.sweep.maxima)
+      element.bind(maximum.getNarrowScore(), *next++);
+    chunk.tiles.push_back(
+        {&element, walk.isPlain ? true : counts(query, firstKey, key)});
+  }
+  // The peers agree on the pivot, since a product adds up their weights.
+  chunk.tops =
+      mergers[query].emitMaxima(chunk.tiles, context.getLanes(fragment.peers));
+}
+
 Online::Step Online::step(ValueRange state, const Grid &scores,
-                          const Int &firstKey) {
+                          const Int &firstKey,
+                          function_ref<void(ValueRange)> onPivots) {
   FloatBuilder &f = context.f;
   Grid masked = emitMaskedScores(scores, firstKey);
   Grid states = toGrid(state, queries.size());
-  Step step;
-  for (auto [number, query] : llvm::enumerate(queries)) {
-    std::deque<Evaluator> elements;
-    SmallVector<Tile> tiles;
-    const Value *next = masked[number].begin();
-    for (auto [key, score] : llvm::enumerate(scores[number])) {
-      Evaluator &element = elements.emplace_back(
-          query.atKey(walk, firstKey + fragment.keys.first,
-                      fragment.keys.offsets[key], score, /*isInside=*/false));
-      for (const Sweep::Maximum &maximum : walk.sweep.maxima)
-        element.bind(maximum.getNarrowScore(), *next++);
-      tiles.push_back(
-          {&element, walk.isPlain ? true : counts(number, firstKey, key)});
-    }
+  std::deque<Chunk> chunks;
+  auto getChunk = [&](size_t number) -> const Chunk & {
+    if (number == chunks.size())
+      fill(chunks.emplace_back(), number, scores[number], masked[number],
+           firstKey);
+    return chunks[number];
+  };
+  if (onPivots) {
+    Values moved;
+    for (auto [number, merger] : llvm::enumerate(mergers))
+      moved.append(merger.advance(
+          states[number], getChunk(number).tops,
+          [&](ValueRange) { return merger.getIdentity().sums; }));
+    onPivots(moved);
+  }
 
-    // The peers agree on the pivot, since a product adds up their weights.
-    const Merger &merger = mergers[number];
+  Step step;
+  for (auto [number, query, merger] : llvm::enumerate(queries, mergers)) {
+    const Chunk &chunk = getChunk(number);
+    ArrayRef<Tile> tiles = chunk.tiles;
     SmallVector<Values> exponentials;
-    step.state.append(merger.advance(
-        states[number],
-        merger.emitMaxima(tiles, context.getLanes(fragment.peers)),
-        [&](ValueRange pivots) {
+    step.state.append(
+        merger.advance(states[number], chunk.tops, [&](ValueRange pivots) {
           return merger.emitSums(tiles, pivots, &exponentials, power);
         }));
 
@@ -137,7 +163,7 @@ Online::Step Online::step(ValueRange state, const Grid &scores,
       std::optional<unsigned> pivot = walk.product->pivot;
       Value weight = pivot ? exponentials[*pivot][key] : nullptr;
       if (!walk.isPlain) {
-        Value factor = elements[key].get(walk.product->weight);
+        Value factor = tiles[key].evaluator->get(walk.product->weight);
         Value zero = f.like(factor, 0);
         weight = weight ? f.mul(weight, factor) : factor;
         weight = f.select(tiles[key].valid.emit(context.b), weight, zero);

@@ -108,17 +108,22 @@ void Ring::walkKeys(const Walk &walk) {
 
         Int stage = tile % stages;
         ValueRange state = old.take_front(stateSize);
+        // The branch that moves the sums comes before the exponentials, so that
+        // those can overlap the second product.
+        Grid sums;
+        auto follow = [&](ValueRange next) {
+          if (walk.product)
+            sums =
+                online.follow(toGrid(old.drop_front(stateSize), queries.size()),
+                              state, next, tile);
+        };
         Online::Step step = online.step(
             state,
             multiplier->emitScores(shared.queries, shared.getKeys(stage)),
-            getFirstKey(range, keys, first + tile));
-        if (walk.product) {
-          Grid sums =
-              online.follow(toGrid(old.drop_front(stateSize), queries.size()),
-                            state, step.state, tile);
+            getFirstKey(range, keys, first + tile), follow);
+        if (walk.product)
           step.state.append(flatten(multiplier->accumulate(
               sums, step.weights, shared.getValues(stage))));
-        }
         return step.state;
       });
   // With no tile of keys, the queries are still on their way.
