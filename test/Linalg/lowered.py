@@ -138,7 +138,8 @@ def test_a_label_or_an_index_out_of_range_aborts():
         except AssertionError as failure:
             # The runner aborts before it flushes the message, so that is sought in its input.
             assert "Program arguments: mlir-runner" in str(failure), failure
-            assert f"{what} out of range" in str(failure), failure
+            message = ", ".join(map(str, f"{what} out of range".encode()))
+            assert message in str(failure), failure
         else:
             raise AssertionError(f"expected an abort for {value.lines[-1]}")
 
