@@ -2,10 +2,9 @@
 
 # An integer division by 0 is an error wherever it stands, and no other divisor is.
 
-import re
-import subprocess
-
 import numpy as np
+from builder import evaluate, given
+from contractions import contract, operands
 from harness import DEVICE, assert_fails, in_parallel, peaked, run, run_tests
 
 TYPES = "!x = tensor<?x?xf32>\n!d = tensor<?x?xi32>\n"
@@ -69,21 +68,33 @@ def test_the_least_integer_wraps_around():
     assert quotients.tolist() == [[-(2**31), -6]]
 
 
-def test_attention_refuses_a_divisor_that_it_cannot_check():
-    source = """!t = tensor<4x4xf32>
-    func.func @f(%x: !t) -> !t {
-      %y = softmax.attention %x, %x, %x causal : !t, !t, !t -> !t
-      return %y : !t
-    }"""
-    command = ["softmax-opt", "--softmax-decompose"]
-    rows = subprocess.run(command, input=source, stdout=subprocess.PIPE, text=True, check=True)
-    divided, count = re.subn(
-        r"(%\w+) = arith.cmpi (\w+), (%\w+), (%\w+)",
-        r"%part = arith.divui \3, \4 : index\n\1 = arith.cmpi \2, %part, \4",
-        rows.stdout,
-    )
-    assert count == 1, rows.stdout
-    expect_error(divided, [np.zeros((4, 4), "f4")], "cannot check this divisor", DEVICE)
+def attend_in_blocks(blocks, size="%a"):
+    """Each query sees the keys of its own block, whose size is given for each head."""
+    q, k, v = operands((2,), 12, 12, 8)
+    k, v = (given(x.array, dynamic=[1]) for x in (k, v))
+    body = f"""%i = softmax.index 1
+        %j = softmax.index 2
+        %size = arith.fptosi {size} : f32 to i64
+        %width = arith.index_cast %size : i64 to index
+        %own = arith.divui %i, %width : index
+        %other = arith.divui %j, %width : index
+        %all = softmax.size 2
+        %beyond = arith.addi %all, %j : index
+        %still = arith.remui %own, %beyond : index
+        %same = arith.cmpi eq, %still, %other : index
+        %s = arith.select %same, %dot, %never : f32
+        %e = math.exp %s : f32
+        %l = softmax.sum %e : f32
+        %p = arith.divf %e, %l : f32
+        %t = arith.mulf %p, %v : f32
+        %r = softmax.sum %t : f32"""
+    return contract(body, q, k, v, (given(blocks), "h"))
+
+
+def test_divisors_in_attention():
+    evaluate([attend_in_blocks([3, 5])])
+    assert_fails("division by 0", evaluate, [attend_in_blocks([3, 0])], check=False)
+    assert_fails("cannot check", evaluate, [attend_in_blocks([3, 5], "%dot")], check=False)
 
 
 def test_a_divisor_from_sizes():

@@ -125,11 +125,12 @@ def test_only_results_are_as_large_as_the_input():
         assert "tensor.empty() : tensor<3x13" not in lowered, lowered
 
 
-def test_a_label_or_an_index_out_of_range_aborts():
+def test_a_bad_label_index_or_length_aborts():
     x, values = given([[1, 2, 3]] * 2), given([[0.5] * 2] * 2)
     cases = [
-        ("label", ops.cross_entropy(x, given([-100, 3], "i64"))),
-        ("index", ops.topk_backward(x, values, given([[0, 1], [2, -1]], "i32"), values)),
+        ("label out of range", ops.cross_entropy(x, given([-100, 3], "i64"))),
+        ("index out of", ops.topk_backward(x, values, given([[0, 1], [2, -1]], "i32"), values)),
+        ("fewer than k", ops.topk(given([[1, 2, 3]], dynamic=[1]), 4)[0]),
     ]
     on_buffers = Stock(BUFFERIZE, "--softmax-to-linalg", "--canonicalize")
     for (what, value), form in product(cases, (*FORMS, on_buffers)):
@@ -138,7 +139,7 @@ def test_a_label_or_an_index_out_of_range_aborts():
         except AssertionError as failure:
             # The runner aborts before it flushes the message, so that is sought in its input.
             assert "Program arguments: mlir-runner" in str(failure), failure
-            message = ", ".join(map(str, f"{what} out of range".encode()))
+            message = ", ".join(map(str, what.encode()))
             assert message in str(failure), failure
         else:
             raise AssertionError(f"expected an abort for {value.lines[-1]}")

@@ -2,11 +2,13 @@
 
 #include "../Common/IndexChecks.h"
 #include "Emitter.h"
+#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Pass/PassManager.h"
+#include "softmax/Dialect/Indexing.h"
 #include "softmax/Transforms/Passes.h"
 
 namespace mlir::softmax {
@@ -274,6 +276,24 @@ void LinalgEmitter::emitOutputs(const DimSet &span, Values &results) {
     results[output] = view.data;
 }
 
+/// (D3), for a width that is not static. It is no rule of linalg's.
+static void assertRankable(RowsOp op) {
+  if (op.getOps<LargestOp>().empty() || op.getStaticWidth() >= 0)
+    return;
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  Indexing indexing(op);
+  Value width = arith::ConstantIndexOp::create(b, 1);
+  for (int64_t axis : op.getAxes())
+    width = b.createOrFold<arith::MulIOp>(
+        getValueOrCreateConstantIndexOp(b, b.getLoc(),
+                                        indexing.emitSize(b, axis)),
+        width);
+  Value k = arith::ConstantIndexOp::create(b, op.getSideSize());
+  cf::AssertOp::create(
+      b, arith::CmpIOp::create(b, arith::CmpIPredicate::sge, width, k),
+      "a row of top-k has fewer than k elements");
+}
+
 Values LinalgEmitter::emit() {
   if (op.contracts() && options.tile == 0)
     emitScores(Window());
@@ -347,6 +367,7 @@ struct ToLinalg : softmax::impl::ToLinalgPassBase<ToLinalg> {
         rounding.removeFastmathAttr();
         rounding->setDiscardableAttrs(ArrayRef<NamedAttribute>());
       }
+      assertRankable(op);
       op->replaceAllUsesWith(LinalgEmitter(op, {tile, wideSums}).emit());
       op.erase();
     });
