@@ -4,7 +4,7 @@ softmax_library(SoftmaxDialect
   Dialect/Bufferization.cpp Dialect/LossOps.cpp Dialect/NamedOps.cpp Dialect/RowsOp.cpp
   Dialect/Indexing.cpp Dialect/Reification.cpp Dialect/Tiling.cpp
   Dialect/RowsVerifier.cpp Dialect/Schedule.cpp Dialect/ShapeChecker.cpp Dialect/SoftmaxDialect.cpp
-  Dialect/AttentionOps.cpp Dialect/Contraction.cpp Dialect/Tiles.cpp
+  Dialect/AttentionOps.cpp Dialect/Contraction.cpp Dialect/TileSchedule.cpp
   Dialect/StateOps.cpp Dialect/Syntax.cpp Dialect/Variation.cpp)
 
 softmax_library(SoftmaxAnalysis Analysis/Geometry.cpp Analysis/Shift.cpp Analysis/Sweeps.cpp
@@ -12,59 +12,115 @@ softmax_library(SoftmaxAnalysis Analysis/Geometry.cpp Analysis/Shift.cpp Analysi
   LINK SoftmaxDialect SoftmaxSupport)
 
 softmax_library(SoftmaxTransforms
-  Transforms/Decompose/CrossEntropy.cpp Transforms/Decompose/Decompose.cpp
-  Transforms/Common/Draft.cpp Transforms/Common/Structured.cpp Transforms/Common/Tidy.cpp
-  Transforms/Common/Promoter.cpp Transforms/Common/Roundings.cpp Transforms/Common/Views.cpp
-  Transforms/Decompose/Formula.cpp Transforms/Decompose/Fusion.cpp
-  Transforms/Decompose/LossOps.cpp Transforms/Decompose/NamedOps.cpp
-  Transforms/Decompose/Reshapes.cpp Transforms/Decompose/StateOps.cpp
+  Transforms/Builder/Promoter.cpp
+  Transforms/Builder/RowsBuilder.cpp
+  Transforms/Builder/Structured.cpp
+  Transforms/Builder/Views.cpp
   Transforms/Decompose/Attention.cpp
-  Transforms/ExternalModels.cpp
-  Transforms/Stabilize/Scaled.cpp Transforms/Stabilize/Sigmoid.cpp
-  Transforms/Stabilize/Logarithms.cpp Transforms/Stabilize/Remarks.cpp
-  Transforms/Stabilize/Stabilize.cpp
+  Transforms/Decompose/CrossEntropy.cpp
+  Transforms/Decompose/Decompose.cpp
+  Transforms/Decompose/Formula.cpp
+  Transforms/Decompose/Fusion.cpp
+  Transforms/Decompose/LossOps.cpp
   Transforms/Decompose/Masks.cpp
-  Transforms/Raise/Attention.cpp Transforms/Raise/SplitDomain.cpp Transforms/Raise/Trace.cpp
-  Transforms/Raise/LateDivision.cpp Transforms/Raise/Transcript.cpp
-  Transforms/Raise/Graph.cpp Transforms/Raise/Group.cpp Transforms/Raise/Raise.cpp
-  Transforms/Raise/Replace.cpp Transforms/Raise/Shapes.cpp
-  Transforms/FuseOnline/FuseOnline.cpp Transforms/FuseOnline/Ranges.cpp Transforms/Schedule.cpp
-  Transforms/Streaming.cpp Transforms/TileChoice.cpp Transforms/TuningTable.cpp
+  Transforms/Decompose/NamedOps.cpp
+  Transforms/Decompose/Reshapes.cpp
+  Transforms/Decompose/StateOps.cpp
+  Transforms/ExternalModels.cpp
+  Transforms/FuseOnline/FuseOnline.cpp
+  Transforms/FuseOnline/Ranges.cpp
+  Transforms/Raise/Attention.cpp
+  Transforms/Raise/Graph.cpp
+  Transforms/Raise/Group.cpp
+  Transforms/Raise/LateDivision.cpp
+  Transforms/Raise/Raise.cpp
+  Transforms/Raise/Replace.cpp
+  Transforms/Raise/Shapes.cpp
+  Transforms/Raise/SplitDomain.cpp
+  Transforms/Raise/Trace.cpp
+  Transforms/Raise/Transcript.cpp
+  Transforms/Roundings.cpp
+  Transforms/Schedule/Schedule.cpp
+  Transforms/Schedule/Streaming.cpp
+  Transforms/Schedule/TileChoice.cpp
+  Transforms/Schedule/TuningTable.cpp
+  Transforms/Stabilize/Logarithms.cpp
+  Transforms/Stabilize/Remarks.cpp
+  Transforms/Stabilize/Scaled.cpp
+  Transforms/Stabilize/Sigmoid.cpp
+  Transforms/Stabilize/Stabilize.cpp
+  Transforms/Tidy.cpp
   LINK SoftmaxAnalysis)
 
+softmax_library(SoftmaxCodegen
+  Codegen/Approximations.cpp
+  Codegen/Domain.cpp
+  Codegen/Evaluator.cpp
+  Codegen/IndexChecks.cpp
+  Codegen/KeyRange.cpp
+  Codegen/Merge.cpp
+  Codegen/Ranking.cpp
+  LINK SoftmaxAnalysis)
+
+softmax_library(SoftmaxEntry
+  Entry/Bufferize.cpp
+  Entry/Checks.cpp
+  Entry/Divisions.cpp
+  Entry/Entry.cpp
+  Entry/Foreign/Loops.cpp
+  Entry/Foreign/Normalize.cpp
+  Entry/Foreign/Scalars.cpp
+  Entry/Sizes.cpp
+  Entry/Workspace.cpp
+  LINK SoftmaxCodegen)
+
 softmax_library(SoftmaxConversion
-  Conversion/Common/Bufferize.cpp Conversion/Common/Domain.cpp Conversion/Common/Entry.cpp
-  Conversion/Common/Evaluator.cpp Conversion/Common/Merge.cpp Conversion/Common/Ranking.cpp
-  Conversion/Common/Divisions.cpp
-  Conversion/Common/Checks.cpp Conversion/Common/Sizes.cpp Conversion/Common/Workspace.cpp
-  Conversion/Foreign/Loops.cpp Conversion/Foreign/Normalize.cpp Conversion/Foreign/Scalars.cpp
-  Conversion/SoftmaxToGPU/Launch.cpp Conversion/SoftmaxToGPU/LoopKernel.cpp
-  Conversion/ToLLVM/Outline.cpp
-  Conversion/SoftmaxToGPU/Dispatch.cpp Conversion/SoftmaxToGPU/Hardware.cpp
-  Conversion/SoftmaxToGPU/Kernel.cpp Conversion/SoftmaxToGPU/Meeting.cpp
-  Conversion/SoftmaxToGPU/Problem.cpp Conversion/SoftmaxToGPU/Row.cpp
-  Conversion/SoftmaxToGPU/SoftmaxToGPU.cpp Conversion/SoftmaxToGPU/Staging.cpp
-  Conversion/Common/KeyRange.cpp
-  Conversion/SoftmaxToGPU/Attention/Context.cpp Conversion/SoftmaxToGPU/Attention/Dispatch.cpp
-  Conversion/SoftmaxToGPU/Attention/Fma.cpp Conversion/SoftmaxToGPU/Attention/Instructions.cpp
-  Conversion/SoftmaxToGPU/Attention/Mma.cpp Conversion/SoftmaxToGPU/Attention/Online.cpp
-  Conversion/SoftmaxToGPU/Attention/Producer.cpp Conversion/SoftmaxToGPU/Attention/Query.cpp
-  Conversion/SoftmaxToGPU/Attention/Ring.cpp Conversion/SoftmaxToGPU/Attention/SharedTile.cpp
-  Conversion/SoftmaxToGPU/Attention/Reserve.cpp Conversion/SoftmaxToGPU/Attention/Splits.cpp
-  Conversion/SoftmaxToGPU/Attention/Warpgroups.cpp
-  Conversion/SoftmaxToLinalg/Generic.cpp Conversion/SoftmaxToLinalg/SoftmaxToLinalg.cpp
-  Conversion/SoftmaxToLinalg/Products.cpp Conversion/SoftmaxToLinalg/Space.cpp
-  Conversion/Common/Approximations.cpp Conversion/ToLLVM/Threads.cpp
-  Conversion/SoftmaxToLoops/Attention/Attention.cpp Conversion/SoftmaxToLoops/Attention/Products.cpp
-  Conversion/SoftmaxToLoops/Attention/Queries.cpp Conversion/SoftmaxToLoops/Attention/Walker.cpp
-  Conversion/SoftmaxToLoops/Cpu.cpp Conversion/SoftmaxToLoops/RowGroup.cpp
-  Conversion/SoftmaxToLoops/Nest.cpp Conversion/SoftmaxToLoops/Part.cpp
-  Conversion/SoftmaxToLoops/Stretch.cpp
-  Conversion/SoftmaxToLoops/SoftmaxToLoops.cpp Conversion/SoftmaxToLoops/Task.cpp
-  Conversion/ToLLVM/DeviceMath.cpp Conversion/ToLLVM/HostToLLVM.cpp
-  Conversion/ToLLVM/KernelsToNVVM.cpp Conversion/ToLLVM/Upstream.cpp
-  Conversion/Common/IndexChecks.cpp Conversion/ToLLVM/DeviceAssertions.cpp
-  LINK SoftmaxTransforms)
+  Conversion/RowsToGPU/Attention/Context.cpp
+  Conversion/RowsToGPU/Attention/Dispatch.cpp
+  Conversion/RowsToGPU/Attention/Fma.cpp
+  Conversion/RowsToGPU/Attention/Instructions.cpp
+  Conversion/RowsToGPU/Attention/Mma.cpp
+  Conversion/RowsToGPU/Attention/MultistageKernel.cpp
+  Conversion/RowsToGPU/Attention/Online.cpp
+  Conversion/RowsToGPU/Attention/Producer.cpp
+  Conversion/RowsToGPU/Attention/Query.cpp
+  Conversion/RowsToGPU/Attention/SharedTile.cpp
+  Conversion/RowsToGPU/Attention/SpilledSums.cpp
+  Conversion/RowsToGPU/Attention/Splits.cpp
+  Conversion/RowsToGPU/Attention/Warpgroups.cpp
+  Conversion/RowsToGPU/CrossThreadMerge.cpp
+  Conversion/RowsToGPU/Dispatch.cpp
+  Conversion/RowsToGPU/Hardware.cpp
+  Conversion/RowsToGPU/Kernel.cpp
+  Conversion/RowsToGPU/Launch.cpp
+  Conversion/RowsToGPU/LoopKernel.cpp
+  Conversion/RowsToGPU/Problem.cpp
+  Conversion/RowsToGPU/Row.cpp
+  Conversion/RowsToGPU/RowsToGPU.cpp
+  Conversion/RowsToGPU/Staging.cpp
+  Conversion/RowsToLinalg/Generic.cpp
+  Conversion/RowsToLinalg/Products.cpp
+  Conversion/RowsToLinalg/RowsToLinalg.cpp
+  Conversion/RowsToLinalg/Space.cpp
+  Conversion/RowsToLoops/Attention/Attention.cpp
+  Conversion/RowsToLoops/Attention/Products.cpp
+  Conversion/RowsToLoops/Attention/Queries.cpp
+  Conversion/RowsToLoops/Attention/Walker.cpp
+  Conversion/RowsToLoops/Cpu.cpp
+  Conversion/RowsToLoops/Nest.cpp
+  Conversion/RowsToLoops/Part.cpp
+  Conversion/RowsToLoops/RowGroup.cpp
+  Conversion/RowsToLoops/RowsToLoops.cpp
+  Conversion/RowsToLoops/Stretch.cpp
+  Conversion/RowsToLoops/Task.cpp
+  Conversion/ToLLVM/DeviceAssertions.cpp
+  Conversion/ToLLVM/DeviceMath.cpp
+  Conversion/ToLLVM/HostToLLVM.cpp
+  Conversion/ToLLVM/KernelsToNVVM.cpp
+  Conversion/ToLLVM/SplitHostFunction.cpp
+  Conversion/ToLLVM/Threads.cpp
+  Conversion/ToLLVM/Upstream.cpp
+  LINK SoftmaxEntry SoftmaxTransforms)
 
 softmax_library(SoftmaxPipelines Pipelines/Dialects.cpp Pipelines/Pipelines.cpp Pipelines/Tosa.cpp
   LINK SoftmaxConversion SoftmaxTransforms)

@@ -6,7 +6,7 @@
 #include "mlir/IR/TypeUtilities.h"
 #include "softmax/Dialect/Operands.h"
 #include "softmax/Dialect/Schedule.h"
-#include "softmax/Dialect/Tiles.h"
+#include "softmax/Dialect/TileSchedule.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -202,7 +202,7 @@ static std::optional<std::string> findScheduleFault(RowsOp op, Attribute attr) {
     return "a program takes #softmax.tiles if it has two side dimensions, and "
            "else #softmax.schedule";
   if (tiles)
-    return Tiles::from(tiles).findFault(op);
+    return TileSchedule::from(tiles).findFault(op);
   return Schedule::from(cast<ScheduleAttr>(attr)).findFault(RowProfile(op));
 }
 

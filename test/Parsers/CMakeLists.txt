@@ -7,7 +7,7 @@ set(lib ${PROJECT_SOURCE_DIR}/lib)
 
 add_library(SoftmaxFuzzer STATIC EXCLUDE_FROM_ALL Inputs/Fuzzer.cpp
   ${lib}/Data/Npy.cpp ${lib}/Data/Tensor.cpp ${lib}/Data/Text.cpp
-  ${lib}/Dialect/Schedule.cpp ${lib}/Support/Input.cpp ${lib}/Transforms/TuningTable.cpp)
+  ${lib}/Dialect/Schedule.cpp ${lib}/Support/Input.cpp ${lib}/Transforms/Schedule/TuningTable.cpp)
 target_compile_options(SoftmaxFuzzer PUBLIC ${flags})
 target_link_options(SoftmaxFuzzer PUBLIC ${flags})
 target_link_libraries(SoftmaxFuzzer PUBLIC SoftmaxOptions SoftmaxDialect SoftmaxSupport)

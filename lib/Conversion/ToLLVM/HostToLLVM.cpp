@@ -1,7 +1,7 @@
 // Lowers host functions to the LLVM dialect and calls of Runtime/Abi.h.
 
 #include "DeviceMath.h"
-#include "Outline.h"
+#include "SplitHostFunction.h"
 #include "Threads.h"
 #include "Upstream.h"
 #include "mlir/Conversion/FuncToLLVM/ConvertFuncToLLVM.h"
@@ -301,7 +301,7 @@ struct HostToLLVM : softmax::impl::HostToLLVMPassBase<HostToLLVM> {
       return markAllAnalysesPreserved();
     LLVMTypeConverter converter(&getContext());
     module.walk([](scf::ParallelOp loop) { expandHostMath(loop); });
-    outlineSteps(module);
+    splitHostFunction(module);
     if (failed(lowerParallelLoops(module, converter)))
       return signalPassFailure();
     RuntimeCalls calls(module);

@@ -1,8 +1,8 @@
 // --softmax-decompose: each named op as its textbook formula, joined with the
 // elementwise ops around it.
 
-#include "../Common/Structured.h"
-#include "../Common/Views.h"
+#include "../Builder/Structured.h"
+#include "../Builder/Views.h"
 #include "Formula.h"
 #include "Fusion.h"
 #include "Masks.h"
@@ -34,22 +34,22 @@ static std::optional<Structured> analyzeElementwise(Operation *op) {
 static void convertToRows(const Structured &structured) {
   Operation *op = structured.op;
   unsigned rank = structured.sizes.size();
-  Draft draft(op, rank, {});
+  RowsBuilder builder(op, rank, {});
   Results elements = structured.emit(
-      draft, draft.b.getMultiDimIdentityMap(rank),
-      [&](Value tensor, AffineMap map) { return draft.read(tensor, map); });
+      builder, builder.b.getMultiDimIdentityMap(rank),
+      [&](Value tensor, AffineMap map) { return builder.read(tensor, map); });
   for (auto [result, element] : llvm::zip(structured.results, elements)) {
     Type type = result.tensor.getType();
     auto splat = dyn_cast<tensor::SplatOp>(op);
     Value model = isa<DestinationStyleOpInterface>(op)
                       ? Value(result.tensor)
                       : op->getOperands().back();
-    draft.write(splat ? tensor::EmptyOp::create(draft.outside, type,
-                                                splat.getDynamicSizes())
-                      : emitInit(draft.outside, type, model),
-                result.map, element);
+    builder.write(splat ? tensor::EmptyOp::create(builder.outside, type,
+                                                  splat.getDynamicSizes())
+                        : emitInit(builder.outside, type, model),
+                  result.map, element);
   }
-  RowsOp rows = draft.finishIfLegal();
+  RowsOp rows = builder.finishIfLegal();
   if (!rows)
     return;
   Results replacements(op->getNumResults());

@@ -1,6 +1,6 @@
 #include "Formula.h"
 
-#include "../Common/Tidy.h"
+#include "../Tidy.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 using namespace mlir;
@@ -15,7 +15,7 @@ SmallVector<int64_t> softmax::getAllAxes(Value tensor) {
 }
 
 ScalarFormula::ScalarFormula(Operation *op, unsigned rank)
-    : Draft(op, rank, {}) {
+    : RowsBuilder(op, rank, {}) {
   auto isF64 = [](Type type) { return getElementTypeOrSelf(type).isF64(); };
   bool wide = llvm::any_of(op->getOperandTypes(), isF64) ||
               llvm::any_of(op->getResultTypes(), isF64);
@@ -134,7 +134,7 @@ void Formula::givePerSide(Type type, Value value, int64_t count) {
 }
 
 Results Formula::finish() {
-  Results results = Draft::finish().getResults();
+  Results results = RowsBuilder::finish().getResults();
   for (auto [result, type] : llvm::zip(results, resultTypes))
     result = outside.createOrFold<tensor::CastOp>(type, result);
   return results;

@@ -3,13 +3,13 @@
 #ifndef SOFTMAX_LIB_TRANSFORMS_DECOMPOSE_FORMULA_H
 #define SOFTMAX_LIB_TRANSFORMS_DECOMPOSE_FORMULA_H
 
-#include "../Common/Draft.h"
+#include "../Builder/RowsBuilder.h"
 
 namespace mlir::softmax {
 
 /// Floats are read in the type that the op computes in, and integers as
 /// indices. A tensor that is absent reads as null.
-class ScalarFormula : public Draft {
+class ScalarFormula : public RowsBuilder {
 public:
   Value constant(double number) { return f.constant(compute, number); }
   Value sum(Value value) { return SumOp::create(b, value); }

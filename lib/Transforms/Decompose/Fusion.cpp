@@ -3,8 +3,8 @@
 
 #include "Fusion.h"
 
-#include "../Common/Draft.h"
-#include "../Common/Views.h"
+#include "../Builder/RowsBuilder.h"
+#include "../Builder/Views.h"
 #include "mlir/IR/IRMapping.h"
 
 using namespace mlir;
@@ -88,10 +88,10 @@ static std::optional<Places> place(RowsOp guest, AffineMap guestMap,
   return places;
 }
 
-/// Copies the body of `op` into `draft`, and gives what it yields.
-static Results inlineBody(Draft &draft, RowsOp op, const Places &places,
+/// Copies the body of `op` into `builder`, and gives what it yields.
+static Results inlineBody(RowsBuilder &builder, RowsOp op, const Places &places,
                           function_ref<Value(unsigned)> getInput) {
-  ImplicitLocOpBuilder &b = draft.b;
+  ImplicitLocOpBuilder &b = builder.b;
   IRMapping copies;
   for (BlockArgument argument : op.getBody()->getArguments())
     copies.map(argument, getInput(argument.getArgNumber()));
@@ -110,7 +110,7 @@ static Results inlineBody(Draft &draft, RowsOp op, const Places &places,
       copyDomainOp(size, 1);
     else if (narrow && stripRounding(narrow) != narrow)
       copies.map(widened.getResult(),
-                 draft.f.convert(stripRounding(narrow), widened.getType()));
+                 builder.f.convert(stripRounding(narrow), widened.getType()));
     else
       b.clone(inner, copies);
   }
@@ -202,14 +202,14 @@ RowsOp softmax::fuseProducer(RowsOp consumer, unsigned input, size_t maxOps) {
   Places second = producerHosts ? *placed : getOwnPlaces(host);
 
   unsigned rank = host.getDomainRank();
-  Draft draft(consumer, rank, host.getAxes(), host.getSide());
-  draft.outside.setLoc(host.getLoc());
-  Results produced = inlineBody(draft, producer, first, [&](unsigned number) {
-    return draft.read(producer.getOperand(number),
-                      relocate(producer.getMap(number), first, rank));
+  RowsBuilder builder(consumer, rank, host.getAxes(), host.getSide());
+  builder.outside.setLoc(host.getLoc());
+  Results produced = inlineBody(builder, producer, first, [&](unsigned number) {
+    return builder.read(producer.getOperand(number),
+                        relocate(producer.getMap(number), first, rank));
   });
   bool stillReads = false, computesContracted = false;
-  Results results = inlineBody(draft, consumer, second, [&](unsigned number) {
+  Results results = inlineBody(builder, consumer, second, [&](unsigned number) {
     auto [tensor, map] = lookThroughViews(consumer, number);
     if (tensor.getDefiningOp() == producer) {
       unsigned result = cast<OpResult>(tensor).getResultNumber();
@@ -217,29 +217,29 @@ RowsOp softmax::fuseProducer(RowsOp consumer, unsigned input, size_t maxOps) {
                 relocate(getResultMap(producer, result), first, rank),
                 tensor)) {
         // Matrix instructions take queries, keys and values as they are stored.
-        computesContracted |= draft.isContracted(relocate(
+        computesContracted |= builder.isContracted(relocate(
                                   consumer.getMap(number), second, rank)) &&
-                              !draft.isContractedInput(produced[result]);
+                              !builder.isContractedInput(produced[result]);
         return produced[result];
       }
       stillReads |= moves || number == input;
     }
-    return draft.read(consumer.getOperand(number),
-                      relocate(consumer.getMap(number), second, rank));
+    return builder.read(consumer.getOperand(number),
+                        relocate(consumer.getMap(number), second, rank));
   });
   for (auto [number, init] : llvm::enumerate(consumer.getOutputs())) {
     stillReads |=
         moves && init.getDefiningOp() &&
         (init.getDefiningOp() == producer || isUnitView(init.getDefiningOp()));
-    draft.write(init, relocate(getResultMap(consumer, number), second, rank),
-                results[number]);
+    builder.write(init, relocate(getResultMap(consumer, number), second, rank),
+                  results[number]);
   }
   for (unsigned result : *shared)
-    draft.write(producer.getOutputs()[result],
-                relocate(getResultMap(producer, result), first, rank),
-                produced[result]);
+    builder.write(producer.getOutputs()[result],
+                  relocate(getResultMap(producer, result), first, rank),
+                  produced[result]);
   RowsOp fused =
-      stillReads || computesContracted ? nullptr : draft.finishIfLegal();
+      stillReads || computesContracted ? nullptr : builder.finishIfLegal();
   if (!fused)
     return nullptr;
   for (auto [result, replacement] :
@@ -256,17 +256,17 @@ void softmax::dropUnusedResults(RowsOp op) {
       op.getResults(), [](Value result) { return !result.use_empty(); });
   if (!isOpen(op) || used.empty() || used.size() == op.getNumResults())
     return;
-  Draft draft(op, op.getDomainRank(), op.getAxes(), op.getSide());
+  RowsBuilder builder(op, op.getDomainRank(), op.getAxes(), op.getSide());
   Results yielded =
-      inlineBody(draft, op, getOwnPlaces(op), [&](unsigned number) {
-        return draft.read(op.getOperand(number), op.getMap(number));
+      inlineBody(builder, op, getOwnPlaces(op), [&](unsigned number) {
+        return builder.read(op.getOperand(number), op.getMap(number));
       });
   for (OpResult result : used) {
     unsigned number = result.getResultNumber();
-    draft.write(op.getOutputs()[number], getResultMap(op, number),
-                yielded[number]);
+    builder.write(op.getOutputs()[number], getResultMap(op, number),
+                  yielded[number]);
   }
-  RowsOp rows = draft.finishIfLegal();
+  RowsOp rows = builder.finishIfLegal();
   if (!rows)
     return;
   Results replacements(op.getNumResults());

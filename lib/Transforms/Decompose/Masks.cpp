@@ -1,6 +1,6 @@
 #include "Masks.h"
 
-#include "../Common/Tidy.h"
+#include "../Tidy.h"
 #include "mlir/IR/Matchers.h"
 #include "softmax/Support/Float.h"
 

@@ -1,6 +1,6 @@
 // The textbook formulas of the ops in NamedOps.td.
 
-#include "../Common/Tidy.h"
+#include "../Tidy.h"
 #include "Formula.h"
 
 using namespace mlir;

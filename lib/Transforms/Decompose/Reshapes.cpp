@@ -1,7 +1,7 @@
 #include "Reshapes.h"
 
-#include "../Common/Draft.h"
-#include "../Common/Views.h"
+#include "../Builder/RowsBuilder.h"
+#include "../Builder/Views.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Matchers.h"
@@ -37,7 +37,7 @@ private:
   Shape getShape(unsigned operand);
   SmallVector<int64_t> getParts(ArrayRef<int64_t> dims) const;
   Value expandInput(unsigned input);
-  Value emitDomainOp(Draft &draft, int64_t dim, bool isIndex) const;
+  Value emitDomainOp(RowsBuilder &builder, int64_t dim, bool isIndex) const;
 
   RowsOp op;
   Operation *anchor;
@@ -108,8 +108,9 @@ Value Split::expandInput(unsigned input) {
 }
 
 /// The position along an old dimension, or its size, from those of its parts.
-Value Split::emitDomainOp(Draft &draft, int64_t dim, bool isIndex) const {
-  ImplicitLocOpBuilder &body = draft.b;
+Value Split::emitDomainOp(RowsBuilder &builder, int64_t dim,
+                          bool isIndex) const {
+  ImplicitLocOpBuilder &body = builder.b;
   Value total = isIndex ? Value(IndexOp::create(body, starts[dim]))
                         : SizeOp::create(body, starts[dim]);
   for (int64_t part = starts[dim] + 1; part < starts[dim + 1]; ++part) {
@@ -121,34 +122,34 @@ Value Split::emitDomainOp(Draft &draft, int64_t dim, bool isIndex) const {
 }
 
 RowsOp Split::emit(Value replacement) {
-  Draft draft(anchor, starts.back(), getParts(op.getAxes()),
-              getParts(op.getSide()));
-  draft.outside.setLoc(op.getLoc());
+  RowsBuilder builder(anchor, starts.back(), getParts(op.getAxes()),
+                      getParts(op.getSide()));
+  builder.outside.setLoc(op.getLoc());
   IRMapping copies;
   for (BlockArgument argument : op.getBody()->getArguments()) {
     unsigned input = argument.getArgNumber();
     copies.map(argument,
-               draft.read(input == linked ? replacement : expandInput(input),
-                          getShape(input).map));
+               builder.read(input == linked ? replacement : expandInput(input),
+                            getShape(input).map));
   }
   for (Operation &inner : op.getBody()->without_terminator()) {
     if (isa<IndexOp, SizeOp>(inner)) {
       int64_t dim = inner.getAttrOfType<IntegerAttr>("dim").getInt();
       copies.map(inner.getResult(0),
-                 emitDomainOp(draft, dim, isa<IndexOp>(inner)));
+                 emitDomainOp(builder, dim, isa<IndexOp>(inner)));
       continue;
     }
-    TypeSwitch<Operation *>(draft.b.clone(inner, copies))
+    TypeSwitch<Operation *>(builder.b.clone(inner, copies))
         .Case<LargestOp, SideSumOp>(
             [&](auto onSide) { onSide.setDim(starts[onSide.getDim()]); });
   }
   for (auto [output, value] : llvm::enumerate(op.getYielded())) {
     Shape shape = getShape(op.getInputs().size() + output);
-    draft.write(
+    builder.write(
         tensor::EmptyOp::create(b, shape.sizes, shape.type.getElementType()),
         shape.map, copies.lookupOrDefault(value));
   }
-  return draft.finish();
+  return builder.finish();
 }
 
 Value Split::restore(OpResult result) {

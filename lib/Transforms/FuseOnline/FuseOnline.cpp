@@ -8,8 +8,8 @@
 // cancel is not taken, and a sum that could overflow where the written one does
 // not has a second, scaled-down form to fall back on.
 
-#include "../Common/Roundings.h"
-#include "../Common/Tidy.h"
+#include "../Roundings.h"
+#include "../Tidy.h"
 #include "Ranges.h"
 #include "softmax/Analysis/Headroom.h"
 #include "softmax/Analysis/Sweeps.h"

@@ -3,7 +3,7 @@
 #ifndef SOFTMAX_LIB_TRANSFORMS_RAISE_GRAPH_H
 #define SOFTMAX_LIB_TRANSFORMS_RAISE_GRAPH_H
 
-#include "../Common/Structured.h"
+#include "../Builder/Structured.h"
 #include "Shapes.h"
 #include <map>
 

@@ -1,6 +1,6 @@
 #include "Group.h"
 
-#include "../Common/Views.h"
+#include "../Builder/Views.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
 

@@ -1,6 +1,6 @@
 // Puts a row program in the place of a group's last member.
 
-#include "../Common/Roundings.h"
+#include "../Roundings.h"
 #include "Group.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
@@ -27,7 +27,7 @@ private:
 
   void findOutputs();
   void findEarlyReaders();
-  Value emitInit(Draft &draft, const Output &output) const;
+  Value emitInit(RowsBuilder &builder, const Output &output) const;
   RowsOp emit();
 
   Graph &graph;
@@ -116,7 +116,7 @@ Operation *Replacement::findObstacle() const {
 }
 
 /// Sizes come from the inputs: JAX takes its own from arguments on the device.
-Value Replacement::emitInit(Draft &draft, const Output &output) const {
+Value Replacement::emitInit(RowsBuilder &builder, const Output &output) const {
   auto type = cast<RankedTensorType>(output.tensor.getType());
   SmallVector<Value> sizes;
   for (auto [result, size] :
@@ -131,31 +131,31 @@ Value Replacement::emitInit(Draft &draft, const Output &output) const {
           return own.has_value();
         });
     if (!own)
-      return softmax::emitInit(draft.outside, type, output.tensor);
-    sizes.push_back(emitSize(draft.outside, input->first, *own));
+      return softmax::emitInit(builder.outside, type, output.tensor);
+    sizes.push_back(emitSize(builder.outside, input->first, *own));
   }
-  return tensor::EmptyOp::create(draft.outside, type, sizes);
+  return tensor::EmptyOp::create(builder.outside, type, sizes);
 }
 
 RowsOp Replacement::emit() {
-  Draft draft(last->getNextNode(), group.rank, group.axes);
+  RowsBuilder builder(last->getNextNode(), group.rank, group.axes);
   SmallVector<Results, 0> elements;
   auto read = [&](Value operand, AffineMap map) {
     Group::Access access = graph.shapes.lookThrough(operand, map);
     std::optional<Group::Source> source = group.findSource(access);
     return source && source->first < elements.size()
                ? elements[source->first][source->second]
-               : draft.read(access.first, access.second);
+               : builder.read(access.first, access.second);
   };
   for (const Group::Member &member : group.members) {
-    draft.b.setLoc(member.op->op->getLoc());
-    elements.push_back(member.op->emit(draft, member.places, read));
+    builder.b.setLoc(member.op->op->getLoc());
+    elements.push_back(member.op->emit(builder, member.places, read));
   }
-  draft.outside.setLoc(anchor->getLoc());
+  builder.outside.setLoc(anchor->getLoc());
   for (const Output &output : outputs)
-    draft.write(emitInit(draft, output), output.map,
-                elements[output.source.first][output.source.second]);
-  RowsOp rows = draft.finishIfLegal();
+    builder.write(emitInit(builder, output), output.map,
+                  elements[output.source.first][output.source.second]);
+  RowsOp rows = builder.finishIfLegal();
   if (rows)
     dropRoundings(rows);
   return rows;

@@ -1,6 +1,6 @@
 #include "Shapes.h"
 
-#include "../Common/Draft.h"
+#include "../Builder/RowsBuilder.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"

@@ -3,7 +3,7 @@
 #ifndef SOFTMAX_LIB_TRANSFORMS_RAISE_SHAPES_H
 #define SOFTMAX_LIB_TRANSFORMS_RAISE_SHAPES_H
 
-#include "../Common/Views.h"
+#include "../Builder/Views.h"
 #include "llvm/ADT/EquivalenceClasses.h"
 
 namespace mlir::softmax {

@@ -1,7 +1,7 @@
 #include "Transcript.h"
 
-#include "../Common/Roundings.h"
-#include "../Common/Tidy.h"
+#include "../Roundings.h"
+#include "../Tidy.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -18,9 +18,9 @@ Transcript::Transcript(const Graph &graph, const SplitDomain &domain,
                        const Trace &trace, Operation *anchor,
                        ArrayRef<unsigned> dims, bool contracts)
     : graph(graph), domain(domain), trace(trace), anchor(anchor), dims(dims),
-      draft(anchor, dims.size(),
-            getRange(contracts, std::ssize(dims) - 3, std::ssize(dims) - 2),
-            getRange(contracts, std::ssize(dims) - 2, std::ssize(dims))) {}
+      builder(anchor, dims.size(),
+              getRange(contracts, std::ssize(dims) - 3, std::ssize(dims) - 2),
+              getRange(contracts, std::ssize(dims) - 2, std::ssize(dims))) {}
 
 Transcript::Layout Transcript::getLayout(const Position &position) const {
   MLIRContext *context = anchor->getContext();
@@ -48,7 +48,7 @@ OpFoldResult Transcript::emitSize(unsigned dim) {
     if (isa<BlockArgument>(node->tensor) && own != node->position.end())
       size = Shapes::of(node->tensor, own - node->position.begin());
   }
-  return graph.shapes.emit(draft.outside, size);
+  return graph.shapes.emit(builder.outside, size);
 }
 
 /// The sizes of the layout. A dimension of `model` that stays whole keeps its
@@ -58,10 +58,10 @@ SmallVector<OpFoldResult> Transcript::emitSizes(const Position &position,
   SmallVector<OpFoldResult> sizes;
   for (auto [own, digits] : llvm::enumerate(position)) {
     if (digits.empty())
-      sizes.push_back(draft.b.getIndexAttr(1));
+      sizes.push_back(builder.b.getIndexAttr(1));
     else if (digits.size() == 1 && model)
       sizes.push_back(graph.shapes.emit(
-          draft.outside, Shapes::of(model, static_cast<int64_t>(own))));
+          builder.outside, Shapes::of(model, static_cast<int64_t>(own))));
     else
       for (unsigned dim : digits)
         sizes.push_back(emitSize(dim));
@@ -70,9 +70,9 @@ SmallVector<OpFoldResult> Transcript::emitSizes(const Position &position,
 }
 
 void Transcript::write(const Position &position, Type element, Value value) {
-  draft.write(tensor::EmptyOp::create(draft.outside,
-                                      emitSizes(position, nullptr), element),
-              getLayout(position).map, value);
+  builder.write(tensor::EmptyOp::create(builder.outside,
+                                        emitSizes(position, nullptr), element),
+                getLayout(position).map, value);
 }
 
 /// Whether `tensor` is the constant 0, 1, 2, ...
@@ -87,25 +87,26 @@ static bool isIota(Value tensor) {
 Value Transcript::read(const Node &node) {
   SplatElementsAttr splat;
   if (matchPattern(node.tensor, m_Constant(&splat)))
-    return arith::ConstantOp::create(draft.b, splat.getSplatValue<TypedAttr>());
+    return arith::ConstantOp::create(builder.b,
+                                     splat.getSplatValue<TypedAttr>());
   if (isIota(node.tensor)) {
     Digits flat;
     for (const Digits &digits : node.position)
       flat.append(digits);
     return arith::IndexCastOp::create(
-        draft.b, getElementTypeOrSelf(node.tensor), emitIndex(flat));
+        builder.b, getElementTypeOrSelf(node.tensor), emitIndex(flat));
   }
   Layout layout = getLayout(node.position);
   Value tensor = node.tensor;
   if (layout.map.getNumResults() != node.position.size() ||
       !isOperandMap(layout.map, tensor))
-    tensor = emitExpansion(draft.outside, tensor, layout.groups,
+    tensor = emitExpansion(builder.outside, tensor, layout.groups,
                            emitSizes(node.position, tensor));
-  return draft.read(tensor, layout.map);
+  return builder.read(tensor, layout.map);
 }
 
 Value Transcript::emitIndex(const Digits &digits) {
-  ImplicitLocOpBuilder &b = draft.b;
+  ImplicitLocOpBuilder &b = builder.b;
   Value index = arith::ConstantIndexOp::create(b, 0);
   for (unsigned dim : digits) {
     index =
@@ -120,7 +121,7 @@ Value Transcript::emitScalar(const Node &node, Value scalar, Promoter &body,
                              ArrayRef<Value> stored) {
   for (Value each : stored)
     body.bind(each, store(node, each));
-  draft.b.setLoc(node.code->op->getLoc());
+  builder.b.setLoc(node.code->op->getLoc());
   node.code->keepOnly(scalar, stored)
       .emitCode(
           body,
@@ -142,13 +143,13 @@ Value Transcript::store(const Node &node, Value scalar) {
   for (unsigned dim : span)
     position.push_back({dim});
   Transcript other(graph, domain, trace, anchor, span, /*contracts=*/false);
-  Promoter body(other.draft);
+  Promoter body(other.builder);
   other.write(position, scalar.getType(),
               other.emitScalar(node, scalar, body, {}));
-  RowsOp rows = other.draft.finishIfLegal();
+  RowsOp rows = other.builder.finishIfLegal();
   hasFailed |= !rows;
-  return rows ? draft.read(rows.getResult(0), getLayout(position).map)
-              : draft.f.constant(scalar.getType(), 0);
+  return rows ? builder.read(rows.getResult(0), getLayout(position).map)
+              : builder.f.constant(scalar.getType(), 0);
 }
 
 /// Whether a dot product stays in range without the factors of this operand.
@@ -165,11 +166,11 @@ static bool mayMoveFactors(const Multiple &operand) {
 
 /// The sum of `term` along the depth.
 Value Transcript::emitDot(Value term) {
-  FloatBuilder &f = draft.f;
-  Block *block = draft.b.getBlock();
+  FloatBuilder &f = builder.f;
+  Block *block = builder.b.getBlock();
   DenseSet<Value> varying;
   for (BlockArgument argument : block->getArguments())
-    if (draft.getMap(argument).isFunctionOfDim(getPlace(SplitDomain::kDepth)))
+    if (builder.getMap(argument).isFunctionOfDim(getPlace(SplitDomain::kDepth)))
       varying.insert(argument);
   for (Operation &op : *block)
     spreadVariation(&op, varying);
@@ -182,7 +183,8 @@ Value Transcript::emitDot(Value term) {
   Multiple query(product.getLhs(), varying), key(product.getRhs(), varying);
   hasFailed |= !mayMoveFactors(query) || !mayMoveFactors(key);
   if (auto first = dyn_cast<BlockArgument>(query.core);
-      first && draft.getMap(first).isFunctionOfDim(getPlace(SplitDomain::kKey)))
+      first &&
+      builder.getMap(first).isFunctionOfDim(getPlace(SplitDomain::kKey)))
     std::swap(query, key);
 
   // One factor, so that it can become the rate.
@@ -191,28 +193,28 @@ Value Transcript::emitDot(Value term) {
   for (const Multiple *part : {&whole, &query, &key}) {
     for (Value each : part->factors)
       factor =
-          draft.b.createOrFold<arith::MulFOp>(f.convert(each, type), factor);
+          builder.b.createOrFold<arith::MulFOp>(f.convert(each, type), factor);
     for (Value each : part->divisors)
       divisor =
-          draft.b.createOrFold<arith::MulFOp>(f.convert(each, type), divisor);
+          builder.b.createOrFold<arith::MulFOp>(f.convert(each, type), divisor);
     if (part->isNegated)
-      factor = draft.b.createOrFold<arith::NegFOp>(factor);
+      factor = builder.b.createOrFold<arith::NegFOp>(factor);
   }
-  Value dot = DotOp::create(draft.b, type, query.core, key.core);
-  return draft.b.createOrFold<arith::DivFOp>(
-      draft.b.createOrFold<arith::MulFOp>(dot, factor), divisor);
+  Value dot = DotOp::create(builder.b, type, query.core, key.core);
+  return builder.b.createOrFold<arith::DivFOp>(
+      builder.b.createOrFold<arith::MulFOp>(dot, factor), divisor);
 }
 
 Value Transcript::emitCode(const Node &node) {
   const Structured::Result &result = *node.code->findResult(node.tensor);
-  Promoter body(draft);
+  Promoter body(builder);
   Value element = emitScalar(node, result.element, body, node.stored);
   if (!result.combiner)
     return element;
   Value start = body.widen(get(trace.get(result.start->get(), node.position)));
   if (node.kind == Kind::Dot) {
     Value dot = emitDot(element);
-    return isConstant(start, 0) ? dot : draft.f.add(dot, start);
+    return isConstant(start, 0) ? dot : builder.f.add(dot, start);
   }
   return node.code->reducesOneElement()
              ? body.combine(result.combiner, element, start)
@@ -221,45 +223,45 @@ Value Transcript::emitCode(const Node &node) {
 
 Value Transcript::emitSoftmax(const Node &node) {
   auto op = node.tensor.getDefiningOp<SoftmaxOp>();
-  FloatBuilder &f = draft.f;
+  FloatBuilder &f = builder.f;
   auto isF64 = [](Type type) { return getElementTypeOrSelf(type).isF64(); };
   Type stored = getElementTypeOrSelf(node.tensor);
   Type type = isF64(stored) || llvm::any_of(op->getOperandTypes(), isF64)
-                  ? draft.b.getF64Type()
-                  : draft.b.getF32Type();
+                  ? builder.b.getF64Type()
+                  : builder.b.getF32Type();
   Value x = f.convert(get(*node.operands.front()), type);
   if (FloatAttr constant = op.getConstantTemperatureAttr())
     x = f.div(x, f.constant(type, constant.getValueAsDouble()));
   else if (op.getTemperature())
     x = f.div(x, f.convert(get(*node.operands.back()), type));
-  Value y = softmax::emitSoftmax(draft.b, x, op.getZeroMaskedRows());
-  return f.convert(y, isF64(stored) ? stored : draft.b.getF32Type());
+  Value y = softmax::emitSoftmax(builder.b, x, op.getZeroMaskedRows());
+  return f.convert(y, isF64(stored) ? stored : builder.b.getF32Type());
 }
 
 Value Transcript::get(const Node &node) {
   if (Value known = elements.lookup(&node))
     return known;
-  Location reader = draft.b.getLoc();
-  draft.b.setLoc(node.tensor.getLoc());
+  Location reader = builder.b.getLoc();
+  builder.b.setLoc(node.tensor.getLoc());
   Value element = node.kind == Kind::Input     ? read(node)
                   : node.kind == Kind::Copy    ? get(*node.operands.front())
                   : node.kind == Kind::Softmax ? emitSoftmax(node)
                                                : emitCode(node);
-  draft.b.setLoc(reader);
+  builder.b.setLoc(reader);
   return elements[&node] = element;
 }
 
 Results Transcript::emit(ArrayRef<const Node *> outputs, Location loc) {
-  draft.outside.setLoc(loc);
+  builder.outside.setLoc(loc);
   for (const Node *node : outputs)
     write(node->position, getElementTypeOrSelf(node->tensor), get(*node));
-  RowsOp rows = hasFailed ? nullptr : draft.finishIfLegal();
+  RowsOp rows = hasFailed ? nullptr : builder.finishIfLegal();
   if (!rows)
     return {};
   dropRoundings(rows);
   Results results;
   for (auto [node, result] : llvm::zip(outputs, rows.getResults()))
-    results.push_back(emitCollapse(draft.outside, result,
+    results.push_back(emitCollapse(builder.outside, result,
                                    getLayout(node->position).groups,
                                    node->tensor.getType()));
   return results;

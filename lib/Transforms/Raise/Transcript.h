@@ -47,7 +47,7 @@ private:
   const Trace &trace;
   Operation *anchor;
   SmallVector<unsigned> dims;
-  Draft draft;
+  RowsBuilder builder;
   DenseMap<const Node *, Value> elements;
   /// Whether the dot product, or a program that this one reads, could not be
   /// built.

@@ -1,6 +1,6 @@
 // Says what was stabilized, and why the rest was not.
 
-#include "../Common/Tidy.h"
+#include "../Tidy.h"
 #include "Stabilizer.h"
 #include "softmax/Analysis/Shift.h"
 

@@ -1,6 +1,6 @@
 #include "Sigmoid.h"
 
-#include "../Common/Roundings.h"
+#include "../Roundings.h"
 #include "softmax/Support/Float.h"
 
 using namespace mlir;

@@ -6,7 +6,7 @@
 // maximum. The new form replaces a value only where the exponents balance, or
 // under a logarithm; every other use keeps the ops that were written.
 
-#include "../Common/Tidy.h"
+#include "../Tidy.h"
 #include "Stabilizer.h"
 #include "softmax/Analysis/Shift.h"
 

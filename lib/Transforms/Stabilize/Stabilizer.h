@@ -3,7 +3,7 @@
 #ifndef SOFTMAX_LIB_TRANSFORMS_STABILIZE_STABILIZER_H
 #define SOFTMAX_LIB_TRANSFORMS_STABILIZE_STABILIZER_H
 
-#include "../Common/Roundings.h"
+#include "../Roundings.h"
 #include "Scaled.h"
 #include "Sigmoid.h"
 

@@ -1,4 +1,4 @@
-#include "../../../lib/Transforms/TuningTable.h"
+#include "../../../lib/Transforms/Schedule/TuningTable.h"
 #include "Fuzzer.h"
 #include "softmax/Dialect/SoftmaxOps.h"
 

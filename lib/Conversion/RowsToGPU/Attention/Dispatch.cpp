@@ -1,0 +1,181 @@
+#include "Dispatch.h"
+
+#include "Kernels.h"
+#include "Splits.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "softmax/Conversion/HostFunction.h"
+
+using namespace mlir;
+using namespace mlir::softmax;
+
+namespace {
+
+class AttentionDispatcher {
+public:
+  AttentionDispatcher(RowsOp op, const Destination &destination)
+      : b(op.getLoc(), op), attention(b, op), destination(destination) {}
+
+  void emit(ArrayRef<TileSchedule> schedules);
+
+private:
+  Bool isAligned() const;
+  Bool allows(const Partition &partition) const;
+  gpu::GPUFuncOp createKernel(const TileSchedule &tiles);
+  void launch(gpu::GPUFuncOp kernel, const Partition &partition,
+              const Int &blocks, int64_t threads, int64_t sharedBytes,
+              function_ref<void(AttentionContext &)> body);
+  void launch(const Partition &partition);
+
+  ImplicitLocOpBuilder b;
+  Attention attention;
+  const Destination &destination;
+};
+
+} // namespace
+
+/// Whether each head of the three inputs is whole 16-byte chunks in memory, and
+/// each of an output whole pairs.
+Bool AttentionDispatcher::isAligned() const {
+  const Contraction &parts = attention.parts;
+  Bool aligned = true;
+  for (auto [operand, buffer] : llvm::enumerate(attention.buffers)) {
+    bool isCopied =
+        llvm::is_contained({parts.query, parts.key, parts.value}, operand);
+    if (!isCopied && !(buffer.isOutput && buffer.span.test(parts.featureDim)))
+      continue;
+    int64_t unit = isCopied ? kMaxAccessBytes / buffer.getBytes() : 2;
+    aligned = aligned & (buffer.address % (unit * buffer.getBytes())).equals(0);
+    for (int dim : buffer.span.set_bits()) {
+      const Int &stride = buffer.strides[dim];
+      Bool fits = llvm::is_contained({parts.depthDim, parts.featureDim}, dim)
+                      ? stride.equals(1)
+                      : (stride % unit).equals(0);
+      aligned = aligned & (attention.domain.sizes[dim].equals(1) | fits);
+    }
+  }
+  return aligned;
+}
+
+Bool AttentionDispatcher::allows(const Partition &partition) const {
+  const TileSchedule &tiles = partition.tiles;
+  Bool allowed = tiles.minBlocks <= partition.allTiles;
+  if (tiles.maxQueries)
+    allowed = allowed & (partition.queries <= tiles.maxQueries);
+  if (tiles.aligned)
+    allowed = allowed & isAligned();
+  if (tiles.engine == Engine::Wgmma)
+    allowed = allowed & PersistentLaunch::isPossible(attention, partition);
+  return allowed;
+}
+
+gpu::GPUFuncOp AttentionDispatcher::createKernel(const TileSchedule &tiles) {
+  gpu::GPUFuncOp kernel = addKernel(destination.kernels, attention.op,
+                                    "_attention", tiles.countThreads());
+  kernel->setAttr(kScheduleAttr, tiles.toAttr(b.getContext()));
+  // Without this, ptxas saves registers for blocks that could not fit anyway.
+  kernel->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
+                  b.getI32IntegerAttr(1));
+  return kernel;
+}
+
+void AttentionDispatcher::launch(gpu::GPUFuncOp kernel,
+                                 const Partition &partition, const Int &blocks,
+                                 int64_t threads, int64_t sharedBytes,
+                                 function_ref<void(AttentionContext &)> body) {
+  launchFlat(b, kernel, blocks, threads, sharedBytes, [&] {
+    AttentionContext context(b, kernel, attention, partition, threads);
+    if (destination.arch.hasClusters)
+      context.hardware.awaitPredecessor();
+    body(context);
+  });
+}
+
+void AttentionDispatcher::launch(const Partition &partition) {
+  const TileSchedule &tiles = partition.tiles;
+  gpu::GPUFuncOp kernel = createKernel(tiles);
+  int64_t threads = tiles.countThreads();
+  int64_t sharedBytes = tiles.countSharedBytes(attention.op);
+  if (tiles.engine == Engine::Wgmma) {
+    PersistentLaunch persistentLaunch(
+        b, attention, partition,
+        min(countResidentBlocks(b, kernel, threads), destination.maxGrid));
+    return launch(kernel, partition, persistentLaunch.blocks, threads,
+                  sharedBytes, [&](AttentionContext &context) {
+                    emitWarpgroupKernel(context, persistentLaunch);
+                  });
+  }
+  launch(kernel, partition, partition.allTiles * partition.splits, threads,
+         sharedBytes, emitMultistageKernel);
+  emitIf(b, 1 < partition.splits, [&] {
+    SplitMergeKernel splitMerge(attention, partition);
+    launch(addKernel(destination.kernels, attention.op, "_rejoin",
+                     SplitMergeKernel::kThreads),
+           partition, splitMerge.blocks, SplitMergeKernel::kThreads, 0,
+           [&](AttentionContext &context) { splitMerge.emitKernel(context); });
+  });
+}
+
+void AttentionDispatcher::emit(ArrayRef<TileSchedule> schedules) {
+  Bool pending = 0 < attention.domain.rows;
+  // Entries that differ only in when they apply share a kernel.
+  llvm::MapVector<TilesAttr, std::pair<Partition, Bool>> variants;
+  Int stateBytes = 0;
+  for (TileSchedule tiles : schedules) {
+    Partition partition(attention, tiles);
+    Bool allowed = allows(partition), applies = pending & allowed;
+    if (applies.isFalse())
+      continue;
+    pending = pending & !allowed;
+    stateBytes = max(stateBytes, countStateBytes(attention, partition));
+    partition.tiles.maxQueries = partition.tiles.minBlocks = 0;
+    Bool &chosen = variants
+                       .try_emplace(partition.tiles.toAttr(b.getContext()),
+                                    partition, false)
+                       .first->second.second;
+    chosen = chosen | applies;
+  }
+  Value states;
+  if (!stateBytes.is(0)) {
+    Value buffer = memref::AllocOp::create(
+        b, MemRefType::get(ShapedType::kDynamic, b.getI8Type()),
+        stateBytes.emit(b, b.getIndexType()));
+    states = Hardware::getGlobalPointer(
+        b, Int(b, memref::ExtractAlignedPointerAsIndexOp::create(b, buffer)));
+  }
+  for (auto &[partition, chosen] : llvm::make_second_range(variants)) {
+    partition.states = states;
+    emitIf(b, chosen, [&, &partition = partition] { launch(partition); });
+  }
+}
+
+LogicalResult softmax::emitAttentionDispatch(RowsOp op,
+                                             const Destination &destination) {
+  SmallVector<TileSchedule> schedules;
+  if (ArrayAttr attrs = op.getSchedulesAttr())
+    for (auto attr : attrs.getAsRange<TilesAttr>())
+      schedules.push_back(TileSchedule::from(attr));
+  const Arch &arch = destination.arch;
+  bool fitsWeights = canRoundWeights(op, planWalks(op, Variation(op)));
+  for (const TileSchedule &tiles : schedules) {
+    if (tiles.engine == Engine::Wgmma && !arch.hasWarpgroups)
+      return emitError(op.getLoc())
+             << "illegal schedule: wgmma needs sm_90a, but this is for "
+             << arch.name;
+    if (tiles.engine != Engine::Fma && !fitsWeights)
+      return emitError(op.getLoc())
+             << "illegal schedule: tensor cores round the weights to f16, "
+                "whose range holds only the bare exponentials of an online sum "
+                "(T9); use engine = fma";
+    if (int64_t bytes = tiles.countSharedBytes(op); bytes > arch.sharedBytes)
+      return emitError(op.getLoc())
+             << "illegal schedule: expected at most " << arch.sharedBytes
+             << " bytes of shared memory on " << arch.name
+             << ", but the tiles take " << bytes;
+  }
+  // Runs any program on any layout.
+  schedules.push_back({Engine::Fma, /*queries=*/8, /*keys=*/16, /*warps=*/4,
+                       /*stages=*/1, /*aligned=*/false});
+  AttentionDispatcher(op, destination).emit(schedules);
+  return success();
+}

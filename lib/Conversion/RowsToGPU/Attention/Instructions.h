@@ -1,0 +1,74 @@
+// The GPU's instructions for tiles: asynchronous copies, their barriers, and
+// matrix products. The attention generator's use of NVVM is all here.
+
+#ifndef SOFTMAX_LIB_CONVERSION_ROWSTOGPU_ATTENTION_INSTRUCTIONS_H
+#define SOFTMAX_LIB_CONVERSION_ROWSTOGPU_ATTENTION_INSTRUCTIONS_H
+
+#include "softmax/Support/Int.h"
+
+namespace mlir::softmax {
+
+/// Pointers are to shared memory unless they are called global.
+class Instructions {
+public:
+  explicit Instructions(ImplicitLocOpBuilder &b) : b(b) {}
+
+  /// Starts to copy 16 bytes, or to write zeros where `valid` fails.
+  void copyAsync(Value to, Value global, const Bool &valid);
+  /// Ends a group of copies, and waits until at most `pending` are unfinished.
+  void commitCopies();
+  void waitForCopies(int64_t pending);
+
+  /// Four 8x8 matrices of 16-bit elements, a word of each per lane. Lane `i`
+  /// points to row `i % 8` of matrix `i / 8`.
+  Values loadMatrices(Value row, bool transposed);
+  /// `sums + left * right` for a warp, on 16x16 and 16x8 elements.
+  Values multiply(Type element, ValueRange left, ValueRange right,
+                  ValueRange sums);
+  /// Whether `condition` holds in any lane of the warp.
+  Bool inAnyLane(const Bool &condition);
+  /// The greatest `number` in the warp, which ptxas knows all lanes to share.
+  Int maxOverLanes(const Int &number);
+
+  /// A barrier in memory. A phase ends when `count` threads have arrived and
+  /// the bytes that they announced have landed.
+  void initBarrier(Value barrier, int64_t count);
+  /// Shows new barriers to the copy engine.
+  void publishBarriers();
+  void arrive(Value barrier);
+  void announce(Value barrier, int64_t bytes);
+  /// Waits for the end of the phase whose number has this parity.
+  void waitForPhase(Value barrier, const Int &parity);
+  /// Starts to copy the box of a tensor map at `coordinates`.
+  void copyBox(Value to, Value map, ArrayRef<Int> coordinates, Value barrier);
+
+  /// A numbered barrier among `threads` threads, of which some do not wait.
+  void waitAt(const Int &barrier, int64_t threads);
+  void signal(const Int &barrier, int64_t threads);
+  /// Gives each thread of the warpgroup another number of registers.
+  void setRegisters(int64_t count, bool increases);
+
+  /// Starts `sums + left * right` for a warpgroup, on 64x16 and 16xN elements,
+  /// where N is twice the number of sums. `right` is a matrix descriptor, and
+  /// `left` is one, or four words. Nothing but another such product may use the
+  /// result before `waitForProducts`.
+  Values multiplyAsync(Type element, ValueRange left, Value right,
+                       bool transposesRight, ValueRange sums, bool accumulates);
+  /// Goes before products whose registers other instructions have written.
+  Values beginProducts(ValueRange registers);
+  void commitProducts();
+  /// Waits until at most `pending` groups are unfinished, and gives `sums`.
+  Values waitForProducts(int64_t pending, ValueRange sums);
+
+private:
+  Value word(const Int &number) { return number.emit(b, b.getI32Type()); }
+  Values unpack(Value structure);
+  Values assemble(StringRef text, ValueRange updated, ValueRange read,
+                  bool keepsOld = true);
+
+  ImplicitLocOpBuilder &b;
+};
+
+} // namespace mlir::softmax
+
+#endif // SOFTMAX_LIB_CONVERSION_ROWSTOGPU_ATTENTION_INSTRUCTIONS_H

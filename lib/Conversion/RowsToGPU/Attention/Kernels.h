@@ -1,0 +1,35 @@
+// The bodies of the attention kernels. Each is emitted at the insertion point
+// of its context.
+
+#ifndef SOFTMAX_LIB_CONVERSION_ROWSTOGPU_ATTENTION_KERNELS_H
+#define SOFTMAX_LIB_CONVERSION_ROWSTOGPU_ATTENTION_KERNELS_H
+
+#include "Query.h"
+
+namespace mlir::softmax {
+
+/// For `fma` and `mma`: a block for each split of each tile of queries, whose
+/// threads all copy and all multiply.
+void emitMultistageKernel(AttentionContext &context);
+
+/// For `wgmma`: host values that describe a launch of `blocks` blocks, which
+/// stay and take tiles of queries in turn.
+struct PersistentLaunch {
+  /// Also emits the tensor maps.
+  PersistentLaunch(ImplicitLocOpBuilder &b, const Attention &attention,
+                   const Partition &partition, const Int &resident);
+  /// Whether the copy engine can describe the operands.
+  static Bool isPossible(const Attention &attention,
+                         const Partition &partition);
+
+  /// A turn is one tile of queries, or a long one and a short one.
+  Int turnTiles, groupTurns, turns, blocks;
+  /// Of the queries, the keys and the values.
+  Values maps;
+};
+void emitWarpgroupKernel(AttentionContext &context,
+                         const PersistentLaunch &persistentLaunch);
+
+} // namespace mlir::softmax
+
+#endif // SOFTMAX_LIB_CONVERSION_ROWSTOGPU_ATTENTION_KERNELS_H

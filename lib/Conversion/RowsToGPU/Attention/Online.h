@@ -1,0 +1,80 @@
+// The softmax of one walk, between its two products: scores go in, and weights
+// for the values come out. The row generator's merge keeps the state.
+
+#ifndef SOFTMAX_LIB_CONVERSION_ROWSTOGPU_ATTENTION_ONLINE_H
+#define SOFTMAX_LIB_CONVERSION_ROWSTOGPU_ATTENTION_ONLINE_H
+
+#include "Query.h"
+#include "SpilledSums.h"
+#include <deque>
+
+namespace mlir::softmax {
+
+/// Tiles are counted back from the end of a range. So no key past that is ever
+/// read, and only the last tile can be ragged: it may start below key 0.
+inline Int countTiles(const KeyRange &range, int64_t keys) {
+  return (range.end - range.begin).assume(0, kMaxKeys).ceilDiv(keys);
+}
+inline Int getFirstKey(const KeyRange &range, int64_t keys, const Int &tile) {
+  return (range.end - ((tile + 1) * keys).assume(0, kMaxKeys + keys))
+      .assume(1 - keys, kMaxKeys);
+}
+
+/// The queries that a thread holds of `work`.
+std::deque<Query> holdQueries(AttentionContext &context, const Work &work,
+                              const Fragment &fragment);
+
+/// All lanes of a warp must reach each call.
+class Online {
+public:
+  Online(AttentionContext &context, const Walk &walk, const Fragment &fragment,
+         std::deque<Query> &queries);
+
+  struct Step {
+    Values state;
+    Grid weights;
+  };
+
+  /// What a loop over tiles carries, beside the sums of values.
+  Values begin() const;
+  /// `onPivots` gets a state with the next pivots, before any exponential.
+  Step step(ValueRange state, const Grid &scores, const Int &firstKey,
+            function_ref<void(ValueRange)> onPivots = nullptr);
+  /// Moves sums of values from the pivots of one state to those of the next,
+  /// before the products of `tile` join them.
+  Grid follow(const Grid &sums, ValueRange state, ValueRange next,
+              const Int &tile);
+
+  /// The state of each query after `count` tiles, with `sums` moved to its
+  /// pivot.
+  SmallVector<Partial> finish(ValueRange state, Grid &sums, const Int &count);
+  /// Gives the reductions' results, from the state of the whole row.
+  void bind(ArrayRef<Partial> states, const Grid &sums);
+
+private:
+  struct Chunk;
+  void fill(Chunk &chunk, size_t query, const Values &scores,
+            const Values &masked, const Int &firstKey);
+  Grid emitMaskedScores(const Grid &scores, const Int &firstKey);
+  Bool counts(size_t query, const Int &firstKey, size_t key) const;
+  Values getPivots(ValueRange state) const;
+  Value emitPower();
+  Grid scale(Grid sums, ValueRange from, ValueRange to);
+
+  AttentionContext &context;
+  const Walk &walk;
+  const Fragment &fragment;
+  std::deque<Query> &queries;
+  /// By query.
+  SmallVector<KeyRange> ranges;
+  std::deque<Merger> mergers;
+  /// The logarithm to base 2 of the walk's headroom, where the exponentials
+  /// carry that. The state's sums then do too, until `finish`.
+  Value power;
+  /// For a walk that sums values.
+  std::optional<SpilledSums> spilled;
+};
+
+} // namespace mlir::softmax
+
+#endif // SOFTMAX_LIB_CONVERSION_ROWSTOGPU_ATTENTION_ONLINE_H

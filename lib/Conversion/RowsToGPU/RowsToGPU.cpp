@@ -1,0 +1,108 @@
+// --softmax-to-gpu: kernels and their launches, as the schedules say.
+
+#include "../../Codegen/Approximations.h"
+#include "../../Entry/Entry.h"
+#include "Attention/Dispatch.h"
+#include "Dispatch.h"
+#include "LoopKernel.h"
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/Dominance.h"
+#include "mlir/Transforms/CSE.h"
+#include "softmax/Conversion/HostFunction.h"
+#include "softmax/Conversion/Passes.h"
+#include "softmax/Dialect/Variation.h"
+#include "softmax/Support/Arch.h"
+#include "softmax/Support/Float.h"
+
+namespace mlir::softmax {
+#define GEN_PASS_DEF_TOGPUPASS
+#include "softmax/Conversion/Passes.h.inc"
+} // namespace mlir::softmax
+
+using namespace mlir;
+using namespace mlir::softmax;
+
+static FailureOr<SmallVector<Schedule>> getSchedules(RowsOp op,
+                                                     const Arch &arch) {
+  SmallVector<Schedule> schedules;
+  if (ArrayAttr attrs = op.getSchedulesAttr())
+    for (auto attr : attrs.getAsRange<ScheduleAttr>())
+      schedules.push_back(Schedule::from(attr));
+  for (const Schedule &schedule : schedules)
+    if (schedule.usesCluster() && !arch.hasClusters)
+      return emitError(op.getLoc())
+             << "illegal schedule: " << arch.name
+             << " has no clusters, so blocks = " << schedule.blocks
+             << " needs exchange = workspace";
+  return schedules;
+}
+
+/// Loops for the CPU would read the GPU's memory from the host.
+static LogicalResult rejectLoops(ModuleOp module) {
+  auto findLoops = [](Operation *op) {
+    return isa<memref::StoreOp, scf::ParallelOp>(op) ? WalkResult::interrupt()
+                                                     : WalkResult::advance();
+  };
+  for (auto func : module.getOps<func::FuncOp>())
+    if (func->hasAttr(kSignatureAttr) && func.walk(findLoops).wasInterrupted())
+      return emitError(func.getLoc())
+             << "cannot compile @" << func.getName()
+             << " for a GPU: it is already lowered for the CPU";
+  return success();
+}
+
+namespace {
+struct ToGPU : softmax::impl::ToGPUPassBase<ToGPU> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    ModuleOp module = getOperation();
+    FailureOr<Arch> found = lookupArch(arch, module.getLoc());
+    if (failed(found) || failed(rejectLoops(module)))
+      return signalPassFailure();
+    Arch target = *found;
+
+    OpBuilder builder(&getContext());
+    auto chip = NVVM::NVVMTargetAttr::get(&getContext(), /*optLevel=*/3,
+                                          "nvptx64-nvidia-cuda", target.name,
+                                          target.features);
+    auto kernels = gpu::GPUModuleOp::create(builder, module.getLoc(), "kernels",
+                                            ArrayRef<Attribute>{chip});
+    SymbolTable(module).insert(kernels, module.getBody()->begin());
+    SymbolTable table(kernels);
+
+    Destination destination{table, target, maxGrid};
+    auto lowerRows = [&](RowsOp op) {
+      allowApproximations(op);
+      if (op.contracts())
+        return emitAttentionDispatch(op, destination);
+      FailureOr<SmallVector<Schedule>> schedules = getSchedules(op, target);
+      if (failed(schedules))
+        return failure();
+      emitDispatch(op, *schedules, destination);
+      return success();
+    };
+    auto lowerLoops = [&](Operation *op) {
+      return emitLoopKernel(op, table, maxGrid);
+    };
+    if (failed(lowerEntries(module, lowerRows, lowerLoops)))
+      return signalPassFailure();
+
+    if (kernels.getBody()->empty())
+      return kernels.erase();
+    module->setAttr(gpu::GPUDialect::getContainerModuleAttrName(),
+                    builder.getUnitAttr());
+    // The generator emits freely, and leaves twins and dead ops to this.
+    IRRewriter rewriter(&getContext());
+    DominanceInfo dominance;
+    eliminateCommonSubExpressions(rewriter, dominance, kernels);
+  }
+};
+} // namespace

@@ -1,0 +1,42 @@
+// Turns functions on tensors into the host functions of HostFunction.h.
+
+#ifndef SOFTMAX_LIB_ENTRY_ENTRY_H
+#define SOFTMAX_LIB_ENTRY_ENTRY_H
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "softmax/Dialect/SoftmaxOps.h"
+
+namespace mlir::softmax {
+
+/// Emits the code for a row program on memrefs, before it. May allocate.
+using RowLowering = function_ref<LogicalResult(RowsOp)>;
+
+/// Replaces a structured op on memrefs with the code for it.
+using LoopLowering = function_ref<LogicalResult(Operation *)>;
+
+/// Lowers each public function that is not yet a host function.
+LogicalResult lowerEntries(ModuleOp module, RowLowering lowerRows,
+                           LoopLowering lowerLoops);
+
+/// Fails with a located error if `func` has a type or an op with no lowering.
+LogicalResult checkLowerable(func::FuncOp func);
+
+/// Puts checks of its operands' sizes before each op of `func`.
+void addSizeChecks(func::FuncOp func);
+
+/// Adds `@func.sizes`, and makes `func` work on memrefs that the caller owns.
+LogicalResult bufferizeEntry(func::FuncOp func);
+
+/// Moves the allocations of `func` into a workspace argument, and adds
+/// `@func.workspace`.
+void planWorkspace(func::FuncOp func);
+
+/// Replaces each `tensor.dim` with arithmetic on the sizes of the inputs.
+void resolveSizes(func::FuncOp func);
+
+/// Also applies the canonicalizations of the dialects that compute sizes.
+LogicalResult simplifySizes(func::FuncOp func);
+
+} // namespace mlir::softmax
+
+#endif // SOFTMAX_LIB_ENTRY_ENTRY_H

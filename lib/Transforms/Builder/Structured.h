@@ -1,0 +1,87 @@
+// An upstream op on tensors, as scalar code that a row program can hold.
+
+#ifndef SOFTMAX_LIB_TRANSFORMS_BUILDER_STRUCTURED_H
+#define SOFTMAX_LIB_TRANSFORMS_BUILDER_STRUCTURED_H
+
+#include "Promoter.h"
+
+namespace mlir::softmax {
+
+/// A linalg op, an arith or math op on tensors, or a splat. It describes only
+/// the results that are used, so an argmax that nothing reads does not count.
+struct Structured {
+  static std::optional<Structured> analyze(Operation *op);
+
+  /// An operand whose elements the code sees as `element`, or if that is null
+  /// as the operand itself.
+  struct Read {
+    /// The use, since its value may be replaced later.
+    OpOperand *operand;
+    Value element;
+    /// Null for a scalar.
+    AffineMap map;
+
+    Value getTensor() const { return operand->get(); }
+    Value getElement() const { return element ? element : getTensor(); }
+  };
+  /// A reduction combines `element` over its reduced loops into `start`.
+  struct Result {
+    OpResult tensor;
+    AffineMap map;
+    Value element;
+    Operation *combiner = nullptr;
+    OpOperand *start = nullptr;
+  };
+
+  bool takesExponential() const {
+    return llvm::any_of(code, llvm::IsaPred<math::ExpOp>);
+  }
+  bool sums() const {
+    return llvm::any_of(results, [](const Result &result) {
+      return isa_and_present<arith::AddFOp>(result.combiner);
+    });
+  }
+  bool reduces() const { return reduced.any(); }
+  /// Whether it reduces loops of size 1 only, as JAX's gradients do. Among
+  /// other reductions, it then counts as elementwise.
+  bool reducesOneElement() const {
+    return reduces() && getLongReductions().empty();
+  }
+  /// The reduced loops that are not of size 1.
+  SmallVector<unsigned> getLongReductions() const {
+    return llvm::filter_to_vector(
+        reduced.set_bits(), [&](unsigned loop) { return sizes[loop] != 1; });
+  }
+  /// Null for a result that is not used.
+  const Result *findResult(Value tensor) const {
+    const auto *found = llvm::find_if(
+        results, [&](const Result &result) { return result.tensor == tensor; });
+    return found == results.end() ? nullptr : found;
+  }
+
+  /// The code and the reads that the scalar `wanted` needs, beside `known`.
+  Structured keepOnly(Value wanted, ArrayRef<Value> known = {}) const;
+
+  /// Gives `body` a copy of each scalar. `emitIndex` takes a loop.
+  void emitCode(Promoter &body, function_ref<Value(const Read &)> readElement,
+                function_ref<Value(unsigned)> emitIndex) const;
+  /// Emits the results' elements. `places` has each loop's place in the
+  /// builder's domain: a dimension, or 0. f16 and bf16 arithmetic is done in
+  /// f32.
+  Results emit(RowsBuilder &builder, AffineMap places,
+               function_ref<Value(Value, AffineMap)> readElement) const;
+
+  Operation *op;
+  /// By loop. A size is dynamic where no operand has a static one.
+  SmallVector<int64_t> sizes;
+  DimSet reduced;
+  SmallVector<Read, 2> reads;
+  SmallVector<Result, 1> results;
+  SmallVector<Operation *> code;
+  /// Scalars from outside the op.
+  SmallVector<Value> captured;
+};
+
+} // namespace mlir::softmax
+
+#endif // SOFTMAX_LIB_TRANSFORMS_BUILDER_STRUCTURED_H

@@ -1,0 +1,27 @@
+// What the rewrites of a row program's body share.
+
+#ifndef SOFTMAX_LIB_TRANSFORMS_TIDY_H
+#define SOFTMAX_LIB_TRANSFORMS_TIDY_H
+
+#include "softmax/Dialect/SoftmaxOps.h"
+
+namespace mlir::softmax {
+
+void eraseDeadOps(Block &body);
+
+/// Merges equal ops and erases dead ones. The rewrites compare scores by
+/// identity, so they start and end with this.
+void tidyBody(RowsOp op);
+
+/// The ops of the body that a yielded value or a check depends on.
+DenseSet<Operation *> findLiveOps(RowsOp op);
+
+/// The textbook softmax of `score`. A row of -inf gives NaN, or else zeros.
+Value emitSoftmax(ImplicitLocOpBuilder &b, Value score, bool zeroMaskedRows);
+
+/// The product of the domain's sizes along `dims`, as a float of `type`.
+Value emitCount(ImplicitLocOpBuilder &b, ArrayRef<int64_t> dims, Type type);
+
+} // namespace mlir::softmax
+
+#endif // SOFTMAX_LIB_TRANSFORMS_TIDY_H
