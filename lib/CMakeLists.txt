@@ -75,6 +75,7 @@ softmax_library(SoftmaxEntry
   LINK SoftmaxCodegen)
 
 softmax_library(SoftmaxConversion
+  Conversion/Duplicates.cpp
   Conversion/RowsToGPU/Attention/Context.cpp
   Conversion/RowsToGPU/Attention/Dispatch.cpp
   Conversion/RowsToGPU/Attention/Fma.cpp

@@ -2,6 +2,7 @@
 
 #include "../../Codegen/Approximations.h"
 #include "../../Entry/Entry.h"
+#include "../Duplicates.h"
 #include "Attention/Dispatch.h"
 #include "Dispatch.h"
 #include "LoopKernel.h"
@@ -103,6 +104,8 @@ struct ToGPU : softmax::impl::ToGPUPassBase<ToGPU> {
     IRRewriter rewriter(&getContext());
     DominanceInfo dominance;
     eliminateCommonSubExpressions(rewriter, dominance, kernels);
+    mergeDuplicates(module,
+                    llvm::to_vector(kernels.getOps<FunctionOpInterface>()));
   }
 };
 } // namespace

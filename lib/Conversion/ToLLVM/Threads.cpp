@@ -1,5 +1,6 @@
 #include "Threads.h"
 
+#include "../Duplicates.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/FunctionCallUtils.h"
@@ -25,8 +26,10 @@ static Value getField(ImplicitLocOpBuilder &b, Value context, Type layout,
                              ArrayRef<LLVM::GEPArg>{0, int32_t(number)});
 }
 
-static void lower(scf::ParallelOp loop, LLVM::LLVMFuncOp runtime,
-                  SymbolTable &symbols, const LLVMTypeConverter &converter) {
+/// Gives the function that holds the body of `loop`.
+static func::FuncOp lower(scf::ParallelOp loop, LLVM::LLVMFuncOp runtime,
+                          SymbolTable &symbols,
+                          const LLVMTypeConverter &converter) {
   SetVector<Value> used;
   getUsedValuesDefinedAbove(loop.getRegion(), used);
   Values captured, constants;
@@ -72,6 +75,7 @@ static void lower(scf::ParallelOp loop, LLVM::LLVMFuncOp runtime,
   LLVM::CallOp::create(b, runtime,
                        ValueRange{retype(b, address, pointer), context, count});
   loop.erase();
+  return task;
 }
 
 LogicalResult softmax::lowerParallelLoops(ModuleOp module,
@@ -89,6 +93,7 @@ LogicalResult softmax::lowerParallelLoops(ModuleOp module,
   if (failed(runtime))
     return failure();
   SymbolTable symbols(module);
+  SmallVector<FunctionOpInterface> tasks;
   for (scf::ParallelOp loop : loops) {
     if (loop.getNumLoops() != 1 || loop.getNumResults() != 0 ||
         !isZeroInteger(loop.getLowerBound().front()) ||
@@ -96,7 +101,8 @@ LogicalResult softmax::lowerParallelLoops(ModuleOp module,
         !loop->getParentOfType<func::FuncOp>())
       return emitError(loop.getLoc()) << "expected only the parallel loops "
                                          "that --softmax-to-loops emits";
-    lower(loop, *runtime, symbols, converter);
+    tasks.push_back(lower(loop, *runtime, symbols, converter));
   }
+  mergeDuplicates(module, tasks);
   return success();
 }
