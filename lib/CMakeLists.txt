@@ -4,7 +4,7 @@ softmax_library(SoftmaxDialect
   Dialect/Bufferization.cpp Dialect/LossOps.cpp Dialect/NamedOps.cpp Dialect/RowsOp.cpp
   Dialect/Indexing.cpp Dialect/Reification.cpp Dialect/Tiling.cpp
   Dialect/RowsVerifier.cpp Dialect/Schedule.cpp Dialect/ShapeChecker.cpp Dialect/SoftmaxDialect.cpp
-  Dialect/AttentionOps.cpp Dialect/Contraction.cpp Dialect/TileSchedule.cpp
+  Dialect/AttentionOps.cpp Dialect/Contraction.cpp Dialect/Forms.cpp Dialect/TileSchedule.cpp
   Dialect/StateOps.cpp Dialect/Syntax.cpp Dialect/Variation.cpp)
 
 softmax_library(SoftmaxAnalysis Analysis/Geometry.cpp Analysis/Shift.cpp Analysis/Sweeps.cpp
@@ -17,6 +17,7 @@ softmax_library(SoftmaxTransforms
   Transforms/Builder/Structured.cpp
   Transforms/Builder/Views.cpp
   Transforms/Decompose/Attention.cpp
+  Transforms/Decompose/ConvertToRows.cpp
   Transforms/Decompose/CrossEntropy.cpp
   Transforms/Decompose/Decompose.cpp
   Transforms/Decompose/Formula.cpp
@@ -70,6 +71,7 @@ softmax_library(SoftmaxEntry
   Entry/Foreign/Loops.cpp
   Entry/Foreign/Normalize.cpp
   Entry/Foreign/Scalars.cpp
+  Entry/PlainSchedule.cpp
   Entry/Sizes.cpp
   Entry/Workspace.cpp
   LINK SoftmaxCodegen)

@@ -144,11 +144,10 @@ ParseResult RowsOp::parse(OpAsmParser &parser, OperationState &state) {
     return failure();
   SmallVector<int64_t> side;
   if (succeeded(parser.parseOptionalKeyword("side"))) {
-    bool isPair = succeeded(parser.parseOptionalLSquare());
-    if (parser.parseInteger(side.emplace_back()) ||
-        (isPair &&
-         (parser.parseComma() || parser.parseInteger(side.emplace_back()) ||
-          parser.parseRSquare())))
+    auto parseDim = [&] { return parser.parseInteger(side.emplace_back()); };
+    if (succeeded(parser.parseOptionalLSquare())
+            ? parser.parseCommaSeparatedList(parseDim) || parser.parseRSquare()
+            : failed(parseDim()))
       return failure();
   }
   properties.side = builder.getDenseI64ArrayAttr(side);
@@ -193,8 +192,8 @@ ParseResult RowsOp::parse(OpAsmParser &parser, OperationState &state) {
 void RowsOp::print(OpAsmPrinter &printer) {
   printer << " ";
   printAxes(printer, *this, getAxesAttr());
-  if (contracts())
-    printer << " side [" << getSide()[0] << ", " << getSide()[1] << "]";
+  if (getSide().size() > 1)
+    printer << " side [" << getSide() << "]";
   else if (!getSide().empty())
     printer << " side " << getSide().front();
   if (!getSide().empty() ||

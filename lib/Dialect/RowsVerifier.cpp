@@ -4,6 +4,7 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/TypeUtilities.h"
+#include "softmax/Dialect/Forms.h"
 #include "softmax/Dialect/Operands.h"
 #include "softmax/Dialect/Schedule.h"
 #include "softmax/Dialect/TileSchedule.h"
@@ -84,25 +85,15 @@ static LogicalResult verifyDomain(RowsOp op, Complain error) {
 
 /// (R11)
 static LogicalResult verifySide(RowsOp op, Complain error) {
-  if (op.getSide().empty())
-    return success();
-  int64_t side = op.getSide().front();
-  if (op.getSide().size() > 1 || side < 0 || side >= op.getDomainRank() ||
-      llvm::is_contained(op.getAxes(), side))
-    return error() << "expects one side dimension in [0, " << op.getDomainRank()
-                   << ") that is not reduced, but got [" << op.getSide() << "]";
-  int64_t size = op.getSideSize();
-  if (size < 1 || size > kMaxSideSize)
-    return error() << "expects the side dimension to have a static size in [1, "
-                   << kMaxSideSize << "], but got "
-                   << (size < 0 ? "?" : std::to_string(size));
-  for (unsigned operand = 0; operand < op.getNumOperands(); ++operand)
-    if (DimSet span = op.getSpan(operand);
-        span.test(side) && span.anyCommon(op.getReducedDims()))
-      return error()
-             << "expects no operand to span both the side dimension and a "
-                "reduced one, but operand "
-             << operand << " does";
+  DimSet taken = op.getReducedDims();
+  for (int64_t dim : op.getSide()) {
+    if (dim < 0 || dim >= op.getDomainRank() || taken.test(dim))
+      return error() << "expects different side dimensions in [0, "
+                     << op.getDomainRank()
+                     << ") that are not reduced, but got [" << op.getSide()
+                     << "]";
+    taken.set(dim);
+  }
   return success();
 }
 
@@ -135,22 +126,17 @@ static LogicalResult verifyOperands(RowsOp op, Complain error) {
     previous = axis;
   }
 
-  if (op.contracts()) {
-    std::optional<Breach> breach = findOperandBreach(op);
-    return breach ? error() << "expects " << breach->expectation : success();
-  }
   if (failed(verifySide(op, error)))
     return failure();
 
   DimSet rowDims = op.getRowDims();
   for (unsigned output = 0; output < op.getOutputs().size(); ++output) {
     unsigned operand = op.getInputs().size() + output;
-    DimSet span = op.getSpan(operand);
-    if (!op.spansRows(operand) && span != rowDims &&
-        span != ~op.getReducedDims()) // (R5)
+    DimSet span = op.getSpan(operand) & ~op.getSideDims();
+    if (span != rowDims && span != ~op.getSideDims()) // (R5)
       return error() << "expects output " << output
-                     << " to span the row dimensions, alone or with all "
-                        "reduced or all side dimensions, but got "
+                     << " to span the row dimensions, and all or none of the "
+                        "reduced ones, but got "
                      << AffineMapAttr::get(op.getMap(operand));
   }
   return success();
@@ -178,12 +164,6 @@ static SmallVector<Type> getElementTypes(ValueRange values) {
 /// (R12)
 static LogicalResult verifyReduction(Operation *op,
                                      const Variation &variation) {
-  for (OpOperand &operand : op->getOpOperands())
-    if (variation.variesOnSide(operand.get()))
-      return op->emitOpError()
-             << "expects operands that do not vary along the side "
-                "dimension, but operand "
-             << operand.getOperandNumber() << " does";
   Value perRow = TypeSwitch<Operation *, Value>(op)
                      .Case<OnlineSumOp, OnlineMomentOp>(
                          [](auto online) { return online.getRate(); })
@@ -196,14 +176,27 @@ static LogicalResult verifyReduction(Operation *op,
   return success();
 }
 
-static std::optional<std::string> findScheduleFault(RowsOp op, Attribute attr) {
+/// `user` is what needs the program to have this form.
+static LogicalResult verifyForm(RowsOp op, Form form, const Twine &user) {
+  std::optional<Breach> breach = findBreach(op, form);
+  if (!breach)
+    return success();
+  return breach->op->emitOpError()
+         << "expects " << breach->expectation << ", as " << user << " needs";
+}
+
+static LogicalResult verifySchedule(RowsOp op, Attribute attr) {
   auto tiles = dyn_cast<TilesAttr>(attr);
-  if (op.contracts() != static_cast<bool>(tiles))
-    return "a program takes #softmax.tiles if it has two side dimensions, and "
-           "else #softmax.schedule";
-  if (tiles)
-    return TileSchedule::from(tiles).findFault(op);
-  return Schedule::from(cast<ScheduleAttr>(attr)).findFault(RowProfile(op));
+  if (failed(tiles ? verifyForm(op, Form::Attention, "#softmax.tiles")
+                   : verifyForm(op, Form::Rows, "#softmax.schedule")))
+    return failure();
+  std::optional<std::string> fault =
+      tiles
+          ? TileSchedule::from(tiles).findFault(op)
+          : Schedule::from(cast<ScheduleAttr>(attr)).findFault(RowProfile(op));
+  if (fault)
+    return op.emitOpError() << "has an illegal schedule: " << *fault;
+  return success();
 }
 
 LogicalResult RowsOp::verifyRegions() {
@@ -221,19 +214,25 @@ LogicalResult RowsOp::verifyRegions() {
       return op.emitOpError() << "cannot be in a row program, which holds only "
                                  "scalar arith, math and softmax ops";
 
+  for (Operation &op : *body)
+    if (Attribute mark = op.getDiscardableAttr(kDeliberate);
+        mark && !(isa<UnitAttr>(mark) && isa<arith::TruncFOp>(op)))
+      return op.emitOpError() << "cannot have " << kDeliberate
+                              << ", which is a unit attribute of arith.truncf";
+
   SmallVector<Type> yielded(getYielded().getTypes());
   if (yielded != getElementTypes(getOutputs())) // (R9)
     return emitOpError() << "expects the body to yield ("
                          << getElementTypes(getOutputs()) << "), but got ("
                          << yielded << ")";
   Variation variation(*this);
-  if (std::optional<Breach> breach =
-          contracts() ? findBodyBreach(*this, variation) : std::nullopt)
-    return breach->op->emitOpError() << "expects " << breach->expectation;
   for (Operation &op : *body)
-    if (!contracts() && op.hasTrait<Reduction>() &&
-        failed(verifyReduction(&op, variation)))
+    if (op.hasTrait<Reduction>() && failed(verifyReduction(&op, variation)))
       return failure();
+  if (auto found = llvm::find_if(*body, llvm::IsaPred<LargestOp, CheckIndexOp>);
+      found != body->end() && // (D3), (I2)
+      failed(verifyForm(*this, Form::Rows, found->getName().getStringRef())))
+    return failure();
   for (CheckIndexOp check : getOps<CheckIndexOp>())
     for (OpOperand &operand : check->getOpOperands())
       if (variation.variesInRow(operand.get())) // (I1)
@@ -252,8 +251,8 @@ LogicalResult RowsOp::verifyRegions() {
 
   for (Attribute attr :
        getSchedules().value_or(ArrayAttr::get(getContext(), {})))
-    if (std::optional<std::string> fault = findScheduleFault(*this, attr))
-      return emitOpError() << "has an illegal schedule: " << *fault;
+    if (failed(verifySchedule(*this, attr)))
+      return failure();
   return success();
 }
 
@@ -280,6 +279,23 @@ static LogicalResult verifySideDim(Operation *op, IntegerAttr dim) {
 }
 
 LogicalResult SideSumOp::verify() { return verifySideDim(*this, getDimAttr()); }
+
+int64_t DotOp::getContractedDim() {
+  IntegerAttr dim = getDimAttr();
+  return dim ? dim.getInt()
+             : cast<RowsOp>((*this)->getParentOp()).getSide().front();
+}
+
+LogicalResult DotOp::verify() {
+  if (cast<RowsOp>((*this)->getParentOp()).getSide().empty()) // (D4)
+    return emitOpError() << "expects a program with a side dimension";
+  for (Type type : getOperandTypes())
+    if (type.getIntOrFloatBitWidth() >
+        getType().getIntOrFloatBitWidth()) // (D5)
+      return emitOpError() << "expects a result no narrower than " << type
+                           << ", but got " << getType();
+  return getDimAttr() ? verifySideDim(*this, getDimAttr()) : success();
+}
 
 LogicalResult LargestOp::verify() {
   if (failed(verifySideDim(*this, getDimAttr())))

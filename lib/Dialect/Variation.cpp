@@ -51,11 +51,15 @@ void Variation::visit(Operation *op) const {
   }
   if (isa<LargestOp>(op))
     joined.dims |= side;
-  if (isa<SideSumOp, DotOp>(op))
-    joined.dims.reset(side);
+  if (auto sum = dyn_cast<SideSumOp>(op))
+    joined.dims.reset(sum.getDim());
+  if (auto dot = dyn_cast<DotOp>(op))
+    joined.dims.reset(dot.getContractedDim());
   for (Value result : op->getResults())
     facts[result] = joined;
   // The weight, which may vary along the side, has no part in the maximum.
-  if (auto online = dyn_cast<OnlineSumOp>(op))
-    facts[online.getMax()].dims.reset(side);
+  if (auto online = dyn_cast<OnlineSumOp>(op)) {
+    DimSet ofScore = side & lookup(online.getScore()).dims;
+    facts[online.getMax()].dims.reset(side) |= ofScore;
+  }
 }

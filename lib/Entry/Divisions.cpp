@@ -1,14 +1,9 @@
 #include "Divisions.h"
 
-#include "mlir/Analysis/SliceAnalysis.h"
+#include "PlainSchedule.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
-#include "mlir/Dialect/Linalg/IR/Linalg.h"
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
-#include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Matchers.h"
-#include "softmax/Dialect/Indexing.h"
 #include "softmax/Dialect/SoftmaxOps.h"
 #include "softmax/Dialect/Variation.h"
 
@@ -37,73 +32,6 @@ static void assertNotZero(ImplicitLocOpBuilder &b, Operation *division,
 static void assertBefore(Operation *place, Operation *division) {
   ImplicitLocOpBuilder b(division->getLoc(), place);
   assertNotZero(b, division, division->getOperand(1));
-}
-
-/// A program that contracts holds no checks, so a loop before it computes the
-/// divisor again, over the dimensions that this varies along.
-static LogicalResult checkBeforeContraction(RowsOp rows, Operation *division) {
-  Value divisor = division->getOperand(1);
-  SetVector<Operation *> slice;
-  BackwardSliceOptions options(
-      [&](Operation *op) { return op->getParentOp() == rows; });
-  options.inclusive = options.omitBlockArguments = true;
-  if (failed(getBackwardSlice(divisor, &slice, options)) ||
-      llvm::any_of(slice, [](Operation *op) {
-        return isa<DotOp>(op) || op->hasTrait<Reduction>();
-      }))
-    return emitError(division->getLoc())
-           << "cannot check this divisor for 0: in attention, it must not "
-              "depend on the dot product or on a reduction";
-
-  ImplicitLocOpBuilder b(division->getLoc(), rows);
-  Indexing indexing(rows);
-  DimSet dims = Variation(rows).getDims(divisor);
-  llvm::SmallBitVector unused(indexing.getRank(), true);
-  SmallVector<OpFoldResult> sizes;
-  DenseMap<int64_t, unsigned> loops;
-  for (unsigned dim : dims.set_bits()) {
-    unused.reset(dim);
-    loops[dim] = sizes.size();
-    sizes.push_back(indexing.emitSize(b, dim));
-  }
-  IRMapping copies;
-  for (Operation *op : slice)
-    if (auto size = dyn_cast<SizeOp>(op))
-      copies.map(size.getResult(),
-                 getValueOrCreateConstantIndexOp(
-                     b, b.getLoc(), indexing.emitSize(b, size.getDim())));
-  SmallVector<Value> arguments, inputs;
-  SmallVector<AffineMap> maps;
-  for (BlockArgument argument : rows.getBody()->getArguments()) {
-    if (argument != divisor &&
-        llvm::none_of(argument.getUsers(),
-                      [&](Operation *user) { return slice.contains(user); }))
-      continue;
-    arguments.push_back(argument);
-    inputs.push_back(rows.getInputs()[argument.getArgNumber()]);
-    maps.push_back(compressDims(rows.getMap(argument.getArgNumber()), unused));
-  }
-  maps.push_back(b.getMultiDimIdentityMap(sizes.size()));
-  Value init = tensor::EmptyOp::create(b, sizes, b.getI8Type());
-  linalg::GenericOp::create(
-      b, init.getType(), inputs, init, maps,
-      SmallVector<utils::IteratorType>(sizes.size(),
-                                       utils::IteratorType::parallel),
-      [&](OpBuilder &builder, Location loc, ValueRange elements) {
-        ImplicitLocOpBuilder inner(loc, builder);
-        copies.map(arguments, elements.drop_back());
-        for (Operation *op : slice) {
-          if (auto index = dyn_cast<IndexOp>(op))
-            copies.map(index.getResult(), linalg::IndexOp::create(
-                                              inner, loops.at(index.getDim())));
-          else if (!isa<SizeOp>(op))
-            inner.clone(*op, copies);
-        }
-        assertNotZero(inner, division, copies.lookup(divisor));
-        linalg::YieldOp::create(
-            inner, Value(arith::ConstantIntOp::create(inner, 0, 8)));
-      });
-  return success();
 }
 
 /// A check is made once per row, so the zeros of a row are gathered first. That
@@ -158,7 +86,7 @@ static void defuse(Operation *division) {
                                                   divisor));
 }
 
-LogicalResult softmax::addDivisorChecks(func::FuncOp func) {
+void softmax::addDivisorChecks(func::FuncOp func) {
   SmallVector<Operation *> divisions;
   func.walk([&](Operation *op) {
     // Those outside of bodies compute sizes, and are checked with them.
@@ -174,9 +102,11 @@ LogicalResult softmax::addDivisorChecks(func::FuncOp func) {
       assertBefore(rows, division);
     else if (!rows.contracts())
       checkInRows(rows, division);
-    else if (failed(checkBeforeContraction(rows, division)))
-      return failure();
+    else
+      visitElements(division->getOpOperand(1),
+                    [&](ImplicitLocOpBuilder &b, Value divisor) {
+                      assertNotZero(b, division, divisor);
+                    });
     defuse(division);
   }
-  return success();
 }

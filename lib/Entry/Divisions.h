@@ -10,9 +10,8 @@ namespace mlir::softmax {
 /// Whether `op` divides an integer by its second operand.
 bool isIntegerDivision(Operation *op);
 
-/// Checks the divisors in the bodies of row programs and structured ops. Fails
-/// with a located error at one that cannot be checked.
-LogicalResult addDivisorChecks(func::FuncOp func);
+/// Checks the divisors in the bodies of row programs and structured ops.
+void addDivisorChecks(func::FuncOp func);
 
 } // namespace mlir::softmax
 

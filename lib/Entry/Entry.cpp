@@ -2,6 +2,7 @@
 
 #include "Divisions.h"
 #include "Foreign/Foreign.h"
+#include "PlainSchedule.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
@@ -178,9 +179,10 @@ LogicalResult softmax::lowerEntries(ModuleOp module, RowLowering lowerRows,
     if (!func.isPublic() || func.isExternal() || func->hasAttr(kSignatureAttr))
       continue;
     if (failed(checkSignature(func)) || failed(checkTensorLimits(func)) ||
-        failed(normalizeForeignOps(func)) || failed(boxScalars(func)) ||
-        failed(checkLowerable(func)) || failed(addDivisorChecks(func)))
+        failed(applyPlainSchedule(func)) || failed(normalizeForeignOps(func)) ||
+        failed(boxScalars(func)) || failed(checkLowerable(func)))
       return failure();
+    addDivisorChecks(func);
     for (StringRef suffix : {kSizesSuffix, kWorkspaceSuffix})
       if (Operation *taken = symbols.lookup((func.getName() + suffix).str()))
         return emitError(taken->getLoc())

@@ -3,6 +3,8 @@
 #include "Ops.h"
 #include "Reductions.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "softmax/Dialect/Forms.h"
+#include <map>
 
 using namespace mlir;
 using namespace mlir::softmax;
@@ -14,14 +16,15 @@ class RowInterpreter {
 public:
   RowInterpreter(RowsOp op, ArrayRef<const Array *> operands)
       : op(op), operands(operands), sizes(op.getDomainRank(), -1),
-        position(sizes.size()) {}
+        position(sizes.size()), form(getForm(op)), variation(op) {}
 
   LogicalResult findSizes();
   LogicalResult prepareBody(Captures outside);
   FailureOr<Arrays> run();
 
 private:
-  /// Of two side dimensions, the first is the depth. Only the dot sees it.
+  /// A line has entries along a `Side`, and is at one place of each `Depth`:
+  /// attention's first side dimension, and all those of a general program.
   enum class Kind { Row, Reduced, Side, Depth };
   /// Takes a column of the row and a place on the side.
   using Entry = function_ref<Scalar(int64_t, int64_t)>;
@@ -36,13 +39,22 @@ private:
   Line evaluateIndex(unsigned dim);
   Line evaluateDot(DotOp dot);
   Line evaluate(Operation *inner, const DenseMap<Value, Line> &overrides);
+  SmallVector<Line, 2> evaluateResults(Operation *inner);
+  Line readInput(unsigned input);
   void evaluateBody();
+  void forEachDepth(const DimSet &dims, function_ref<void()> visit);
+  Line &getKept(Value value);
+  Line sumAlong(Operation *inner, int64_t dim);
+  LogicalResult evaluateGeneralBody();
+  void write(unsigned operand, const Line &line, Array &result);
   LogicalResult checkIndices();
-  LogicalResult checkDivisors();
+  LogicalResult checkDivisors(Operation *inner);
 
   RowsOp op;
   ArrayRef<const Array *> operands;
   SmallVector<int64_t> sizes, position;
+  Form form;
+  Variation variation;
   SmallVector<Kind> kinds;
   /// By operand and dimension of the domain.
   SmallVector<SmallVector<int64_t>> strides;
@@ -50,6 +62,8 @@ private:
   DenseMap<Operation *, ScalarFunction> functions;
   DenseMap<Value, Line> lines;
   ValueInput values;
+  /// In a general program: the lines of each value, by place along the sides.
+  std::map<std::pair<void *, int64_t>, Line> kept;
 };
 
 } // namespace
@@ -73,7 +87,9 @@ LogicalResult RowInterpreter::findSizes() {
     }
   }
   for (int64_t dim = 0; dim < std::ssize(sizes); ++dim) {
-    if (op.contracts() && dim == op.getSide().front()) {
+    if (form == Form::General
+            ? llvm::is_contained(op.getSide(), dim)
+            : form == Form::Attention && dim == op.getSide().front()) {
       kinds.push_back(Kind::Depth);
       continue;
     }
@@ -131,8 +147,9 @@ Span RowInterpreter::getSpan(unsigned operand) {
   auto spans = [&](int64_t dim) {
     return op.getMap(operand).isFunctionOfDim(dim);
   };
-  return {llvm::any_of(op.getAxes(), spans),
-          !op.getSide().empty() && spans(op.getSide().back())};
+  return {llvm::any_of(op.getAxes(), spans), form != Form::General &&
+                                                 !op.getSide().empty() &&
+                                                 spans(op.getSide().back())};
 }
 
 void RowInterpreter::forEachEntry(
@@ -215,14 +232,23 @@ Line RowInterpreter::evaluate(Operation *inner,
   });
 }
 
+SmallVector<Line, 2> RowInterpreter::evaluateResults(Operation *inner) {
+  if (inner->hasTrait<Reduction>())
+    return reduce(inner, width, sideSize, lines, values);
+  return {evaluate(inner, DenseMap<Value, Line>())};
+}
+
+Line RowInterpreter::readInput(unsigned input) {
+  return tabulate(getSpan(input), [&](int64_t column, int64_t place) {
+    moveTo(column, place);
+    return operands[input]->get(locate(input));
+  });
+}
+
 void RowInterpreter::evaluateBody() {
   for (BlockArgument argument : op.getBody()->getArguments()) {
     unsigned input = argument.getArgNumber();
-    lines[argument] =
-        tabulate(getSpan(input), [&](int64_t column, int64_t place) {
-          moveTo(column, place);
-          return operands[input]->get(locate(input));
-        });
+    lines[argument] = readInput(input);
     if (Span span = getSpan(input); span.row && span.side) {
       values.argument = argument;
       values.factors[argument] = Line::uniform({1});
@@ -231,11 +257,7 @@ void RowInterpreter::evaluateBody() {
   for (Operation &inner : op.getBody()->without_terminator()) {
     if (isa<CheckIndexOp>(inner))
       continue;
-    SmallVector<Line, 2> results;
-    if (inner.hasTrait<Reduction>())
-      results = reduce(&inner, width, sideSize, lines, values);
-    else
-      results.push_back(evaluate(&inner, DenseMap<Value, Line>()));
+    SmallVector<Line, 2> results = evaluateResults(&inner);
     if (Span span = results[0].span; op.contracts() && span.row && span.side) {
       Line factor = evaluate(&inner, values.factors);
       values.factors[inner.getResult(0)] = std::move(factor);
@@ -243,6 +265,81 @@ void RowInterpreter::evaluateBody() {
     for (auto [value, line] : llvm::zip(inner.getResults(), results))
       lines[value] = std::move(line);
   }
+}
+
+/// Moves to each place along those of `dims` that are on the side.
+void RowInterpreter::forEachDepth(const DimSet &dims,
+                                  function_ref<void()> visit) {
+  DimSet rest = dims & op.getSideDims();
+  int dim = rest.find_first();
+  if (dim < 0)
+    return visit();
+  rest.reset(dim);
+  for (position[dim] = 0; position[dim] < sizes[dim]; ++position[dim])
+    forEachDepth(rest, visit);
+  position[dim] = 0;
+}
+
+/// The line of `value` at the present place along the sides.
+Line &RowInterpreter::getKept(Value value) {
+  if (value.getParentBlock() != op.getBody())
+    return lines[value];
+  DimSet dims = variation.getDims(value);
+  int64_t place = 0;
+  for (int64_t dim : op.getSide())
+    if (dims.test(dim))
+      place = place * sizes[dim] + position[dim];
+  return kept[{value.getImpl(), place}];
+}
+
+/// A dot product, or the sum of one operand.
+Line RowInterpreter::sumAlong(Operation *inner, int64_t dim) {
+  SmallVector<const Line *> first, last;
+  forEachDepth(DimSet(sizes.size()).set(dim), [&] {
+    first.push_back(&getKept(inner->getOperands().front()));
+    last.push_back(&getKept(inner->getOperands().back()));
+  });
+  Value result = inner->getResult(0);
+  return tabulate({.row = variation.variesInRow(result)},
+                  [&](int64_t column, int64_t) {
+                    auto get = [&](int64_t d) { return last[d]->at(column); };
+                    if (isa<SideSumOp>(inner))
+                      return addUp(sizes[dim], result.getType(), get);
+                    std::vector<Scalar> factors;
+                    factors.reserve(first.size());
+                    for (const Line *line : first)
+                      factors.push_back(line->at(column));
+                    return multiplyAndAdd(factors, get, result.getType());
+                  });
+}
+
+LogicalResult RowInterpreter::evaluateGeneralBody() {
+  for (BlockArgument argument : op.getBody()->getArguments())
+    forEachDepth(variation.getDims(argument), [&] {
+      getKept(argument) = readInput(argument.getArgNumber());
+    });
+  bool isValid = true;
+  for (Operation &inner : op.getBody()->without_terminator()) {
+    forEachDepth(variation.getDims(inner.getResults().back()), [&] {
+      if (auto dot = dyn_cast<DotOp>(inner)) {
+        getKept(dot) = sumAlong(dot, dot.getContractedDim());
+        return;
+      }
+      if (auto sum = dyn_cast<SideSumOp>(inner)) {
+        getKept(sum) = sumAlong(sum, static_cast<int64_t>(sum.getDim()));
+        return;
+      }
+      for (Value operand : inner.getOperands()) {
+        Line line = getKept(operand);
+        lines[operand] = std::move(line);
+      }
+      isValid = isValid && succeeded(checkDivisors(&inner));
+      for (auto [value, line] :
+           llvm::zip(inner.getResults(), evaluateResults(&inner)))
+        getKept(value) = line;
+    });
+  }
+  return success(isValid);
 }
 
 LogicalResult RowInterpreter::checkIndices() {
@@ -260,13 +357,19 @@ LogicalResult RowInterpreter::checkIndices() {
   return success();
 }
 
-LogicalResult RowInterpreter::checkDivisors() {
-  for (Operation &inner : *op.getBody())
-    if (isIntegerDivision(&inner))
-      for (const Scalar &divisor : lines.at(inner.getOperand(1)).entries)
-        if (failed(checkDivisor(&inner, divisor)))
-          return failure();
+LogicalResult RowInterpreter::checkDivisors(Operation *inner) {
+  if (isIntegerDivision(inner))
+    for (const Scalar &divisor : lines.at(inner->getOperand(1)).entries)
+      if (failed(checkDivisor(inner, divisor)))
+        return failure();
   return success();
+}
+
+void RowInterpreter::write(unsigned operand, const Line &line, Array &result) {
+  forEachEntry(getSpan(operand), [&](int64_t column, int64_t place) {
+    moveTo(column, place);
+    result.set(locate(operand), line.at(column, place));
+  });
 }
 
 FailureOr<Arrays> RowInterpreter::run() {
@@ -276,17 +379,23 @@ FailureOr<Arrays> RowInterpreter::run() {
     results.push_back(Array::zeros(output->element, output->shape));
   for (int64_t row = 0; row < rows; ++row) {
     setPosition(Kind::Row, row);
-    evaluateBody();
-    if (failed(checkDivisors()) || failed(checkIndices()))
-      return failure();
-    for (auto [number, value] : llvm::enumerate(op.getYielded())) {
-      const Line &line = lines.at(value);
-      forEachEntry(getSpan(inputs + number), [&](int64_t column,
-                                                 int64_t place) {
-        moveTo(column, place);
-        results[number].set(locate(inputs + number), line.at(column, place));
-      });
+    if (form == Form::General) {
+      if (failed(evaluateGeneralBody()))
+        return failure();
+      for (auto [number, value] : llvm::enumerate(op.getYielded()))
+        forEachDepth(op.getSpan(inputs + number), [&] {
+          write(inputs + number, getKept(value), results[number]);
+        });
+      continue;
     }
+    evaluateBody();
+    for (Operation &inner : *op.getBody())
+      if (failed(checkDivisors(&inner)))
+        return failure();
+    if (failed(checkIndices()))
+      return failure();
+    for (auto [number, value] : llvm::enumerate(op.getYielded()))
+      write(inputs + number, lines.at(value), results[number]);
   }
   return results;
 }

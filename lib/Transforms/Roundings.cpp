@@ -58,7 +58,7 @@ static bool weighsValues(Operation *user, const Variation &variation) {
 /// as it needs.
 static bool preparesProduct(arith::TruncFOp cast, RowsOp op,
                             const Variation &variation) {
-  if (!op.contracts() ||
+  if (getForm(op) != Form::Attention ||
       op.getBody()->getArgument(Contraction(op).value).getType() !=
           cast.getType())
     return false;

@@ -7,13 +7,9 @@
 #ifndef SOFTMAX_LIB_TRANSFORMS_ROUNDINGS_H
 #define SOFTMAX_LIB_TRANSFORMS_ROUNDINGS_H
 
-#include "softmax/Dialect/SoftmaxOps.h"
+#include "softmax/Dialect/Operands.h"
 
 namespace mlir::softmax {
-
-/// The attribute of a cast that must round. It outlasts rewrites that take the
-/// value's other uses away.
-constexpr StringLiteral kDeliberate = "softmax.deliberate";
 
 inline bool isDeliberate(Operation *op) { return op->hasAttr(kDeliberate); }
 

@@ -9,6 +9,12 @@
 using namespace mlir;
 using namespace mlir::softmax;
 
+SmallVector<RowsOp> softmax::listPrograms(Operation *root) {
+  SmallVector<RowsOp> programs;
+  root->walk([&](RowsOp op) { programs.push_back(op); });
+  return programs;
+}
+
 void softmax::eraseDeadOps(Block &body) {
   for (Operation &op : llvm::make_early_inc_range(llvm::reverse(body)))
     if (isOpTriviallyDead(&op))

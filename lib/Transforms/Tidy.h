@@ -7,6 +7,10 @@
 
 namespace mlir::softmax {
 
+/// The row programs under `root`, in order. A rewrite that goes through them
+/// may erase the one that it is at, and earlier ones.
+SmallVector<RowsOp> listPrograms(Operation *root);
+
 void eraseDeadOps(Block &body);
 
 /// Merges equal ops and erases dead ones. The rewrites compare scores by

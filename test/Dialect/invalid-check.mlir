@@ -19,13 +19,13 @@ func.func @i1_index_along_the_row(%x: tensor<4x8xf32>) -> tensor<4x8xf32> {
 #value = affine_map<(i, j, d, f) -> (j, f)>
 #result = affine_map<(i, j, d, f) -> (i, f)>
 func.func @i2_contraction(%x: tensor<8x8xf32>) -> tensor<8x8xf32> {
+  // expected-error @+1 {{at most one side dimension, as softmax.check_index needs}}
   %y = softmax.rows axis 1 side [2, 3] maps [#query, #key, #value, #result]
       ins(%x, %x, %x : tensor<8x8xf32>, tensor<8x8xf32>, tensor<8x8xf32>)
       outs(%x : tensor<8x8xf32>) {
   ^bb0(%q: f32, %k: f32, %v: f32):
     %row = softmax.index 0
     %keys = softmax.size 1
-    // expected-error @+1 {{expects a program with at most one side dimension}}
     softmax.check_index "query" %row below %keys
     %s = softmax.dot %q, %k : f32, f32 -> f32
     %term = arith.mulf %s, %v : f32

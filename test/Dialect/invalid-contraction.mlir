@@ -1,9 +1,10 @@
 // RUN: softmax-opt %s --split-input-file --verify-diagnostics
 
-func.func @a1_two_axes(%q: tensor<4x8xf32>, %k: tensor<6x8xf32>, %v: tensor<6x8xf32>, %o: tensor<4x8xf32>) {
+#tiles = #softmax.tiles<engine = fma, queries = 8, keys = 32, warps = 4>
+func.func @a1_two_axes(%q: tensor<4x8xf32>, %k: tensor<6x8xf32>, %v: tensor<6x8xf32>, %o: tensor<8xf32>) {
   // expected-error @+1 {{expects one axis with two side dimensions, but got 2}}
-  %y = softmax.rows axes [0, 1] side [2, 3] maps [affine_map<(i, j, d, e) -> (i, d)>, affine_map<(i, j, d, e) -> (j, d)>, affine_map<(i, j, d, e) -> (j, e)>, affine_map<(i, j, d, e) -> (i, e)>]
-      ins(%q, %k, %v : tensor<4x8xf32>, tensor<6x8xf32>, tensor<6x8xf32>) outs(%o : tensor<4x8xf32>) {
+  %y = softmax.rows axes [0, 1] side [2, 3] maps [affine_map<(i, j, d, e) -> (i, d)>, affine_map<(i, j, d, e) -> (j, d)>, affine_map<(i, j, d, e) -> (j, e)>, affine_map<(i, j, d, e) -> (e)>] schedule #tiles
+      ins(%q, %k, %v : tensor<4x8xf32>, tensor<6x8xf32>, tensor<6x8xf32>) outs(%o : tensor<8xf32>) {
   ^bb0(%a: f32, %b: f32, %c: f32):
     %s = softmax.dot %a, %b : f32, f32 -> f32
     %m = softmax.max %s : f32
@@ -14,8 +15,8 @@ func.func @a1_two_axes(%q: tensor<4x8xf32>, %k: tensor<6x8xf32>, %v: tensor<6x8x
 
 // -----
 
-func.func @a1_one_dimension_twice(%q: tensor<4x8xf32>, %k: tensor<6x8xf32>, %v: tensor<6x8xf32>, %o: tensor<4x8xf32>) {
-  // expected-error @+1 {{expects two different side dimensions in [0, 4) that are not reduced, but got [2, 2]}}
+func.func @r11_one_dimension_twice(%q: tensor<4x8xf32>, %k: tensor<6x8xf32>, %v: tensor<6x8xf32>, %o: tensor<4x8xf32>) {
+  // expected-error @+1 {{expects different side dimensions in [0, 4) that are not reduced, but got [2, 2]}}
   %y = softmax.rows axis 1 side [2, 2] maps [affine_map<(i, j, d, e) -> (i, d)>, affine_map<(i, j, d, e) -> (j, d)>, affine_map<(i, j, d, e) -> (j, e)>, affine_map<(i, j, d, e) -> (i, e)>]
       ins(%q, %k, %v : tensor<4x8xf32>, tensor<6x8xf32>, tensor<6x8xf32>) outs(%o : tensor<4x8xf32>) {
   ^bb0(%a: f32, %b: f32, %c: f32):
@@ -28,7 +29,7 @@ func.func @a1_one_dimension_twice(%q: tensor<4x8xf32>, %k: tensor<6x8xf32>, %v: 
 
 // -----
 
-func.func @a1_outside_the_domain(%q: tensor<4x8xf32>, %k: tensor<6x8xf32>, %v: tensor<6x8xf32>, %o: tensor<4x8xf32>) {
+func.func @r11_outside_the_domain(%q: tensor<4x8xf32>, %k: tensor<6x8xf32>, %v: tensor<6x8xf32>, %o: tensor<4x8xf32>) {
   // expected-error @+1 {{that are not reduced, but got [2, 4]}}
   %y = softmax.rows axis 1 side [2, 4] maps [affine_map<(i, j, d, e) -> (i, d)>, affine_map<(i, j, d, e) -> (j, d)>, affine_map<(i, j, d, e) -> (j, e)>, affine_map<(i, j, d, e) -> (i, e)>]
       ins(%q, %k, %v : tensor<4x8xf32>, tensor<6x8xf32>, tensor<6x8xf32>) outs(%o : tensor<4x8xf32>) {
@@ -42,9 +43,10 @@ func.func @a1_outside_the_domain(%q: tensor<4x8xf32>, %k: tensor<6x8xf32>, %v: t
 
 // -----
 
+#tiles = #softmax.tiles<engine = fma, queries = 8, keys = 32, warps = 4>
 func.func @a1_too_deep(%q: tensor<4x257xf32>, %k: tensor<6x257xf32>, %v: tensor<6x8xf32>, %o: tensor<4x8xf32>) {
   // expected-error @+1 {{expects side dimension 2 to have a static size in [1, 256], but got 257}}
-  %y = softmax.rows axis 1 side [2, 3] maps [affine_map<(i, j, d, e) -> (i, d)>, affine_map<(i, j, d, e) -> (j, d)>, affine_map<(i, j, d, e) -> (j, e)>, affine_map<(i, j, d, e) -> (i, e)>]
+  %y = softmax.rows axis 1 side [2, 3] maps [affine_map<(i, j, d, e) -> (i, d)>, affine_map<(i, j, d, e) -> (j, d)>, affine_map<(i, j, d, e) -> (j, e)>, affine_map<(i, j, d, e) -> (i, e)>] schedule #tiles
       ins(%q, %k, %v : tensor<4x257xf32>, tensor<6x257xf32>, tensor<6x8xf32>) outs(%o : tensor<4x8xf32>) {
   ^bb0(%a: f32, %b: f32, %c: f32):
     %s = softmax.dot %a, %b : f32, f32 -> f32
@@ -56,9 +58,10 @@ func.func @a1_too_deep(%q: tensor<4x257xf32>, %k: tensor<6x257xf32>, %v: tensor<
 
 // -----
 
+#tiles = #softmax.tiles<engine = fma, queries = 8, keys = 32, warps = 4>
 func.func @a1_dynamic_features(%q: tensor<4x8xf32>, %k: tensor<6x8xf32>, %v: tensor<6x?xf32>, %o: tensor<4x?xf32>) {
   // expected-error @+1 {{expects side dimension 3 to have a static size in [1, 256], but got ?}}
-  %y = softmax.rows axis 1 side [2, 3] maps [affine_map<(i, j, d, e) -> (i, d)>, affine_map<(i, j, d, e) -> (j, d)>, affine_map<(i, j, d, e) -> (j, e)>, affine_map<(i, j, d, e) -> (i, e)>]
+  %y = softmax.rows axis 1 side [2, 3] maps [affine_map<(i, j, d, e) -> (i, d)>, affine_map<(i, j, d, e) -> (j, d)>, affine_map<(i, j, d, e) -> (j, e)>, affine_map<(i, j, d, e) -> (i, e)>] schedule #tiles
       ins(%q, %k, %v : tensor<4x8xf32>, tensor<6x8xf32>, tensor<6x?xf32>) outs(%o : tensor<4x?xf32>) {
   ^bb0(%a: f32, %b: f32, %c: f32):
     %s = softmax.dot %a, %b : f32, f32 -> f32
@@ -70,9 +73,10 @@ func.func @a1_dynamic_features(%q: tensor<4x8xf32>, %k: tensor<6x8xf32>, %v: ten
 
 // -----
 
+#tiles = #softmax.tiles<engine = fma, queries = 8, keys = 32, warps = 4>
 func.func @a2_scores_as_output(%q: tensor<4x8xf32>, %k: tensor<6x8xf32>, %v: tensor<6x8xf32>, %o: tensor<4x6xf32>) {
   // expected-error @+1 {{expects output 0 to span the row dimensions, alone or with dimension 3}}
-  %y = softmax.rows axis 1 side [2, 3] maps [affine_map<(i, j, d, e) -> (i, d)>, affine_map<(i, j, d, e) -> (j, d)>, affine_map<(i, j, d, e) -> (j, e)>, affine_map<(i, j, d, e) -> (i, j)>]
+  %y = softmax.rows axis 1 side [2, 3] maps [affine_map<(i, j, d, e) -> (i, d)>, affine_map<(i, j, d, e) -> (j, d)>, affine_map<(i, j, d, e) -> (j, e)>, affine_map<(i, j, d, e) -> (i, j)>] schedule #tiles
       ins(%q, %k, %v : tensor<4x8xf32>, tensor<6x8xf32>, tensor<6x8xf32>) outs(%o : tensor<4x6xf32>) {
   ^bb0(%a: f32, %b: f32, %c: f32):
     %s = softmax.dot %a, %b : f32, f32 -> f32
@@ -84,9 +88,10 @@ func.func @a2_scores_as_output(%q: tensor<4x8xf32>, %k: tensor<6x8xf32>, %v: ten
 
 // -----
 
+#tiles = #softmax.tiles<engine = fma, queries = 8, keys = 32, warps = 4>
 func.func @a3_two_dots(%q: tensor<4x8xf32>, %k: tensor<6x8xf32>, %v: tensor<6x8xf32>, %o: tensor<4x8xf32>) {
   // expected-error @+1 {{expects one softmax.dot with two side dimensions, but got 2}}
-  %y = softmax.rows axis 1 side [2, 3] maps [affine_map<(i, j, d, e) -> (i, d)>, affine_map<(i, j, d, e) -> (j, d)>, affine_map<(i, j, d, e) -> (j, e)>, affine_map<(i, j, d, e) -> (i, e)>]
+  %y = softmax.rows axis 1 side [2, 3] maps [affine_map<(i, j, d, e) -> (i, d)>, affine_map<(i, j, d, e) -> (j, d)>, affine_map<(i, j, d, e) -> (j, e)>, affine_map<(i, j, d, e) -> (i, e)>] schedule #tiles
       ins(%q, %k, %v : tensor<4x8xf32>, tensor<6x8xf32>, tensor<6x8xf32>) outs(%o : tensor<4x8xf32>) {
   ^bb0(%a: f32, %b: f32, %c: f32):
     %s = softmax.dot %a, %b : f32, f32 -> f32
@@ -99,8 +104,9 @@ func.func @a3_two_dots(%q: tensor<4x8xf32>, %k: tensor<6x8xf32>, %v: tensor<6x8x
 
 // -----
 
+#tiles = #softmax.tiles<engine = fma, queries = 8, keys = 32, warps = 4>
 func.func @a3_query_outside_the_dot(%q: tensor<4x8xf32>, %k: tensor<6x8xf32>, %v: tensor<6x8xf32>, %o: tensor<4x8xf32>) {
-  %y = softmax.rows axis 1 side [2, 3] maps [affine_map<(i, j, d, e) -> (i, d)>, affine_map<(i, j, d, e) -> (j, d)>, affine_map<(i, j, d, e) -> (j, e)>, affine_map<(i, j, d, e) -> (i, e)>]
+  %y = softmax.rows axis 1 side [2, 3] maps [affine_map<(i, j, d, e) -> (i, d)>, affine_map<(i, j, d, e) -> (j, d)>, affine_map<(i, j, d, e) -> (j, e)>, affine_map<(i, j, d, e) -> (i, e)>] schedule #tiles
       ins(%q, %k, %v : tensor<4x8xf32>, tensor<6x8xf32>, tensor<6x8xf32>) outs(%o : tensor<4x8xf32>) {
   ^bb0(%a: f32, %b: f32, %c: f32):
     %s = softmax.dot %a, %b : f32, f32 -> f32
@@ -114,8 +120,9 @@ func.func @a3_query_outside_the_dot(%q: tensor<4x8xf32>, %k: tensor<6x8xf32>, %v
 
 // -----
 
+#tiles = #softmax.tiles<engine = fma, queries = 8, keys = 32, warps = 4>
 func.func @a3_side_sum(%q: tensor<4x8xf32>, %k: tensor<6x8xf32>, %v: tensor<6x8xf32>, %o: tensor<4x8xf32>) {
-  %y = softmax.rows axis 1 side [2, 3] maps [affine_map<(i, j, d, e) -> (i, d)>, affine_map<(i, j, d, e) -> (j, d)>, affine_map<(i, j, d, e) -> (j, e)>, affine_map<(i, j, d, e) -> (i, e)>]
+  %y = softmax.rows axis 1 side [2, 3] maps [affine_map<(i, j, d, e) -> (i, d)>, affine_map<(i, j, d, e) -> (j, d)>, affine_map<(i, j, d, e) -> (j, e)>, affine_map<(i, j, d, e) -> (i, e)>] schedule #tiles
       ins(%q, %k, %v : tensor<4x8xf32>, tensor<6x8xf32>, tensor<6x8xf32>) outs(%o : tensor<4x8xf32>) {
   ^bb0(%a: f32, %b: f32, %c: f32):
     %s = softmax.dot %a, %b : f32, f32 -> f32
@@ -144,9 +151,10 @@ func.func @a3_rate_along_the_row(%q: tensor<4x8xf32>, %k: tensor<6x8xf32>, %v: t
 
 // -----
 
+#tiles = #softmax.tiles<engine = fma, queries = 8, keys = 32, warps = 4>
 func.func @a4_two_values(%q: tensor<4x8xf32>, %k: tensor<6x8xf32>, %v: tensor<6x8xf32>, %w: tensor<6x8xf32>, %o: tensor<4x8xf32>) {
   // expected-error @+1 {{expects one input that spans both the axis and the features, but got 2}}
-  %y = softmax.rows axis 1 side [2, 3] maps [affine_map<(i, j, d, e) -> (i, d)>, affine_map<(i, j, d, e) -> (j, d)>, affine_map<(i, j, d, e) -> (j, e)>, affine_map<(i, j, d, e) -> (j, e)>, affine_map<(i, j, d, e) -> (i, e)>]
+  %y = softmax.rows axis 1 side [2, 3] maps [affine_map<(i, j, d, e) -> (i, d)>, affine_map<(i, j, d, e) -> (j, d)>, affine_map<(i, j, d, e) -> (j, e)>, affine_map<(i, j, d, e) -> (j, e)>, affine_map<(i, j, d, e) -> (i, e)>] schedule #tiles
       ins(%q, %k, %v, %w : tensor<4x8xf32>, tensor<6x8xf32>, tensor<6x8xf32>, tensor<6x8xf32>) outs(%o : tensor<4x8xf32>) {
   ^bb0(%a: f32, %b: f32, %c: f32, %d: f32):
     %s = softmax.dot %a, %b : f32, f32 -> f32
@@ -158,8 +166,9 @@ func.func @a4_two_values(%q: tensor<4x8xf32>, %k: tensor<6x8xf32>, %v: tensor<6x
 
 // -----
 
+#tiles = #softmax.tiles<engine = fma, queries = 8, keys = 32, warps = 4>
 func.func @a4_square(%q: tensor<4x8xf32>, %k: tensor<6x8xf32>, %v: tensor<6x8xf32>, %o: tensor<4x8xf32>) {
-  %y = softmax.rows axis 1 side [2, 3] maps [affine_map<(i, j, d, e) -> (i, d)>, affine_map<(i, j, d, e) -> (j, d)>, affine_map<(i, j, d, e) -> (j, e)>, affine_map<(i, j, d, e) -> (i, e)>]
+  %y = softmax.rows axis 1 side [2, 3] maps [affine_map<(i, j, d, e) -> (i, d)>, affine_map<(i, j, d, e) -> (j, d)>, affine_map<(i, j, d, e) -> (j, e)>, affine_map<(i, j, d, e) -> (i, e)>] schedule #tiles
       ins(%q, %k, %v : tensor<4x8xf32>, tensor<6x8xf32>, tensor<6x8xf32>) outs(%o : tensor<4x8xf32>) {
   ^bb0(%a: f32, %b: f32, %c: f32):
     %s = softmax.dot %a, %b : f32, f32 -> f32
@@ -173,8 +182,9 @@ func.func @a4_square(%q: tensor<4x8xf32>, %k: tensor<6x8xf32>, %v: tensor<6x8xf3
 
 // -----
 
+#tiles = #softmax.tiles<engine = fma, queries = 8, keys = 32, warps = 4>
 func.func @a4_divisor(%q: tensor<4x8xf32>, %k: tensor<6x8xf32>, %v: tensor<6x8xf32>, %o: tensor<4x8xf32>) {
-  %y = softmax.rows axis 1 side [2, 3] maps [affine_map<(i, j, d, e) -> (i, d)>, affine_map<(i, j, d, e) -> (j, d)>, affine_map<(i, j, d, e) -> (j, e)>, affine_map<(i, j, d, e) -> (i, e)>]
+  %y = softmax.rows axis 1 side [2, 3] maps [affine_map<(i, j, d, e) -> (i, d)>, affine_map<(i, j, d, e) -> (j, d)>, affine_map<(i, j, d, e) -> (j, e)>, affine_map<(i, j, d, e) -> (i, e)>] schedule #tiles
       ins(%q, %k, %v : tensor<4x8xf32>, tensor<6x8xf32>, tensor<6x8xf32>) outs(%o : tensor<4x8xf32>) {
   ^bb0(%a: f32, %b: f32, %c: f32):
     %s = softmax.dot %a, %b : f32, f32 -> f32
@@ -188,8 +198,9 @@ func.func @a4_divisor(%q: tensor<4x8xf32>, %k: tensor<6x8xf32>, %v: tensor<6x8xf
 
 // -----
 
+#tiles = #softmax.tiles<engine = fma, queries = 8, keys = 32, warps = 4>
 func.func @a4_select_without_0(%q: tensor<4x8xf32>, %k: tensor<6x8xf32>, %v: tensor<6x8xf32>, %o: tensor<4x8xf32>) {
-  %y = softmax.rows axis 1 side [2, 3] maps [affine_map<(i, j, d, e) -> (i, d)>, affine_map<(i, j, d, e) -> (j, d)>, affine_map<(i, j, d, e) -> (j, e)>, affine_map<(i, j, d, e) -> (i, e)>]
+  %y = softmax.rows axis 1 side [2, 3] maps [affine_map<(i, j, d, e) -> (i, d)>, affine_map<(i, j, d, e) -> (j, d)>, affine_map<(i, j, d, e) -> (j, e)>, affine_map<(i, j, d, e) -> (i, e)>] schedule #tiles
       ins(%q, %k, %v : tensor<4x8xf32>, tensor<6x8xf32>, tensor<6x8xf32>) outs(%o : tensor<4x8xf32>) {
   ^bb0(%a: f32, %b: f32, %c: f32):
     %s = softmax.dot %a, %b : f32, f32 -> f32
@@ -204,8 +215,9 @@ func.func @a4_select_without_0(%q: tensor<4x8xf32>, %k: tensor<6x8xf32>, %v: ten
 
 // -----
 
+#tiles = #softmax.tiles<engine = fma, queries = 8, keys = 32, warps = 4>
 func.func @a4_values_as_scores(%q: tensor<4x8xf32>, %k: tensor<6x8xf32>, %v: tensor<6x8xf32>, %o: tensor<4x8xf32>) {
-  %y = softmax.rows axis 1 side [2, 3] maps [affine_map<(i, j, d, e) -> (i, d)>, affine_map<(i, j, d, e) -> (j, d)>, affine_map<(i, j, d, e) -> (j, e)>, affine_map<(i, j, d, e) -> (i, e)>]
+  %y = softmax.rows axis 1 side [2, 3] maps [affine_map<(i, j, d, e) -> (i, d)>, affine_map<(i, j, d, e) -> (j, d)>, affine_map<(i, j, d, e) -> (j, e)>, affine_map<(i, j, d, e) -> (i, e)>] schedule #tiles
       ins(%q, %k, %v : tensor<4x8xf32>, tensor<6x8xf32>, tensor<6x8xf32>) outs(%o : tensor<4x8xf32>) {
   ^bb0(%a: f32, %b: f32, %c: f32):
     %s = softmax.dot %a, %b : f32, f32 -> f32
@@ -219,8 +231,9 @@ func.func @a4_values_as_scores(%q: tensor<4x8xf32>, %k: tensor<6x8xf32>, %v: ten
 
 // -----
 
-func.func @d4_key_first(%q: tensor<4x8xf32>, %k: tensor<6x8xf32>, %v: tensor<6x8xf32>, %o: tensor<4x8xf32>) {
-  %y = softmax.rows axis 1 side [2, 3] maps [affine_map<(i, j, d, e) -> (i, d)>, affine_map<(i, j, d, e) -> (j, d)>, affine_map<(i, j, d, e) -> (j, e)>, affine_map<(i, j, d, e) -> (i, e)>]
+#tiles = #softmax.tiles<engine = fma, queries = 8, keys = 32, warps = 4>
+func.func @a3_key_first(%q: tensor<4x8xf32>, %k: tensor<6x8xf32>, %v: tensor<6x8xf32>, %o: tensor<4x8xf32>) {
+  %y = softmax.rows axis 1 side [2, 3] maps [affine_map<(i, j, d, e) -> (i, d)>, affine_map<(i, j, d, e) -> (j, d)>, affine_map<(i, j, d, e) -> (j, e)>, affine_map<(i, j, d, e) -> (i, e)>] schedule #tiles
       ins(%q, %k, %v : tensor<4x8xf32>, tensor<6x8xf32>, tensor<6x8xf32>) outs(%o : tensor<4x8xf32>) {
   ^bb0(%a: f32, %b: f32, %c: f32):
     // expected-error @+1 {{expects two inputs that span the depth and not the features, of which only the second spans the axis}}
@@ -237,7 +250,7 @@ func.func @d4_no_side(%q: tensor<4x6xf32>, %k: tensor<4x6xf32>, %o: tensor<4xf32
   %y = softmax.rows axis 1 maps [affine_map<(i, j) -> (i, j)>, affine_map<(i, j) -> (i, j)>, affine_map<(i, j) -> (i)>]
       ins(%q, %k : tensor<4x6xf32>, tensor<4x6xf32>) outs(%o : tensor<4xf32>) {
   ^bb0(%a: f32, %b: f32):
-    // expected-error @+1 {{expects a program with two side dimensions}}
+    // expected-error @+1 {{expects a program with a side dimension}}
     %s = softmax.dot %a, %b : f32, f32 -> f32
     %m = softmax.max %s : f32
     softmax.yield %m : f32

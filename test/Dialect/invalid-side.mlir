@@ -46,7 +46,7 @@ func.func @r10_side_into_a_row_result(%x: tensor<4x8xf32>, %t: tensor<4x2xf32>, 
 // -----
 
 func.func @r11_side_out_of_range(%x: tensor<4x8xf32>, %t: tensor<4x2xf32>, %o: tensor<4x2xf32>) {
-  // expected-error @+1 {{expects one side dimension in [0, 3) that is not reduced, but got [3]}}
+  // expected-error @+1 {{expects different side dimensions in [0, 3) that are not reduced, but got [3]}}
   %y = softmax.rows axis 1 side 3 maps [affine_map<(i, j, k) -> (i, j)>, affine_map<(i, j, k) -> (i, k)>, affine_map<(i, j, k) -> (i, k)>] ins(%x, %t : tensor<4x8xf32>, tensor<4x2xf32>) outs(%o : tensor<4x2xf32>) {
   ^bb0(%s: f32, %w: f32):
     softmax.yield %s : f32
@@ -57,7 +57,7 @@ func.func @r11_side_out_of_range(%x: tensor<4x8xf32>, %t: tensor<4x2xf32>, %o: t
 // -----
 
 func.func @r11_side_is_negative(%x: tensor<4x8xf32>, %t: tensor<4x2xf32>, %o: tensor<4x2xf32>) {
-  // expected-error @+1 {{expects one side dimension in [0, 3) that is not reduced, but got [-1]}}
+  // expected-error @+1 {{expects different side dimensions in [0, 3) that are not reduced, but got [-1]}}
   %y = softmax.rows axis 1 side -1 maps [affine_map<(i, j, k) -> (i, j)>, affine_map<(i, j, k) -> (i, k)>, affine_map<(i, j, k) -> (i, k)>] ins(%x, %t : tensor<4x8xf32>, tensor<4x2xf32>) outs(%o : tensor<4x2xf32>) {
   ^bb0(%s: f32, %w: f32):
     softmax.yield %s : f32
@@ -68,7 +68,7 @@ func.func @r11_side_is_negative(%x: tensor<4x8xf32>, %t: tensor<4x2xf32>, %o: te
 // -----
 
 func.func @r11_side_is_reduced(%x: tensor<4x8xf32>, %t: tensor<4x2xf32>, %o: tensor<4x2xf32>) {
-  // expected-error @+1 {{expects one side dimension in [0, 3) that is not reduced, but got [1]}}
+  // expected-error @+1 {{expects different side dimensions in [0, 3) that are not reduced, but got [1]}}
   %y = softmax.rows axis 1 side 1 maps [affine_map<(i, j, k) -> (i, j)>, affine_map<(i, j, k) -> (i, k)>, affine_map<(i, j, k) -> (i, k)>] ins(%x, %t : tensor<4x8xf32>, tensor<4x2xf32>) outs(%o : tensor<4x2xf32>) {
   ^bb0(%s: f32, %w: f32):
     softmax.yield %s : f32
@@ -78,62 +78,56 @@ func.func @r11_side_is_reduced(%x: tensor<4x8xf32>, %t: tensor<4x2xf32>, %o: ten
 
 // -----
 
-func.func @r11_three_sides(%o: tensor<2x2x2xf32>, %c: f32) {
-  // expected-error @+1 {{expects one side dimension in [0, 3) that is not reduced, but got [0, 1, 2]}}
-  %y = "softmax.rows"(%o) <{axes = array<i64>, side = array<i64: 0, 1, 2>, maps = [affine_map<(i, j, k) -> (i, j, k)>], operandSegmentSizes = array<i32: 0, 1>}> ({
-    softmax.yield %c : f32
-  }) : (tensor<2x2x2xf32>) -> tensor<2x2x2xf32>
-  return
-}
-
-// -----
-
-func.func @r11_dynamic_side(%x: tensor<4x8xf32>, %t: tensor<4x?xf32>, %o: tensor<4x?xf32>) {
+func.func @f1_dynamic_side(%x: tensor<4x8xf32>, %t: tensor<4x?xf32>, %o: tensor<4x?xf32>) {
   // expected-error @+1 {{expects the side dimension to have a static size in [1, 64], but got ?}}
-  %y = softmax.rows axis 1 side 2 maps [affine_map<(i, j, k) -> (i, j)>, affine_map<(i, j, k) -> (i, k)>, affine_map<(i, j, k) -> (i, k)>] ins(%x, %t : tensor<4x8xf32>, tensor<4x?xf32>) outs(%o : tensor<4x?xf32>) {
+  %y = softmax.rows axis 1 side 2 maps [affine_map<(i, j, k) -> (i, j)>, affine_map<(i, j, k) -> (i, k)>, affine_map<(i, j, k) -> (i, k)>] schedule #softmax.schedule<vector = 1, vectors = 1, threads = 32, keep = nothing> ins(%x, %t : tensor<4x8xf32>, tensor<4x?xf32>) outs(%o : tensor<4x?xf32>) {
   ^bb0(%s: f32, %w: f32):
-    softmax.yield %s : f32
+    %m = softmax.max %s : f32
+    softmax.yield %m : f32
   }
   return
 }
 
 // -----
 
-func.func @r11_empty_side(%x: tensor<4x8xf32>, %t: tensor<4x0xf32>, %o: tensor<4x0xf32>) {
+func.func @f1_empty_side(%x: tensor<4x8xf32>, %t: tensor<4x0xf32>, %o: tensor<4x0xf32>) {
   // expected-error @+1 {{expects the side dimension to have a static size in [1, 64], but got 0}}
-  %y = softmax.rows axis 1 side 2 maps [affine_map<(i, j, k) -> (i, j)>, affine_map<(i, j, k) -> (i, k)>, affine_map<(i, j, k) -> (i, k)>] ins(%x, %t : tensor<4x8xf32>, tensor<4x0xf32>) outs(%o : tensor<4x0xf32>) {
+  %y = softmax.rows axis 1 side 2 maps [affine_map<(i, j, k) -> (i, j)>, affine_map<(i, j, k) -> (i, k)>, affine_map<(i, j, k) -> (i, k)>] schedule #softmax.schedule<vector = 1, vectors = 1, threads = 32, keep = nothing> ins(%x, %t : tensor<4x8xf32>, tensor<4x0xf32>) outs(%o : tensor<4x0xf32>) {
   ^bb0(%s: f32, %w: f32):
-    softmax.yield %s : f32
+    %m = softmax.max %s : f32
+    softmax.yield %m : f32
   }
   return
 }
 
 // -----
 
-func.func @r11_side_too_long(%x: tensor<4x8xf32>, %t: tensor<4x65xf32>, %o: tensor<4x65xf32>) {
+func.func @f1_side_too_long(%x: tensor<4x8xf32>, %t: tensor<4x65xf32>, %o: tensor<4x65xf32>) {
   // expected-error @+1 {{expects the side dimension to have a static size in [1, 64], but got 65}}
-  %y = softmax.rows axis 1 side 2 maps [affine_map<(i, j, k) -> (i, j)>, affine_map<(i, j, k) -> (i, k)>, affine_map<(i, j, k) -> (i, k)>] ins(%x, %t : tensor<4x8xf32>, tensor<4x65xf32>) outs(%o : tensor<4x65xf32>) {
+  %y = softmax.rows axis 1 side 2 maps [affine_map<(i, j, k) -> (i, j)>, affine_map<(i, j, k) -> (i, k)>, affine_map<(i, j, k) -> (i, k)>] schedule #softmax.schedule<vector = 1, vectors = 1, threads = 32, keep = nothing> ins(%x, %t : tensor<4x8xf32>, tensor<4x65xf32>) outs(%o : tensor<4x65xf32>) {
   ^bb0(%s: f32, %w: f32):
-    softmax.yield %s : f32
+    %m = softmax.max %s : f32
+    softmax.yield %m : f32
   }
   return
 }
 
 // -----
 
-func.func @r11_operand_spans_both(%x: tensor<4x8xf32>, %t: tensor<8x2xf32>, %o: tensor<4x2xf32>) {
+func.func @f2_operand_spans_both(%x: tensor<4x8xf32>, %t: tensor<8x2xf32>, %o: tensor<4x2xf32>) {
   // expected-error @+1 {{expects no operand to span both the side dimension and a reduced one, but operand 1 does}}
-  %y = softmax.rows axis 1 side 2 maps [affine_map<(i, j, k) -> (i, j)>, affine_map<(i, j, k) -> (j, k)>, affine_map<(i, j, k) -> (i, k)>] ins(%x, %t : tensor<4x8xf32>, tensor<8x2xf32>) outs(%o : tensor<4x2xf32>) {
+  %y = softmax.rows axis 1 side 2 maps [affine_map<(i, j, k) -> (i, j)>, affine_map<(i, j, k) -> (j, k)>, affine_map<(i, j, k) -> (i, k)>] schedule #softmax.schedule<vector = 1, vectors = 1, threads = 32, keep = nothing> ins(%x, %t : tensor<4x8xf32>, tensor<8x2xf32>) outs(%o : tensor<4x2xf32>) {
   ^bb0(%s: f32, %w: f32):
-    softmax.yield %s : f32
+    %m = softmax.max %s : f32
+    softmax.yield %m : f32
   }
   return
 }
 
 // -----
 
-func.func @r12_side_in_a_reduction(%x: tensor<4x8xf32>, %t: tensor<4x2xf32>, %o: tensor<4x2xf32>) {
-  %y = softmax.rows axis 1 side 2 maps [affine_map<(i, j, k) -> (i, j)>, affine_map<(i, j, k) -> (i, k)>, affine_map<(i, j, k) -> (i, k)>] ins(%x, %t : tensor<4x8xf32>, tensor<4x2xf32>) outs(%o : tensor<4x2xf32>) {
+func.func @f3_side_in_a_reduction(%x: tensor<4x8xf32>, %t: tensor<4x2xf32>, %o: tensor<4x2xf32>) {
+  %y = softmax.rows axis 1 side 2 maps [affine_map<(i, j, k) -> (i, j)>, affine_map<(i, j, k) -> (i, k)>, affine_map<(i, j, k) -> (i, k)>] schedule #softmax.schedule<vector = 1, vectors = 1, threads = 32, keep = nothing> ins(%x, %t : tensor<4x8xf32>, tensor<4x2xf32>) outs(%o : tensor<4x2xf32>) {
   ^bb0(%s: f32, %w: f32):
     // expected-error @+1 {{expects operands that do not vary along the side dimension, but operand 1 does}}
     %m, %l = softmax.online_sum %s weight %w : f32

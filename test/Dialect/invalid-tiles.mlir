@@ -82,7 +82,7 @@ func.func @t8(%q: tensor<4x8xf16>, %k: tensor<6x8xf16>, %v: tensor<6x8xf16>, %o:
 // -----
 
 func.func @schedule_of_rows(%q: tensor<4x8xf32>, %k: tensor<6x8xf32>, %v: tensor<6x8xf32>, %o: tensor<4x8xf32>) {
-  // expected-error @+1 {{a program takes #softmax.tiles if it has two side dimensions}}
+  // expected-error @+1 {{at most one side dimension, as #softmax.schedule needs}}
   %y = softmax.rows axis 1 side [2, 3] maps [affine_map<(i, j, d, e) -> (i, d)>, affine_map<(i, j, d, e) -> (j, d)>, affine_map<(i, j, d, e) -> (j, e)>, affine_map<(i, j, d, e) -> (i, e)>] schedule [#softmax.schedule<vector = 1, vectors = 1, threads = 32, keep = nothing>]
       ins(%q, %k, %v : tensor<4x8xf32>, tensor<6x8xf32>, tensor<6x8xf32>) outs(%o : tensor<4x8xf32>) {
   ^bb0(%a: f32, %b: f32, %c: f32):

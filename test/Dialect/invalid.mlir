@@ -122,7 +122,7 @@ func.func @r5_no_output() {
 // -----
 
 func.func @r5_output_lacks_a_row_dimension(%x: tensor<4x8xf32>, %o: tensor<8xf32>) {
-  // expected-error @+1 {{expects output 0 to span the row dimensions, alone or with all reduced or all side dimensions}}
+  // expected-error @+1 {{expects output 0 to span the row dimensions, and all or none of the reduced ones}}
   %y = softmax.rows axis 1 maps [affine_map<(i, j) -> (i, j)>, affine_map<(i, j) -> (j)>] ins(%x : tensor<4x8xf32>) outs(%o : tensor<8xf32>) {
   ^bb0(%s: f32):
     softmax.yield %s : f32
@@ -261,5 +261,17 @@ func.func @not_a_schedule(%x: tensor<4x8xf32>, %o: tensor<4x8xf32>) {
 func.func @reduction_outside(%s: f32) {
   // expected-error @+1 {{expects parent op 'softmax.rows'}}
   %m = softmax.max %s : f32
+  return
+}
+
+// -----
+
+func.func @deliberate_is_for_roundings(%x: tensor<4x8xf32>) {
+  %y = softmax.rows axis 1 ins(%x : tensor<4x8xf32>) outs(%x : tensor<4x8xf32>) {
+  ^bb0(%s: f32):
+    // expected-error @+1 {{cannot have softmax.deliberate, which is a unit attribute of arith.truncf}}
+    %n = arith.negf %s {softmax.deliberate} : f32
+    softmax.yield %n : f32
+  }
   return
 }

@@ -94,7 +94,7 @@ def attend_in_blocks(blocks, size="%a"):
 def test_divisors_in_attention():
     evaluate([attend_in_blocks([3, 5])])
     assert_fails("division by 0", evaluate, [attend_in_blocks([3, 0])], check=False)
-    assert_fails("cannot check", evaluate, [attend_in_blocks([3, 5], "%dot")], check=False)
+    assert_fails("division by 0", evaluate, [attend_in_blocks([3, 5], "%dot")], check=False)
 
 
 def test_a_divisor_from_sizes():

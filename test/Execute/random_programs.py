@@ -72,6 +72,9 @@ def draw_contracting_domain(rng, dtype):
     sizes["i"] = rng.choice([1, 3, 17, 70])
     keys = max(MOST_ELEMENTS * 5 // math.prod(sizes.values()) // max(depth, features), 2)
     sizes.update(j=rng.randint(1, min(keys, 300)), d=depth, e=features)
+    if rng.random() < 0.2:
+        # Too deep for the form of attention.
+        return sizes | {"i": min(sizes["i"], 3), "d": 257}, "j", "de", None
     return sizes, "j", "de", f"#softmax.tiles<{fields}>"
 
 
@@ -176,6 +179,7 @@ class Case:
         traits = {
             "passed": True,
             "contract": self.contracts,
+            "take the plain schedule": self.graph.sizes.get("d", 0) > 256 and not self.is_linalg,
             "are linalg": self.is_linalg,
             "were stabilized": "stabilized" in printed,
             "were fused": "online form" in printed,

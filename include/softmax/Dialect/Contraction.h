@@ -1,15 +1,17 @@
-// The parts of a row program that contracts, as attention does.
+// The parts of a row program that has the form of attention.
 
 #ifndef SOFTMAX_DIALECT_CONTRACTION_H
 #define SOFTMAX_DIALECT_CONTRACTION_H
 
-#include "softmax/Dialect/Variation.h"
+#include "softmax/Dialect/Forms.h"
 
 namespace mlir::softmax {
 
-/// Needs a program that has passed its verifier.
 struct Contraction {
   explicit Contraction(RowsOp op);
+
+  /// The inputs that span both the axis and the features.
+  static SmallVector<unsigned> findValues(RowsOp op);
 
   DotOp dot;
   /// The numbers of three inputs.
@@ -20,17 +22,6 @@ struct Contraction {
   /// The row dimensions that neither keys nor values span.
   DimSet queryDims;
 };
-
-/// A rule that a program breaks, and the op that breaks it.
-struct Breach {
-  Operation *op;
-  std::string expectation;
-};
-
-/// Checks (A1) and (A2). The maps must be valid.
-std::optional<Breach> findOperandBreach(RowsOp op);
-/// Checks (A3), (A4) and (D4). A pass asks this before it keeps what it built.
-std::optional<Breach> findBodyBreach(RowsOp op, const Variation &variation);
 
 } // namespace mlir::softmax
 

@@ -19,10 +19,11 @@ def Softmax_RowsOp : Softmax_Op<"rows", [
     DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
   let summary = "A row program: scalar code for one element, with reductions along the row";
   let description = [{
-    The op ranges over a domain. The dimensions in `axes` are *reduced*, the
-    one in `side` numbers a few values that each row has, such as its top k, and
-    the others tell rows apart. The body receives one element of each input and
-    yields one of each output. Outputs are never read.
+    The op ranges over a domain. The dimensions in `axes` are *reduced*. Those in
+    `side` number several values of one row or element: its top k, the terms of a
+    dot product, the features of a weighted sum. The others tell rows apart. The
+    body receives one element of each input and yields one of each output. Outputs
+    are never read.
 
     Each operand has a map from the domain to its own dimensions. Without
     `maps`, the domain has the largest rank among the operands; an operand of
@@ -35,37 +36,45 @@ def Softmax_RowsOp : Softmax_Op<"rows", [
     (R3) Every dimension of the domain is spanned by an operand, and the operands
     agree on its size.
     (R4) `axes` are increasing dimensions of the domain.
-    (R5) There is at least one output. Each spans every row dimension, and
-    besides all of the reduced dimensions, the side dimension or nothing.
+    (R5) There is at least one output. Each spans every row dimension, all or none
+    of the reduced dimensions, and any side dimensions.
     (R6) The operands are all tensors or all memrefs.
     (R7) The body's arguments have the inputs' element types.
     (R8) The body holds scalar `arith`, `math` and `softmax` ops only.
     (R9) The body yields the outputs' element types.
     (R10) A yielded value varies along no dimension that its output lacks.
-    (R11) A single side dimension is not reduced, and has a static size from 1 to
-    64. No operand spans both it and a reduced dimension.
-    (R12) No operand of a reduction varies along the side dimension, and a rate or
-    a gather's position does not vary along the row.
+    (R11) The side dimensions differ from each other, and are not reduced.
+    (R12) A rate or a gather's position does not vary along the row.
 
-    With `side [depth, features]` the program *contracts*, as attention does. Its
-    row runs along the keys. In place of (R5), (R11) and (R12):
+    Every such program runs on every device. One that has either of two forms
+    becomes a fused kernel; any other takes the *plain schedule*, which stores each
+    reduction and dot product. The form of *rows*:
 
-    (A1) There is one axis. The two side dimensions differ from it and from each
-    other, and have static sizes from 1 to 256.
+    (F1) There is at most one side dimension, with a static size from 1 to 64.
+    (F2) No operand spans both it and a reduced dimension.
+    (F3) There is no `softmax.dot`, and no operand of a reduction varies along the
+    side.
+
+    The form of *attention*, whose row runs along the keys:
+
+    (A1) There is one axis, and `side [depth, features]` with static sizes from 1
+    to 256.
     (A2) Each output spans the row dimensions, alone or with `features`.
-    (A3) The body holds one `softmax.dot`, and no other op uses a value that varies
-    along `depth`. Its reductions are `max`, `sum`, `online_sum` and
-    `online_moment`, and a rate does not vary along the row.
+    (A3) The body holds one `softmax.dot`, along `depth`, and no other op uses a
+    value that varies along that. Its operands are inputs that span `depth` and not
+    `features`, of which only the second spans the axis. The reductions are `max`,
+    `sum`, `online_sum` and `online_moment`.
     (A4) One input, the *values*, spans both the axis and `features`. What varies
     along both is a multiple of it, made by `extf`, `negf`, `mulf`, `divf` and
     `select` with 0, and is used by nothing else than these, `softmax.sum` and the
     weight of `softmax.online_sum`. No other operand of a reduction varies along
     `features`.
 
-    A value whose factor is 0 may or may not be read, so a NaN there may or may not
-    show. Keys past a bound that all queries share are never read.
+    In attention, a value whose factor is 0 may or may not be read, so a NaN there
+    may or may not show. Keys past a bound that all queries share are never read.
 
     `schedule` lists ways to run on a GPU. A launch takes the first that applies.
+    `#softmax.schedule` needs the form of rows, and `#softmax.tiles` that of attention.
 
     ```mlir
     %y = softmax.rows axis 1 ins(%x : tensor<4x?xf32>) outs(%init : tensor<4x?xf32>) {
@@ -112,7 +121,8 @@ def Softmax_RowsOp : Softmax_Op<"rows", [
     DimSet getRowDims() { return ~(getReducedDims() | getSideDims()); }
     /// Whether `operand` has an element for each element of each row.
     bool spansRows(unsigned operand) { return getSpan(operand) == ~getSideDims(); }
-    /// Whether the program has two side dimensions. See Contraction.h.
+    /// Whether the program has two side dimensions. That tells the two forms of
+    /// Forms.h apart, and says nothing of a program that has neither.
     bool contracts() { return getSide().size() == 2; }
     /// Whether the body holds a `softmax.check_index`.
     bool hasChecks();
@@ -279,7 +289,7 @@ def Softmax_CheckIndexOp : Softmax_Op<"check_index", [
     GPU the check is a device-side assertion.
 
     (I1) No operand varies along the row.
-    (I2) The program does not contract.
+    (I2) The program has the form of rows.
     (I3) `what` is printable ASCII, and not empty.
 
     ```mlir
@@ -308,7 +318,8 @@ def Softmax_LargestOp : Softmax_BodyOp<"largest", [
     as 0 and NaN as the largest.
 
     (D2) `dim` is the side dimension.
-    (D3) A row is no shorter than the side dimension, and no longer than 2^32.
+    (D3) The program has the form of rows. A row is no shorter than the side
+    dimension, and no longer than 2^32.
 
     ```mlir
     %top, %position = softmax.largest %s dim 2 : f32
@@ -321,11 +332,11 @@ def Softmax_LargestOp : Softmax_BodyOp<"largest", [
 }
 
 def Softmax_SideSumOp : Softmax_BodyOp<"side_sum", [SameOperandsAndResultType]> {
-  let summary = "The sum of a value over the side dimension";
+  let summary = "The sum of a value over a side dimension";
   let description = [{
     It takes no sweep, and its result may vary along the row.
 
-    (D2) `dim` is the side dimension.
+    (D2) `dim` is a side dimension.
 
     ```mlir
     %total = softmax.side_sum %t dim 2 : f32
@@ -339,22 +350,28 @@ def Softmax_SideSumOp : Softmax_BodyOp<"side_sum", [SameOperandsAndResultType]> 
 
 // Not Pure: (A3) needs the op even where folding has left its result unused.
 def Softmax_DotOp : Softmax_Op<"dot", [HasParent<"RowsOp">]> {
-  let summary = "The dot product of a query and a key, along the first side dimension";
+  let summary = "The sum of a product along a side dimension";
   let description = [{
     The products and their sum are taken in the result's type, in any order. It
-    takes no sweep, and its result varies along the row.
+    takes no sweep. A body may hold any number.
 
-    (D4) The program contracts. Both operands are arguments of the body that span
-    `depth` and not `features`. `key` spans the axis, and `query` does not.
+    (D4) `dim` is a side dimension, by default the first.
     (D5) The result is no narrower than the operands.
 
     ```mlir
     %s = softmax.dot %q, %k : bf16, bf16 -> f32
+    %dp = softmax.dot %do, %v dim 3 : bf16, bf16 -> f32
     ```
   }];
-  let arguments = (ins Softmax_Float:$query, Softmax_Float:$key);
+  let arguments = (ins Softmax_Float:$query, Softmax_Float:$key, OptionalAttr<I64Attr>:$dim);
   let results = (outs Softmax_Accumulator:$result);
-  let assemblyFormat = "operands attr-dict `:` type(operands) `->` type($result)";
+  let assemblyFormat = [{
+    $query `,` $key (`dim` $dim^)? attr-dict `:` type($query) `,` type($key) `->` type($result)
+  }];
+  let builders = [OpBuilder<(ins "Type":$type, "Value":$query, "Value":$key), [{
+    build($_builder, $_state, type, query, key, IntegerAttr());
+  }]>];
+  let extraClassDeclaration = [{ int64_t getContractedDim(); }];
   let hasVerifier = 1;
 }
 

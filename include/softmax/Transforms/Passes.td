@@ -23,9 +23,31 @@ def DecomposePass : Pass<"softmax-decompose"> {
   let description = [{
     Writes each named op as its textbook formula, which overflows until
     `--softmax-stabilize` has run, and fuses the elementwise ops around it in.
-    No later pass knows a named op.
+    No later pass knows a named op. It runs the next four passes in turn.
   }];
   let options = [remarksOption];
+  let dependentDialects = ["SoftmaxDialect"];
+}
+
+def ConvertToRowsPass : Pass<"softmax-internal-convert-to-rows"> {
+  let summary = "Make a row program of each named op, and of each elementwise op near one";
+  let options = [remarksOption];
+  let dependentDialects = ["SoftmaxDialect"];
+}
+
+def AbsorbReshapesPass : Pass<"softmax-internal-absorb-reshapes"> {
+  let summary = "Split the domains of row programs, in place of reshapes around them";
+  let dependentDialects = ["SoftmaxDialect"];
+}
+
+def FuseRowsPass : Pass<"softmax-internal-fuse-rows"> {
+  let summary = "Join row programs with those that compute their inputs";
+  let options = [remarksOption];
+  let dependentDialects = ["SoftmaxDialect"];
+}
+
+def SimplifyMasksPass : Pass<"softmax-internal-simplify-masks"> {
+  let summary = "Write attention's masks as selects of -inf, so that dead tiles are found";
   let dependentDialects = ["SoftmaxDialect"];
 }
 

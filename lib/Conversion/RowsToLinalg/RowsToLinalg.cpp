@@ -1,6 +1,7 @@
 // --softmax-to-linalg: row programs as upstream ops.
 
 #include "../../Codegen/IndexChecks.h"
+#include "../../Entry/PlainSchedule.h"
 #include "Emitter.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
@@ -368,6 +369,10 @@ struct ToLinalg : softmax::impl::ToLinalgPassBase<ToLinalg> {
         rounding.removeFastmathAttr();
         rounding->setDiscardableAttrs(ArrayRef<NamedAttribute>());
       }
+    });
+    if (failed(applyPlainSchedule(root)))
+      return signalPassFailure();
+    root->walk([&](RowsOp op) {
       assertRankable(op);
       op->replaceAllUsesWith(LinalgEmitter(op, {tile, wideSums}).emit());
       op.erase();

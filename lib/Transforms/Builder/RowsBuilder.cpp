@@ -7,6 +7,7 @@
 #include "mlir/IR/OwningOpRef.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "softmax/Dialect/Contraction.h"
+#include "softmax/Dialect/Forms.h"
 
 using namespace mlir;
 using namespace mlir::softmax;
@@ -79,7 +80,8 @@ RowsOp RowsBuilder::createOp(OpBuilder &builder) const {
 bool RowsBuilder::hasLegalOperands() const {
   OpBuilder detached(b.getContext());
   OwningOpRef<RowsOp> probe = createOp(detached);
-  return softmax::hasLegalOperands(*probe);
+  return softmax::hasLegalOperands(*probe) &&
+         !findOperandBreach(*probe, contracts() ? Form::Attention : Form::Rows);
 }
 
 void RowsBuilder::dropUnusedInputs() {
@@ -124,8 +126,7 @@ RowsOp RowsBuilder::finishIfLegal() {
   if (!hasLegalOperands())
     return nullptr;
   RowsOp rows = finish();
-  if (contracts() ? !findBodyBreach(rows, Variation(rows))
-                  : hasLegalChecks(rows))
+  if (contracts() ? getForm(rows) == Form::Attention : hasLegalChecks(rows))
     return rows;
   rows.erase();
   return nullptr;

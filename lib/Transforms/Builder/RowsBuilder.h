@@ -32,7 +32,8 @@ public:
   bool isContractedInput(Value value) const;
   /// Leaves out the inputs that are not needed.
   RowsOp finish();
-  /// The same, or null if the program would break a rule of RowOps.td.
+  /// The same, or null if the program would break a rule of RowOps.td, or suit
+  /// no generator.
   RowsOp finishIfLegal();
 
   /// These emit into the body, and before the anchor.

@@ -1,14 +1,7 @@
 // --softmax-decompose: each named op as its textbook formula, joined with the
 // elementwise ops around it.
 
-#include "../Builder/Structured.h"
-#include "../Builder/Views.h"
-#include "Formula.h"
-#include "Fusion.h"
-#include "Masks.h"
-#include "Reshapes.h"
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
-#include "softmax/Dialect/NamedOps.h"
+#include "mlir/Pass/PassManager.h"
 #include "softmax/Transforms/Passes.h"
 
 namespace mlir::softmax {
@@ -19,150 +12,18 @@ namespace mlir::softmax {
 using namespace mlir;
 using namespace mlir::softmax;
 
-static Results decomposeNamed(Operation *op) {
-  Results results;
-  visitNamedOp(op, [&](auto named) { results = decompose(named); });
-  return results;
-}
-
-static std::optional<Structured> analyzeElementwise(Operation *op) {
-  std::optional<Structured> found = Structured::analyze(op);
-  return found && !found->reduces() ? found : std::nullopt;
-}
-
-/// Replaces an elementwise op by a row program with no axes.
-static void convertToRows(const Structured &structured) {
-  Operation *op = structured.op;
-  unsigned rank = structured.sizes.size();
-  RowsBuilder builder(op, rank, {});
-  Results elements = structured.emit(
-      builder, builder.b.getMultiDimIdentityMap(rank),
-      [&](Value tensor, AffineMap map) { return builder.read(tensor, map); });
-  for (auto [result, element] : llvm::zip(structured.results, elements)) {
-    Type type = result.tensor.getType();
-    auto splat = dyn_cast<tensor::SplatOp>(op);
-    Value model = isa<DestinationStyleOpInterface>(op)
-                      ? Value(result.tensor)
-                      : op->getOperands().back();
-    builder.write(splat ? tensor::EmptyOp::create(builder.outside, type,
-                                                  splat.getDynamicSizes())
-                        : emitInit(builder.outside, type, model),
-                  result.map, element);
-  }
-  RowsOp rows = builder.finishIfLegal();
-  if (!rows)
-    return;
-  Results replacements(op->getNumResults());
-  for (auto [result, replacement] :
-       llvm::zip(structured.results, rows.getResults()))
-    replacements[result.tensor.getResultNumber()] = replacement;
-  replaceAndErase(op, replacements);
-}
-
-static SmallVector<Value> getReadTensors(Operation *op) {
-  if (auto rows = dyn_cast<RowsOp>(op))
-    return rows.getInputs();
-  if (std::optional<Structured> found = Structured::analyze(op))
-    return llvm::map_to_vector(found->reads, [](const Structured::Read &read) {
-      return read.getTensor();
-    });
-  return op->getOperands();
-}
-
-/// The ops that elementwise ops and reshapes connect with a named op, a row
-/// program or an exponential.
-static SetVector<Operation *> findFamily(Operation *root) {
-  SetVector<Operation *> family;
-  root->walk([&](Operation *op) {
-    std::optional<Structured> found = analyzeElementwise(op);
-    if (op->hasTrait<Named>() || isa<RowsOp>(op) ||
-        (found && found->takesExponential()))
-      family.insert(op);
-  });
-  auto add = [&](Operation *op) {
-    if (op && !family.contains(op) &&
-        (analyzeElementwise(op) || isUnitView(op) ||
-         isa<tensor::CollapseShapeOp, tensor::ExpandShapeOp>(op)))
-      family.insert(op);
-  };
-  for (size_t next = 0; next < family.size(); ++next) {
-    for (Value tensor : getReadTensors(family[next]))
-      add(tensor.getDefiningOp());
-    llvm::for_each(family[next]->getUsers(), add);
-  }
-  return family;
-}
-
 namespace {
 struct Decompose : softmax::impl::DecomposePassBase<Decompose> {
   using Base::Base;
 
-  void convert(Operation *op) {
-    if (op->hasTrait<Named>()) {
-      if (remarks)
-        emitRemark(op->getLoc())
-            << "decomposed " << op->getName().getStringRef()
-            << " into a row program";
-      replaceAndErase(op, decomposeNamed(op));
-    } else if (std::optional<Structured> found = analyzeElementwise(op)) {
-      convertToRows(*found);
-    }
-  }
-
-  /// Returns how many ops the program has then.
-  size_t fuseProducers(RowsOp op, size_t maxOps) {
-    for (unsigned input = 0; input < op.getInputs().size();) {
-      Location consumer = op.getLoc(), producer = op.getOperand(input).getLoc();
-      RowsOp fused = fuseProducer(op, input, maxOps);
-      input = fused ? 0 : input + 1;
-      op = fused ? fused : op;
-      if (!fused || !remarks || producer == consumer)
-        continue;
-      if (fused.getLoc() == consumer)
-        emitRemark(producer)
-            << "fused this op into the row program that reads its result";
-      else
-        emitRemark(consumer)
-            << "fused this op into the row program that computes its input";
-    }
-    return op.getBody()->getOperations().size();
-  }
-
-  /// In program order. Each step erases only its op and earlier ones.
-  template <typename OpType>
-  SmallVector<OpType> collect(function_ref<bool(OpType)> isWanted) {
-    SmallVector<OpType> ops;
-    getOperation()->walk([&](OpType op) {
-      if (isWanted(op))
-        ops.push_back(op);
-    });
-    return ops;
-  }
-
   void runOnOperation() override {
-    SetVector<Operation *> family = findFamily(getOperation());
-    for (Operation *op : collect<Operation *>(
-             [&](Operation *op) { return family.contains(op); }))
-      convert(op);
-    auto any = [](RowsOp) { return true; };
-    // A collapse moves on to the readers of a program, and an expansion back to
-    // its producers.
-    llvm::for_each(collect<RowsOp>(any), absorbCollapse);
-    SmallVector<RowsOp> programs = collect<RowsOp>(any);
-    llvm::for_each(llvm::reverse(programs), absorbExpansion);
-    // Each fusion copies both bodies, so a long chain is joined in pieces of
-    // growing size and not op by op.
-    for (size_t maxOps = 32;; maxOps *= 4) {
-      size_t largest = 0;
-      for (RowsOp op : collect<RowsOp>(any))
-        largest = std::max(largest, fuseProducers(op, maxOps));
-      if (largest < maxOps)
-        break;
-    }
-    for (RowsOp op : collect<RowsOp>(any))
-      dropUnusedResults(op);
-    llvm::for_each(collect<RowsOp>([](RowsOp op) { return op.contracts(); }),
-                   simplifyMasks);
+    OpPassManager pm(getOperation()->getName());
+    pm.addPass(createConvertToRowsPass({remarks}));
+    pm.addPass(createAbsorbReshapesPass());
+    pm.addPass(createFuseRowsPass({remarks}));
+    pm.addPass(createSimplifyMasksPass());
+    if (failed(runPipeline(pm, getOperation())))
+      signalPassFailure();
   }
 };
 } // namespace

@@ -1,11 +1,19 @@
+// Joins row programs, so that no tensor passes between them.
+//
 // One of the two programs keeps its domain. Each dimension of the other becomes
 // one of that domain's, or disappears if its size is 1.
 
-#include "Fusion.h"
-
 #include "../Builder/RowsBuilder.h"
 #include "../Builder/Views.h"
+#include "../Tidy.h"
 #include "mlir/IR/IRMapping.h"
+#include "softmax/Dialect/Forms.h"
+#include "softmax/Transforms/Passes.h"
+
+namespace mlir::softmax {
+#define GEN_PASS_DEF_FUSEROWSPASS
+#include "softmax/Transforms/Passes.h.inc"
+} // namespace mlir::softmax
 
 using namespace mlir;
 using namespace mlir::softmax;
@@ -23,14 +31,16 @@ static int64_t countReductions(RowsOp op) {
   });
 }
 
-bool softmax::isPointwise(RowsOp op) {
+/// Whether `op` has no axes, no side and no reductions.
+static bool isPointwise(RowsOp op) {
   return op.getAxes().empty() && op.getSide().empty() &&
          countReductions(op) == 0;
 }
 
 /// A schedule holds for the program that it was written for.
 static bool isOpen(RowsOp op) {
-  return op && op.hasPureTensorSemantics() && !op.getSchedules();
+  return op && op.hasPureTensorSemantics() && !op.getSchedules() &&
+         getForm(op) != Form::General;
 }
 
 static Places getOwnPlaces(RowsOp op) {
@@ -176,7 +186,10 @@ static bool agree(AffineMap one, AffineMap other, Value tensor) {
   });
 }
 
-RowsOp softmax::fuseProducer(RowsOp consumer, unsigned input, size_t maxOps) {
+/// Replaces `consumer` by a program that also computes its input number
+/// `input`, or returns null. A pointwise producer is copied; any other moves.
+/// It may have up to `maxOps` ops.
+static RowsOp fuseProducer(RowsOp consumer, unsigned input, size_t maxOps) {
   auto [link, readMap] = lookThroughViews(consumer, input);
   auto producer = link.getDefiningOp<RowsOp>();
   if (!isOpen(producer) || !isOpen(consumer) ||
@@ -251,7 +264,8 @@ RowsOp softmax::fuseProducer(RowsOp consumer, unsigned input, size_t maxOps) {
   return fused;
 }
 
-void softmax::dropUnusedResults(RowsOp op) {
+/// Replaces `op` by one without the results that nothing uses, if it has any.
+static void dropUnusedResults(RowsOp op) {
   auto used = llvm::filter_to_vector(
       op.getResults(), [](Value result) { return !result.use_empty(); });
   if (!isOpen(op) || used.empty() || used.size() == op.getNumResults())
@@ -274,3 +288,42 @@ void softmax::dropUnusedResults(RowsOp op) {
     replacements[result.getResultNumber()] = replacement;
   replaceAndErase(op, replacements);
 }
+
+namespace {
+struct FuseRows : softmax::impl::FuseRowsPassBase<FuseRows> {
+  using Base::Base;
+
+  /// Returns how many ops the program has then.
+  size_t fuseProducers(RowsOp op, size_t maxOps) {
+    for (unsigned input = 0; input < op.getInputs().size();) {
+      Location consumer = op.getLoc(), producer = op.getOperand(input).getLoc();
+      RowsOp fused = fuseProducer(op, input, maxOps);
+      input = fused ? 0 : input + 1;
+      op = fused ? fused : op;
+      if (!fused || !remarks || producer == consumer)
+        continue;
+      if (fused.getLoc() == consumer)
+        emitRemark(producer)
+            << "fused this op into the row program that reads its result";
+      else
+        emitRemark(consumer)
+            << "fused this op into the row program that computes its input";
+    }
+    return op.getBody()->getOperations().size();
+  }
+
+  void runOnOperation() override {
+    // Each fusion copies both bodies, so a long chain is joined in pieces of
+    // growing size and not op by op.
+    for (size_t maxOps = 32;; maxOps *= 4) {
+      size_t largest = 0;
+      for (RowsOp op : listPrograms(getOperation()))
+        largest = std::max(largest, fuseProducers(op, maxOps));
+      if (largest < maxOps)
+        break;
+    }
+    for (RowsOp op : listPrograms(getOperation()))
+      dropUnusedResults(op);
+  }
+};
+} // namespace

@@ -1,8 +1,15 @@
-#include "Masks.h"
+// Gives the masks of attention the form in which a generator sees dead tiles.
 
 #include "../Tidy.h"
 #include "mlir/IR/Matchers.h"
+#include "softmax/Dialect/Forms.h"
 #include "softmax/Support/Float.h"
+#include "softmax/Transforms/Passes.h"
+
+namespace mlir::softmax {
+#define GEN_PASS_DEF_SIMPLIFYMASKSPASS
+#include "softmax/Transforms/Passes.h.inc"
+} // namespace mlir::softmax
 
 using namespace mlir;
 using namespace mlir::softmax;
@@ -145,7 +152,10 @@ Value Simplifier::simplify(Operation *op) {
   return foldChoice(op);
 }
 
-void softmax::simplifyMasks(RowsOp op) {
+/// Writes a mask as `select(c, x, -inf)`, where `c` is a conjunction of the
+/// comparisons that went into it, however often they were negated or turned
+/// into numbers on the way. No result changes.
+static void simplifyMasks(RowsOp op) {
   Simplifier simplifier(op);
   // New ops go before the one being visited, so they are not visited.
   for (Operation &inner : *op.getBody())
@@ -153,3 +163,13 @@ void softmax::simplifyMasks(RowsOp op) {
       inner.getResult(0).replaceAllUsesWith(simpler);
   tidyBody(op);
 }
+
+namespace {
+struct SimplifyMasks : softmax::impl::SimplifyMasksPassBase<SimplifyMasks> {
+  void runOnOperation() override {
+    for (RowsOp op : listPrograms(getOperation()))
+      if (getForm(op) == Form::Attention)
+        simplifyMasks(op);
+  }
+};
+} // namespace

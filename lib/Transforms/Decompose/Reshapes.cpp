@@ -1,11 +1,21 @@
-#include "Reshapes.h"
+// Takes reshapes out from between row programs, by splitting dimensions of a
+// domain. A split is a view of any operand, whereas merging dimensions may need
+// a copy.
 
 #include "../Builder/RowsBuilder.h"
 #include "../Builder/Views.h"
+#include "../Tidy.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Matchers.h"
+#include "softmax/Dialect/Forms.h"
+#include "softmax/Transforms/Passes.h"
 #include "llvm/ADT/TypeSwitch.h"
+
+namespace mlir::softmax {
+#define GEN_PASS_DEF_ABSORBRESHAPESPASS
+#include "softmax/Transforms/Passes.h.inc"
+} // namespace mlir::softmax
 
 using namespace mlir;
 using namespace mlir::softmax;
@@ -163,7 +173,8 @@ Value Split::restore(OpResult result) {
 template <typename ReshapeOp>
 static bool canSplit(RowsOp op, unsigned operand, ReshapeOp reshape) {
   if (!reshape || isUnitView(reshape) || !op.hasPureTensorSemantics() ||
-      op.getSchedules() || !op.getMap(operand).isProjectedPermutation())
+      op.getSchedules() || getForm(op) == Form::General ||
+      !op.getMap(operand).isProjectedPermutation())
     return false;
   if (!op.contracts())
     return op.spansRows(operand);
@@ -184,7 +195,8 @@ static void cancelExpansions(Value tensor) {
   }
 }
 
-void softmax::absorbCollapse(RowsOp op) {
+/// Lets `op` read what a `collapse_shape` among its inputs was given.
+static void absorbCollapse(RowsOp op) {
   for (auto [input, tensor] : llvm::enumerate(op.getInputs())) {
     auto collapse = tensor.getDefiningOp<tensor::CollapseShapeOp>();
     if (!canSplit(op, input, collapse))
@@ -212,7 +224,8 @@ void softmax::absorbCollapse(RowsOp op) {
   }
 }
 
-void softmax::absorbExpansion(RowsOp op) {
+/// Lets `op` write the shape that the only user of its result expands it to.
+static void absorbExpansion(RowsOp op) {
   auto expand = op->hasOneUse() && op.getNumResults() == 1
                     ? dyn_cast<tensor::ExpandShapeOp>(*op->user_begin())
                     : nullptr;
@@ -231,3 +244,15 @@ void softmax::absorbExpansion(RowsOp op) {
   expand.erase();
   op.erase();
 }
+
+namespace {
+struct AbsorbReshapes : softmax::impl::AbsorbReshapesPassBase<AbsorbReshapes> {
+  void runOnOperation() override {
+    // A collapse moves on to the readers of a program, and an expansion back to
+    // its producers.
+    llvm::for_each(listPrograms(getOperation()), absorbCollapse);
+    SmallVector<RowsOp> programs = listPrograms(getOperation());
+    llvm::for_each(llvm::reverse(programs), absorbExpansion);
+  }
+};
+} // namespace

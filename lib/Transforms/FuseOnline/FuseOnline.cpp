@@ -13,6 +13,7 @@
 #include "Ranges.h"
 #include "softmax/Analysis/Headroom.h"
 #include "softmax/Analysis/Sweeps.h"
+#include "softmax/Dialect/Forms.h"
 #include "softmax/Support/Float.h"
 #include "softmax/Transforms/Passes.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -478,6 +479,9 @@ struct FuseOnline : softmax::impl::FuseOnlinePassBase<FuseOnline> {
 
   void runOnOperation() override {
     getOperation()->walk([&](RowsOp op) {
+      // The plain schedule gains nothing from fewer sweeps.
+      if (getForm(op) == Form::General)
+        return;
       tidyBody(op);
       markDeliberateRoundings(op);
       unsigned before = countSweeps(op), fused = 0;

@@ -4,6 +4,7 @@
 #include "TileChoice.h"
 #include "TuningTable.h"
 #include "softmax/Analysis/Geometry.h"
+#include "softmax/Dialect/Forms.h"
 #include "softmax/Transforms/Passes.h"
 
 namespace mlir::softmax {
@@ -183,6 +184,14 @@ struct ScheduleRows : softmax::impl::SchedulePassBase<ScheduleRows> {
 
   void runOnOperation() override {
     getOperation()->walk([&](RowsOp op) {
+      if (getForm(op) == Form::General) {
+        if (remarks)
+          emitRemark(op.getLoc())
+              << "takes the plain schedule: a fused kernel needs "
+              << findBreach(op, op.contracts() ? Form::Attention : Form::Rows)
+                     ->expectation;
+        return;
+      }
       bool byHand = op.getSchedules().has_value();
       if (!byHand) {
         SmallVector<Attribute> attrs;

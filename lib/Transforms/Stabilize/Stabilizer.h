@@ -6,6 +6,7 @@
 #include "../Roundings.h"
 #include "Scaled.h"
 #include "Sigmoid.h"
+#include "softmax/Dialect/Forms.h"
 
 namespace mlir::softmax {
 
@@ -20,7 +21,7 @@ class Stabilizer {
 public:
   explicit Stabilizer(RowsOp op)
       : op(op), variation(op), b(op.getLoc(), op.getContext()), f(b),
-        algebra(b, variation) {}
+        algebra(b, variation), isGeneral(getForm(op) == Form::General) {}
 
   void run(bool remarks);
 
@@ -47,7 +48,7 @@ private:
   }
   /// Whether `value` is a multiple of the values, as in rule (A4).
   bool holdsValues(Value value) const {
-    return value && variation.variesInRow(value) &&
+    return value && !isGeneral && variation.variesInRow(value) &&
            variation.variesOnSide(value);
   }
   Value findSharedFactor(Value weight);
@@ -62,6 +63,8 @@ private:
   ImplicitLocOpBuilder b;
   FloatBuilder f;
   Algebra algebra;
+  /// If so, each place along the sides may have a pivot of its own.
+  bool isGeneral;
   /// These three are by values without their casts.
   DenseMap<Value, Scaled> scaled;
   /// The forms of values that were replaced, for a logarithm to use.
