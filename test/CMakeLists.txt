@@ -1,4 +1,4 @@
-softmax_tool(softmax-judge Reference/Inputs/Judge.cpp LINK SoftmaxReference SoftmaxToolsCommon)
+softmax_tool(softmax-judge Reference/Inputs/Judge.cpp LINK SoftmaxReference SoftmaxToolsIO)
 
 find_program(SOFTMAX_LIT NAMES lit llvm-lit HINTS ${LLVM_TOOLS_BINARY_DIR})
 if(NOT SOFTMAX_LIT)

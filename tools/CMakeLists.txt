@@ -1,10 +1,10 @@
-softmax_library(SoftmaxToolsCommon common/Outputs.cpp common/Source.cpp LINK SoftmaxPipelines)
-target_include_directories(SoftmaxToolsCommon PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-set_source_files_properties(common/Source.cpp PROPERTIES COMPILE_DEFINITIONS SOFTMAX_VERSION="${PROJECT_VERSION}")
+softmax_library(SoftmaxToolsIO io/Outputs.cpp io/Source.cpp LINK SoftmaxPipelines)
+target_include_directories(SoftmaxToolsIO PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+set_source_files_properties(io/Source.cpp PROPERTIES COMPILE_DEFINITIONS SOFTMAX_VERSION="${PROJECT_VERSION}")
 
-softmax_tool(softmax-opt softmax-opt/Main.cpp LINK SoftmaxToolsCommon)
+softmax_tool(softmax-opt softmax-opt/Main.cpp LINK SoftmaxToolsIO)
 
-softmax_tool(softmax-compile softmax-compile/Main.cpp LINK SoftmaxTarget SoftmaxToolsCommon)
+softmax_tool(softmax-compile softmax-compile/Main.cpp LINK SoftmaxTarget SoftmaxToolsIO)
 add_dependencies(softmax-compile SoftmaxRuntime)
 
 softmax_tool(softmax-lsp-server softmax-lsp-server/Main.cpp LINK SoftmaxPipelines)
@@ -15,4 +15,4 @@ endif()
 
 softmax_tool(softmax-run
   softmax-run/Arguments.cpp softmax-run/Explain.cpp softmax-run/Main.cpp softmax-run/Runner.cpp
-  LINK SoftmaxExecution SoftmaxReference SoftmaxToolsCommon)
+  LINK SoftmaxExecution SoftmaxReference SoftmaxToolsIO)

@@ -1,7 +1,7 @@
 // softmax-compile: from IR to PTX, a cubin, an object or a shared library.
 
-#include "common/Outputs.h"
-#include "common/Source.h"
+#include "io/Outputs.h"
+#include "io/Source.h"
 #include "softmax/Target/Emit.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/InitLLVM.h"

@@ -1,7 +1,7 @@
 // softmax-opt: mlir-opt with the softmax dialect and its passes.
 
-#include "common/Outputs.h"
-#include "common/Source.h"
+#include "io/Outputs.h"
+#include "io/Source.h"
 #include "mlir/InitAllDialects.h"
 #include "mlir/InitAllExtensions.h"
 #include "mlir/InitAllPasses.h"

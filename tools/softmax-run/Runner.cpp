@@ -1,6 +1,6 @@
 #include "softmax-run/Runner.h"
 
-#include "common/Outputs.h"
+#include "io/Outputs.h"
 #include "softmax-run/Arguments.h"
 #include "softmax-run/Explain.h"
 #include "softmax/Conversion/HostFunction.h"

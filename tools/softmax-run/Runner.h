@@ -3,7 +3,7 @@
 #ifndef SOFTMAX_TOOLS_RUN_RUNNER_H
 #define SOFTMAX_TOOLS_RUN_RUNNER_H
 
-#include "common/Source.h"
+#include "io/Source.h"
 
 namespace mlir::softmax {
 

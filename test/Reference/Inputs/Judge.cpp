@@ -1,7 +1,7 @@
 // `softmax-judge FILE INPUT.npy... RESULT.npy...` is `softmax-run --check` on
 // results that a test supplies, so that it can supply wrong ones.
 
-#include "common/Source.h"
+#include "io/Source.h"
 #include "softmax/Reference/Reference.h"
 
 using namespace mlir;

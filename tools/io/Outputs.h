@@ -1,7 +1,7 @@
 // Output files that appear whole, or not at all.
 
-#ifndef SOFTMAX_TOOLS_COMMON_OUTPUTS_H
-#define SOFTMAX_TOOLS_COMMON_OUTPUTS_H
+#ifndef SOFTMAX_TOOLS_IO_OUTPUTS_H
+#define SOFTMAX_TOOLS_IO_OUTPUTS_H
 
 #include "softmax/Support/Error.h"
 
@@ -18,4 +18,4 @@ Error writeOutputs(ArrayRef<Output> outputs);
 
 } // namespace mlir::softmax
 
-#endif // SOFTMAX_TOOLS_COMMON_OUTPUTS_H
+#endif // SOFTMAX_TOOLS_IO_OUTPUTS_H

@@ -1,4 +1,4 @@
-#include "common/Source.h"
+#include "io/Source.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Parser/Parser.h"

@@ -1,4 +1,4 @@
-#include "common/Outputs.h"
+#include "io/Outputs.h"
 
 #include "llvm/ADT/ScopeExit.h"
 #include "llvm/Support/FileSystem.h"

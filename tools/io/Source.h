@@ -1,7 +1,7 @@
 // What softmax-compile and softmax-run share: their input file and its flags.
 
-#ifndef SOFTMAX_TOOLS_COMMON_SOURCE_H
-#define SOFTMAX_TOOLS_COMMON_SOURCE_H
+#ifndef SOFTMAX_TOOLS_IO_SOURCE_H
+#define SOFTMAX_TOOLS_IO_SOURCE_H
 
 #include "mlir/IR/BuiltinOps.h"
 #include "softmax/Pipelines/Pipelines.h"
@@ -57,4 +57,4 @@ private:
 
 } // namespace mlir::softmax
 
-#endif // SOFTMAX_TOOLS_COMMON_SOURCE_H
+#endif // SOFTMAX_TOOLS_IO_SOURCE_H
