@@ -56,11 +56,9 @@ static bool weighsValues(Operation *user, const Variation &variation) {
 /// Whether `cast` only gives weights the type of the values, as every attention
 /// kernel does while it sums the weights unrounded. The generator rounds there
 /// as it needs.
-static bool preparesProduct(arith::TruncFOp cast, RowsOp op,
+static bool preparesProduct(arith::TruncFOp cast, Type valueType,
                             const Variation &variation) {
-  if (getForm(op) != Form::Attention ||
-      op.getBody()->getArgument(Contraction(op).value).getType() !=
-          cast.getType())
+  if (cast.getType() != valueType)
     return false;
   return llvm::all_of(cast.getIn().getUsers(), [&](Operation *user) {
     return weighsValues(user, variation) == (user == cast);
@@ -68,9 +66,15 @@ static bool preparesProduct(arith::TruncFOp cast, RowsOp op,
 }
 
 void softmax::markDeliberateRoundings(RowsOp op) {
+  auto casts = op.getOps<arith::TruncFOp>();
+  if (casts.empty())
+    return;
   Variation variation(op);
-  for (auto cast : op.getOps<arith::TruncFOp>()) {
-    if (preparesProduct(cast, op, variation))
+  Type valueType;
+  if (getForm(op) == Form::Attention)
+    valueType = op.getBody()->getArgument(Contraction(op).value).getType();
+  for (auto cast : casts) {
+    if (preparesProduct(cast, valueType, variation))
       cast->removeAttr(kDeliberate);
     else
       markIfDeliberate(cast, cast);
