@@ -16,15 +16,13 @@ from torch.fx.experimental.symbolic_shapes import guard_or_false
 from .._arguments import FLOATS
 from .._attention import MAX_HEAD_SIZE
 from .domain import Domain, Size, dtype_of, memory_order, shape_of, to_size
-from .forms import Unsupported, aten, constant_of, is_tensor
+from .forms import MATMULS, PRODUCTS, Unsupported, aten, constant_of, is_tensor
 from .magnitudes import Magnitudes
 from .programs import Program, Rewriter
 from .regions import Home, Regions, has_kernels
 from .scalars import ADD, Load
 from .scores import Scores, Split
 
-_MATMULS = (aten.mm.default, aten.bmm.default)
-_PRODUCTS = (*_MATMULS, aten.addmm.default, aten.baddbmm.default)
 _FLASH = aten._scaled_dot_product_flash_attention.default
 # It has the queries before the heads. `causal_lower_right` calls it.
 _EFFICIENT = aten._efficient_attention_forward.default
@@ -173,9 +171,9 @@ def _find_second(
                 continue
             is_late = user.target is aten.div.Tensor and user.args[0] not in between
             above = _skip_views(user.args[0], magnitudes) if is_late else None
-            if user.target in _MATMULS:
+            if user.target in MATMULS:
                 ends.add(user)
-            elif above is not None and is_tensor(above) and above.target in _MATMULS:
+            elif above is not None and is_tensor(above) and above.target in MATMULS:
                 ends.add(above)
                 quotients.add(user)
             elif user.target is aten.max.dim or user in magnitudes.forms:
@@ -247,7 +245,7 @@ def _lower(match: _Match, regions: Regions) -> tuple[Node, Home]:
 
 def take_attention(graph: Graph) -> None:
     """Replaces each attention that no gradient passes through with the call of a program."""
-    candidates = [node for node in graph.nodes if node.target in (*_FUSED, *_PRODUCTS)]
+    candidates = [node for node in graph.nodes if node.target in (*_FUSED, *PRODUCTS)]
     if not candidates:
         return
     magnitudes = Magnitudes(graph)

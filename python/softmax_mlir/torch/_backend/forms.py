@@ -13,6 +13,10 @@ from .scalars import Expr, Number
 
 aten, prims = torch.ops.aten, torch.ops.prims
 
+CAST = prims.convert_element_type.default
+MATMULS = (aten.mm.default, aten.bmm.default)
+PRODUCTS = (*MATMULS, aten.addmm.default, aten.baddbmm.default)
+
 # In `Operand.dims`: the operand's dimension lies along the row, or has size 1.
 ALONG_ROW, UNIT = -1, -2
 

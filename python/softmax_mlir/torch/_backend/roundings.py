@@ -12,11 +12,9 @@ from torch.fx import Graph, Node
 from torch.fx.node import map_arg
 
 from .domain import dtype_of
-from .forms import aten, is_tensor, prims
+from .forms import CAST, PRODUCTS, aten, is_tensor
 
-_CAST = prims.convert_element_type.default
 _BITS = {1: torch.int8, 2: torch.int16, 4: torch.int32}
-_MATMULS = (aten.mm.default, aten.bmm.default, aten.addmm.default, aten.baddbmm.default)
 
 
 def _moves(node: Node) -> bool:
@@ -24,7 +22,7 @@ def _moves(node: Node) -> bool:
 
 
 def _narrows(node: Node) -> bool:
-    if node.target is not _CAST or not is_tensor(node):
+    if node.target is not CAST or not is_tensor(node):
         return False
     source, result = dtype_of(node.args[0]), dtype_of(node)
     are_floats = source.is_floating_point and result.is_floating_point
@@ -45,6 +43,9 @@ def _find_originals(graph: Graph) -> dict[Node, Node]:
 
 def find_roundings(graph: Graph, is_backward: Callable[[Node], bool]) -> set[Node]:
     """A value that autograd saves is not used by that, and a matmul rounds as it needs."""
+    casts = [node for node in graph.nodes if _narrows(node)]
+    if not casts:
+        return set()
     originals = _find_originals(graph)
     readers: dict[Node, list[Node]] = defaultdict(list)
     for node in graph.nodes:
@@ -63,10 +64,10 @@ def find_roundings(graph: Graph, is_backward: Callable[[Node], bool]) -> set[Nod
             for reader in read_in_pass(cast.args[0], cast)
             if not (_narrows(reader) and dtype_of(reader) == dtype_of(cast))
         ]
-        is_operand = all(reader.target in _MATMULS for reader in read_in_pass(cast, cast))
-        return any(reader.target in _MATMULS or not is_operand for reader in others)
+        is_operand = all(reader.target in PRODUCTS for reader in read_in_pass(cast, cast))
+        return any(reader.target in PRODUCTS or not is_operand for reader in others)
 
-    return {node for node in graph.nodes if _narrows(node) and is_meant(node)}
+    return set(filter(is_meant, casts))
 
 
 def keep_roundings(graph: Graph, roundings: set[Node]) -> None:

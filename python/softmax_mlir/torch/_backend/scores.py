@@ -9,12 +9,11 @@ import torch
 from torch.fx import Node
 
 from .domain import Domain, Placement, Size, dtype_of, flatten, shape_of
-from .forms import Argument, Form, Unsupported, aten, constant_of, is_tensor, prims
+from .forms import CAST, Argument, Form, Unsupported, aten, constant_of, is_tensor
 from .regions import Home, Region, Regions
 from .scalars import ADD, DIV, DOT, EXP, MAX, MUL, SUB, SUM, Expr, Load, Number
 
 _COPIES = (aten.clone.default, aten.repeat.default)
-_CAST = prims.convert_element_type.default
 _SCALINGS = {aten.mul.Tensor: 1, aten.mul.Scalar: 1, aten.div.Tensor: -1, aten.div.Scalar: -1}
 
 
@@ -150,7 +149,7 @@ class Scores(Region):
                 if not number or not _may_move(number, dtype_of(source)):
                     break
                 step = number ** _SCALINGS[node.target]
-            elif node.target is _CAST:
+            elif node.target is CAST:
                 if not least_bytes <= dtype_of(source).itemsize < dtype_of(node).itemsize:
                     break
             elif not self._moves(node):
@@ -165,7 +164,7 @@ class Scores(Region):
         node, placement = result
         while len(node.users) == 1:
             (user,) = node.users
-            rounds = user.target is _CAST and user in self._magnitudes.forms
+            rounds = user.target is CAST and user in self._magnitudes.forms
             rounds = rounds and dtype_of(user).itemsize < dtype_of(node).itemsize
             if not (rounds or self._moves(user)) or self._magnitudes.is_backward(user):
                 break
