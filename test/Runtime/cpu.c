@@ -25,6 +25,7 @@
 // clang-format on
 
 #define _GNU_SOURCE
+#include "Inputs/expect.h"
 #include "rows.h"
 
 #include <dirent.h>
@@ -37,14 +38,6 @@
 #include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-#define EXPECT(condition)                                                      \
-  do {                                                                         \
-    if (!(condition)) {                                                        \
-      fprintf(stderr, "line %d: expected %s\n", __LINE__, #condition);         \
-      exit(1);                                                                 \
-    }                                                                          \
-  } while (0)
 
 static __typeof__(softmax_rows) *call;
 static __typeof__(softmax_rows_query) *query;

@@ -9,19 +9,12 @@
 // clang-format on
 
 #include "indices.h"
+#include "Inputs/expect.h"
 
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-#define EXPECT(condition)                                                      \
-  do {                                                                         \
-    if (!(condition)) {                                                        \
-      fprintf(stderr, "line %d: expected %s\n", __LINE__, #condition);         \
-      exit(1);                                                                 \
-    }                                                                          \
-  } while (0)
 
 enum { kRows = 8192, kClasses = 128 };
 static float logits[kRows][kClasses], gradient[kRows][kClasses], losses[kRows];
