@@ -5,7 +5,7 @@ softmax_library(SoftmaxDialect
   Dialect/Indexing.cpp Dialect/Reification.cpp Dialect/Tiling.cpp
   Dialect/RowsVerifier.cpp Dialect/Schedule.cpp Dialect/ShapeChecker.cpp Dialect/SoftmaxDialect.cpp
   Dialect/AttentionOps.cpp Dialect/Contraction.cpp Dialect/Forms.cpp Dialect/TileSchedule.cpp
-  Dialect/StateOps.cpp Dialect/Syntax.cpp Dialect/Variation.cpp)
+  Dialect/Linearity.cpp Dialect/StateOps.cpp Dialect/Syntax.cpp Dialect/Variation.cpp)
 
 softmax_library(SoftmaxAnalysis Analysis/Geometry.cpp Analysis/Shift.cpp Analysis/Sweeps.cpp
   Analysis/Headroom.cpp Analysis/Walks.cpp

@@ -2,10 +2,8 @@
 
 #include "softmax/Dialect/Forms.h"
 
-#include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/IR/Matchers.h"
 #include "softmax/Dialect/Contraction.h"
-#include "llvm/ADT/TypeSwitch.h"
+#include "softmax/Dialect/Linearity.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
@@ -86,24 +84,6 @@ static bool hasProperOperands(DotOp dot, RowsOp op) {
   };
   return dot.getContractedDim() == op.getSide()[0] &&
          spans(dot.getQuery(), false) && spans(dot.getKey(), true);
-}
-
-/// (A4): whether the user is linear in `use`, given that nothing else it takes
-/// varies along the features.
-static bool isLinear(OpOperand &use) {
-  unsigned number = use.getOperandNumber();
-  return TypeSwitch<Operation *, bool>(use.getOwner())
-      .Case<arith::ExtFOp, arith::NegFOp, arith::MulFOp, SumOp>(
-          [](auto) { return true; })
-      .Case([&](arith::DivFOp) { return number == 0; })
-      .Case([&](arith::SelectOp select) {
-        return number > 0 &&
-               matchPattern(select.getOperand(3 - number), m_AnyZeroFloat());
-      })
-      .Case([&](OnlineSumOp online) {
-        return online.getWeight() && number + 1 == online.getNumOperands();
-      })
-      .Default(false);
 }
 
 static std::optional<Breach> findAttentionOpBreach(Operation *inner, RowsOp op,
