@@ -5,41 +5,41 @@ softmax_library(SoftmaxDialect
   Dialect/Indexing.cpp Dialect/Reification.cpp Dialect/Tiling.cpp
   Dialect/RowsVerifier.cpp Dialect/Schedule.cpp Dialect/ShapeChecker.cpp Dialect/SoftmaxDialect.cpp
   Dialect/AttentionOps.cpp Dialect/Contraction.cpp Dialect/Forms.cpp Dialect/TileSchedule.cpp
-  Dialect/Linearity.cpp Dialect/StateOps.cpp Dialect/Syntax.cpp Dialect/Variation.cpp)
+  Dialect/Linearity.cpp Dialect/ShiftOps.cpp Dialect/StateOps.cpp Dialect/Syntax.cpp
+  Dialect/Variation.cpp)
 
 softmax_library(SoftmaxAnalysis Analysis/Geometry.cpp Analysis/Shift.cpp Analysis/Sweeps.cpp
-  Analysis/Headroom.cpp Analysis/Walks.cpp
+  Analysis/Walks.cpp
   LINK SoftmaxDialect SoftmaxSupport)
 
 softmax_library(SoftmaxTransforms
-  Transforms/Builder/Promoter.cpp
-  Transforms/Builder/RowsBuilder.cpp
-  Transforms/Builder/Structured.cpp
-  Transforms/Builder/Views.cpp
   Transforms/Decompose/Attention.cpp
   Transforms/Decompose/ConvertToRows.cpp
   Transforms/Decompose/CrossEntropy.cpp
   Transforms/Decompose/Decompose.cpp
   Transforms/Decompose/Formula.cpp
-  Transforms/Decompose/Fusion.cpp
+  Transforms/Decompose/FuseRows.cpp
   Transforms/Decompose/LossOps.cpp
   Transforms/Decompose/Masks.cpp
   Transforms/Decompose/NamedOps.cpp
-  Transforms/Decompose/Reshapes.cpp
   Transforms/Decompose/StateOps.cpp
   Transforms/ExternalModels.cpp
+  Transforms/Fuse/AttentionRules.cpp
+  Transforms/Fuse/Emitter.cpp
+  Transforms/Fuse/Graph.cpp
+  Transforms/Fuse/Group.cpp
+  Transforms/Fuse/Grower.cpp
+  Transforms/Fuse/Promoter.cpp
+  Transforms/Fuse/RowsBuilder.cpp
+  Transforms/Fuse/Shapes.cpp
+  Transforms/Fuse/SplitDomain.cpp
+  Transforms/Fuse/Structured.cpp
+  Transforms/Fuse/Views.cpp
   Transforms/FuseOnline/FuseOnline.cpp
   Transforms/FuseOnline/Ranges.cpp
-  Transforms/Raise/Attention.cpp
-  Transforms/Raise/Graph.cpp
-  Transforms/Raise/Group.cpp
   Transforms/Raise/LateDivision.cpp
   Transforms/Raise/Raise.cpp
-  Transforms/Raise/Replace.cpp
-  Transforms/Raise/Shapes.cpp
-  Transforms/Raise/SplitDomain.cpp
-  Transforms/Raise/Trace.cpp
-  Transforms/Raise/Transcript.cpp
+  Transforms/Recognize.cpp
   Transforms/Roundings.cpp
   Transforms/Schedule/Schedule.cpp
   Transforms/Schedule/Streaming.cpp
@@ -61,6 +61,7 @@ softmax_library(SoftmaxCodegen
   Codegen/KeyRange.cpp
   Codegen/Merge.cpp
   Codegen/Ranking.cpp
+  Codegen/Shorthands.cpp
   LINK SoftmaxAnalysis)
 
 softmax_library(SoftmaxEntry
@@ -71,6 +72,7 @@ softmax_library(SoftmaxEntry
   Entry/Foreign/Loops.cpp
   Entry/Foreign/Normalize.cpp
   Entry/Foreign/Scalars.cpp
+  Entry/Passes.cpp
   Entry/PlainSchedule.cpp
   Entry/Sizes.cpp
   Entry/Workspace.cpp
@@ -78,6 +80,7 @@ softmax_library(SoftmaxEntry
 
 softmax_library(SoftmaxConversion
   Conversion/Duplicates.cpp
+  Conversion/Pipelines.cpp
   Conversion/RowsToGPU/Attention/Context.cpp
   Conversion/RowsToGPU/Attention/Dispatch.cpp
   Conversion/RowsToGPU/Attention/Fma.cpp

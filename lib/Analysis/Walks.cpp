@@ -1,8 +1,8 @@
 #include "softmax/Analysis/Walks.h"
 
 #include "mlir/IR/Matchers.h"
-#include "softmax/Analysis/Headroom.h"
 #include "softmax/Analysis/Shift.h"
+#include "softmax/Dialect/Linearity.h"
 #include "softmax/Support/Float.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -192,16 +192,24 @@ static Limits findLimits(const Walk &walk, const Variation &variation) {
 }
 
 /// Whether `weight` is just the values, wherever a key counts.
-static bool isBare(Value weight, ArrayRef<Limit> limits) {
-  while (Operation *op = weight.getDefiningOp()) {
-    if (isa<arith::ExtFOp>(op))
-      weight = op->getOperand(0);
-    else if (isa<arith::SelectOp>(op) && has(limits, op->getOperand(0), true))
-      weight = op->getOperand(1);
-    else
-      return false;
-  }
-  return true;
+static bool isBare(Value weight, ArrayRef<Limit> limits,
+                   const Variation &variation) {
+  Multiple multiple(weight, [&](Value part) {
+    return variation.variesInRow(part) && variation.variesOnSide(part);
+  });
+  return !multiple.core.getDefiningOp() &&
+         llvm::all_of(multiple.steps, [&](const LinearStep &step) {
+           return step.kind == LinearStep::Kind::Widen ||
+                  (step.kind == LinearStep::Kind::Mask &&
+                   has(limits, step.other, step.holds));
+         });
+}
+
+/// The headroom that `weight` has as its last factor, or null.
+static Value findHeadroom(Value weight) {
+  auto scaled = weight.getDefiningOp<arith::MulFOp>();
+  auto factor = scaled ? scaled.getRhs().getDefiningOp<HeadroomOp>() : nullptr;
+  return factor && !factor.getInverse() ? factor.getResult() : nullptr;
 }
 
 SmallVector<Walk, 0> softmax::planWalks(RowsOp op, const Variation &variation) {
@@ -224,14 +232,11 @@ SmallVector<Walk, 0> softmax::planWalks(RowsOp op, const Variation &variation) {
       Walk walk{static_cast<unsigned>(depth), sweep, product};
       walk.limits = findLimits(walk, variation);
       Value values = product ? product->weight : nullptr;
-      if (auto scaled =
-              values ? values.getDefiningOp<arith::MulFOp>() : nullptr;
-          scaled && isHeadroom(scaled.getRhs())) {
-        values = scaled.getLhs();
-        walk.headroom = scaled.getRhs();
-      }
-      walk.hasBareValues =
-          !product || (product->pivot && isBare(values, walk.limits));
+      walk.headroom = values ? findHeadroom(values) : nullptr;
+      if (walk.headroom)
+        values = values.getDefiningOp()->getOperand(0);
+      walk.hasBareValues = !product || (product->pivot &&
+                                        isBare(values, walk.limits, variation));
       walk.isPlain = walk.hasBareValues &&
                      llvm::all_of(sweep.sums, [](const Sweep::Sum &sum) {
                        return sum.pivot && !sum.weight && !sum.mask;

@@ -32,7 +32,7 @@ void softmax::allowApproximations(RowsOp op) {
     allowQuickCaps(op);
   for (auto exp : op.getOps<math::ExpOp>())
     if (matchShiftedExp(exp))
-      exp.setFastmath(exp.getFastmath() | arith::FastMathFlags::afn);
+      markQuick(exp);
   for (auto div : llvm::make_early_inc_range(op.getOps<arith::DivFOp>())) {
     if (!isNormalizer(div.getRhs()))
       continue;

@@ -1,5 +1,6 @@
 #include "Evaluator.h"
 
+#include "Shorthands.h"
 #include "Tree.h"
 #include "softmax/Support/Float.h"
 
@@ -43,13 +44,9 @@ void Evaluator::emit(Operation *op, int64_t side) {
       sum.add(term);
     return bind(op->getResult(0), sum.finish());
   }
-  Operation *copy = b.clone(*op);
-  copy->setOperands(operands);
   for (auto [value, emitted] :
-       llvm::zip(op->getResults(), copy->getResults())) {
-    emitted.setType(withLanes(value.getType(), lanes));
+       llvm::zip(op->getResults(), emitElementwise(b, op, operands, lanes)))
     bind(value, emitted, side);
-  }
 }
 
 Value Evaluator::get(Value value, int64_t side) {

@@ -199,6 +199,19 @@ static LogicalResult verifySchedule(RowsOp op, Attribute attr) {
   return success();
 }
 
+/// (U1), (U2)
+static LogicalResult verifyRoundingMarks(Operation *op) {
+  for (StringRef name : {kStorage, kDeliberate})
+    if (Attribute mark = op->getDiscardableAttr(name);
+        mark && !(isa<UnitAttr>(mark) && isa<arith::TruncFOp>(op)))
+      return op->emitOpError() << "cannot have " << name
+                               << ", which is a unit attribute of arith.truncf";
+  if (op->hasAttr(kStorage) && op->hasAttr(kDeliberate))
+    return op->emitOpError()
+           << "cannot have both " << kStorage << " and " << kDeliberate;
+  return success();
+}
+
 LogicalResult RowsOp::verifyRegions() {
   Block *body = getBody();
   SmallVector<Type> arguments(body->getArgumentTypes());
@@ -215,10 +228,8 @@ LogicalResult RowsOp::verifyRegions() {
                                  "scalar arith, math and softmax ops";
 
   for (Operation &op : *body)
-    if (Attribute mark = op.getDiscardableAttr(kDeliberate);
-        mark && !(isa<UnitAttr>(mark) && isa<arith::TruncFOp>(op)))
-      return op.emitOpError() << "cannot have " << kDeliberate
-                              << ", which is a unit attribute of arith.truncf";
+    if (failed(verifyRoundingMarks(&op)))
+      return failure();
 
   SmallVector<Type> yielded(getYielded().getTypes());
   if (yielded != getElementTypes(getOutputs())) // (R9)

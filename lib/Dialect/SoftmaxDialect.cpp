@@ -7,6 +7,7 @@
 #include "mlir/IR/DialectImplementation.h"
 #include "mlir/Transforms/InliningUtils.h"
 #include "softmax/Dialect/SoftmaxOps.h"
+#include "softmax/Support/Marks.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -40,4 +41,13 @@ void SoftmaxDialect::initialize() {
 #define GET_OP_LIST
 #include "softmax/Dialect/SoftmaxOps.cpp.inc"
       >();
+}
+
+LogicalResult SoftmaxDialect::verifyOperationAttribute(Operation *op,
+                                                       NamedAttribute attr) {
+  if (attr.getName() == kSmallArgument &&
+      !(isa<UnitAttr>(attr.getValue()) && isa<math::ExpOp>(op))) // (U3)
+    return op->emitOpError() << "cannot have " << kSmallArgument
+                             << ", which is a unit attribute of math.exp";
+  return success();
 }

@@ -212,6 +212,44 @@ static LogicalResult emitCopy(OpBuilder &builder, Location loc, Value from,
   return success();
 }
 
+/// Whether output argument `output` may be the memory of `input`: one row
+/// program writes it element by element, and is the last to read `input`.
+static bool mayAlias(BlockArgument input, BlockArgument output) {
+  OpOperand *write = nullptr;
+  for (OpOperand &use : output.getUses()) {
+    auto user = dyn_cast<RowsOp>(use.getOwner());
+    if (user && user.isDpsInit(&use))
+      write = &use;
+  }
+  if (!write ||
+      getStorageBytes(input.getType()) != getStorageBytes(output.getType()))
+    return false;
+  auto writer = cast<RowsOp>(write->getOwner());
+  if (!writer.spansRows(write->getOperandNumber()))
+    return false;
+  return llvm::all_of(input.getUses(), [&](OpOperand &use) {
+    Operation *user = use.getOwner();
+    if (user == writer)
+      return writer.getMap(use.getOperandNumber()) ==
+             writer.getMap(write->getOperandNumber());
+    if (isa<memref::DimOp>(user))
+      return true;
+    // A view may be read at any time.
+    return llvm::none_of(user->getResultTypes(), llvm::IsaPred<MemRefType>) &&
+           writer->getBlock()->findAncestorOpInBlock(*user)->isBeforeInBlock(
+               writer);
+  });
+}
+
+static void recordInPlace(func::FuncOp func, unsigned inputs) {
+  SmallVector<int64_t> pairs;
+  for (BlockArgument input : func.getArguments().take_front(inputs))
+    for (BlockArgument output : func.getArguments().drop_front(inputs))
+      if (mayAlias(input, output))
+        pairs.append({input.getArgNumber(), output.getArgNumber() - inputs});
+  func->setAttr(kInPlaceAttr, DenseI64ArrayAttr::get(func.getContext(), pairs));
+}
+
 LogicalResult softmax::bufferizeEntry(func::FuncOp func) {
   FunctionType signature = func.getFunctionType();
   takeMemRefs(func);
@@ -230,5 +268,8 @@ LogicalResult softmax::bufferizeEntry(func::FuncOp func) {
   bufferization::BufferizationState state;
   if (failed(bufferization::bufferizeOp(func, options, state)))
     return failure();
-  return simplifySizes(func);
+  if (failed(simplifySizes(func)))
+    return failure();
+  recordInPlace(func, signature.getNumInputs());
+  return success();
 }

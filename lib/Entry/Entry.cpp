@@ -1,16 +1,11 @@
 #include "Entry.h"
 
-#include "Divisions.h"
-#include "Foreign/Foreign.h"
-#include "PlainSchedule.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
-#include "mlir/IR/Dominance.h"
-#include "mlir/Transforms/CSE.h"
 #include "softmax/Conversion/HostFunction.h"
 #include "softmax/Support/Input.h"
 #include "softmax/Support/Storage.h"
@@ -133,69 +128,29 @@ LogicalResult softmax::checkLowerable(func::FuncOp func) {
   return success();
 }
 
-/// Whether output argument `output` may be the memory of `input`: one row
-/// program writes it element by element, and is the last to read `input`.
-static bool mayAlias(BlockArgument input, BlockArgument output) {
-  OpOperand *write = nullptr;
-  for (OpOperand &use : output.getUses()) {
-    auto user = dyn_cast<RowsOp>(use.getOwner());
-    if (user && user.isDpsInit(&use))
-      write = &use;
-  }
-  if (!write ||
-      getStorageBytes(input.getType()) != getStorageBytes(output.getType()))
-    return false;
-  auto writer = cast<RowsOp>(write->getOwner());
-  if (!writer.spansRows(write->getOperandNumber()))
-    return false;
-  return llvm::all_of(input.getUses(), [&](OpOperand &use) {
-    Operation *user = use.getOwner();
-    if (user == writer)
-      return writer.getMap(use.getOperandNumber()) ==
-             writer.getMap(write->getOperandNumber());
-    if (isa<memref::DimOp>(user))
-      return true;
-    // A view may be read at any time.
-    return llvm::none_of(user->getResultTypes(), llvm::IsaPred<MemRefType>) &&
-           writer->getBlock()->findAncestorOpInBlock(*user)->isBeforeInBlock(
-               writer);
-  });
+LogicalResult softmax::checkEntry(func::FuncOp func, SymbolTable &symbols) {
+  if (failed(checkSignature(func)) || failed(checkTensorLimits(func)))
+    return failure();
+  for (StringRef suffix : {kSizesSuffix, kWorkspaceSuffix})
+    if (Operation *taken = symbols.lookup((func.getName() + suffix).str()))
+      return emitError(taken->getLoc())
+             << "this name is needed to compile @" << func.getName();
+  return success();
 }
 
-static void recordInPlace(func::FuncOp func, unsigned inputs) {
-  SmallVector<int64_t> pairs;
-  for (BlockArgument input : func.getArguments().take_front(inputs))
-    for (BlockArgument output : func.getArguments().drop_front(inputs))
-      if (mayAlias(input, output))
-        pairs.append({input.getArgNumber(), output.getArgNumber() - inputs});
-  func->setAttr(kInPlaceAttr, DenseI64ArrayAttr::get(func.getContext(), pairs));
+SmallVector<func::FuncOp> softmax::listEntries(ModuleOp module, Stage stage) {
+  return llvm::filter_to_vector(
+      module.getOps<func::FuncOp>(), [&](func::FuncOp func) {
+        Stage own = !func->hasAttr(kSignatureAttr)   ? Stage::Tensors
+                    : !func->hasAttr(kWorkspaceAttr) ? Stage::Buffers
+                                                     : Stage::Lowered;
+        return func.isPublic() && !func.isExternal() && own == stage;
+      });
 }
 
-LogicalResult softmax::lowerEntries(ModuleOp module, RowLowering lowerRows,
-                                    LoopLowering lowerLoops) {
-  SmallVector<func::FuncOp> entries;
-  SymbolTable symbols(module);
-  for (auto func : module.getOps<func::FuncOp>()) {
-    if (!func.isPublic() || func.isExternal() || func->hasAttr(kSignatureAttr))
-      continue;
-    if (failed(checkSignature(func)) || failed(checkTensorLimits(func)) ||
-        failed(applyPlainSchedule(func)) || failed(normalizeForeignOps(func)) ||
-        failed(boxScalars(func)) || failed(checkLowerable(func)))
-      return failure();
-    addDivisorChecks(func);
-    for (StringRef suffix : {kSizesSuffix, kWorkspaceSuffix})
-      if (Operation *taken = symbols.lookup((func.getName() + suffix).str()))
-        return emitError(taken->getLoc())
-               << "this name is needed to compile @" << func.getName();
-    entries.push_back(func);
-  }
-
-  IRRewriter rewriter(module.getContext());
-  for (func::FuncOp func : entries) {
-    unsigned inputs = func.getNumArguments();
-    if (failed(bufferizeEntry(func)))
-      return failure();
-    recordInPlace(func, inputs);
+LogicalResult softmax::lowerBufferOps(ModuleOp module, RowLowering lowerRows,
+                                      LoopLowering lowerLoops) {
+  for (func::FuncOp func : listEntries(module, Stage::Buffers)) {
     for (RowsOp rows : llvm::make_early_inc_range(func.getOps<RowsOp>())) {
       if (failed(lowerRows(rows)))
         return failure();
@@ -204,9 +159,6 @@ LogicalResult softmax::lowerEntries(ModuleOp module, RowLowering lowerRows,
     for (auto op : llvm::make_early_inc_range(func.getOps<linalg::LinalgOp>()))
       if (failed(lowerLoops(op)))
         return failure();
-    planWorkspace(func);
-    DominanceInfo dominance;
-    eliminateCommonSubExpressions(rewriter, dominance, func);
   }
   return success();
 }

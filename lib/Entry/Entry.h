@@ -14,9 +14,17 @@ using RowLowering = function_ref<LogicalResult(RowsOp)>;
 /// Replaces a structured op on memrefs with the code for it.
 using LoopLowering = function_ref<LogicalResult(Operation *)>;
 
-/// Lowers each public function that is not yet a host function.
-LogicalResult lowerEntries(ModuleOp module, RowLowering lowerRows,
-                           LoopLowering lowerLoops);
+/// How far a public function has come.
+enum class Stage : uint8_t { Tensors, Buffers, Lowered };
+
+SmallVector<func::FuncOp> listEntries(ModuleOp module, Stage stage);
+
+/// Lowers the ops of each public function that has been bufferized.
+LogicalResult lowerBufferOps(ModuleOp module, RowLowering lowerRows,
+                             LoopLowering lowerLoops);
+
+/// Fails with a located error if `func` cannot become a host function.
+LogicalResult checkEntry(func::FuncOp func, SymbolTable &symbols);
 
 /// Fails with a located error if `func` has a type or an op with no lowering.
 LogicalResult checkLowerable(func::FuncOp func);

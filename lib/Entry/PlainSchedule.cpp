@@ -1,5 +1,6 @@
 #include "PlainSchedule.h"
 
+#include "../Codegen/Shorthands.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -212,6 +213,10 @@ Value Loops::emit(ValueRange values, const Indexed &destination,
   }
   maps.push_back(compressDims(destination.map, unused));
 
+  auto lookup = [&](ValueRange own) {
+    return llvm::map_to_vector(
+        own, [&](Value value) { return copies.lookupOrDefault(value); });
+  };
   auto emitBody = [&](OpBuilder &builder, Location loc, ValueRange elements) {
     ImplicitLocOpBuilder inner(loc, builder);
     copies.map(reads, elements.take_front(reads.size()));
@@ -220,11 +225,11 @@ Value Loops::emit(ValueRange values, const Indexed &destination,
         copies.map(index.getResult(),
                    linalg::IndexOp::create(inner, loops[index.getDim()]));
       else if (!isa<SizeOp>(each))
-        inner.clone(*each, copies);
+        copies.map(each->getResults(),
+                   emitElementwise(inner, each, lookup(each->getOperands())));
     }
-    auto found = llvm::map_to_vector(
-        values, [&](Value value) { return copies.lookupOrDefault(value); });
-    linalg::YieldOp::create(inner, update(inner, found, elements.back()));
+    linalg::YieldOp::create(inner,
+                            update(inner, lookup(values), elements.back()));
   };
   return linalg::GenericOp::create(b, destination.tensor.getType(), tensors,
                                    destination.tensor, maps, kinds, emitBody)

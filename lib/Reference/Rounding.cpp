@@ -2,6 +2,7 @@
 
 #include "mlir/Dialect/Linalg/IR/LinalgInterfaces.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "softmax/Support/Marks.h"
 
 using namespace mlir;
 using namespace mlir::softmax::reference;
@@ -33,7 +34,7 @@ Rounding softmax::reference::getRounding(arith::TruncFOp cast) {
     return isa<arith::TruncFOp>(user) &&
            user->getResult(0).getType() == cast.getType();
   });
-  if (countReads(cast.getIn()) == casts ||
+  if (countReads(cast.getIn()) == casts || cast->hasAttr(softmax::kStorage) ||
       cast.getFastmath() == arith::FastMathFlags::contract)
     return Rounding::Optional;
   return isOnlyAddedOrCompared(cast) ? Rounding::Required : Rounding::Meant;

@@ -111,10 +111,8 @@ LogicalResult RowInterpreter::prepareBody(Captures outside) {
     if (isa<LargestOp>(inner) && width < sideSize)
       return inner.emitOpError() << "expects rows of at least " << sideSize
                                  << " elements, but got " << width;
-    if (isa<SoftmaxDialect>(inner.getDialect()))
-      continue;
     functions[&inner] = getScalarFunction(&inner);
-    if (!functions[&inner])
+    if (!functions[&inner] && !isa<SoftmaxDialect>(inner.getDialect()))
       return reportUnknown(&inner);
   }
   return success();

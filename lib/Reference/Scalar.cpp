@@ -7,6 +7,7 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/TypeUtilities.h"
+#include "softmax/Dialect/SoftmaxOps.h"
 #include "llvm/ADT/APSInt.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -301,6 +302,33 @@ static ScalarFunction getConstant(Attribute attr, Type type) {
   return [=](Operands) { return constant; };
 }
 
+static Scalar shift(Operands x, Type type) {
+  Scalar difference = add(*x[0], negate(*x[1]), type);
+  if (x.size() == 2 || (difference.value.isZero() && !x[2]->value.isFinite()))
+    return difference;
+  return multiply(difference, *x[2], type);
+}
+
+/// The scalar ops of our own dialect.
+static ScalarFunction getOwnFunction(Operation *op, Type type) {
+  return TypeSwitch<Operation *, ScalarFunction>(op)
+      .Case([&](PivotOp) {
+        Scalar lowest{
+            APFloat::getLargest(cast<FloatType>(type).getFloatSemantics(),
+                                /*Negative=*/true)
+                .convertToDouble()};
+        return [=](Operands x) { return getMaximum(*x[0], lowest); };
+      })
+      .Case([&](ShiftOp) { return [=](Operands x) { return shift(x, type); }; })
+      .Case([](HeadroomOp op) {
+        return [sign = op.getInverse() ? 1 : -1](Operands x) -> Scalar {
+          int bits = llvm::bit_width(static_cast<uint64_t>(x[0]->integer));
+          return {std::ldexp(1.0, sign * (bits + 2))};
+        };
+      })
+      .Default([&](Operation *) { return getMathFunction(op, type); });
+}
+
 static ScalarFunction getArithFunction(Operation *op, Type type) {
   auto binary = [&](Scalar (*function)(const Scalar &, const Scalar &, Type)) {
     return [=](Operands x) { return function(*x[0], *x[1], type); };
@@ -357,7 +385,7 @@ static ScalarFunction getArithFunction(Operation *op, Type type) {
           return makeInteger(number, type);
         };
       })
-      .Default([&](Operation *) { return getMathFunction(op, type); });
+      .Default([&](Operation *) { return getOwnFunction(op, type); });
 }
 
 ScalarFunction reference::getScalarFunction(Operation *op) {

@@ -3,6 +3,7 @@
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
+#include "softmax/Support/Marks.h"
 
 using namespace mlir;
 using namespace mlir::softmax;
@@ -38,6 +39,11 @@ Value softmax::joinLanes(ImplicitLocOpBuilder &b, ValueRange lanes) {
     return lanes.front();
   return vector::FromElementsOp::create(
       b, withLanes(lanes.front().getType(), std::ssize(lanes)), lanes);
+}
+
+void softmax::markQuick(math::ExpOp exp) {
+  exp.setFastmath(exp.getFastmath() | arith::FastMathFlags::afn);
+  exp->setDiscardableAttr(kSmallArgument, UnitAttr::get(exp.getContext()));
 }
 
 Value FloatBuilder::constant(Type type, double number) const {

@@ -1,10 +1,11 @@
 #include "Roundings.h"
 
-#include "Builder/RowsBuilder.h"
+#include "Fuse/RowsBuilder.h"
 #include "Tidy.h"
 #include "mlir/Dialect/Linalg/IR/LinalgInterfaces.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "softmax/Dialect/Contraction.h"
+#include "softmax/Dialect/Linearity.h"
 
 using namespace mlir;
 using namespace mlir::softmax;
@@ -36,19 +37,18 @@ void softmax::markIfDeliberate(Operation *original, Operation *copy) {
     copy->setAttr(kDeliberate, UnitAttr::get(copy->getContext()));
 }
 
-/// Whether all that `user` does is weigh the values of a program that
-/// contracts.
-static bool weighsValues(Operation *user, const Variation &variation) {
-  SetVector<Operation *> steps;
-  steps.insert(user);
+/// Whether all that the owner of `use` does is weigh the values of a program
+/// that contracts.
+static bool weighsValues(OpOperand &use, const Variation &variation) {
+  SetVector<OpOperand *> steps;
+  steps.insert(&use);
   for (size_t next = 0; next < steps.size(); ++next) {
-    Operation *step = steps[next];
-    if (!isa<arith::ExtFOp, arith::TruncFOp, arith::MulFOp, arith::DivFOp,
-             arith::SelectOp>(step) ||
+    Operation *step = steps[next]->getOwner();
+    if (!(isa<arith::TruncFOp>(step) || LinearStep::match(*steps[next])) ||
         !variation.variesInRow(step->getResult(0)))
       return false;
     if (!variation.variesOnSide(step->getResult(0)))
-      steps.insert_range(step->getUsers());
+      steps.insert_range(llvm::make_pointer_range(step->getUses()));
   }
   return true;
 }
@@ -60,8 +60,8 @@ static bool preparesProduct(arith::TruncFOp cast, Type valueType,
                             const Variation &variation) {
   if (cast.getType() != valueType)
     return false;
-  return llvm::all_of(cast.getIn().getUsers(), [&](Operation *user) {
-    return weighsValues(user, variation) == (user == cast);
+  return llvm::all_of(cast.getIn().getUses(), [&](OpOperand &use) {
+    return weighsValues(use, variation) == (use.getOwner() == cast);
   });
 }
 

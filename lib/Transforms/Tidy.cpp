@@ -26,6 +26,8 @@ void softmax::tidyBody(RowsOp op) {
   IRRewriter rewriter(op.getContext());
   DominanceInfo dominance;
   eliminateCommonSubExpressions(rewriter, dominance, op);
+  if (recognizeSpellings(op))
+    eliminateCommonSubExpressions(rewriter, dominance, op);
 }
 
 DenseSet<Operation *> softmax::findLiveOps(RowsOp op) {
@@ -38,6 +40,16 @@ DenseSet<Operation *> softmax::findLiveOps(RowsOp op) {
   return live;
 }
 
+Value softmax::emitShift(ImplicitLocOpBuilder &b, Value score, Value pivot,
+                         Value rate) {
+  FloatBuilder f(b);
+  f.unify(score, pivot);
+  rate = rate ? f.convert(rate, score.getType()) : rate;
+  if (ShiftOp::findMax(score, pivot))
+    return ShiftOp::create(b, score, pivot, rate);
+  return f.scale(f.sub(score, pivot), rate);
+}
+
 Value softmax::emitSoftmax(ImplicitLocOpBuilder &b, Value score,
                            bool zeroMaskedRows) {
   FloatBuilder f(b);
@@ -48,11 +60,16 @@ Value softmax::emitSoftmax(ImplicitLocOpBuilder &b, Value score,
   return f.select(masked, f.like(y, 0), y);
 }
 
-Value softmax::emitCount(ImplicitLocOpBuilder &b, ArrayRef<int64_t> dims,
-                         Type type) {
+Value softmax::emitLength(ImplicitLocOpBuilder &b, ArrayRef<int64_t> dims) {
   Value count = arith::ConstantIndexOp::create(b, 1);
   for (int64_t dim : dims)
     count = b.createOrFold<arith::MulIOp>(SizeOp::create(b, dim), count);
+  return count;
+}
+
+Value softmax::emitCount(ImplicitLocOpBuilder &b, ArrayRef<int64_t> dims,
+                         Type type) {
   return arith::SIToFPOp::create(
-      b, type, arith::IndexCastOp::create(b, b.getI64Type(), count));
+      b, type,
+      arith::IndexCastOp::create(b, b.getI64Type(), emitLength(b, dims)));
 }

@@ -275,3 +275,81 @@ func.func @deliberate_is_for_roundings(%x: tensor<4x8xf32>) {
   }
   return
 }
+
+// -----
+
+func.func @storage_is_for_roundings(%x: tensor<4x8xf32>) {
+  %y = softmax.rows axis 1 ins(%x : tensor<4x8xf32>) outs(%x : tensor<4x8xf32>) {
+  ^bb0(%s: f32):
+    // expected-error @+1 {{cannot have softmax.storage, which is a unit attribute of arith.truncf}}
+    %n = arith.negf %s {softmax.storage} : f32
+    softmax.yield %s : f32
+  }
+  return
+}
+
+// -----
+
+func.func @a_rounding_has_one_mark(%x: tensor<4x8xf32>) {
+  %y = softmax.rows axis 1 ins(%x : tensor<4x8xf32>) outs(%x : tensor<4x8xf32>) {
+  ^bb0(%s: f32):
+    // expected-error @+1 {{cannot have both softmax.storage and softmax.deliberate}}
+    %n = arith.truncf %s {softmax.storage, softmax.deliberate} : f32 to f16
+    softmax.yield %s : f32
+  }
+  return
+}
+
+// -----
+
+func.func @a_small_argument_is_for_exp(%x: tensor<4x8xf32>) {
+  %y = softmax.rows axis 1 ins(%x : tensor<4x8xf32>) outs(%x : tensor<4x8xf32>) {
+  ^bb0(%s: f32):
+    // expected-error @+1 {{cannot have softmax.small_argument, which is a unit attribute of math.exp}}
+    %n = math.log %s {softmax.small_argument} : f32
+    softmax.yield %s : f32
+  }
+  return
+}
+
+// -----
+
+func.func @pivot_of_a_sum(%x: tensor<4x8xf32>) {
+  %y = softmax.rows axis 1 ins(%x : tensor<4x8xf32>) outs(%x : tensor<4x8xf32>) {
+  ^bb0(%s: f32):
+    %m, %l = softmax.online_sum %s : f32
+    // expected-error @+1 {{expects the maximum of a row}}
+    %p = softmax.pivot %l : f32
+    softmax.yield %s : f32
+  }
+  return
+}
+
+// -----
+
+func.func @shift_by_another_maximum(%x: tensor<4x8xf32>) {
+  %y = softmax.rows axis 1 ins(%x : tensor<4x8xf32>) outs(%x : tensor<4x8xf32>) {
+  ^bb0(%s: f32):
+    %n = arith.negf %s : f32
+    %m = softmax.max %n : f32
+    %p = softmax.pivot %m : f32
+    // expected-error @+1 {{expects the maximum of its score, or its pivot}}
+    %d = softmax.shift %s, %p : f32
+    softmax.yield %s : f32
+  }
+  return
+}
+
+// -----
+
+func.func @shift_with_a_negative_rate(%x: tensor<4x8xf32>) {
+  %y = softmax.rows axis 1 ins(%x : tensor<4x8xf32>) outs(%x : tensor<4x8xf32>) {
+  ^bb0(%s: f32):
+    %c = arith.constant -1.0 : f32
+    %m = softmax.max %s : f32
+    // expected-error @+1 {{expects a rate above 0}}
+    %d = softmax.shift %s, %m rate %c : f32
+    softmax.yield %s : f32
+  }
+  return
+}

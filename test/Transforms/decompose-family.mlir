@@ -31,7 +31,7 @@ func.func @temperature_per_row(%x: !matrix, %t: !column) -> !matrix {
 //       CHECK:   math.log %[[P]]
 // ONLINE-LABEL: func @log_softmax(
 //       ONLINE:   %{{.+}}, %[[L:.+]] = softmax.online_sum %[[X:.+]] :
-//       ONLINE:   %[[D:.+]] = arith.subf %[[X]],
+//       ONLINE:   %[[D:.+]] = softmax.shift %[[X]],
 //  ONLINE-NEXT:   %[[LOG:.+]] = math.log %[[L]]
 //  ONLINE-NEXT:   arith.subf %[[D]], %[[LOG]]
 func.func @log_softmax(%x: !matrix) -> !matrix {
@@ -87,7 +87,7 @@ func.func @kl_divergence(%p: !matrix, %q: !matrix) -> !column {
 // CHECK-COUNT-2: softmax.sum
 //   CHECK-NOT:   softmax.rows
 // ONLINE-LABEL: func @cross_entropy(
-//       ONLINE:   %[[PIVOT:.+]] = arith.maximumf
+//       ONLINE:   %[[PIVOT:.+]] = softmax.pivot
 //       ONLINE:   %[[LOGIT:.+]] = softmax.gather
 //  ONLINE-NEXT:   arith.subf %[[LOGIT]], %[[PIVOT]]
 func.func @cross_entropy(%x: !matrix, %labels: !labels) -> tensor<f32> {
@@ -138,7 +138,7 @@ func.func @bce(%x: !matrix, %t: !matrix) -> !matrix {
 // ONLINE-LABEL: func @topk(
 //       ONLINE:   %[[TOP:.+]], %{{.+}} = softmax.largest %[[X:.+]] dim 2
 //       ONLINE:   softmax.online_sum %[[X]]
-//       ONLINE:   %[[PIVOT:.+]] = arith.maximumf
+//       ONLINE:   %[[PIVOT:.+]] = softmax.pivot
 //       ONLINE:   arith.subf %[[TOP]], %[[PIVOT]]
 func.func @topk(%x: !matrix) -> (tensor<8x3xf32>, tensor<8x3xi32>) {
   %p, %i = softmax.topk %x axis 1 k 3 : !matrix -> tensor<8x3xf32>, tensor<8x3xi32>

@@ -62,7 +62,7 @@ func.func @a_cast_stays(%x: !matrix) -> !matrix {
 
 // CHECK-LABEL: func @a_result_with_other_users_is_kept(
 //       CHECK:   %[[BOTH:.+]]:2 = softmax.rows
-//       CHECK:   return %[[BOTH]]#1, %[[BOTH]]#0
+//       CHECK:   return %[[BOTH]]#0, %[[BOTH]]#1
 func.func @a_result_with_other_users_is_kept(%x: !matrix) -> (!matrix, !matrix) {
   %p = softmax.softmax %x axis 1 : !matrix -> !matrix
   %y = math.log %p : !matrix

@@ -7,8 +7,8 @@
 // CHECK-LABEL: func @clamped(
 //       CHECK:   ^bb0(%[[S:.+]]: f32, %[[W:.+]]: f32):
 //  CHECK-NEXT:   %[[M:.+]], %[[L:.+]] = softmax.online_sum %[[S]] : f32
-//       CHECK:   %[[P:.+]] = arith.maximumf %[[M]]
-//       CHECK:   %[[D:.+]] = arith.subf %[[S]], %[[P]]
+//       CHECK:   %[[P:.+]] = softmax.pivot %[[M]]
+//       CHECK:   %[[D:.+]] = softmax.shift %[[S]], %[[P]]
 //       CHECK:   %[[E:.+]] = math.exp %[[D]]
 //  CHECK-NEXT:   arith.divf %[[E]], %[[L]]
 func.func @clamped(%x: !matrix, %v: !matrix, %o: !matrix) -> !matrix {

@@ -16,7 +16,7 @@
 //  CHECK-NEXT:   %[[Y:.+]] = softmax.rows axis 1 ins(%[[X]] :
 //  CHECK-NEXT:   ^bb0(%[[S:.+]]: f32):
 //  CHECK-NEXT:   %[[M:.+]] = softmax.max %[[S]]
-//  CHECK-NEXT:   %[[D:.+]] = arith.subf %[[S]], %[[M]]
+//  CHECK-NEXT:   %[[D:.+]] = softmax.shift %[[S]], %[[M]]
 //  CHECK-NEXT:   %[[E:.+]] = math.exp %[[D]]
 //  CHECK-NEXT:   %[[L:.+]] = softmax.sum %[[E]]
 //  CHECK-NEXT:   arith.divf %[[E]], %[[L]]

@@ -9,8 +9,7 @@
 //       CHECK:   ^bb0(%[[S:.+]]: f32, %[[W:.+]]: f32, %[[C:.+]]: f32):
 //       CHECK:   %[[RATE:.+]] = arith.constant 2.500000e-01
 //       CHECK:   softmax.max %[[S]]
-//       CHECK:   %[[D:.+]] = arith.subf %[[S]],
-//  CHECK-NEXT:   %[[SCALED:.+]] = arith.mulf %[[D]], %[[RATE]]
+//       CHECK:   %[[SCALED:.+]] = softmax.shift %[[S]], %{{.+}} rate %[[RATE]]
 //  CHECK-NEXT:   math.exp %[[SCALED]]
 func.func @constant(%x: !matrix, %v: !matrix, %t: !column, %o: !matrix) -> !matrix {
   %y = softmax.rows axis 1 ins(%x, %v, %t : !matrix, !matrix, !column) outs(%o : !matrix) {
@@ -55,10 +54,7 @@ func.func @the_sign_goes_in_before_the_mask(%x: !matrix, %v: !matrix, %t: !colum
 //       CHECK:   math.absf %[[C]]
 //       CHECK:   %[[RATE:.+]] = arith.maximumf
 //       CHECK:   softmax.max
-//       CHECK:   %[[D:.+]] = arith.subf
-//       CHECK:   %[[TOP:.+]] = arith.cmpf oeq, %[[D]]
-//  CHECK-NEXT:   %[[SCALED:.+]] = arith.mulf %[[D]], %[[RATE]]
-//  CHECK-NEXT:   %[[POWER:.+]] = arith.select %[[TOP]], %{{.+}}, %[[SCALED]]
+//       CHECK:   %[[POWER:.+]] = softmax.shift %{{.+}}, %{{.+}} rate %[[RATE]]
 //  CHECK-NEXT:   math.exp %[[POWER]]
 func.func @per_row(%x: !matrix, %v: !matrix, %t: !column, %o: !matrix) -> !matrix {
   %y = softmax.rows axis 1 ins(%x, %v, %t : !matrix, !matrix, !column) outs(%o : !matrix) {
@@ -112,7 +108,7 @@ func.func @two_terms_under_a_sum(%x: !matrix, %v: !matrix, %t: !column, %o: !col
 
 // CHECK-LABEL: func @through_a_rounding(
 //       CHECK:   ^bb0(%[[S:.+]]: f32, %[[W:.+]]: f32, %[[C:.+]]: f32):
-//       CHECK:   %[[D:.+]] = arith.subf %[[S]],
+//       CHECK:   %[[D:.+]] = softmax.shift %[[S]],
 //   CHECK-NOT:   arith.truncf
 //       CHECK:   %[[LOG:.+]] = math.log
 //  CHECK-NEXT:   arith.subf %[[D]], %[[LOG]]

@@ -7,9 +7,8 @@
 // CHECK-LABEL: func @quotient(
 //       CHECK:   ^bb0(%[[S:.+]]: f32, %[[W:.+]]: f32):
 //  CHECK-NEXT:   %[[M:.+]] = softmax.max %[[S]]
-//  CHECK-NEXT:   %[[LOWEST:.+]] = arith.constant -3.40282347E+38
-//  CHECK-NEXT:   %[[P:.+]] = arith.maximumf %[[M]], %[[LOWEST]]
-//  CHECK-NEXT:   %[[D:.+]] = arith.subf %[[S]], %[[P]]
+//  CHECK-NEXT:   %[[P:.+]] = softmax.pivot %[[M]]
+//  CHECK-NEXT:   %[[D:.+]] = softmax.shift %[[S]], %[[P]]
 //  CHECK-NEXT:   %[[E:.+]] = math.exp %[[D]]
 //  CHECK-NEXT:   %[[L:.+]] = softmax.sum %[[E]]
 //  CHECK-NEXT:   %[[Y:.+]] = arith.divf %[[E]], %[[L]]
@@ -29,8 +28,8 @@ func.func @quotient(%x: !matrix, %v: !matrix, %o: !matrix) -> !matrix {
 // CHECK-LABEL: func @reciprocal_and_twin_exponentials(
 //       CHECK:   ^bb0(%[[S:.+]]: f32, %[[W:.+]]: f32):
 //       CHECK:   %[[M:.+]] = softmax.max %[[S]]
-//       CHECK:   %[[P:.+]] = arith.maximumf %[[M]]
-//       CHECK:   %[[D:.+]] = arith.subf %[[S]], %[[P]]
+//       CHECK:   %[[P:.+]] = softmax.pivot %[[M]]
+//       CHECK:   %[[D:.+]] = softmax.shift %[[S]], %[[P]]
 //       CHECK:   %[[E:.+]] = math.exp %[[D]]
 //       CHECK:   %[[L:.+]] = softmax.sum %[[E]]
 //   CHECK-NOT:   math.exp
@@ -53,8 +52,8 @@ func.func @reciprocal_and_twin_exponentials(%x: !matrix, %v: !matrix, %o: !matri
 // CHECK-LABEL: func @logarithm(
 //       CHECK:   ^bb0(%[[S:.+]]: f32, %[[W:.+]]: f32):
 //       CHECK:   %[[M:.+]] = softmax.max %[[S]]
-//       CHECK:   %[[P:.+]] = arith.maximumf %[[M]]
-//       CHECK:   %[[D:.+]] = arith.subf %[[S]], %[[P]]
+//       CHECK:   %[[P:.+]] = softmax.pivot %[[M]]
+//       CHECK:   %[[D:.+]] = softmax.shift %[[S]], %[[P]]
 //       CHECK:   %[[E:.+]] = math.exp %[[D]]
 //       CHECK:   %[[L:.+]] = softmax.sum %[[E]]
 //       CHECK:   %[[LOG:.+]] = math.log %[[L]]
@@ -78,8 +77,8 @@ func.func @logarithm(%x: !matrix, %v: !matrix, %o: !column) -> !column {
 // CHECK-LABEL: func @difference_of_a_logarithm(
 //       CHECK:   ^bb0(%[[S:.+]]: f32, %[[W:.+]]: f32):
 //       CHECK:   %[[M:.+]] = softmax.max %[[S]]
-//       CHECK:   %[[P:.+]] = arith.maximumf %[[M]]
-//       CHECK:   %[[D:.+]] = arith.subf %[[S]], %[[P]]
+//       CHECK:   %[[P:.+]] = softmax.pivot %[[M]]
+//       CHECK:   %[[D:.+]] = softmax.shift %[[S]], %[[P]]
 //       CHECK:   %[[E:.+]] = math.exp %[[D]]
 //       CHECK:   %[[REST:.+]] = arith.select
 //       CHECK:   %[[Y:.+]] = arith.subf %[[D]], %[[REST]]
@@ -100,8 +99,8 @@ func.func @difference_of_a_logarithm(%x: !matrix, %v: !matrix, %o: !matrix) -> !
 // CHECK-LABEL: func @weighted_mean_shares_a_pivot(
 //       CHECK:   ^bb0(%[[S:.+]]: f32, %[[W:.+]]: f32):
 //       CHECK:   %[[M:.+]] = softmax.max %[[S]]
-//       CHECK:   %[[P:.+]] = arith.maximumf %[[M]]
-//       CHECK:   %[[D:.+]] = arith.subf %[[S]], %[[P]]
+//       CHECK:   %[[P:.+]] = softmax.pivot %[[M]]
+//       CHECK:   %[[D:.+]] = softmax.shift %[[S]], %[[P]]
 //       CHECK:   %[[E:.+]] = math.exp %[[D]]
 //       CHECK:   %[[EW:.+]] = arith.mulf %[[E]], %[[W]]
 //       CHECK:   %[[A:.+]] = softmax.sum %[[EW]]

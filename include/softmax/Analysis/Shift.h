@@ -1,4 +1,4 @@
-// Recognizes the max-subtraction in a row program.
+// What is known of the values that come from a `softmax.shift`.
 
 #ifndef SOFTMAX_ANALYSIS_SHIFT_H
 #define SOFTMAX_ANALYSIS_SHIFT_H
@@ -7,7 +7,7 @@
 
 namespace mlir::softmax {
 
-/// A score less its own row's maximum: `rate * (score - pivot)`.
+/// The operands of a `softmax.shift`.
 struct Shift {
   Value score;
   /// The true maximum, from a `softmax.max` or a `softmax.online_sum`.

@@ -9,6 +9,26 @@ defvar hostDialects = [
   "linalg::LinalgDialect", "math::MathDialect", "memref::MemRefDialect", "scf::SCFDialect",
   "tensor::TensorDialect", "vector::VectorDialect", "SoftmaxDialect"];
 
+defvar gpuDialects = hostDialects #
+    ["gpu::GPUDialect", "LLVM::LLVMDialect", "NVVM::NVVMDialect"];
+defvar gpuOptions = [
+  Option<"arch", "arch", "std::string", "\"sm_90\"", "sm_80, sm_90 or sm_90a">,
+  Option<"maxGrid", "internal-max-grid", "int64_t", "2147483647",
+         "Internal: the most blocks in one launch">
+];
+
+defvar linalgDialects = ["arith::ArithDialect", "cf::ControlFlowDialect",
+    "linalg::LinalgDialect", "math::MathDialect", "memref::MemRefDialect",
+    "scf::SCFDialect", "tensor::TensorDialect", "SoftmaxDialect"];
+defvar linalgOptions = [
+  Option<"tile", "tile", "int64_t", "0",
+         "Reduce online, in a loop over tiles of this size along each axis; 0 for none">,
+  Option<"wideSums", "wide-sums", "bool", "true",
+         "Accumulate sums in f64, so that they are accurate in any order">
+];
+
+// The next three are pipelines of those that follow: see Conversion/Pipelines.cpp.
+
 def ToGPUPass : Pass<"softmax-to-gpu", "ModuleOp"> {
   let summary = "Turn row programs into GPU kernels and their launches";
   let description = [{
@@ -18,13 +38,8 @@ def ToGPUPass : Pass<"softmax-to-gpu", "ModuleOp"> {
     added where the given ones do not cover every case. A structured linalg op
     becomes a kernel with a thread for each point of its parallel loops.
   }];
-  let options = [
-    Option<"arch", "arch", "std::string", "\"sm_90\"", "sm_80, sm_90 or sm_90a">,
-    Option<"maxGrid", "internal-max-grid", "int64_t", "2147483647",
-           "Internal: the most blocks in one launch">
-  ];
-  let dependentDialects = hostDialects #
-      ["gpu::GPUDialect", "LLVM::LLVMDialect", "NVVM::NVVMDialect"];
+  let options = gpuOptions;
+  let dependentDialects = gpuDialects;
 }
 
 def ToLoopsPass : Pass<"softmax-to-loops", "ModuleOp"> {
@@ -45,15 +60,49 @@ def ToLinalgPass : Pass<"softmax-to-linalg"> {
     for one on memrefs, and a `cf.assert` for each check of an index. Each sweep
     of the row recomputes what it needs, so only results are as large as the input.
   }];
-  let options = [
-    Option<"tile", "tile", "int64_t", "0",
-           "Reduce online, in a loop over tiles of this size along each axis; 0 for none">,
-    Option<"wideSums", "wide-sums", "bool", "true",
-           "Accumulate sums in f64, so that they are accurate in any order">
-  ];
-  let dependentDialects = ["arith::ArithDialect", "cf::ControlFlowDialect",
-      "linalg::LinalgDialect", "math::MathDialect", "memref::MemRefDialect",
-      "scf::SCFDialect", "tensor::TensorDialect", "SoftmaxDialect"];
+  let options = linalgOptions;
+  let dependentDialects = linalgDialects;
+}
+
+class EntryPass<string name, string text> : Pass<"softmax-internal-" # name, "ModuleOp"> {
+  let summary = "Internal: " # text;
+  let dependentDialects = hostDialects;
+}
+
+def CheckEntriesPass
+    : EntryPass<"check-entries", "refuse public functions that the C interface cannot have">;
+
+def PlainSchedulePass : Pass<"softmax-internal-plain-schedule"> {
+  let summary = "Internal: write row programs of the general form as linalg ops";
+  let dependentDialects = linalgDialects;
+}
+
+def NormalizeForeignPass
+    : EntryPass<"normalize-foreign", "write other dialects' ops as structured ops and slices">;
+
+def CheckDivisorsPass : EntryPass<"check-divisors", "make a division by 0 fail the call">;
+
+def BufferizeEntriesPass
+    : EntryPass<"bufferize-entries", "make public functions work on the caller's memrefs">;
+
+def RowsToGPUPass : EntryPass<"rows-to-gpu", "emit kernels and launches for ops on memrefs"> {
+  let options = gpuOptions;
+  let dependentDialects = gpuDialects;
+}
+
+def MergeKernelsPass : EntryPass<"merge-kernels", "keep one of each set of equal kernels">;
+
+def RowsToLoopsPass : EntryPass<"rows-to-loops", "emit CPU loops for ops on memrefs"> {
+  let dependentDialects = hostDialects # ["LLVM::LLVMDialect"];
+}
+
+def PlanWorkspacePass
+    : EntryPass<"plan-workspace", "move allocations into a workspace argument">;
+
+def RowsToLinalgPass : Pass<"softmax-internal-rows-to-linalg"> {
+  let summary = "Internal: write each sweep of a row program as linalg ops";
+  let options = linalgOptions;
+  let dependentDialects = linalgDialects;
 }
 
 def KernelsToNVVMPass : Pass<"softmax-internal-kernels-to-nvvm", "gpu::GPUModuleOp"> {

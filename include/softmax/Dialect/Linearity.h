@@ -33,6 +33,13 @@ struct Multiple {
   /// the operand that a step leads back to, or null to stop at that step.
   Multiple(Value value, function_ref<bool(Value)> varies,
            function_ref<Value(const LinearStep &)> follow = nullptr);
+  /// Takes steps of these kinds only.
+  Multiple(Value value, function_ref<bool(Value)> varies,
+           ArrayRef<LinearStep::Kind> kinds)
+      : Multiple(value, varies, [&](const LinearStep &step) {
+          return llvm::is_contained(kinds, step.kind) ? step.use->get()
+                                                      : Value();
+        }) {}
 
   Value core;
   /// From the value back to the core.

@@ -4,12 +4,9 @@
 #define SOFTMAX_DIALECT_OPERANDS_H
 
 #include "softmax/Dialect/SoftmaxOps.h"
+#include "softmax/Support/Marks.h"
 
 namespace mlir::softmax {
-
-/// The attribute of a cast that must round. It outlasts rewrites that take the
-/// value's other uses away.
-constexpr StringLiteral kDeliberate = "softmax.deliberate";
 
 /// Whether a body may hold a value of `type`, under (R8).
 bool isPlainScalar(Type type);

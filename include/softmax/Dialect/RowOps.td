@@ -197,6 +197,73 @@ def Softmax_SumOp : Softmax_PlainReductionOp<"sum"> {
   }];
 }
 
+def Softmax_PivotOp : Softmax_BodyOp<"pivot", [SameOperandsAndResultType]> {
+  let summary = "A row's maximum, clamped below at the lowest finite value";
+  let description = [{
+    A score of `-inf` less its pivot is `-inf`, even in a row of nothing else.
+
+    (P1) `max` comes from `softmax.max`, or is the first result of
+    `softmax.online_sum`.
+
+    ```mlir
+    %p = softmax.pivot %m : f32
+    ```
+  }];
+  let arguments = (ins Softmax_Accumulator:$max);
+  let results = (outs Softmax_Accumulator:$result);
+  let assemblyFormat = "$max attr-dict `:` type($result)";
+  let hasVerifier = 1;
+}
+
+def Softmax_ShiftOp : Softmax_BodyOp<"shift", [SameOperandsAndResultType]> {
+  let summary = "A score less its row's maximum, which is at most 0";
+  let description = [{
+    `rate * (score - pivot)`, and 0 wherever the two are equal. The rate is 1 by
+    default, and may be `+inf`. Later passes fuse, keep and approximate the
+    exponential of this op and of no other. They also find it where it is written
+    with `arith` ops.
+
+    (P2) `pivot` is the maximum of `score`, or the `softmax.pivot` of that.
+    (P3) The rate is above 0. The verifier checks a constant.
+
+    ```mlir
+    %d = softmax.shift %s, %p rate %c : f32
+    %e = math.exp %d : f32
+    ```
+  }];
+  let arguments = (ins Softmax_Accumulator:$score, Softmax_Accumulator:$pivot,
+                       Optional<Softmax_Accumulator>:$rate);
+  let results = (outs Softmax_Accumulator:$result);
+  let assemblyFormat = "$score `,` $pivot (`rate` $rate^)? attr-dict `:` type($result)";
+  let extraClassDeclaration = [{
+    /// The maximum that `pivot` is or clamps, if that is one of `score`.
+    static Value findMax(Value score, Value pivot);
+    /// The value whose row maximum `max` is, or null.
+    static Value findScore(Value max);
+  }];
+  let hasVerifier = 1;
+}
+
+def Softmax_HeadroomOp : Softmax_BodyOp<"headroom"> {
+  let summary = "The power of two that keeps a sum of values in range";
+  let description = [{
+    `2^-(n + 2)`, where `length` has `n` bits, or with `inverse` its reciprocal.
+
+    As written, probabilities add up to 1 before they meet the values. An online
+    sum takes exponentials that may each be near 1, and would overflow on values
+    whose mean does not. So its weight has this factor last, and its quotient by
+    the normalizer has the inverse. A generator may move the factor into the
+    exponential. Two bits are for a pivot that lags behind its maximum.
+
+    ```mlir
+    %h = softmax.headroom %keys : f32
+    ```
+  }];
+  let arguments = (ins Index:$length, UnitAttr:$inverse);
+  let results = (outs Softmax_Accumulator:$result);
+  let assemblyFormat = "(`inverse` $inverse^)? $length attr-dict `:` type($result)";
+}
+
 def Softmax_OnlineSumOp : Softmax_BodyOp<"online_sum", [
     Softmax_Reduction, SameOperandsAndResultType, AttrSizedOperandSegments]> {
   let summary = "A row's maximum and its shifted exponential sum, in one sweep";

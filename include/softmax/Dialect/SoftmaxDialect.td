@@ -28,9 +28,19 @@ def Softmax_Dialect : Dialect {
     by default. The maximum is subtracted before the division, so finite logits
     never give NaN. `T = 0` gives the limit from above: equal shares for the
     maxima.
+
+    Three unit attributes say something of an upstream op:
+
+    (U1) `softmax.storage`, on an `arith.truncf` in a row program: it only rounds
+    for an output, so a program that is fused with this one takes the unrounded
+    value. `fastmath<contract>` is read as this.
+    (U2) `softmax.deliberate`, on another such cast: it must round.
+    (U3) `softmax.small_argument`, on a `math.exp`: the argument is at most 80, and
+    the relative error may grow as `1e-7` times its magnitude.
   }];
   let dependentDialects = ["arith::ArithDialect", "math::MathDialect",
                            "tensor::TensorDialect"];
+  let hasOperationAttrVerify = 1;
   let useDefaultAttributePrinterParser = 1;
 }
 

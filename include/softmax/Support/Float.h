@@ -26,6 +26,10 @@ int64_t countLanes(Type type);
 /// A vector of scalars, or the only one of `lanes`.
 Value joinLanes(ImplicitLocOpBuilder &b, ValueRange lanes);
 
+/// Promises a small argument, and allows a relative error that grows with it,
+/// as the numerical contract does once the maximum has been subtracted.
+void markQuick(math::ExpOp exp);
+
 /// Emits one op per call, so that a formula reads as one.
 class FloatBuilder {
 public:
@@ -46,10 +50,11 @@ public:
   Value neg(Value x) const { return arith::NegFOp::create(b, x); }
   Value abs(Value x) const { return math::AbsFOp::create(b, x); }
   Value exp(Value x) const { return math::ExpOp::create(b, x); }
-  /// `exp(x)` with a relative error that may grow as `1e-7 * abs(x)`, which the
-  /// numerical contract allows once the maximum has been subtracted.
+  /// `exp(x)` of a shifted score, as `markQuick` leaves it.
   Value quickExp(Value x) const {
-    return math::ExpOp::create(b, x, arith::FastMathFlags::afn);
+    auto exp = math::ExpOp::create(b, x);
+    markQuick(exp);
+    return exp;
   }
   Value log(Value x) const { return math::LogOp::create(b, x); }
   Value log1p(Value x) const { return math::Log1pOp::create(b, x); }

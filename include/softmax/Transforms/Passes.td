@@ -23,7 +23,7 @@ def DecomposePass : Pass<"softmax-decompose"> {
   let description = [{
     Writes each named op as its textbook formula, which overflows until
     `--softmax-stabilize` has run, and fuses the elementwise ops around it in.
-    No later pass knows a named op. It runs the next four passes in turn.
+    No later pass knows a named op. It runs the next three passes in turn.
   }];
   let options = [remarksOption];
   let dependentDialects = ["SoftmaxDialect"];
@@ -35,13 +35,8 @@ def ConvertToRowsPass : Pass<"softmax-internal-convert-to-rows"> {
   let dependentDialects = ["SoftmaxDialect"];
 }
 
-def AbsorbReshapesPass : Pass<"softmax-internal-absorb-reshapes"> {
-  let summary = "Split the domains of row programs, in place of reshapes around them";
-  let dependentDialects = ["SoftmaxDialect"];
-}
-
 def FuseRowsPass : Pass<"softmax-internal-fuse-rows"> {
-  let summary = "Join row programs with those that compute their inputs";
+  let summary = "Join row programs that read each other, also across reshapes";
   let options = [remarksOption];
   let dependentDialects = ["SoftmaxDialect"];
 }
@@ -49,6 +44,10 @@ def FuseRowsPass : Pass<"softmax-internal-fuse-rows"> {
 def SimplifyMasksPass : Pass<"softmax-internal-simplify-masks"> {
   let summary = "Write attention's masks as selects of -inf, so that dead tiles are found";
   let dependentDialects = ["SoftmaxDialect"];
+}
+
+def RecognizePass : Pass<"softmax-internal-recognize"> {
+  let summary = "Write a max-subtraction in arith ops as softmax.pivot and softmax.shift";
 }
 
 def StabilizePass : Pass<"softmax-stabilize"> {

@@ -1,4 +1,4 @@
-// --softmax-to-gpu: kernels and their launches, as the schedules say.
+// --softmax-internal-rows-to-gpu: kernels and launches, as the schedules say.
 
 #include "../../Codegen/Approximations.h"
 #include "../../Entry/Entry.h"
@@ -6,24 +6,17 @@
 #include "Attention/Dispatch.h"
 #include "Dispatch.h"
 #include "LoopKernel.h"
-#include "mlir/Dialect/Affine/IR/AffineOps.h"
-#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
-#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
-#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
-#include "mlir/Dialect/Linalg/IR/Linalg.h"
-#include "mlir/Dialect/MemRef/IR/MemRef.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
-#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/Dominance.h"
 #include "mlir/Transforms/CSE.h"
-#include "softmax/Conversion/HostFunction.h"
+#include "softmax/Conversion/Dialects.h"
 #include "softmax/Conversion/Passes.h"
 #include "softmax/Dialect/Variation.h"
 #include "softmax/Support/Arch.h"
 #include "softmax/Support/Float.h"
 
 namespace mlir::softmax {
-#define GEN_PASS_DEF_TOGPUPASS
+#define GEN_PASS_DEF_MERGEKERNELSPASS
+#define GEN_PASS_DEF_ROWSTOGPUPASS
 #include "softmax/Conversion/Passes.h.inc"
 } // namespace mlir::softmax
 
@@ -51,8 +44,8 @@ static LogicalResult rejectLoops(ModuleOp module) {
     return isa<memref::StoreOp, scf::ParallelOp>(op) ? WalkResult::interrupt()
                                                      : WalkResult::advance();
   };
-  for (auto func : module.getOps<func::FuncOp>())
-    if (func->hasAttr(kSignatureAttr) && func.walk(findLoops).wasInterrupted())
+  for (auto func : listEntries(module, Stage::Lowered))
+    if (func.walk(findLoops).wasInterrupted())
       return emitError(func.getLoc())
              << "cannot compile @" << func.getName()
              << " for a GPU: it is already lowered for the CPU";
@@ -60,7 +53,7 @@ static LogicalResult rejectLoops(ModuleOp module) {
 }
 
 namespace {
-struct ToGPU : softmax::impl::ToGPUPassBase<ToGPU> {
+struct RowsToGPU : softmax::impl::RowsToGPUPassBase<RowsToGPU> {
   using Base::Base;
 
   void runOnOperation() override {
@@ -93,7 +86,7 @@ struct ToGPU : softmax::impl::ToGPUPassBase<ToGPU> {
     auto lowerLoops = [&](Operation *op) {
       return emitLoopKernel(op, table, maxGrid);
     };
-    if (failed(lowerEntries(module, lowerRows, lowerLoops)))
+    if (failed(lowerBufferOps(module, lowerRows, lowerLoops)))
       return signalPassFailure();
 
     if (kernels.getBody()->empty())
@@ -104,8 +97,14 @@ struct ToGPU : softmax::impl::ToGPUPassBase<ToGPU> {
     IRRewriter rewriter(&getContext());
     DominanceInfo dominance;
     eliminateCommonSubExpressions(rewriter, dominance, kernels);
-    mergeDuplicates(module,
-                    llvm::to_vector(kernels.getOps<FunctionOpInterface>()));
+  }
+};
+
+struct MergeKernels : softmax::impl::MergeKernelsPassBase<MergeKernels> {
+  void runOnOperation() override {
+    for (auto kernels : getOperation().getOps<gpu::GPUModuleOp>())
+      mergeDuplicates(getOperation(),
+                      llvm::to_vector(kernels.getOps<FunctionOpInterface>()));
   }
 };
 } // namespace

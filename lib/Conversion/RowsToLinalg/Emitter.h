@@ -12,7 +12,7 @@ namespace mlir::softmax {
 
 class LinalgEmitter {
 public:
-  LinalgEmitter(RowsOp op, const ToLinalgPassOptions &options)
+  LinalgEmitter(RowsOp op, const RowsToLinalgPassOptions &options)
       : op(op), options(options), variation(op), space(op),
         rowDims(op.getRowDims()), elementDims(~op.getSideDims()),
         listDims(~op.getReducedDims()),
@@ -69,7 +69,7 @@ private:
   void emitOutputs(const DimSet &span, Values &results);
 
   RowsOp op;
-  ToLinalgPassOptions options;
+  RowsToLinalgPassOptions options;
   Variation variation;
   Space space;
   DimSet rowDims, elementDims, listDims;

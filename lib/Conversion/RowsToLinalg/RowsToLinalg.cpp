@@ -1,19 +1,17 @@
-// --softmax-to-linalg: row programs as upstream ops.
+// --softmax-internal-rows-to-linalg: row programs as upstream ops.
 
 #include "../../Codegen/IndexChecks.h"
-#include "../../Entry/PlainSchedule.h"
 #include "Emitter.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
-#include "mlir/Pass/PassManager.h"
 #include "softmax/Dialect/Indexing.h"
-#include "softmax/Transforms/Passes.h"
+#include "softmax/Support/Marks.h"
 
 namespace mlir::softmax {
-#define GEN_PASS_DEF_TOLINALGPASS
+#define GEN_PASS_DEF_ROWSTOLINALGPASS
 #include "softmax/Conversion/Passes.h.inc"
 } // namespace mlir::softmax
 
@@ -312,69 +310,19 @@ Values LinalgEmitter::emit() {
 }
 
 namespace {
-struct ToLinalg : softmax::impl::ToLinalgPassBase<ToLinalg> {
+struct RowsToLinalg : softmax::impl::RowsToLinalgPassBase<RowsToLinalg> {
   using Base::Base;
 
-  void getDependentDialects(DialectRegistry &registry) const override {
-    Base::getDependentDialects(registry);
-    for (auto &pass :
-         {createDecomposePass(), createStabilizePass(), createFuseOnlinePass()})
-      pass->getDependentDialects(registry);
-  }
-
-  LogicalResult run(std::unique_ptr<Pass> pass) {
-    OpPassManager pm(getOperation()->getName());
-    pm.addPass(std::move(pass));
-    return runPipeline(pm, getOperation());
-  }
-
-  /// IR with no op of ours, such as this pass's own result, stays as it is
-  /// unless it has a formula to stabilize.
-  LogicalResult rewrite(Operation *root) {
-    WalkResult walked = root->walk([](Operation *op) {
-      return isa_and_present<SoftmaxDialect>(op->getDialect())
-                 ? WalkResult::interrupt()
-                 : WalkResult::advance();
-    });
-    OwningOpRef<Operation *> original(walked.wasInterrupted() ? nullptr
-                                                              : root->clone());
-    if (failed(run(createDecomposePass())))
-      return failure();
-    OperationFingerPrint decomposed(root);
-    if (failed(run(createStabilizePass())))
-      return failure();
-    if (!original || decomposed != OperationFingerPrint(root))
-      return tile > 0 ? run(createFuseOnlinePass()) : success();
-    for (auto [now, before] :
-         llvm::zip(root->getRegions(), original.get()->getRegions()))
-      now.takeBody(before);
-    return success();
-  }
-
   void runOnOperation() override {
-    Operation *root = getOperation();
-    if (tile < 0) {
-      emitError(root->getLoc())
-          << "expects a tile size of 0 or more, but got " << tile.getValue();
-      return signalPassFailure();
-    }
-    // A GPU schedule means nothing here, and may not suit the rewritten body.
-    root->walk([](RowsOp op) { op.removeSchedulesAttr(); });
-    if (failed(rewrite(root)))
-      return signalPassFailure();
-    root->walk([&](RowsOp op) {
-      // These marks are for our rewrites, and --convert-arith-to-llvm cannot
-      // lower the flag.
-      for (auto rounding : op.getOps<arith::TruncFOp>()) {
-        rounding.removeFastmathAttr();
-        rounding->setDiscardableAttrs(ArrayRef<NamedAttribute>());
-      }
-    });
-    if (failed(applyPlainSchedule(root)))
-      return signalPassFailure();
-    root->walk([&](RowsOp op) {
+    getOperation()->walk([&](RowsOp op) {
+      Operation *before = op->getPrevNode();
       assertRankable(op);
       op->replaceAllUsesWith(LinalgEmitter(op, {tile, wideSums}).emit());
+      // The host compiler does not know our dialect.
+      for (Operation *made = op; made != before; made = made->getPrevNode())
+        made->walk([](math::ExpOp exp) {
+          exp->removeDiscardableAttr(kSmallArgument);
+        });
       op.erase();
     });
   }

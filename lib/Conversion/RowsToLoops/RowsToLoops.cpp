@@ -1,23 +1,17 @@
-// --softmax-to-loops: rows shared among threads, and loops over their vectors.
+// --softmax-internal-rows-to-loops: rows shared among threads, and loops over
+// their vectors.
 
 #include "../../Codegen/Approximations.h"
 #include "../../Entry/Entry.h"
 #include "../../Entry/Foreign/Foreign.h"
 #include "Attention/Attention.h"
 #include "Task.h"
-#include "mlir/Dialect/Affine/IR/AffineOps.h"
-#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
-#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
-#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
-#include "mlir/Dialect/Linalg/IR/Linalg.h"
-#include "mlir/Dialect/MemRef/IR/MemRef.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
-#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "softmax/Conversion/Dialects.h"
 #include "softmax/Conversion/Passes.h"
 #include "softmax/Dialect/Schedule.h"
 
 namespace mlir::softmax {
-#define GEN_PASS_DEF_TOLOOPSPASS
+#define GEN_PASS_DEF_ROWSTOLOOPSPASS
 #include "softmax/Conversion/Passes.h.inc"
 } // namespace mlir::softmax
 
@@ -37,9 +31,6 @@ static void lengthenRows(RowsOp op) {
 }
 
 static LogicalResult lowerRows(RowsOp op) {
-  // On the CPU this flag promises a small argument, which the user's does not.
-  for (auto exp : op.getOps<math::ExpOp>())
-    exp.setFastmath(arith::FastMathFlags::none);
   allowApproximations(op);
   lengthenRows(op);
 
@@ -56,12 +47,16 @@ static LogicalResult lowerRows(RowsOp op) {
 }
 
 namespace {
-struct ToLoops : softmax::impl::ToLoopsPassBase<ToLoops> {
+struct RowsToLoops : softmax::impl::RowsToLoopsPassBase<RowsToLoops> {
   void runOnOperation() override {
     auto lowerLoops = [](Operation *op) -> LogicalResult {
       return lowerToLoops(op);
     };
-    if (failed(lowerEntries(getOperation(), lowerRows, lowerLoops)))
+    // The CPU has no other shortcut than that for a small argument.
+    for (func::FuncOp func : listEntries(getOperation(), Stage::Buffers))
+      func.walk(
+          [](math::ExpOp exp) { exp.setFastmath(arith::FastMathFlags::none); });
+    if (failed(lowerBufferOps(getOperation(), lowerRows, lowerLoops)))
       signalPassFailure();
   }
 };

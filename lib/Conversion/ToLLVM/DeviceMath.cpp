@@ -5,6 +5,7 @@
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "softmax/Support/Float.h"
+#include "softmax/Support/Marks.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 #include <numbers>
@@ -333,11 +334,10 @@ Value Expander::expandUnary(Operation *op, Value x) {
       // The product is not folded into the subtraction before it: at the
       // maximum, fma(x, c, -max * c) is not 0.
       .Case([&](math::ExpOp) {
-        if (!isApproximate(op))
-          return exp(x);
         if (!onGpu)
-          return expOfShift(x);
-        return isF64(x) ? exp(x) : ex2(scaleOnce(x, log2e));
+          return op->hasAttr(kSmallArgument) ? expOfShift(x) : exp(x);
+        return isF64(x) || !isApproximate(op) ? exp(x)
+                                              : ex2(scaleOnce(x, log2e));
       })
       .Case([&](math::Exp2Op) {
         return isF64(x) || !onGpu ? expBySeries(x, /*baseTwo=*/true) : ex2(x);
@@ -425,6 +425,11 @@ static void expandAll(Operation *root, bool onGpu) {
 }
 
 void softmax::expandHostMath(Operation *root) {
+  // Loops that were stored in format 1 have the flag in place of the attribute.
+  root->walk([](math::ExpOp exp) {
+    if (isApproximate(exp))
+      markQuick(exp);
+  });
   expandAll(root, /*onGpu=*/false);
 }
 

@@ -12,8 +12,7 @@ namespace mlir::softmax {
 /// it cannot expand.
 LogicalResult expandDeviceMath(Operation *root);
 
-/// Leaves what it cannot expand to libm. An `exp` that is marked `afn` must
-/// have an argument of at most 80, as `FloatBuilder::quickExp` of a shift has.
+/// Leaves what it cannot expand to libm.
 void expandHostMath(Operation *root);
 
 } // namespace mlir::softmax

@@ -1,7 +1,7 @@
 // --softmax-internal-convert-to-rows: each named op as its textbook formula.
 
-#include "../Builder/Structured.h"
-#include "../Builder/Views.h"
+#include "../Fuse/Structured.h"
+#include "../Fuse/Views.h"
 #include "Formula.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "softmax/Dialect/NamedOps.h"
@@ -23,7 +23,9 @@ static Results decomposeNamed(Operation *op) {
 
 static std::optional<Structured> analyzeElementwise(Operation *op) {
   std::optional<Structured> found = Structured::analyze(op);
-  return found && !found->reduces() ? found : std::nullopt;
+  return found && found->kind == Structured::Kind::Upstream && !found->reduces()
+             ? found
+             : std::nullopt;
 }
 
 /// Replaces an elementwise op by a row program with no axes.
@@ -31,10 +33,14 @@ static void convertToRows(const Structured &structured) {
   Operation *op = structured.op;
   unsigned rank = structured.sizes.size();
   RowsBuilder builder(op, rank, {});
-  Results elements = structured.emit(
-      builder, builder.b.getMultiDimIdentityMap(rank),
-      [&](Value tensor, AffineMap map) { return builder.read(tensor, map); });
-  for (auto [result, element] : llvm::zip(structured.results, elements)) {
+  Promoter body(builder);
+  structured.emitCode(
+      body,
+      [&](const Structured::Read &read) {
+        return builder.read(read.getTensor(), read.map);
+      },
+      [&](unsigned loop) { return IndexOp::create(builder.b, loop); });
+  for (const Structured::Result &result : structured.results) {
     Type type = result.tensor.getType();
     auto splat = dyn_cast<tensor::SplatOp>(op);
     Value model = isa<DestinationStyleOpInterface>(op)
@@ -43,7 +49,7 @@ static void convertToRows(const Structured &structured) {
     builder.write(splat ? tensor::EmptyOp::create(builder.outside, type,
                                                   splat.getDynamicSizes())
                         : emitInit(builder.outside, type, model),
-                  result.map, element);
+                  result.map, body.get(result.element));
   }
   RowsOp rows = builder.finishIfLegal();
   if (!rows)

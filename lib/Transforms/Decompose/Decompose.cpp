@@ -19,7 +19,6 @@ struct Decompose : softmax::impl::DecomposePassBase<Decompose> {
   void runOnOperation() override {
     OpPassManager pm(getOperation()->getName());
     pm.addPass(createConvertToRowsPass({remarks}));
-    pm.addPass(createAbsorbReshapesPass());
     pm.addPass(createFuseRowsPass({remarks}));
     pm.addPass(createSimplifyMasksPass());
     if (failed(runPipeline(pm, getOperation())))

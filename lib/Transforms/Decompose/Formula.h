@@ -3,7 +3,7 @@
 #ifndef SOFTMAX_LIB_TRANSFORMS_DECOMPOSE_FORMULA_H
 #define SOFTMAX_LIB_TRANSFORMS_DECOMPOSE_FORMULA_H
 
-#include "../Builder/RowsBuilder.h"
+#include "../Fuse/RowsBuilder.h"
 
 namespace mlir::softmax {
 

@@ -11,9 +11,9 @@
 #include "../Roundings.h"
 #include "../Tidy.h"
 #include "Ranges.h"
-#include "softmax/Analysis/Headroom.h"
 #include "softmax/Analysis/Sweeps.h"
 #include "softmax/Dialect/Forms.h"
+#include "softmax/Dialect/Linearity.h"
 #include "softmax/Support/Float.h"
 #include "softmax/Transforms/Passes.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -335,17 +335,15 @@ Value Fuser::emitReduction(const Term &term) {
                 : emitCount(b, op.getAxes(), sum.getType());
 }
 
-/// Whether `value` is an f16, or 0.
-static bool isHalf(Value value) {
-  for (Operation *op; (op = value.getDefiningOp());) {
-    if (isa<arith::ExtFOp>(op))
-      value = op->getOperand(0);
-    else if (isa<arith::SelectOp>(op))
-      value = op->getOperand(isConstant(op->getOperand(1), 0) ? 2 : 1);
-    else
-      break;
-  }
-  return value.getType().isF16();
+/// Whether a multiple of the values is an f16, or 0.
+static bool isHalf(Value weight, const Variation &variation) {
+  Multiple multiple(weight,
+                    [&](Value part) {
+                      return variation.variesInRow(part) &&
+                             variation.variesOnSide(part);
+                    },
+                    {LinearStep::Kind::Widen, LinearStep::Kind::Mask});
+  return multiple.core.getType().isF16();
 }
 
 /// A second product of matrices would double the cost, so the one is scaled.
@@ -354,10 +352,12 @@ Total Fuser::emitSumOfValues(const Term &term) {
     return {};
   Value weight = term.mask ? f.select(term.mask, term.weight, f.like(sum, 0))
                            : term.weight;
-  if (!isHalf(weight)) {
-    Headroom headroom = emitHeadroom(b, op, sum.getType());
-    weight = f.mul(weight, headroom.factor);
-    restore = headroom.inverse;
+  if (!isHalf(weight, variation)) {
+    Value length = op.getStaticWidth() >= 0
+                       ? arith::ConstantIndexOp::create(b, op.getStaticWidth())
+                       : Value(SizeOp::create(b, op.getAxes().front()));
+    weight = f.mul(weight, HeadroomOp::create(b, sum.getType(), length));
+    restore = HeadroomOp::create(b, sum.getType(), length, /*inverse=*/true);
   }
   Value total = emitOnlineSum(*term.exponential, weight);
   return {total, total};

@@ -1,6 +1,6 @@
 #include "LateDivision.h"
 
-#include "Trace.h"
+#include "../Fuse/AttentionRules.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Matchers.h"
@@ -23,7 +23,7 @@ static AffineMap placeLoops(const Structured &op, AffineMap map) {
 }
 
 /// Goes back through views, broadcasts, transposes and fills.
-static Elements findOrigin(const Graph &graph, Value tensor, AffineMap map) {
+static Elements findSource(const Graph &graph, Value tensor, AffineMap map) {
   while (true) {
     std::tie(tensor, map) = graph.shapes.lookThrough(tensor, map);
     const Structured *copy = graph.lookup(tensor.getDefiningOp());
@@ -66,7 +66,7 @@ static const Read *findWeights(const Graph &graph, const Structured &product,
     DenseSet<Value> varying{read.getElement()};
     for (Operation *inner : product.code)
       spreadVariation(inner, varying);
-    if (Multiple(product.results.front().element, varying).core ==
+    if (findMultiple(product.results.front().element, varying).core ==
         read.getElement())
       return &read;
   }
@@ -113,11 +113,13 @@ static void rewrite(Graph &graph, const Read &weights, const Elements &sums,
                     const Read &dividend, const Read &divisor) {
   Operation *product = weights.operand->getOwner(),
             *reader = dividend.operand->getOwner();
-  graph.detachSizeQueries(product->getResult(0));
   SmallVector<Operation *> views;
   for (Operation *op = dividend.getTensor().getDefiningOp(); op != product;
        op = graph.shapes.matchCopy(op).value().first.getDefiningOp())
     views.push_back(op);
+  graph.detachSizeQueries(product->getResult(0));
+  for (Operation *view : views)
+    graph.detachSizeQueries(view->getResult(0));
 
   ImplicitLocOpBuilder b(reader->getLoc(), reader);
   Value quotient = emitQuotient(b, weights.getTensor(), sums);
@@ -141,10 +143,12 @@ bool softmax::divideFirst(Graph &graph, Operation *op,
     return false;
   const Structured::Result &result = product->results.front();
   SetVector<Operation *> readers = graph.findReaders(result.tensor);
+  while (readers.size() == 1 && graph.shapes.isView(readers.front()))
+    readers = graph.findReaders(readers.front()->getResult(0));
   const Structured *reader =
       readers.size() == 1 ? graph.lookup(readers.front()) : nullptr;
   if (!reader || reader->reduces() ||
-      !matchPattern(findOrigin(graph, result.start->get(), result.map).first,
+      !matchPattern(findSource(graph, result.start->get(), result.map).first,
                     m_AnyZeroFloat()))
     return false;
 
@@ -156,7 +160,7 @@ bool softmax::divideFirst(Graph &graph, Operation *op,
       continue;
     auto [tensor, map] =
         graph.shapes.lookThrough(dividend->getTensor(), dividend->map);
-    Elements sums = findOrigin(graph, divisor->getTensor(), divisor->map);
+    Elements sums = findSource(graph, divisor->getTensor(), divisor->map);
     Operation *anchor = sums.first.getDefiningOp();
     const Read *weights =
         tensor == result.tensor && graph.anchors.contains(anchor)

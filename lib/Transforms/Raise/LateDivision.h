@@ -3,7 +3,7 @@
 #ifndef SOFTMAX_LIB_TRANSFORMS_RAISE_LATEDIVISION_H
 #define SOFTMAX_LIB_TRANSFORMS_RAISE_LATEDIVISION_H
 
-#include "Graph.h"
+#include "../Fuse/Graph.h"
 
 namespace mlir::softmax {
 

@@ -1,7 +1,6 @@
 // --softmax-raise: from upstream ops to the softmax dialect.
 
-#include "Attention.h"
-#include "Group.h"
+#include "../Fuse/Grower.h"
 #include "LateDivision.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "softmax/Support/Storage.h"
@@ -41,65 +40,95 @@ static void raise(RewriterBase &rewriter, linalg::SoftmaxOp op) {
   rewriter.replaceOp(op, result);
 }
 
-/// Erases those of `candidates` that are dead, with their views and what only
-/// they needed. Users come later in a block, so one pass from its end does.
-static void eraseDead(Block &block, DenseSet<Operation *> &candidates) {
-  auto isCandidate = [&](Value value) {
-    return candidates.contains(value.getDefiningOp());
-  };
-  for (Operation &op : block)
-    if (llvm::any_of(op.getOperands(), isCandidate))
-      candidates.insert(&op);
-  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block))) {
-    if (!candidates.contains(&op) || !isOpTriviallyDead(&op))
-      continue;
+/// The reductions with several inputs that may read exponentials, in order.
+static SmallVector<Operation *> findWeightedSums(Block &block) {
+  SmallVector<Operation *> sums;
+  DenseSet<Value> exponentials;
+  for (Operation &op : block) {
+    bool follows = false;
     op.walk([&](Operation *inner) {
-      for (Value operand : inner->getOperands())
-        if (Operation *source = operand.getDefiningOp();
-            source && source->getBlock() == &block)
-          candidates.insert(source);
+      follows |= isa<math::ExpOp, softmax::SoftmaxOp>(inner) ||
+                 llvm::any_of(inner->getOperands(), [&](Value operand) {
+                   return exponentials.contains(operand);
+                 });
     });
-    op.erase();
+    if (!follows || Graph::isSizeQuery(&op))
+      continue;
+    auto structured = dyn_cast<linalg::LinalgOp>(op);
+    if (!structured || structured.getNumReductionLoops() == 0)
+      exponentials.insert_range(op.getResults());
+    else if (structured.getNumDpsInputs() > 1)
+      sums.push_back(&op);
   }
+  return sums;
+}
+
+/// Takes `product` as attention's second, with any loop as the features.
+static bool growAttention(Grower &grower, const Structured *product,
+                          bool movesFactors) {
+  if (!product || !product->sums() || product->results.size() != 1 ||
+      product->getLongReductions().size() != 1)
+    return false;
+  return llvm::any_of(llvm::reverse(llvm::seq<unsigned>(product->sizes.size())),
+                      [&](unsigned loop) {
+                        int64_t size = product->sizes[loop];
+                        return !product->reduced.test(loop) && 2 <= size &&
+                               size <= kMaxHeadSize &&
+                               grower.grow({product, loop, movesFactors});
+                      });
 }
 
 namespace {
 struct Raise : softmax::impl::RaisePassBase<Raise> {
   using Base::Base;
 
-  /// Tries `rewrite` on each product with exponentials.
-  void rewriteProducts(Block &block, decltype(&raiseAttention) rewrite,
-                       StringRef remark) {
-    SmallVector<Operation *> candidates = findWeightedSums(block);
-    if (candidates.empty())
+  /// Returns false if an attention was found, and gave no legal program.
+  bool raiseAttention(Block &block, bool movesFactors) {
+    SmallVector<Operation *> products = findWeightedSums(block);
+    if (products.empty())
+      return true;
+    Graph graph(block, Graph::Members::Upstream);
+    Grower grower(graph);
+    DenseSet<Operation *> pending;
+    for (Operation *op : products)
+      if (growAttention(grower, graph.lookup(op), movesFactors))
+        pending.insert(op);
+    grower.commit([&](RowsOp rows, Operation *seed, ArrayRef<Operation *>) {
+      if (rows.contracts() && pending.erase(seed) && remarks)
+        emitRemark(rows.getLoc())
+            << "raised attention to a row program that contracts";
+    });
+    return pending.empty();
+  }
+
+  void divideFirst(Block &block) {
+    SmallVector<Operation *> products = findWeightedSums(block);
+    if (products.empty())
       return;
-    Graph graph(block);
+    Graph graph(block, Graph::Members::Upstream);
     DenseSet<Operation *> replaced;
-    for (Operation *op : candidates)
-      if (rewrite(graph, op, replaced) && remarks)
-        emitRemark(op->getLoc()) << remark;
+    for (Operation *op : products)
+      if (softmax::divideFirst(graph, op, replaced) && remarks)
+        emitRemark(op->getLoc()) << "moved a division ahead of this product";
     eraseDead(block, replaced);
   }
 
   void raiseSums(Block &block) {
-    Graph graph(block);
-    DenseSet<Operation *> replaced;
+    Graph graph(block, Graph::Members::Upstream);
+    Grower grower(graph);
     // A sum of one element is more likely a part of another sum's group.
-    auto isTrivial = [&](Operation *op) {
-      return graph.lookup(op)->reducesOneElement();
-    };
-    auto anchors =
-        llvm::filter_to_vector(graph.anchors, std::not_fn(isTrivial));
-    anchors.append(llvm::filter_to_vector(graph.anchors, isTrivial));
-    for (Operation *anchor : anchors) {
-      const Structured *sum = graph.lookup(anchor);
-      unsigned count = sum ? raiseGroup(graph, *sum, replaced) : 0;
-      if (remarks && count)
-        emitRemark(anchor->getLoc())
-            << "raised " << count << (count == 1 ? " op" : " ops")
+    for (bool isTrivial : {false, true})
+      for (Operation *anchor : graph.anchors)
+        if (const Structured *sum = graph.lookup(anchor);
+            sum->reducesOneElement() == isTrivial)
+          grower.grow({sum});
+    grower.commit([&](RowsOp rows, Operation *, ArrayRef<Operation *> members) {
+      if (remarks)
+        emitRemark(rows.getLoc())
+            << "raised " << members.size()
+            << (members.size() == 1 ? " op" : " ops")
             << " around a sum of exponentials to a row program";
-    }
-    eraseDead(block, replaced);
+    });
   }
 
   void runOnOperation() override {
@@ -119,10 +148,9 @@ struct Raise : softmax::impl::RaisePassBase<Raise> {
                        [](linalg::LinalgOp op) {
                          return op.getNumReductionLoops() > 0;
                        })) {
-        rewriteProducts(*block, raiseAttention,
-                        "raised attention to a row program that contracts");
-        rewriteProducts(*block, divideFirst,
-                        "moved a division ahead of this product");
+        if (!raiseAttention(*block, /*movesFactors=*/true))
+          raiseAttention(*block, /*movesFactors=*/false);
+        divideFirst(*block);
         raiseSums(*block);
       }
     });

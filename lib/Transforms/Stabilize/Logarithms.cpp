@@ -36,8 +36,9 @@ bool Stabilizer::normalizeSoftmax(Value value) {
   if (!shift || shift != matchShiftedExp(sum.getValue()) ||
       total.getType() != value.getType())
     return false;
-  Value pivot = shift->isClamped() ? shift->pivot : f.pivot(shift->max);
-  Value e = f.exp(f.scale(f.sub(shift->score, pivot), shift->rate));
+  Value pivot =
+      shift->isClamped() ? shift->pivot : PivotOp::create(b, shift->max);
+  Value e = f.exp(ShiftOp::create(b, shift->score, pivot, shift->rate));
   replace(value, f.div(e, SumOp::create(b, e)));
   return true;
 }

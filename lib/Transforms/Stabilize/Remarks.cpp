@@ -11,7 +11,7 @@ using namespace mlir::softmax;
 void Stabilizer::noteLostFactor(Operation *inner) {
   if (!isa<arith::AddFOp, arith::SubFOp, arith::MulFOp, arith::DivFOp,
            arith::NegFOp, arith::SelectOp, arith::MaximumFOp, arith::MaxNumFOp,
-           math::SqrtOp, math::FmaOp>(inner))
+           math::SqrtOp, math::FmaOp, ShiftOp>(inner))
     return;
   for (Value operand :
        inner->getOperands().drop_back(isa<arith::DivFOp>(inner) ? 1 : 0)) {

@@ -1,5 +1,6 @@
 #include "Scaled.h"
 
+#include "../Tidy.h"
 #include "softmax/Analysis/Shift.h"
 
 using namespace mlir;
@@ -66,6 +67,10 @@ const Rate *Algebra::getRate(Value written, bool divides) {
 
 /// The rate is null where `value` is no product with one.
 std::pair<Value, const Rate *> Algebra::splitProduct(Value value) {
+  if (std::optional<Shift> shift = matchShift(value);
+      shift && shift->rate && getConstant(shift->rate))
+    return {emitShift(b, shift->score, shift->pivot, nullptr),
+            getRate(shift->rate, /*divides=*/false)};
   Operation *op = value.getDefiningOp();
   if (!isa_and_present<arith::MulFOp, arith::DivFOp>(op) ||
       value.getType().getIntOrFloatBitWidth() < 32)
@@ -112,14 +117,17 @@ Scaled Algebra::exponentiate(Value value) {
   // A shift by a reduction, such as a maximum that is replaced by 0 where it is
   // not finite, cancels as a factor of its own. Only one maximum then remains.
   auto [inner, rate] = splitProduct(value);
-  auto shift = inner.getDefiningOp<arith::SubFOp>();
-  if (shift && !matchLogProbability(inner) &&
-      shift.getType().getIntOrFloatBitWidth() >= 32 &&
-      variation.variesInRow(shift.getLhs()) &&
-      !variation.variesInRow(shift.getRhs()) &&
-      variation.getDepth(shift.getRhs()) > 0)
-    return {.up = {{applyUnit(shift.getLhs(), rate), rate}},
-            .down = {{applyUnit(shift.getRhs(), rate), rate}}};
+  Operation *shift = inner.getDefiningOp();
+  if (!isa_and_present<arith::SubFOp, ShiftOp>(shift) ||
+      shift->getNumOperands() != 2)
+    return {.up = {peel(value)}};
+  Value score = shift->getOperand(0), offset = shift->getOperand(1);
+  if (!matchLogProbability(inner) &&
+      inner.getType().getIntOrFloatBitWidth() >= 32 &&
+      variation.variesInRow(score) && !variation.variesInRow(offset) &&
+      variation.getDepth(offset) > 0)
+    return {.up = {{applyUnit(score, rate), rate}},
+            .down = {{applyUnit(offset, rate), rate}}};
   return {.up = {peel(value)}};
 }
 
@@ -174,10 +182,7 @@ Value Algebra::emitExponent(const Exponent &exponent) const {
 }
 
 Value Algebra::emitDifference(const Exponent &x, const Exponent &y) const {
-  Value difference = subtract(x.value, y.value);
-  return x.rate ? f.scale(difference,
-                          f.convert(x.rate->rate, difference.getType()))
-                : difference;
+  return emitShift(b, x.value, y.value, x.rate ? x.rate->rate : nullptr);
 }
 
 Value Algebra::emitExponent(ArrayRef<Exponent> up,

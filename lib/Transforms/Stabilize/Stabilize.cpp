@@ -9,7 +9,7 @@
 #include "../Tidy.h"
 #include "Stabilizer.h"
 #include "softmax/Analysis/Shift.h"
-
+#include "softmax/Dialect/Linearity.h"
 #include "softmax/Transforms/Passes.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -32,24 +32,20 @@ Scaled Stabilizer::lookup(Value value) {
 /// The factor of `weight` that is the same for all features, or null for 1. No
 /// other may reach a score, which the features share.
 Value Stabilizer::findSharedFactor(Value weight) {
-  SmallVector<OpOperand *> steps;
-  for (Value part = weight; holdsValues(part) && part.getDefiningOp();
-       part = steps.back()->get())
-    steps.push_back(
-        llvm::find_if(part.getDefiningOp()->getOpOperands(),
-                      [&](OpOperand &use) { return holdsValues(use.get()); }));
-  Value factor = holdsValues(weight) ? nullptr : weight;
-  for (OpOperand *step : llvm::reverse(steps)) {
-    Operation *owner = step->getOwner();
-    unsigned number = step->getOperandNumber();
-    if (auto select = dyn_cast<arith::SelectOp>(owner)) {
-      Value kept = orOne(factor, select.getType()), zero = f.like(kept, 0);
-      factor = f.select(select.getCondition(), number == 1 ? kept : zero,
-                        number == 1 ? zero : kept);
-    } else if (isa<arith::MulFOp>(owner)) {
-      factor = algebra.product(factor, f.widen(owner->getOperand(1 - number)));
-    } else if (isa<arith::DivFOp>(owner)) {
-      factor = algebra.quotient(factor, f.widen(owner->getOperand(1)));
+  if (!holdsValues(weight))
+    return weight;
+  Multiple multiple(weight, [&](Value part) { return holdsValues(part); });
+  Value factor;
+  for (const LinearStep &step : llvm::reverse(multiple.steps)) {
+    if (step.kind == LinearStep::Kind::Mask) {
+      Value kept = orOne(factor, step.use->get().getType()),
+            zero = f.like(kept, 0);
+      factor = f.select(step.other, step.holds ? kept : zero,
+                        step.holds ? zero : kept);
+    } else if (step.kind == LinearStep::Kind::Multiply) {
+      factor = algebra.product(factor, f.widen(step.other));
+    } else if (step.kind == LinearStep::Kind::Divide) {
+      factor = algebra.quotient(factor, f.widen(step.other));
     }
   }
   return factor;
@@ -245,7 +241,7 @@ std::optional<Scaled> Stabilizer::sum(SumOp sum, const Scaled &term) {
       score.value = f.convert(score.value, sum.getType());
     Value &pivot = pivotOfScore[score.value];
     if (!pivot)
-      pivot = f.pivot(MaxOp::create(b, score.value));
+      pivot = PivotOp::create(b, MaxOp::create(b, score.value));
     if (masked)
       maskedPivots.insert(pivot);
     total.up.push_back({pivot, score.rate});

@@ -1,5 +1,6 @@
 #include "Online.h"
 
+#include "../../../Codegen/Shorthands.h"
 using namespace mlir;
 using namespace mlir::softmax;
 
@@ -38,10 +39,10 @@ Online::Online(AttentionContext &context, const Walk &walk,
 Value Online::emitPower() {
   if (!walk.headroom || !walk.isPlain || context.tiles.engine == Engine::Fma)
     return nullptr;
-  if (std::optional<double> known = getConstant(walk.headroom))
-    return context.f.like(walk.headroom, std::log2(*known));
-  return queries.front().getRow().get(
-      walk.headroom.getDefiningOp<math::Exp2Op>().getOperand());
+  auto headroom = walk.headroom.getDefiningOp<HeadroomOp>();
+  return emitHeadroomExponent(
+      context.b, queries.front().getRow().get(headroom.getLength()),
+      headroom.getType());
 }
 
 Values Online::begin() const {

@@ -1,6 +1,9 @@
 #include "Structured.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Transforms/RegionUtils.h"
+#include "softmax/Dialect/Forms.h"
+#include "softmax/Dialect/Indexing.h"
 #include "softmax/Support/Storage.h"
 
 using namespace mlir;
@@ -90,6 +93,50 @@ static bool analyzeBody(Structured &found, linalg::LinalgOp op) {
   return true;
 }
 
+static std::optional<Structured> analyzeProgram(RowsOp op) {
+  // A schedule holds for the program that it was written for.
+  if (op.getSchedules() || getForm(op) == Form::General)
+    return std::nullopt;
+  Structured found{op, Structured::Kind::Program, op.getStaticDomain(),
+                   op.getReducedDims()};
+  found.side.assign(op.getSide());
+  for (BlockArgument element : op.getBody()->getArguments())
+    found.reads.push_back({&op->getOpOperand(element.getArgNumber()), element,
+                           op.getMap(element.getArgNumber())});
+  for (auto [tensor, element] : llvm::zip(op.getResults(), op.getYielded()))
+    if (!tensor.use_empty())
+      found.results.push_back(
+          {tensor, op.getMap(op.getInputs().size() + tensor.getResultNumber()),
+           element});
+  for (Operation &inner : op.getBody()->without_terminator()) {
+    found.code.push_back(&inner);
+    found.reductions += inner.hasTrait<Reduction>();
+  }
+  SetVector<Value> captured;
+  getUsedValuesDefinedAbove(op.getRegion(), captured);
+  found.captured.assign(captured.begin(), captured.end());
+  found.isChecked = op.hasChecks();
+  if (!found.isChecked)
+    return found;
+  Variation variation(op);
+  for (CheckIndexOp check : op.getOps<CheckIndexOp>())
+    for (Value operand : check->getOperands())
+      found.checked |= variation.getDims(operand);
+  return found;
+}
+
+static Structured analyzeSoftmax(SoftmaxOp op) {
+  Indexing indexing(op);
+  Structured found{op, Structured::Kind::Softmax, indexing.sizes,
+                   indexing.reduced};
+  found.reductions = 1;
+  for (auto [operand, map] :
+       llvm::zip(op->getOpOperands(), indexing.operandMaps))
+    found.reads.push_back({&operand, nullptr, map});
+  found.results.push_back({op->getResult(0), indexing.resultMaps.front()});
+  return found;
+}
+
 std::optional<Structured> Structured::analyze(Operation *op) {
   if (op->getNumResults() == 0 || op->use_empty() ||
       !llvm::all_of(op->getResultTypes(), isPlainTensor) ||
@@ -97,6 +144,10 @@ std::optional<Structured> Structured::analyze(Operation *op) {
         return isPlainTensor(type) || isPlainScalar(type);
       }))
     return std::nullopt;
+  if (auto rows = dyn_cast<RowsOp>(op))
+    return analyzeProgram(rows);
+  if (auto named = dyn_cast<SoftmaxOp>(op))
+    return analyzeSoftmax(named);
   Structured found{op};
   if (auto structured = dyn_cast<linalg::LinalgOp>(op)) {
     found.sizes.assign(structured.getNumLoops(), ShapedType::kDynamic);
@@ -111,6 +162,7 @@ std::optional<Structured> Structured::analyze(Operation *op) {
       found.reduced.push_back(kind == utils::IteratorType::reduction);
     if (!analyzeResults(found, structured) || !analyzeBody(found, structured))
       return std::nullopt;
+    found.reductions = found.reduces() ? found.results.size() : 0;
     return found;
   }
 
@@ -169,30 +221,4 @@ void Structured::emitCode(Promoter &body,
     else
       body.copy(inner);
   }
-}
-
-Results
-Structured::emit(RowsBuilder &builder, AffineMap places,
-                 function_ref<Value(Value, AffineMap)> readElement) const {
-  Promoter body(builder);
-  emitCode(
-      body,
-      [&](const Read &read) {
-        return readElement(read.getTensor(), read.map.compose(places));
-      },
-      [&](unsigned loop) -> Value {
-        if (auto dim = dyn_cast<AffineDimExpr>(places.getResult(loop)))
-          return softmax::IndexOp::create(builder.b, dim.getPosition());
-        return arith::ConstantIndexOp::create(builder.b, 0);
-      });
-  return llvm::map_to_vector(results, [&](const Result &result) {
-    Value element = body.get(result.element);
-    if (!result.combiner)
-      return element;
-    Value start = body.widen(
-        readElement(result.start->get(), result.map.compose(places)));
-    if (builder.hasAxes() && reducesOneElement())
-      return body.combine(result.combiner, element, start);
-    return body.reduce(result.combiner, element, start);
-  });
 }

@@ -1,7 +1,7 @@
 // Ops that only rename or regroup the dimensions of a tensor.
 
-#ifndef SOFTMAX_LIB_TRANSFORMS_BUILDER_VIEWS_H
-#define SOFTMAX_LIB_TRANSFORMS_BUILDER_VIEWS_H
+#ifndef SOFTMAX_LIB_TRANSFORMS_FUSE_VIEWS_H
+#define SOFTMAX_LIB_TRANSFORMS_FUSE_VIEWS_H
 
 #include "mlir/Dialect/Utils/ReshapeOpsUtils.h"
 #include "mlir/IR/Builders.h"
@@ -34,4 +34,4 @@ Value emitCollapse(ImplicitLocOpBuilder &b, Value tensor,
 
 } // namespace mlir::softmax
 
-#endif // SOFTMAX_LIB_TRANSFORMS_BUILDER_VIEWS_H
+#endif // SOFTMAX_LIB_TRANSFORMS_FUSE_VIEWS_H

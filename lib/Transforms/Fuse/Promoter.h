@@ -1,7 +1,7 @@
 // Copies scalar code from upstream ops into a row program.
 
-#ifndef SOFTMAX_LIB_TRANSFORMS_BUILDER_PROMOTER_H
-#define SOFTMAX_LIB_TRANSFORMS_BUILDER_PROMOTER_H
+#ifndef SOFTMAX_LIB_TRANSFORMS_FUSE_PROMOTER_H
+#define SOFTMAX_LIB_TRANSFORMS_FUSE_PROMOTER_H
 
 #include "RowsBuilder.h"
 #include "mlir/IR/IRMapping.h"
@@ -39,4 +39,4 @@ private:
 
 } // namespace mlir::softmax
 
-#endif // SOFTMAX_LIB_TRANSFORMS_BUILDER_PROMOTER_H
+#endif // SOFTMAX_LIB_TRANSFORMS_FUSE_PROMOTER_H

@@ -1,6 +1,6 @@
 #include "Shapes.h"
 
-#include "../Builder/RowsBuilder.h"
+#include "RowsBuilder.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
@@ -142,10 +142,9 @@ void Shapes::learnReshape(Operation *op) {
     unite(ofIndex(size), of(op->getResult(0), static_cast<int64_t>(dim)));
 }
 
-void Shapes::inherit(Value replacement, Value tensor) {
-  for (int64_t dim = 0; dim < std::min(getRank(replacement), getRank(tensor));
-       ++dim)
-    unite(of(tensor, dim), of(replacement, dim));
+void Shapes::inherit(Value result, Value tensor) {
+  for (int64_t dim = 0; dim < std::min(getRank(result), getRank(tensor)); ++dim)
+    unite(of(tensor, dim), of(result, dim));
 }
 
 /// What holds of an op's results wherever they exist.
@@ -189,11 +188,14 @@ void Shapes::learnConstraints(Operation *op) {
     for (Value operand : op->getOperands())
       inherit(op->getResult(0), operand);
   auto structured = dyn_cast<linalg::LinalgOp>(op);
-  if (!structured)
+  auto rows = dyn_cast<RowsOp>(op);
+  if (!structured && !rows)
     return;
-  SmallVector<std::optional<Size>> loops(structured.getNumLoops());
+  SmallVector<std::optional<Size>> loops(rows ? rows.getDomainRank()
+                                              : structured.getNumLoops());
   for (OpOperand &operand : op->getOpOperands()) {
-    AffineMap map = structured.getMatchingIndexingMap(&operand);
+    AffineMap map = rows ? rows.getMap(operand.getOperandNumber())
+                         : structured.getMatchingIndexingMap(&operand);
     for (int64_t dim = 0; dim < getRank(operand.get()); ++dim) {
       auto loop = dyn_cast<AffineDimExpr>(map.getResult(dim));
       if (!loop)
@@ -290,8 +292,9 @@ std::optional<Shapes::Copy> Shapes::matchCopy(Operation *op) const {
                     : matchExtraction(op);
 }
 
-Shapes::Shapes(Block &block) {
+Shapes::Shapes(Block &block) : block(block) {
   for (Operation &op : block) {
+    positions.try_emplace(&op, positions.size());
     if (isa<scf::IfOp>(op)) {
       op.walk([&](Operation *inner) { learnDefinition(inner); });
       if (isIdleGuard(&op))
@@ -300,6 +303,26 @@ Shapes::Shapes(Block &block) {
     learnDefinition(&op);
     learnConstraints(&op);
   }
+}
+
+Shapes::Size Shapes::findEarliest(Size size) const {
+  if (!size.first || !classes.contains(size))
+    return size;
+  auto [found, isNew] =
+      earliest.try_emplace(classes.getLeaderValue(size), size);
+  auto rank = [&](Size each) -> std::pair<int64_t, bool> {
+    if (!each.first)
+      return {-2, false};
+    // One from a guard's region is not known outside it.
+    if (block.getParent()->isProperAncestor(each.first.getParentRegion()))
+      return {std::numeric_limits<int64_t>::max(), false};
+    return {getPosition(each.first), each.second < 0};
+  };
+  if (isNew)
+    for (Size each : classes.members(size))
+      if (rank(each) < rank(found->second))
+        found->second = each;
+  return found->second;
 }
 
 bool Shapes::isView(Operation *op) const {
@@ -333,10 +356,20 @@ Value Shapes::findEarlierShape(Value tensor) const {
 }
 
 OpFoldResult Shapes::emit(ImplicitLocOpBuilder &b, Size size) const {
+  if (size.first && size.second < 0)
+    return size.first;
   while (size.first) {
     Value source = findEarlierShape(size.first);
     if (!source)
       break;
+    // A view may add or drop dimensions of size 1.
+    if (Operation *view = size.first.getDefiningOp(); isView(view)) {
+      std::optional<unsigned> own =
+          stepBack(view, getIdentity(size.first))
+              .second.getResultPosition(b.getAffineDimExpr(size.second));
+      size = own ? of(source, *own) : Size(nullptr, 1);
+      continue;
+    }
     size = of(source, size.second);
   }
   auto [tensor, dim] = size;

@@ -1,9 +1,9 @@
 // Which sizes in a block are equal, and so which tensors are the same.
 
-#ifndef SOFTMAX_LIB_TRANSFORMS_RAISE_SHAPES_H
-#define SOFTMAX_LIB_TRANSFORMS_RAISE_SHAPES_H
+#ifndef SOFTMAX_LIB_TRANSFORMS_FUSE_SHAPES_H
+#define SOFTMAX_LIB_TRANSFORMS_FUSE_SHAPES_H
 
-#include "../Builder/Views.h"
+#include "Views.h"
 #include "llvm/ADT/EquivalenceClasses.h"
 
 namespace mlir::softmax {
@@ -22,8 +22,21 @@ public:
   }
   /// From the ops that decide it. That keeps no op alive for its shape alone.
   OpFoldResult emit(ImplicitLocOpBuilder &b, Size size) const;
-  /// Lets `replacement` have the sizes of `tensor`.
-  void inherit(Value replacement, Value tensor);
+  /// The equal size that is known first. Those of arguments come before all.
+  Size findEarliest(Size size) const;
+
+  /// The number of an op in the block, of the op that gives a value, and of the
+  /// one after which a size is known. It is -1 for what comes from outside.
+  int64_t getPosition(Operation *op) const {
+    return positions.lookup_or(op, -1);
+  }
+  int64_t getPosition(Value value) const {
+    return getPosition(value.getDefiningOp());
+  }
+  int64_t getPosition(Size size) const {
+    Value value = findEarliest(size).first;
+    return value ? getPosition(value) : -1;
+  }
 
   /// Whether the result of `op` has the elements of another tensor: it is a
   /// unit view, or a guard for a broadcast that never changes a size.
@@ -42,6 +55,7 @@ private:
   using Multiple = std::pair<Size, int64_t>;
 
   void unite(Size x, Size y);
+  void inherit(Value result, Value tensor);
   std::optional<Multiple> findMultiple(Size size);
   void learnScaling(Size result, Size size, int64_t factor, bool divides);
   void learnInteger(Operation *op);
@@ -54,12 +68,15 @@ private:
   bool isIdleGuard(Operation *op) const;
   std::optional<Copy> matchExtraction(Operation *op) const;
 
+  Block &block;
+  DenseMap<Operation *, int64_t> positions;
   llvm::EquivalenceClasses<Size> classes;
-  /// By the leader of a class.
+  /// These two are by the leader of a class.
+  mutable DenseMap<Size, Size> earliest;
   DenseMap<Size, Multiple> multiples;
   DenseSet<Operation *> guards;
 };
 
 } // namespace mlir::softmax
 
-#endif // SOFTMAX_LIB_TRANSFORMS_RAISE_SHAPES_H
+#endif // SOFTMAX_LIB_TRANSFORMS_FUSE_SHAPES_H

@@ -1,7 +1,7 @@
 // A row program whose operands are added while its body is written.
 
-#ifndef SOFTMAX_LIB_TRANSFORMS_BUILDER_ROWSBUILDER_H
-#define SOFTMAX_LIB_TRANSFORMS_BUILDER_ROWSBUILDER_H
+#ifndef SOFTMAX_LIB_TRANSFORMS_FUSE_ROWSBUILDER_H
+#define SOFTMAX_LIB_TRANSFORMS_FUSE_ROWSBUILDER_H
 
 #include "softmax/Dialect/Operands.h"
 #include "softmax/Support/Float.h"
@@ -17,19 +17,20 @@ public:
 
   /// An element of `tensor`, as it is stored.
   Value read(Value tensor, AffineMap map);
-  /// Adds an output. A float is rounded to its type, in a way that fusion may
+  /// `value` in the type `element`. A float is rounded in a way that fusion may
   /// drop again.
+  Value round(Value value, Type element);
+  /// Adds an output, and rounds `value` for it.
   void write(Value init, AffineMap map, Value value);
 
   AffineMap getMap(BlockArgument input) const {
     return inputs[input.getArgNumber()].map;
   }
-  bool hasAxes() const { return !axes.empty(); }
+  /// Whether an operand spans this dimension.
+  bool spans(unsigned dim) const;
   bool contracts() const { return side.size() == 2; }
   /// Whether an input with `map` holds queries, keys or values.
   bool isContracted(AffineMap map) const;
-  /// Whether `value` is an element of such an input.
-  bool isContractedInput(Value value) const;
   /// Leaves out the inputs that are not needed.
   RowsOp finish();
   /// The same, or null if the program would break a rule of RowOps.td, or suit
@@ -80,4 +81,4 @@ void replaceAndErase(Operation *op, ArrayRef<Value> results);
 
 } // namespace mlir::softmax
 
-#endif // SOFTMAX_LIB_TRANSFORMS_BUILDER_ROWSBUILDER_H
+#endif // SOFTMAX_LIB_TRANSFORMS_FUSE_ROWSBUILDER_H

@@ -34,25 +34,26 @@ Value RowsBuilder::read(Value tensor, AffineMap map) {
   return body->getArgument(found - inputs.begin());
 }
 
-void RowsBuilder::write(Value init, AffineMap map, Value value) {
-  Type element = getElementTypeOrSelf(init);
+Value RowsBuilder::round(Value value, Type element) {
   auto widened = value.getDefiningOp<arith::ExtFOp>();
-  if (widened && widened.getIn().getType() == element) {
-    value = widened.getIn();
-  } else if (value.getType() != element) {
-    value = f.convert(value, element);
-    if (auto rounded = value.getDefiningOp<arith::TruncFOp>())
-      rounded.setFastmath(arith::FastMathFlags::contract);
-  }
+  if (widened && widened.getIn().getType() == element)
+    return widened.getIn();
+  if (value.getType() == element)
+    return value;
+  value = f.convert(value, element);
+  if (auto rounded = value.getDefiningOp<arith::TruncFOp>())
+    rounded->setDiscardableAttr(kStorage, b.getUnitAttr());
+  return value;
+}
+
+void RowsBuilder::write(Value init, AffineMap map, Value value) {
   outputs.push_back({init, map});
-  yielded.push_back(value);
+  yielded.push_back(round(value, getElementTypeOrSelf(init)));
 }
 
 Value softmax::stripRounding(Value value) {
   auto rounded = value.getDefiningOp<arith::TruncFOp>();
-  return rounded && rounded.getFastmath() == arith::FastMathFlags::contract
-             ? rounded.getIn()
-             : value;
+  return rounded && rounded->hasAttr(kStorage) ? rounded.getIn() : value;
 }
 
 bool RowsBuilder::isContracted(AffineMap map) const {
@@ -61,10 +62,10 @@ bool RowsBuilder::isContracted(AffineMap map) const {
           (map.isFunctionOfDim(side[1]) && map.isFunctionOfDim(axes[0])));
 }
 
-bool RowsBuilder::isContractedInput(Value value) const {
-  auto argument = dyn_cast<BlockArgument>(value);
-  return argument && argument.getOwner() == body.get() &&
-         isContracted(getMap(argument));
+bool RowsBuilder::spans(unsigned dim) const {
+  return llvm::any_of(
+      llvm::concat<const Operand>(inputs, outputs),
+      [&](const Operand &operand) { return operand.map.isFunctionOfDim(dim); });
 }
 
 RowsOp RowsBuilder::createOp(OpBuilder &builder) const {
@@ -110,15 +111,12 @@ RowsOp RowsBuilder::finish() {
   return rows;
 }
 
-/// (I1)
-static bool hasLegalChecks(RowsOp op) {
-  if (!op.hasChecks())
-    return true;
+/// (R10)
+static bool hasLegalOutputs(RowsOp op) {
   Variation variation(op);
-  return llvm::all_of(op.getOps<CheckIndexOp>(), [&](CheckIndexOp check) {
-    return llvm::none_of(check->getOperands(), [&](Value operand) {
-      return variation.variesInRow(operand);
-    });
+  return llvm::all_of(llvm::enumerate(op.getYielded()), [&](const auto &each) {
+    return !variation.getDims(each.value())
+                .test(op.getSpan(op.getInputs().size() + each.index()));
   });
 }
 
@@ -126,7 +124,7 @@ RowsOp RowsBuilder::finishIfLegal() {
   if (!hasLegalOperands())
     return nullptr;
   RowsOp rows = finish();
-  if (contracts() ? getForm(rows) == Form::Attention : hasLegalChecks(rows))
+  if (getForm(rows) != Form::General && hasLegalOutputs(rows))
     return rows;
   rows.erase();
   return nullptr;

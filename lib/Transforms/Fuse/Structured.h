@@ -1,15 +1,24 @@
-// An upstream op on tensors, as scalar code that a row program can hold.
+// An op on tensors, as scalar code that a row program can hold.
 
-#ifndef SOFTMAX_LIB_TRANSFORMS_BUILDER_STRUCTURED_H
-#define SOFTMAX_LIB_TRANSFORMS_BUILDER_STRUCTURED_H
+#ifndef SOFTMAX_LIB_TRANSFORMS_FUSE_STRUCTURED_H
+#define SOFTMAX_LIB_TRANSFORMS_FUSE_STRUCTURED_H
 
 #include "Promoter.h"
 
 namespace mlir::softmax {
 
-/// A linalg op, an arith or math op on tensors, or a splat. It describes only
-/// the results that are used, so an argmax that nothing reads does not count.
+/// It describes only the results that are used, so an argmax that nothing reads
+/// does not count.
 struct Structured {
+  enum class Kind : uint8_t {
+    /// A linalg op, an arith or math op on tensors, or a splat.
+    Upstream,
+    /// A row program that has a form and no schedule.
+    Program,
+    /// `softmax.softmax`, which has no code.
+    Softmax
+  };
+
   static std::optional<Structured> analyze(Operation *op);
 
   /// An operand whose elements the code sees as `element`, or if that is null
@@ -34,18 +43,27 @@ struct Structured {
   };
 
   bool takesExponential() const {
-    return llvm::any_of(code, llvm::IsaPred<math::ExpOp>);
+    return kind == Kind::Softmax ||
+           llvm::any_of(code, llvm::IsaPred<math::ExpOp>);
   }
   bool sums() const {
-    return llvm::any_of(results, [](const Result &result) {
-      return isa_and_present<arith::AddFOp>(result.combiner);
-    });
+    return kind == Kind::Softmax ||
+           llvm::any_of(results, [](const Result &result) {
+             return isa_and_present<arith::AddFOp>(result.combiner);
+           });
   }
-  bool reduces() const { return reduced.any(); }
+  /// Whether its one result has the elements of its one operand.
+  bool isCopy() const {
+    return code.empty() && !reduces() && reads.size() == 1 && reads[0].map &&
+           results.size() == 1 && results[0].element == reads[0].element;
+  }
+  bool reduces() const {
+    return reduced.any() || reductions > 0 || !side.empty();
+  }
   /// Whether it reduces loops of size 1 only, as JAX's gradients do. Among
   /// other reductions, it then counts as elementwise.
   bool reducesOneElement() const {
-    return reduces() && getLongReductions().empty();
+    return kind == Kind::Upstream && reduces() && getLongReductions().empty();
   }
   /// The reduced loops that are not of size 1.
   SmallVector<unsigned> getLongReductions() const {
@@ -65,16 +83,17 @@ struct Structured {
   /// Gives `body` a copy of each scalar. `emitIndex` takes a loop.
   void emitCode(Promoter &body, function_ref<Value(const Read &)> readElement,
                 function_ref<Value(unsigned)> emitIndex) const;
-  /// Emits the results' elements. `places` has each loop's place in the
-  /// builder's domain: a dimension, or 0. f16 and bf16 arithmetic is done in
-  /// f32.
-  Results emit(RowsBuilder &builder, AffineMap places,
-               function_ref<Value(Value, AffineMap)> readElement) const;
 
   Operation *op;
+  Kind kind = Kind::Upstream;
   /// By loop. A size is dynamic where no operand has a static one.
   SmallVector<int64_t> sizes;
   DimSet reduced;
+  SmallVector<int64_t, 2> side;
+  unsigned reductions = 0;
+  /// Whether it checks an index, and the loops that its checks vary along.
+  bool isChecked = false;
+  DimSet checked;
   SmallVector<Read, 2> reads;
   SmallVector<Result, 1> results;
   SmallVector<Operation *> code;
@@ -84,4 +103,4 @@ struct Structured {
 
 } // namespace mlir::softmax
 
-#endif // SOFTMAX_LIB_TRANSFORMS_BUILDER_STRUCTURED_H
+#endif // SOFTMAX_LIB_TRANSFORMS_FUSE_STRUCTURED_H

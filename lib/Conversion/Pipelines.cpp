@@ -1,0 +1,105 @@
+// --softmax-to-gpu, --softmax-to-loops and --softmax-to-linalg, as lists of the
+// passes that do the work.
+
+#include "mlir/IR/OwningOpRef.h"
+#include "mlir/Pass/PassManager.h"
+#include "softmax/Conversion/Dialects.h"
+#include "softmax/Conversion/Passes.h"
+#include "softmax/Transforms/Passes.h"
+
+namespace mlir::softmax {
+#define GEN_PASS_DEF_TOGPUPASS
+#define GEN_PASS_DEF_TOLINALGPASS
+#define GEN_PASS_DEF_TOLOOPSPASS
+#include "softmax/Conversion/Passes.h.inc"
+} // namespace mlir::softmax
+
+using namespace mlir;
+using namespace mlir::softmax;
+
+/// From public functions on tensors to row programs and structured ops on the
+/// caller's memrefs.
+static OpPassManager buildEntryPipeline() {
+  OpPassManager pm(ModuleOp::getOperationName());
+  pm.addPass(createCheckEntriesPass());
+  pm.addPass(createRecognizePass());
+  pm.addPass(createPlainSchedulePass());
+  pm.addPass(createNormalizeForeignPass());
+  pm.addPass(createCheckDivisorsPass());
+  pm.addPass(createBufferizeEntriesPass());
+  return pm;
+}
+
+namespace {
+
+struct ToGPU : softmax::impl::ToGPUPassBase<ToGPU> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    OpPassManager pm = buildEntryPipeline();
+    pm.addPass(createRowsToGPUPass({arch, maxGrid}));
+    pm.addPass(createMergeKernelsPass());
+    pm.addPass(createPlanWorkspacePass());
+    if (failed(runPipeline(pm, getOperation())))
+      signalPassFailure();
+  }
+};
+
+struct ToLoops : softmax::impl::ToLoopsPassBase<ToLoops> {
+  void runOnOperation() override {
+    OpPassManager pm = buildEntryPipeline();
+    pm.addPass(createRowsToLoopsPass());
+    pm.addPass(createPlanWorkspacePass());
+    if (failed(runPipeline(pm, getOperation())))
+      signalPassFailure();
+  }
+};
+
+struct ToLinalg : softmax::impl::ToLinalgPassBase<ToLinalg> {
+  using Base::Base;
+
+  LogicalResult run(std::unique_ptr<Pass> pass) {
+    OpPassManager pm(getOperation()->getName());
+    pm.addPass(std::move(pass));
+    return runPipeline(pm, getOperation());
+  }
+
+  /// IR with no op of ours, such as this pass's own result, stays as it is
+  /// unless it has a formula to stabilize.
+  LogicalResult rewrite(Operation *root) {
+    WalkResult walked = root->walk([](Operation *op) {
+      return isa_and_present<SoftmaxDialect>(op->getDialect())
+                 ? WalkResult::interrupt()
+                 : WalkResult::advance();
+    });
+    OwningOpRef<Operation *> original(walked.wasInterrupted() ? nullptr
+                                                              : root->clone());
+    if (failed(run(createDecomposePass())))
+      return failure();
+    OperationFingerPrint decomposed(root);
+    if (failed(run(createStabilizePass())))
+      return failure();
+    if (!original || decomposed != OperationFingerPrint(root))
+      return tile > 0 ? run(createFuseOnlinePass()) : success();
+    for (auto [now, before] :
+         llvm::zip(root->getRegions(), original.get()->getRegions()))
+      now.takeBody(before);
+    return success();
+  }
+
+  void runOnOperation() override {
+    Operation *root = getOperation();
+    if (tile < 0) {
+      emitError(root->getLoc())
+          << "expects a tile size of 0 or more, but got " << tile.getValue();
+      return signalPassFailure();
+    }
+    // A GPU schedule means nothing here, and may not suit the rewritten body.
+    root->walk([](RowsOp op) { op.removeSchedulesAttr(); });
+    if (failed(rewrite(root)) || failed(run(createPlainSchedulePass())) ||
+        failed(run(createRowsToLinalgPass({tile, wideSums}))))
+      signalPassFailure();
+  }
+};
+
+} // namespace

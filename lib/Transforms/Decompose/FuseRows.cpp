@@ -1,0 +1,48 @@
+// --softmax-internal-fuse-rows: joins row programs, so that no tensor passes
+// between them.
+
+#include "../Fuse/Grower.h"
+#include "softmax/Transforms/Passes.h"
+
+namespace mlir::softmax {
+#define GEN_PASS_DEF_FUSEROWSPASS
+#include "softmax/Transforms/Passes.h.inc"
+} // namespace mlir::softmax
+
+using namespace mlir;
+using namespace mlir::softmax;
+
+namespace {
+struct FuseRows : softmax::impl::FuseRowsPassBase<FuseRows> {
+  using Base::Base;
+
+  void fuse(Block &block) {
+    Graph graph(block, Graph::Members::Programs);
+    // A program with a side can only be a seed, and one with no reduction fits
+    // any domain.
+    Grower grower(graph);
+    for (int turn : {0, 1, 2})
+      for (RowsOp op : block.getOps<RowsOp>())
+        if (const Structured *seed = graph.lookup(op);
+            seed && seed->side.empty() + !seed->reduces() == turn)
+          grower.grow({seed});
+    grower.commit([&](RowsOp, Operation *seed, ArrayRef<Operation *> members) {
+      bool isPast = false;
+      for (Operation *member : remarks ? members : ArrayRef<Operation *>()) {
+        isPast |= member == seed;
+        if (member->getLoc() != seed->getLoc())
+          emitRemark(member->getLoc())
+              << "fused this op into the row program that "
+              << (isPast ? "computes its input" : "reads its result");
+      }
+    });
+  }
+
+  void runOnOperation() override {
+    getOperation()->walk([&](Block *block) {
+      if (block->mightHaveTerminator() && !block->getOps<RowsOp>().empty())
+        fuse(*block);
+    });
+  }
+};
+} // namespace
