@@ -345,7 +345,8 @@ bool Group::close(Member &member) {
     tally(member);
   while (cutLargest(member));
   // A softmax along other axes is left whole, to be made stable by itself.
-  if (!member.waits && llvm::any_of(member.loads, [&](const Element *load) {
+  if (graph.getDegree(member.op->getResult(0)) == 0 &&
+      llvm::any_of(member.loads, [&](const Element *load) {
         return graph.anchors.contains(load->tensor.getDefiningOp());
       }))
     return false;

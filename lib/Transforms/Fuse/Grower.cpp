@@ -1,6 +1,7 @@
 #include "Grower.h"
 
 #include "Emitter.h"
+#include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 using namespace mlir::softmax;
@@ -119,11 +120,22 @@ Grower::Addition Grower::collect(const Element &output,
   return addition;
 }
 
+/// Whether `value` is a constant that a program holds itself.
+static bool isCopiedIn(Value value) {
+  Attribute constant;
+  return value.getDefiningOp<arith::ConstantOp>() &&
+         matchPattern(value, m_Constant(&constant)) &&
+         (!isa<ShapedType>(value.getType()) ||
+          isa<SplatElementsAttr>(constant));
+}
+
 /// The first place at which all that `addition` reads is known.
 Grower::Place Grower::findReady(const Addition &addition,
                                 const Group &group) const {
   Place ready{-1, 0};
   for (Value value : addition.loads) {
+    if (isCopiedIn(value))
+      continue;
     const Program *writer = writers.lookup(value);
     ready = std::max(ready, writer ? writer->place
                                    : Place(graph.shapes.getPosition(value), 0));
