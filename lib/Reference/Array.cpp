@@ -72,20 +72,20 @@ LogicalResult Array::checkFits(Operation *op, ArrayRef<int64_t> shape) {
 }
 
 Scalar Array::get(int64_t index) const {
-  const auto &[value, rest, bound, overflow] = elements[index];
+  const auto &[value, rest, bound, overflow, origin] = elements[index];
   Real digits = rest == 0 ? value.fraction : Real(value.fraction) + rest;
   return {digits.shift(value.exponent),
           overflow == Overflow::None
               ? Real(bound.fraction).shift(bound.exponent)
               : INFINITY,
-          integers.empty() ? 0 : integers[index]};
+          integers.empty() ? 0 : integers[index], origin};
 }
 
 void Array::set(int64_t index, const Scalar &scalar) {
   Scaled value = toScaled(scalar.value);
   Real rest = scalar.value.shift(-value.exponent) - value.fraction;
   elements[index] = {value, rest.isFinite() ? rest.toDouble() : 0,
-                     toScaled(scalar.bound)};
+                     toScaled(scalar.bound), Overflow::None, scalar.origin};
   if (!integers.empty())
     integers[index] = scalar.integer;
 }
@@ -95,18 +95,23 @@ void Array::set(int64_t index, const Scalar &scalar) {
 static bool isSurelyInfinite(const Element &element) {
   if (!std::isinf(static_cast<double>(element.getValue())))
     return false;
-  const auto &[value, rest, bound, overflow] = element;
+  const auto &[value, rest, bound, overflow, origin] = element;
   return Real(bound.fraction).shift(bound.exponent) <
          Real(value.fraction).shift(value.exponent).abs();
 }
 
 Exact Array::toExact() const {
+  constexpr double kLargestWeight = 0x1p16;
   Exact exact{.element = element, .shape = shape, .integers = integers};
   exact.values.reserve(size());
   exact.bounds.reserve(size());
   for (const Element &each : elements) {
     exact.values.push_back(each.getValue());
     exact.bounds.push_back(isSurelyInfinite(each) ? 0 : each.bound.get());
+    // A share that has become 0 is missed by as much as its factors say.
+    if (each.origin == Origin::Weighted)
+      exact.bounds.back() +=
+          kLargestWeight * (element.isF64() ? 0x1p-1022 : 0x1p-126);
     // A value below a double's range is not an exact 0: it may round up.
     if (exact.values.back() == 0 && each.value.fraction != 0)
       exact.bounds.back() += std::numeric_limits<double>::denorm_min();

@@ -29,6 +29,7 @@ struct Element {
   double rest = 0;
   Scaled bound;
   Overflow overflow = Overflow::None;
+  Origin origin = Origin::Plain;
 };
 
 /// In row-major order. A scalar has rank 0.

@@ -6,6 +6,7 @@
 #include "Rounding.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "softmax/Dialect/SoftmaxOps.h"
 #include "llvm/ADT/APSInt.h"
@@ -67,7 +68,9 @@ static Scalar rounded(const Real &value, const Real &bound, Type type,
 }
 
 Scalar reference::addRounding(const Scalar &x, Type type) {
-  return inheritUnknown(rounded(x.value, x.bound, type), &x);
+  Scalar result = rounded(x.value, x.bound, type);
+  result.origin = x.origin;
+  return inheritUnknown(result, &x);
 }
 
 Scalar reference::getMaximum(const Scalar &x, const Scalar &y) {
@@ -76,9 +79,10 @@ Scalar reference::getMaximum(const Scalar &x, const Scalar &y) {
   const Scalar &high = x.value < y.value ? y : x, &low = &high == &x ? y : x;
   // The lower one matters only if its error can lift it past the other.
   Real overtakes = low.value + low.bound - high.value;
-  return inheritUnknown(
-      makeFloat(high.value, high.bound < overtakes ? overtakes : high.bound),
-      {&x, &y});
+  Scalar result =
+      makeFloat(high.value, high.bound < overtakes ? overtakes : high.bound);
+  result.origin = std::max(x.origin, y.origin);
+  return inheritUnknown(result, {&x, &y});
 }
 
 static Scalar negate(const Scalar &x) { return {-x.value, x.bound}; }
@@ -96,9 +100,11 @@ Scalar reference::exponentiate(const Scalar &x, const Real &top, Type type) {
                        Real(1).shift(Real::kNegligibleExponent)};
   double scale = getScale(type);
   Real relative = Real(1e-6 * scale) + (top - x.value).abs() * (2e-7 * scale);
-  return rounded(value, scaleBound(value, relative + x.bound.apply(mpfr_expm1)),
-                 type,
-                 /*ulps=*/type.getIntOrFloatBitWidth() == 16 ? 1 : 0);
+  Scalar result =
+      rounded(value, scaleBound(value, relative + x.bound.apply(mpfr_expm1)),
+              type, /*ulps=*/type.getIntOrFloatBitWidth() == 16 ? 1 : 0);
+  result.origin = Origin::Exponential;
+  return result;
 }
 
 Scalar reference::multiply(const Scalar &x, const Scalar &y, Type type) {
@@ -116,9 +122,10 @@ Scalar reference::multiply(const Scalar &x, const Scalar &y, Type type) {
 /// Summing may cost half of a probability's constant error, on every term.
 Scalar reference::accumulate(const Scalar &sum, const Scalar &term, Type type) {
   Real own = term.value.abs() * (2e-6 * getScale(type));
-  return inheritUnknown(
-      makeFloat(sum.value + term.value, sum.bound + term.bound + own),
-      {&sum, &term});
+  Scalar result =
+      makeFloat(sum.value + term.value, sum.bound + term.bound + own);
+  result.origin = std::max(sum.origin, term.origin);
+  return inheritUnknown(result, {&sum, &term});
 }
 
 /// Whether `x` is exactly a whole number, so small that `type` holds any sum of
@@ -388,6 +395,42 @@ static ScalarFunction getArithFunction(Operation *op, Type type) {
       .Default([&](Operation *) { return getOwnFunction(op, type); });
 }
 
+static Origin findOrigin(Operation *op, Operands x) {
+  if (isa<math::LogOp, math::Log2Op, math::Log10Op>(op))
+    return Origin::Plain;
+  if (isa<math::ExpOp, math::Exp2Op, math::ExpM1Op>(op) ||
+      (isa<math::PowFOp>(op) && matchPattern(op->getOperand(0), m_Constant())))
+    return Origin::Exponential;
+  Origin least = Origin::Weighted, most = Origin::Plain;
+  for (const Scalar *each : x) {
+    least = std::min(least, each->origin);
+    most = std::max(most, each->origin);
+  }
+  bool weighs = isa<arith::DivFOp>(op)
+                    ? least == Origin::Plain
+                    : isa<arith::MulFOp, math::FmaOp, arith::AddFOp,
+                          arith::MaximumFOp, arith::MinimumFOp>(op);
+  return weighs && most != Origin::Plain ? Origin::Weighted : most;
+}
+
+/// Rule 4 of the guarantee: an op on exponentials may round the exponent of its
+/// result. A quotient's bound has that already if it is a probability.
+static Scalar roundExponent(Operation *op, Scalar result, Operands x,
+                            Type type) {
+  result.origin = findOrigin(op, x);
+  bool rounds = isa<math::Exp2Op, math::PowFOp, math::FPowIOp>(op)
+                    ? result.origin != Origin::Plain
+                    : isa<arith::MulFOp, arith::DivFOp>(op) &&
+                          std::min(x[0]->origin, x[1]->origin) != Origin::Plain;
+  if (!rounds || !result.value.isFinite() || result.value.isZero())
+    return result;
+  Real size = result.value.abs();
+  Real error = size * size.apply(mpfr_log).abs() * (2e-7 * getScale(type));
+  result.bound = isa<arith::DivFOp>(op) ? result.bound.apply(mpfr_max, error)
+                                        : result.bound + error;
+  return result;
+}
+
 ScalarFunction reference::getScalarFunction(Operation *op) {
   if (op->getNumResults() != 1)
     return nullptr;
@@ -399,7 +442,8 @@ ScalarFunction reference::getScalarFunction(Operation *op) {
   // A select does not depend on the operand that it passes over.
   size_t count = isa<arith::SelectOp>(op) ? 1 : op->getNumOperands();
   return [=, isFloat = isa<FloatType>(type)](Operands x) {
-    return isFloat ? inheritUnknown(function(x), x.take_front(count))
+    return isFloat ? inheritUnknown(roundExponent(op, function(x), x, type),
+                                    x.take_front(count))
                    : inheritUnknownInteger(function(x), x.take_front(count));
   };
 }

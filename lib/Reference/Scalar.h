@@ -9,10 +9,15 @@
 
 namespace mlir::softmax::reference {
 
+/// What a value comes from, since the last logarithm. `Weighted` is an
+/// exponential with a factor, or with other terms.
+enum class Origin : uint8_t { Plain, Exponential, Weighted };
+
 struct Scalar {
   Real value, bound;
   /// For an integer or index type, extended by its sign. An i1 is 0 or 1.
   int64_t integer = 0;
+  Origin origin = Origin::Plain;
 };
 
 /// A result with the given bound. A value that is not finite is exact, and a
