@@ -29,8 +29,10 @@ RowProfile::RowProfile(RowsOp op)
     DimSet span = op.getSpan(operand);
     if (!span.anyCommon(side) && span.count() > op.getSpan(largest).count())
       largest = operand;
-    if (!op.spansRows(operand))
+    if (!op.spansRows(operand)) {
+      sharedOperands += span.anyCommon(reduced);
       continue;
+    }
     int64_t bytes = getStorageBytes(type);
     elementBytes = std::max(elementBytes, bytes);
     (operand < op.getInputs().size() ? inputBytes : outputBytes) += bytes;

@@ -38,6 +38,8 @@ struct RowProfile {
   int64_t accumulatorBytes = 4, stateBytes = 0;
   /// The operands, and the ops of the body other than constants.
   int64_t operands, ops = 0;
+  /// The operands that vary along a row, and that several rows share.
+  int64_t sharedOperands = 0;
   /// How many of the largest values of a row it keeps, or 0.
   int64_t ranked = 0;
   /// Whether it only gathers, and so never visits the whole of a row.

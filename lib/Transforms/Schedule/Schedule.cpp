@@ -140,8 +140,8 @@ static SmallVector<Schedule>
 select(const TuningTable &table, const RowProfile &profile, const Arch &arch) {
   SmallVector<Schedule> entries(
       table.get(profile.contiguous, profile.elementBytes));
-  if (profile.outputBytes == 0)
-    entries = adaptToReading(entries, profile, arch);
+  if (isBetterStreamed(profile))
+    entries = adaptToStreaming(entries, profile, arch);
   SmallVector<Schedule> chosen;
   // By whether an entry has vectors: whether one that is chosen covers every
   // size, and whether it does so on every device.

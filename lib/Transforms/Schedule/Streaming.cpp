@@ -34,16 +34,39 @@ static void addStreams(SmallVector<Schedule> &list, Schedule stream,
   }
 }
 
-SmallVector<Schedule> softmax::adaptToReading(ArrayRef<Schedule> table,
-                                              const RowProfile &profile,
-                                              const Arch &arch) {
+/// Many long columns fill the device with a few blocks for each 128.
+static SmallVector<Schedule> addColumnStream(ArrayRef<Schedule> table,
+                                             const RowProfile &profile,
+                                             const Arch &arch) {
+  SmallVector<Schedule> list(table);
+  if (arch.hasClusters && profile.elementBytes == 4 && profile.rows >= 4096 &&
+      profile.laneSize >= 1024 && profile.width >= 1024)
+    list.insert(list.begin(), {.lanes = Lanes::Row,
+                               .vector = 4,
+                               .vectors = 8,
+                               .threads = 4,
+                               .rows = 32,
+                               .blocks = kPortableClusterBlocks});
+  return list;
+}
+
+bool softmax::isBetterStreamed(const RowProfile &profile) {
+  constexpr int64_t kManyOps = 48;
+  return profile.outputBytes == 0 ||
+         (profile.contiguous == Lanes::Reduced &&
+          (profile.ops >= kManyOps || profile.sharedOperands >= 2));
+}
+
+SmallVector<Schedule> softmax::adaptToStreaming(ArrayRef<Schedule> table,
+                                                const RowProfile &profile,
+                                                const Arch &arch) {
   constexpr int64_t kBlock = 128;
   Schedule threadPerRow{.threads = 1, .rows = kBlock};
   if (profile.onlyGathers)
     return {threadPerRow};
   if (profile.contiguous == Lanes::Row) {
     if (!profile.ranked)
-      return SmallVector<Schedule>(table);
+      return addColumnStream(table, profile, arch);
     threadPerRow.lanes = Lanes::Row;
     threadPerRow.vectors = 8;
     return {threadPerRow};
