@@ -1,7 +1,8 @@
 softmax_library(SoftmaxSupport Support/Arch.cpp Support/Float.cpp Support/Input.cpp Support/Int.cpp)
 
 softmax_library(SoftmaxDialect
-  Dialect/Bufferization.cpp Dialect/LossOps.cpp Dialect/NamedOps.cpp Dialect/RowsOp.cpp
+  Dialect/Bufferization.cpp Dialect/ForeignOp.cpp
+  Dialect/LossOps.cpp Dialect/NamedOps.cpp Dialect/RowsOp.cpp
   Dialect/Indexing.cpp Dialect/Reification.cpp Dialect/Tiling.cpp
   Dialect/RowsVerifier.cpp Dialect/Schedule.cpp Dialect/ShapeChecker.cpp Dialect/SoftmaxDialect.cpp
   Dialect/AttentionOps.cpp Dialect/Contraction.cpp Dialect/Forms.cpp Dialect/TileSchedule.cpp
@@ -37,19 +38,31 @@ softmax_library(SoftmaxTransforms
   Transforms/Fuse/Views.cpp
   Transforms/FuseOnline/FuseOnline.cpp
   Transforms/FuseOnline/Ranges.cpp
-  Transforms/Raise/LateDivision.cpp
-  Transforms/Raise/Raise.cpp
+  Transforms/Outline.cpp
+  Transforms/Raise.cpp
   Transforms/Recognize.cpp
   Transforms/Roundings.cpp
   Transforms/Schedule/Schedule.cpp
   Transforms/Schedule/Streaming.cpp
   Transforms/Schedule/TileChoice.cpp
   Transforms/Schedule/TuningTable.cpp
+  Transforms/Stabilize/Alignment.cpp
+  Transforms/Stabilize/Carriers.cpp
+  Transforms/Stabilize/Crossing.cpp
+  Transforms/Stabilize/Evaluation.cpp
+  Transforms/Stabilize/Exponents.cpp
+  Transforms/Stabilize/Gathers.cpp
+  Transforms/Stabilize/Interval.cpp
   Transforms/Stabilize/Logarithms.cpp
-  Transforms/Stabilize/Remarks.cpp
+  Transforms/Stabilize/Magnitudes.cpp
+  Transforms/Stabilize/Pair.cpp
+  Transforms/Stabilize/Recompute.cpp
   Transforms/Stabilize/Scaled.cpp
   Transforms/Stabilize/Sigmoid.cpp
   Transforms/Stabilize/Stabilize.cpp
+  Transforms/Stabilize/Stabilizer.cpp
+  Transforms/Stabilize/Sums.cpp
+  Transforms/Stabilize/Survey.cpp
   Transforms/Tidy.cpp
   LINK SoftmaxAnalysis)
 
@@ -167,7 +180,8 @@ softmax_shared_library(SoftmaxPlugin MODULE Plugin/Plugin.cpp LINK SoftmaxPipeli
 set_target_properties(SoftmaxPlugin PROPERTIES PREFIX "")
 
 softmax_shared_library(SoftmaxCAPI SHARED
-  CAPI/Cache.cpp CAPI/Compile.cpp CAPI/Function.cpp CAPI/Message.cpp CAPI/Recovery.cpp
+  CAPI/Cache.cpp CAPI/Compile.cpp CAPI/Function.cpp CAPI/Listing.cpp CAPI/Message.cpp
+  CAPI/Recovery.cpp
   LINK SoftmaxExecution SoftmaxPipelines)
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/CAPI/Exports.map)
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)

@@ -51,6 +51,9 @@ typedef struct SoftmaxOptions {
   /* If not 0, only LLVM's fatal errors give a status, and no signal is handled.
    * The library then replaces any handler that the process has given LLVM. */
   int64_t catchFatalErrors;
+  /* If not 0, an exponential that may overflow on the way to a result is an
+   * error, and not a warning. */
+  int64_t strict;
 } SoftmaxOptions;
 
 /* Kinds of element. The numbers are those of DLPack's DLDataTypeCode. */
@@ -92,6 +95,12 @@ int32_t softmaxCompile(const char *source, size_t length,
 /* Only parses and verifies the source, and finds its entry. Needs no GPU. */
 int32_t softmaxVerify(const char *source, size_t length,
                       const SoftmaxOptions *options);
+
+/* For the Python package, and it may change. Stabilizes and outlines a graph
+ * that a host compiler has described. The message is then the result, as JSON.
+ */
+int32_t softmaxInternalOutline(const char *source, size_t length,
+                               const SoftmaxOptions *options);
 
 /* No other call may be using the function, and its work on the GPU, in graphs
  * too, must be done. Does nothing with NULL. */

@@ -30,8 +30,11 @@ bool softmax::isNormalizer(Value value) {
     if (!matchPattern(guard.getTrueValue(), m_NaNFloat()) &&
         !isConstant(guard.getTrueValue(), 0))
       return false;
-  if (auto sum = value.getDefiningOp<SumOp>())
-    return matchShiftedExp(sum.getValue()).has_value();
+  if (auto sum = value.getDefiningOp<SumOp>()) {
+    auto widened = sum.getValue().getDefiningOp<arith::ExtFOp>();
+    return matchShiftedExp(widened ? widened.getIn() : sum.getValue())
+        .has_value();
+  }
   auto online = value.getDefiningOp<OnlineSumOp>();
   return online && online.getSum() == value && !online.getWeight();
 }

@@ -1,6 +1,7 @@
 // The C API's compiler: from source to a function.
 
 #include "Function.h"
+#include "Listing.h"
 #include "Message.h"
 #include "Recovery.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -8,6 +9,7 @@
 #include "softmax/Pipelines/Pipelines.h"
 #include "softmax/Support/Arch.h"
 #include "softmax/Support/Input.h"
+#include "softmax/Support/Marks.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/SourceMgr.h"
 #include "llvm/Support/TargetSelect.h"
@@ -61,6 +63,8 @@ static LogicalResult selectEntry(ModuleOp module, StringRef name) {
   SmallVector<std::string> names;
   int64_t chosen = 0;
   for (auto func : module.getOps<func::FuncOp>()) {
+    if (func->hasAttr(kOutlined) && func.getName() == name)
+      func.setPublic();
     if (!func.isPublic() || func.isExternal())
       continue;
     names.push_back(("@" + func.getName()).str());
@@ -89,6 +93,7 @@ public:
   int32_t readArguments(const char *source, size_t length,
                         const SoftmaxOptions *given);
   int32_t verify();
+  int32_t outline();
   int32_t compile(SoftmaxFunction *&compiled);
 
 private:
@@ -116,6 +121,7 @@ int32_t Compilation::readArguments(const char *source, size_t length,
     return finishCall(SOFTMAX_BAD_ARGUMENT, "source is NULL");
   if (int32_t status = given ? readOptions(*given, options) : SOFTMAX_OK)
     return status;
+  pipeline.strict = options.strict != 0;
   if (!options.sourceName)
     options.sourceName = "<source>";
   std::unique_ptr<llvm::MemoryBuffer> copy =
@@ -177,11 +183,12 @@ void Compilation::openCache() {
       return;
     tuning = std::move(*file);
   }
-  function->cache = Cache(
-      options.cache,
-      {std::to_string(options.device), pipeline.arch, pipeline.tuning,
-       tuning ? tuning->getBuffer() : "", options.entry, options.sourceName,
-       files.getMemoryBuffer(files.getMainFileID())->getBuffer()});
+  function->cache =
+      Cache(options.cache,
+            {std::to_string(options.device), pipeline.arch, pipeline.tuning,
+             tuning ? tuning->getBuffer() : "", options.entry,
+             options.sourceName, pipeline.strict ? "strict" : "",
+             files.getMemoryBuffer(files.getMainFileID())->getBuffer()});
 }
 
 /// The cache has the executable's parts, and then the warnings that it gave.
@@ -228,6 +235,32 @@ int32_t Compilation::verify() {
   return run([&] { return success(static_cast<bool>(parse())); });
 }
 
+int32_t Compilation::outline() {
+  llvm::json::Array ops, notes;
+  int32_t status = run([&] {
+    ScopedDiagnosticHandler collect(&function->context, [&](Diagnostic &note) {
+      if (note.getSeverity() == DiagnosticSeverity::Error)
+        return failure();
+      notes.push_back(llvm::json::Object{
+          {"warns", note.getSeverity() == DiagnosticSeverity::Warning},
+          {"names", listNames(note.getLocation())},
+          {"text", note.str()}});
+      return success();
+    });
+    OwningOpRef<ModuleOp> module = parse();
+    PassManager pm(&function->context, ModuleOp::getOperationName());
+    buildHostPipeline(pm, {.remarks = true});
+    if (!module || failed(pm.run(*module)))
+      return failure();
+    ops = listHostOps(*module);
+    return success();
+  });
+  llvm::json::Value listing =
+      llvm::json::Object{{"ops", std::move(ops)}, {"notes", std::move(notes)}};
+  return status ? status
+                : finishCall(SOFTMAX_OK, llvm::formatv("{0}", listing));
+}
+
 int32_t Compilation::compile(SoftmaxFunction *&compiled) {
   if (options.device == SOFTMAX_DEVICE_CPU) {
     function->device = openCpuDevice();
@@ -257,6 +290,13 @@ int32_t softmaxVerify(const char *source, size_t length,
   Compilation compilation;
   int32_t status = compilation.readArguments(source, length, options);
   return status ? status : compilation.verify();
+}
+
+int32_t softmaxInternalOutline(const char *source, size_t length,
+                               const SoftmaxOptions *options) {
+  Compilation compilation;
+  int32_t status = compilation.readArguments(source, length, options);
+  return status ? status : compilation.outline();
 }
 
 int32_t softmaxCompile(const char *source, size_t length,

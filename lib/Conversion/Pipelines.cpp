@@ -77,7 +77,7 @@ struct ToLinalg : softmax::impl::ToLinalgPassBase<ToLinalg> {
     if (failed(run(createDecomposePass())))
       return failure();
     OperationFingerPrint decomposed(root);
-    if (failed(run(createStabilizePass())))
+    if (failed(run(createStabilizePass({.strict = strict}))))
       return failure();
     if (!original || decomposed != OperationFingerPrint(root))
       return tile > 0 ? run(createFuseOnlinePass()) : success();

@@ -2,6 +2,7 @@
 
 #include "Syntax.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/DialectImplementation.h"
@@ -45,9 +46,21 @@ void SoftmaxDialect::initialize() {
 
 LogicalResult SoftmaxDialect::verifyOperationAttribute(Operation *op,
                                                        NamedAttribute attr) {
-  if (attr.getName() == kSmallArgument &&
-      !(isa<UnitAttr>(attr.getValue()) && isa<math::ExpOp>(op))) // (U3)
-    return op->emitOpError() << "cannot have " << kSmallArgument
-                             << ", which is a unit attribute of math.exp";
+  StringRef name = attr.getName();
+  for (auto [mark, owner] : // (U3) and (U4)
+       {std::pair(kSmallArgument, math::ExpOp::getOperationName()),
+        {kStable, RowsOp::getOperationName()}})
+    if (name == mark && !(isa<UnitAttr>(attr.getValue()) &&
+                          op->getName().getStringRef() == owner))
+      return op->emitOpError() << "cannot have " << name
+                               << ", which is a unit attribute of " << owner;
+  if (name == kOutlined && // (U5)
+      !(isa<UnitAttr>(attr.getValue()) && isa<FunctionOpInterface>(op)))
+    return op->emitOpError() << "cannot have " << name
+                             << ", which is a unit attribute of functions";
+  auto number = dyn_cast<IntegerAttr>(attr.getValue());
+  if (llvm::is_contained({kNode, kCopyOf, kPhase}, name) && // (U6) to (U8)
+      !(number && number.getType().isSignlessInteger(64)))
+    return op->emitOpError() << "expects " << name << " to be an i64";
   return success();
 }

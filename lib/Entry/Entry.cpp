@@ -76,6 +76,8 @@ static bool isLowerable(Operation *op) {
 static LogicalResult refuse(Operation *op) {
   InFlightDiagnostic error = emitError(op->getLoc())
                              << "cannot compile '" << op->getName() << "'";
+  if (isa<ForeignOp>(op))
+    return error << ": only the host compiler can, after --softmax-outline";
   if (isa_and_present<SoftmaxDialect>(op->getDialect()) && !isa<RowsOp>(op))
     return error << ": run --softmax-decompose first";
   for (Type type : op->getResultTypes())

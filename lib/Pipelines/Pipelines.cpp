@@ -17,10 +17,18 @@ void softmax::buildRewritePipeline(OpPassManager &pm,
   pm.addPass(createRaisePass({options.remarks}));
   pm.addPass(createDecomposePass({options.remarks}));
   if (options.stabilize)
-    pm.addPass(createStabilizePass({options.remarks}));
+    pm.addPass(createStabilizePass({options.remarks, options.strict}));
   // Fusion looks for the subtraction that stabilizing has inserted.
   if (options.fuseOnline)
     pm.addPass(createFuseOnlinePass({options.remarks}));
+}
+
+void softmax::buildHostPipeline(OpPassManager &pm,
+                                const PipelineOptions &options) {
+  pm.addPass(createRaisePass({options.remarks, /*forHost=*/true}));
+  pm.addPass(createSimplifyMasksPass());
+  pm.addPass(createStabilizePass({options.remarks, options.strict}));
+  pm.addPass(createOutlinePass());
 }
 
 void softmax::buildGPUPipeline(OpPassManager &pm,
@@ -51,6 +59,8 @@ struct NVVMOptions : PassPipelineOptions<NVVMOptions> {
                           llvm::cl::init(true)};
   Option<bool> remarks{*this, "remarks",
                        llvm::cl::desc("Emit a remark for each decision")};
+  Option<bool> strict{*this, "strict",
+                      llvm::cl::desc("As for --softmax-stabilize")};
 };
 } // namespace
 
@@ -62,8 +72,9 @@ void softmax::registerPasses() {
       "softmax-to-nvvm",
       "Compile softmax IR to NVVM kernels and host functions that launch them",
       [](OpPassManager &pm, const NVVMOptions &flags) {
-        PipelineOptions options{flags.arch, flags.tuning, flags.stabilize,
-                                flags.fuseOnline, flags.remarks};
+        PipelineOptions options{flags.arch,      flags.tuning,
+                                flags.stabilize, flags.fuseOnline,
+                                flags.remarks,   flags.strict};
         buildRewritePipeline(pm, options);
         buildGPUPipeline(pm, options);
       });

@@ -30,8 +30,10 @@ void softmax::tidyBody(RowsOp op) {
     eliminateCommonSubExpressions(rewriter, dominance, op);
 }
 
-DenseSet<Operation *> softmax::findLiveOps(RowsOp op) {
+DenseSet<Operation *> softmax::findLiveOps(RowsOp op, ValueRange kept) {
   DenseSet<Operation *> live{op.getBody()->getTerminator()};
+  for (Value value : kept)
+    live.insert(value.getDefiningOp());
   for (Operation &inner : llvm::reverse(*op.getBody()))
     if (isa<CheckIndexOp>(inner) ||
         llvm::any_of(inner.getUsers(),

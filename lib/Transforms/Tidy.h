@@ -21,8 +21,8 @@ bool recognizeSpellings(RowsOp op);
 /// compare scores by identity, so they start and end with this.
 void tidyBody(RowsOp op);
 
-/// The ops of the body that a yielded value or a check depends on.
-DenseSet<Operation *> findLiveOps(RowsOp op);
+/// The ops of the body that a yielded value, a check or `kept` depends on.
+DenseSet<Operation *> findLiveOps(RowsOp op, ValueRange kept = {});
 
 /// `rate * (score - pivot)`: a `softmax.shift` if `pivot` is that of `score`.
 Value emitShift(ImplicitLocOpBuilder &b, Value score, Value pivot, Value rate);

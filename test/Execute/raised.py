@@ -146,17 +146,17 @@ def test_a_row_of_one_keeps_its_special_values():
     assert_allclose(check(p, y, arrays=[x])[0].ravel(), [nan, nan, nan, 1, 1])
 
 
-def test_a_division_moves_ahead_of_a_product_that_is_not_raised():
+def test_a_division_may_follow_a_product_that_is_not_raised():
     for dynamic, keys in [("", "j"), ("ijh", "j"), ("", "u")]:
         p = Products(dynamic, **SIZES)
         e = p.apply("math.exp", p.argument("i" + keys))
         weighted = p.named("linalg.matmul", e, p.argument(keys + "h"), "ih")
         total = p.reduce("addf", e, keys)
         y = p.apply("arith.divf", weighted, p.map("", total, dims="ih"))
-        assert "moved a division" in check(p, y, p.apply("math.log", total)).printed
+        assert "as significand and exponent" in check(p, y, p.apply("math.log", total)).printed
 
 
-def test_a_division_stays_where_moving_it_would_change_the_result():
+def test_only_a_plain_product_of_shares_stays_a_product():
     def divide(term="%t = arith.mulf %a, %b", start="0.0", axis="j", reread=False):
         p = Products(**{**SIZES, "i": 37})
         e = p.apply("math.exp", p.argument("ij"))
@@ -165,14 +165,14 @@ def test_a_division_stays_where_moving_it_would_change_the_result():
         total = p.map("", replace(total, dims="i" if axis == "j" else "k"), dims="ik")
         again = "%r = arith.addf %q, %a" if reread else "%r = arith.negf %q"
         y = p.map(f"%q = arith.divf %a, %b : f32\n{again} : f32", y, total)
-        found = check(p, y, arrays=[peaked((37, 37), seed=n) / 8 for n in (0, 1)])
-        return "moved a division" in found.printed
+        found = check(p, y, arrays=[peaked((37, 37), seed=n) * 20 ** (1 - n) for n in (0, 1)])
+        return "terms one by one" not in found.printed
 
     assert divide()
     assert not divide(term="%t = arith.addf %a, %b")
     assert not divide(start="1.0")
-    assert not divide(axis="i")
-    assert not divide(reread=True)
+    assert divide(reread=True)
+    assert divide(axis="i")
 
 
 run_tests(globals())

@@ -49,5 +49,5 @@ for source in (ROWS, ATTENTION):
         # Kernels that --softmax-to-gpu leaves are for --softmax-to-nvvm to finish.
         finishers = ["internal-host-to-llvm"] + ["to-nvvm"] * (stage == "to-gpu")
         try_all(stage, apply(stage, source), set(PASSES) - set(finishers))
-    # Linalg is input again, which --softmax-raise and --softmax-decompose may take up.
-    try_all("to-linalg", apply("to-linalg", source), [*REWRITES[2:], "to-linalg"])
+    # Linalg is input again, which the first three passes may take up.
+    try_all("to-linalg", apply("to-linalg", source), [*REWRITES[3:], "to-linalg"])

@@ -144,15 +144,16 @@ func.func @negative_a_factor_along_the_row(%x: !matrix, %v: !matrix, %t: !column
   return %y : !matrix
 }
 
-// CHECK-LABEL: func @negative_no_common_factor(
-//   CHECK-NOT:   softmax.max
-//       CHECK:   return
-func.func @negative_no_common_factor(%x: !matrix, %v: !matrix, %t: !column, %o: !column) -> !column {
+// CHECK-LABEL: func @terms_with_no_common_factor_are_summed_apart(
+//       CHECK:   ^bb0(%[[S:.+]]: f32, %[[W:.+]]: f32, %{{.+}}: f32):
+//       CHECK:   softmax.max %[[S]]
+//       CHECK:   softmax.sum %[[W]]
+func.func @terms_with_no_common_factor_are_summed_apart(%x: !matrix, %v: !matrix, %t: !column, %o: !column) -> !column {
   %y = softmax.rows axis 1 ins(%x, %v, %t : !matrix, !matrix, !column) outs(%o : !column) {
   ^bb0(%s: f32, %w: f32, %c: f32):
     %e = math.exp %s : f32
     %u = arith.addf %e, %w : f32
-    // expected-remark @below {{unstable: no factor exp(max) can be taken out of arith.addf}}
+    // expected-remark @below {{stabilized a sum of exponentials}}
     %l = softmax.sum %u : f32
     %r = math.log %l : f32
     softmax.yield %r : f32

@@ -183,16 +183,20 @@ func.func @a_product_of_exponentials(%x: !matrix, %v: !matrix, %o: !column) -> !
   return %y : !column
 }
 
-// CHECK-LABEL: func @negative_epsilon(
+// The constant becomes a term with the exponent -14.
+// CHECK-LABEL: func @an_epsilon_is_aligned_with_the_sum(
 //       CHECK:   ^bb0(%[[S:.+]]: f32, %[[W:.+]]: f32):
-//  CHECK-NEXT:   %[[E:.+]] = math.exp %[[S]]
-//  CHECK-NEXT:   softmax.sum %[[E]]
-//   CHECK-NOT:   softmax.max
-func.func @negative_epsilon(%x: !matrix, %v: !matrix, %o: !matrix) -> !matrix {
+//  CHECK-NEXT:   %[[M:.+]] = softmax.max %[[S]]
+//  CHECK-NEXT:   %[[P:.+]] = softmax.pivot %[[M]]
+//       CHECK:   %[[C:.+]] = arith.constant -1.400000e+01
+//       CHECK:   %[[TOP:.+]] = arith.maximumf %[[P]], %[[C]]
+//   CHECK-NOT:   math.exp %[[S]]
+//       CHECK:   softmax.yield
+func.func @an_epsilon_is_aligned_with_the_sum(%x: !matrix, %v: !matrix, %o: !matrix) -> !matrix {
   %y = softmax.rows axis 1 ins(%x, %v : !matrix, !matrix) outs(%o : !matrix) {
   ^bb0(%s: f32, %w: f32):
     %e = math.exp %s : f32
-    // expected-remark @+1 {{left a sum of exponentials unstable: its factor exp(max) does not cancel before arith.addf}}
+    // expected-remark @+1 {{stabilized a sum of exponentials}}
     %l = softmax.sum %e : f32
     %eps = arith.constant 1.0e-6 : f32
     %d = arith.addf %l, %eps : f32
@@ -211,7 +215,7 @@ func.func @negative_the_sum_is_the_result(%x: !matrix, %v: !matrix, %o: !column)
   %y = softmax.rows axis 1 ins(%x, %v : !matrix, !matrix) outs(%o : !column) {
   ^bb0(%s: f32, %w: f32):
     %e = math.exp %s : f32
-    // expected-remark @+1 {{left a sum of exponentials unstable: its factor exp(max) does not cancel before softmax.yield}}
+    // expected-remark @+1 {{this sum is needed as it is written, and can overflow}}
     %l = softmax.sum %e : f32
     softmax.yield %l : f32
   }
@@ -235,16 +239,17 @@ func.func @negative_already_subtracted(%x: !matrix, %v: !matrix, %o: !matrix) ->
   return %y : !matrix
 }
 
-// CHECK-LABEL: func @negative_no_sum(
+// CHECK-LABEL: func @a_quotient_with_no_sum(
 //       CHECK:   ^bb0(%[[S:.+]]: f32, %[[W:.+]]: f32):
-//  CHECK-NEXT:   math.exp %[[S]]
-//  CHECK-NEXT:   math.exp %[[W]]
-//  CHECK-NEXT:   arith.divf
-func.func @negative_no_sum(%x: !matrix, %v: !matrix, %o: !matrix) -> !matrix {
+//  CHECK-NEXT:   %[[D:.+]] = arith.subf %[[S]], %[[W]]
+//  CHECK-NEXT:   %[[E:.+]] = math.exp %[[D]]
+//  CHECK-NEXT:   softmax.yield %[[E]]
+func.func @a_quotient_with_no_sum(%x: !matrix, %v: !matrix, %o: !matrix) -> !matrix {
   %y = softmax.rows axis 1 ins(%x, %v : !matrix, !matrix) outs(%o : !matrix) {
   ^bb0(%s: f32, %w: f32):
     %e = math.exp %s : f32
     %f = math.exp %w : f32
+    // expected-remark @+1 {{carried an exponent up to this op}}
     %p = arith.divf %e, %f : f32
     softmax.yield %p : f32
   }

@@ -4,6 +4,7 @@
 #include "mlir/Parser/Parser.h"
 #include "softmax/Support/Arch.h"
 #include "softmax/Support/Input.h"
+#include "softmax/Support/Marks.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/WithColor.h"
 
@@ -31,12 +32,19 @@ SourceFlags::SourceFlags()
                clEnumValN(Step::Stabilize, "stabilize", "The max-subtraction"),
                clEnumValN(Step::FuseOnline, "fuse-online",
                           "The online reductions")),
-           cl::cat(getFlagCategory())) {}
+           cl::cat(getFlagCategory())),
+      strict("strict",
+             cl::desc(
+                 "Fail if an exponential may overflow on the way to a result"),
+             cl::cat(getFlagCategory())) {}
 
 PipelineOptions SourceFlags::getPipelineOptions(StringRef defaultArch) const {
   return {arch.getNumOccurrences() ? arch.getValue() : defaultArch.str(),
-          tuning, !llvm::is_contained(skip, Step::Stabilize),
-          !llvm::is_contained(skip, Step::FuseOnline)};
+          tuning,
+          !llvm::is_contained(skip, Step::Stabilize),
+          !llvm::is_contained(skip, Step::FuseOnline),
+          /*remarks=*/false,
+          strict};
 }
 
 void softmax::parseFlags(int argc, char **argv, const char *overview) {
@@ -87,6 +95,8 @@ LogicalResult Source::selectEntry(StringRef name, bool needsOne) {
   SmallVector<func::FuncOp> entries;
   SmallVector<std::string> names;
   for (auto func : module->getOps<func::FuncOp>()) {
+    if (func->hasAttr(kOutlined) && func.getName() == name)
+      func.setPublic();
     if (func.isPublic() && !func.isExternal()) {
       entries.push_back(func);
       names.push_back(func.getName().str());

@@ -23,6 +23,7 @@ struct SourceFlags {
 
   llvm::cl::opt<std::string> file, entry, arch, tuning;
   llvm::cl::list<Step> skip;
+  llvm::cl::opt<bool> strict;
 };
 
 /// Parses the command line, or exits with a message.

@@ -60,7 +60,8 @@ def ToLinalgPass : Pass<"softmax-to-linalg"> {
     for one on memrefs, and a `cf.assert` for each check of an index. Each sweep
     of the row recomputes what it needs, so only results are as large as the input.
   }];
-  let options = linalgOptions;
+  let options = linalgOptions # [
+    Option<"strict", "strict", "bool", "false", "As for --softmax-stabilize">];
   let dependentDialects = linalgDialects;
 }
 

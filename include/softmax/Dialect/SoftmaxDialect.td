@@ -29,7 +29,7 @@ def Softmax_Dialect : Dialect {
     never give NaN. `T = 0` gives the limit from above: equal shares for the
     maxima.
 
-    Three unit attributes say something of an upstream op:
+    These unit attributes say something of an op:
 
     (U1) `softmax.storage`, on an `arith.truncf` in a row program: it only rounds
     for an output, so a program that is fused with this one takes the unrounded
@@ -37,6 +37,16 @@ def Softmax_Dialect : Dialect {
     (U2) `softmax.deliberate`, on another such cast: it must round.
     (U3) `softmax.small_argument`, on a `math.exp`: the argument is at most 80, and
     the relative error may grow as `1e-7` times its magnitude.
+    (U4) `softmax.stable`, on a row program: it is right as it is written.
+    (U5) `softmax.outlined`, on a function: `--softmax-outline` has made it.
+
+    A host compiler that describes its graph to the passes uses these integers:
+
+    (U6) `softmax.node`: the op only describes the host's node of this number. It is
+    left to the host, even as a row program, unless a pass takes it into one of ours.
+    (U7) `softmax.copy_of`: the op is that node on other operands.
+    (U8) `softmax.phase`: results of different phases, such as the forward and the
+    backward pass, never share a program.
   }];
   let dependentDialects = ["arith::ArithDialect", "math::MathDialect",
                            "tensor::TensorDialect"];

@@ -2,6 +2,7 @@
 #define SOFTMAX_DIALECT_SOFTMAXOPS_TD
 
 include "softmax/Dialect/AttentionOps.td"
+include "softmax/Dialect/ForeignOps.td"
 include "softmax/Dialect/HostOps.td"
 include "softmax/Dialect/LossOps.td"
 include "softmax/Dialect/NamedOps.td"

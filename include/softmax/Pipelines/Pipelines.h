@@ -14,6 +14,8 @@ struct PipelineOptions {
   /// These can be left out, to show what each buys.
   bool stabilize = true, fuseOnline = true;
   bool remarks = false;
+  /// Whether an exponential that leaves its formula is an error.
+  bool strict = false;
 };
 
 /// From TOSA, if there is any, to linalg.
@@ -21,6 +23,8 @@ void buildImportPipeline(OpPassManager &pm);
 /// From any accepted input to stable, online row programs. The other two
 /// pipelines follow it.
 void buildRewritePipeline(OpPassManager &pm, const PipelineOptions &options);
+/// From a host's description of its graph to calls of stable row programs.
+void buildHostPipeline(OpPassManager &pm, const PipelineOptions &options);
 /// To kernels in the NVVM dialect, and host functions that launch them.
 void buildGPUPipeline(OpPassManager &pm, const PipelineOptions &options);
 /// To host functions with loops.

@@ -3,6 +3,7 @@
 #ifndef SOFTMAX_TRANSFORMS_PASSES_H
 #define SOFTMAX_TRANSFORMS_PASSES_H
 
+#include "mlir/IR/BuiltinOps.h"
 #include "mlir/Pass/Pass.h"
 #include "softmax/Dialect/SoftmaxOps.h"
 

@@ -14,7 +14,11 @@ def RaisePass : Pass<"softmax-raise"> {
     Attention, with both of its products, becomes one row program that contracts.
     All other IR stays as it is.
   }];
-  let options = [remarksOption];
+  let options = [
+    remarksOption,
+    Option<"forHost", "for-host", "bool", "false",
+           "Take only what gains from it, since a good compiler has the rest">
+  ];
   let dependentDialects = ["SoftmaxDialect"];
 }
 
@@ -51,14 +55,30 @@ def RecognizePass : Pass<"softmax-internal-recognize"> {
 }
 
 def StabilizePass : Pass<"softmax-stabilize"> {
-  let summary = "Insert the max-subtraction into row programs";
+  let summary = "Compute each formula as if the exponent never ran out";
   let description = [{
-    Writes each summed `exp(s)` as `exp(s - m) * exp(m)`, and carries `exp(m)`
-    forward until it cancels in a quotient or becomes `+ m` under a logarithm.
-    A sum whose factor would reach a result stays as written. Logarithms of
-    sigmoids and of two exponentials are rewritten with `log1p`.
+    Carries each exponential as a significand and an exponent, for as far as
+    leaving the range could change a result. A sum trades the exponents that vary
+    along its row for their maximum, and exponents that cancel cost nothing. Ops on
+    tensors that need it become row programs. Where an exponential reaches an op
+    that has no rule, a warning names that op.
+  }];
+  let options = [
+    remarksOption,
+    Option<"strict", "strict", "bool", "false", "Make that warning an error">
+  ];
+  let dependentDialects = ["SoftmaxDialect"];
+}
+
+def OutlinePass : Pass<"softmax-outline", "ModuleOp"> {
+  let summary = "Move each row program and named op into a function of its own";
+  let description = [{
+    Leaves a call among the host's ops, which stay as they are. The functions are
+    private, have `softmax.outlined`, and take and give only tensors. The location
+    of a call is fused from those of the ops that it covers.
   }];
   let options = [remarksOption];
+  let dependentDialects = ["SoftmaxDialect", "func::FuncDialect"];
 }
 
 def FuseOnlinePass : Pass<"softmax-fuse-online"> {

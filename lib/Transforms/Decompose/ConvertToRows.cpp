@@ -29,29 +29,9 @@ static std::optional<Structured> analyzeElementwise(Operation *op) {
 }
 
 /// Replaces an elementwise op by a row program with no axes.
-static void convertToRows(const Structured &structured) {
+static void replaceByRows(const Structured &structured) {
   Operation *op = structured.op;
-  unsigned rank = structured.sizes.size();
-  RowsBuilder builder(op, rank, {});
-  Promoter body(builder);
-  structured.emitCode(
-      body,
-      [&](const Structured::Read &read) {
-        return builder.read(read.getTensor(), read.map);
-      },
-      [&](unsigned loop) { return IndexOp::create(builder.b, loop); });
-  for (const Structured::Result &result : structured.results) {
-    Type type = result.tensor.getType();
-    auto splat = dyn_cast<tensor::SplatOp>(op);
-    Value model = isa<DestinationStyleOpInterface>(op)
-                      ? Value(result.tensor)
-                      : op->getOperands().back();
-    builder.write(splat ? tensor::EmptyOp::create(builder.outside, type,
-                                                  splat.getDynamicSizes())
-                        : emitInit(builder.outside, type, model),
-                  result.map, body.get(result.element));
-  }
-  RowsOp rows = builder.finishIfLegal();
+  RowsOp rows = convertToRows(structured);
   if (!rows)
     return;
   Results replacements(op->getNumResults());
@@ -107,7 +87,7 @@ struct ConvertToRows : softmax::impl::ConvertToRowsPassBase<ConvertToRows> {
             << " into a row program";
       replaceAndErase(op, decomposeNamed(op));
     } else if (std::optional<Structured> found = analyzeElementwise(op)) {
-      convertToRows(*found);
+      replaceByRows(*found);
     }
   }
 

@@ -17,16 +17,8 @@ struct FuseRows : softmax::impl::FuseRowsPassBase<FuseRows> {
   using Base::Base;
 
   void fuse(Block &block) {
-    Graph graph(block, Graph::Members::Programs);
-    // A program with a side can only be a seed, and one with no reduction fits
-    // any domain.
-    Grower grower(graph);
-    for (int turn : {0, 1, 2})
-      for (RowsOp op : block.getOps<RowsOp>())
-        if (const Structured *seed = graph.lookup(op);
-            seed && seed->side.empty() + !seed->reduces() == turn)
-          grower.grow({seed});
-    grower.commit([&](RowsOp, Operation *seed, ArrayRef<Operation *> members) {
+    fusePrograms(block, [&](RowsOp, Operation *seed,
+                            ArrayRef<Operation *> members) {
       bool isPast = false;
       for (Operation *member : remarks ? members : ArrayRef<Operation *>()) {
         isPast |= member == seed;

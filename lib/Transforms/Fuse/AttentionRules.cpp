@@ -13,14 +13,23 @@ constexpr int64_t kBudget = 512;
 /// With more, each of many products would look at all the others.
 constexpr unsigned kMaxUses = 256;
 
+/// The loop whose position `op` gives.
+static std::optional<unsigned> matchIndex(Operation *op) {
+  if (auto index = dyn_cast<linalg::IndexOp>(op))
+    return index.getDim();
+  auto own = dyn_cast<softmax::IndexOp>(op);
+  return own ? std::optional<unsigned>(own.getDim()) : std::nullopt;
+}
+
 Multiple softmax::findMultiple(Value value, const DenseSet<Value> &varying,
                                bool takesFactors) {
   return Multiple(
-      value, [&](Value each) { return varying.contains(unwrap(each)); },
+      stripRounding(value),
+      [&](Value each) { return varying.contains(unwrap(each)); },
       [&](const LinearStep &step) {
         bool stops = step.kind == LinearStep::Kind::Mask ||
                      (step.other && !takesFactors);
-        return stops ? Value() : unwrap(step.use->get());
+        return stops ? Value() : stripRounding(unwrap(step.use->get()));
       });
 }
 
@@ -37,8 +46,8 @@ Digits softmax::findSpan(const Structured &code, const Position &loops) {
     if (read.map)
       span.append(flatten(project(read.map, loops)));
   for (Operation *inner : code.code)
-    if (auto index = dyn_cast<linalg::IndexOp>(inner))
-      span.append(loops[index.getDim()]);
+    if (std::optional<unsigned> loop = matchIndex(inner))
+      span.append(loops[*loop]);
   llvm::sort(span);
   span.erase(llvm::unique(span), span.end());
   return span;
@@ -82,14 +91,16 @@ bool AttentionRules::complete(const Structured &op, Position &loops,
   if (!op.reduces() || op.reducesOneElement())
     // An exponential of the result may start another softmax.
     return !isReader || !op.takesExponential() || !spans(loops, features);
-  if (op.kind == Kind::Program || reduced.size() != 1 || spans(loops, depth))
+  if (!op.isForeign() || llvm::any_of(op.code, llvm::IsaPred<GatherOp>) ||
+      reduced.size() != 1 || spans(loops, depth))
     return false;
   Digits &own = loops[reduced.front()];
   if (own.empty() && spans(loops, key)) {
     own = {depth};
     int64_t size = op.sizes[reduced.front()];
-    return (!dot || dot == op.op) && op.sums() && op.results.size() == 1 &&
-           !spans(loops, features) && 1 <= size && size <= kMaxHeadSize;
+    return (!dot || dot == op.op) && op.kind == Kind::Upstream && op.sums() &&
+           op.results.size() == 1 && !spans(loops, features) && 1 <= size &&
+           size <= kMaxHeadSize;
   }
   if (own.empty() &&
       group.graph.shapes.areEqual(Graph::getLoopSize(op, reduced.front()),
@@ -145,9 +156,9 @@ DenseSet<Value> AttentionRules::findVarying(const Member &member,
       varying.insert(read.getElement());
   }
   for (Operation *inner : member.code->code) {
-    auto index = dyn_cast<linalg::IndexOp>(inner);
-    if (index && llvm::is_contained(member.loops[index.getDim()], dim))
-      varying.insert(index);
+    if (std::optional<unsigned> loop = matchIndex(inner);
+        loop && llvm::is_contained(member.loops[*loop], dim))
+      varying.insert(inner->getResult(0));
     spreadVariation(inner, varying);
   }
   return varying;

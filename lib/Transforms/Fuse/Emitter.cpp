@@ -441,7 +441,9 @@ std::optional<Emitted> Emitter::emit(ArrayRef<Element> outputs) {
   Emitted emitted{finish()};
   if (!emitted.rows)
     return std::nullopt;
-  if (group.seed.op->kind != Kind::Program)
+  if (llvm::any_of(task.members, [](const Member *member) {
+        return member->code && member->code->kind != Kind::Program;
+      }))
     dropRoundings(emitted.rows);
   for (auto [output, result] : llvm::zip(outputs, emitted.rows.getResults()))
     emitted.results.push_back(emitCollapse(builder.outside, result,

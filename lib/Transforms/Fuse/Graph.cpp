@@ -6,18 +6,6 @@
 using namespace mlir;
 using namespace mlir::softmax;
 
-static bool spansAllLoops(const Structured &op, AffineMap map) {
-  return map &&
-         llvm::all_of(llvm::seq<unsigned>(op.sizes.size()), [&](unsigned loop) {
-           return op.sizes[loop] == 1 || map.isFunctionOfDim(loop);
-         });
-}
-
-static bool isMember(const Structured &op, Graph::Members members) {
-  return (op.kind == Structured::Kind::Program) ==
-         (members == Graph::Members::Programs);
-}
-
 static int combineDegrees(Operation *op, ArrayRef<int> degrees) {
   constexpr int kMaxDegree = 64;
   if (isa<math::ExpOp, math::Exp2Op>(op))
@@ -45,18 +33,33 @@ void Graph::learnDegrees(const Structured &op) {
   };
   for (const Structured::Read &read : op.reads)
     set(read.getElement(), getDegree(read.getTensor()));
+  // A host is as good at GELU's gradient, where an exponential is one of the
+  // terms.
+  auto isMixed = [&](Operation *inner) {
+    return policy.sparesHost && isa<arith::AddFOp, arith::SubFOp>(inner) &&
+           llvm::any_of(inner->getOperands(), [&](Value operand) {
+             return getDegree(unwrap(operand)) == 0 && !getConstant(operand);
+           });
+  };
   for (Operation *inner : op.code)
-    if (inner->getNumResults() == 1)
+    if (inner->getNumResults() == 1 && !isMixed(inner))
       set(inner->getResult(0),
           combineDegrees(inner, llvm::map_to_vector(
                                     inner->getOperands(), [&](Value operand) {
                                       return getDegree(unwrap(operand));
                                     })));
+  // What a matrix product gives counts as an ordinary number.
+  if (op.kind == Structured::Kind::Upstream && op.reduces() &&
+      llvm::none_of(op.reads, [&](const Structured::Read &read) {
+        return op.spansAllLoops(read.map);
+      }))
+    return;
   for (const Structured::Result &result : op.results)
     set(result.tensor, getDegree(result.element));
 }
 
-Graph::Graph(Block &block, Members members) : block(block), shapes(block) {
+Graph::Graph(Block &block, const Policy &policy)
+    : block(block), policy(policy), shapes(block) {
   // Elementwise functions of an exponential.
   DenseSet<Value> exponentials;
   for (Operation &op : block) {
@@ -73,7 +76,7 @@ Graph::Graph(Block &block, Members members) : block(block), shapes(block) {
       continue;
     }
     learnDegrees(*found);
-    if (!isMember(*found, members))
+    if (!(found->isForeign() ? policy.takesForeign : policy.takesOwn))
       continue;
     auto isExponential = [&](const Structured::Read &read) {
       return found->takesExponential() ||
@@ -81,12 +84,13 @@ Graph::Graph(Block &block, Members members) : block(block), shapes(block) {
     };
     // A matmul is a sum too, but none of its operands spans all of its loops.
     auto isTerm = [&](const Structured::Read &read) {
-      return isExponential(read) && spansAllLoops(*found, read.map);
+      return isExponential(read) && found->spansAllLoops(read.map);
     };
-    if (found->kind == Structured::Kind::Upstream) {
+    if (found->isForeign() && found->kind != Structured::Kind::Softmax) {
       if (!found->reduces() && llvm::any_of(found->reads, isExponential))
         exponentials.insert_range(op.getResults());
-      if (found->sums() && llvm::any_of(found->reads, isTerm))
+      if (found->sums() && llvm::any_of(found->reads, isTerm) &&
+          (!policy.sparesHost || getDegree(found->results[0].tensor) > 0))
         anchors.insert(&op);
     }
     structured.emplace(&op, std::move(*found));

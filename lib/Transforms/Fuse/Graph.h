@@ -11,10 +11,16 @@ namespace mlir::softmax {
 
 class Graph {
 public:
-  /// Which ops may become part of a row program.
-  enum class Members : uint8_t { Upstream, Programs };
+  struct Policy {
+    /// Which ops may join a program: the host's, and our own programs.
+    bool takesForeign = false, takesOwn = false;
+    /// Whether to leave to the host what it computes just as well.
+    bool sparesHost = false;
+    /// Tensors that would lose their range in memory.
+    DenseSet<Value> exact;
+  };
 
-  Graph(Block &block, Members members);
+  Graph(Block &block, const Policy &policy);
 
   /// Null for an op that cannot join a program.
   const Structured *lookup(Operation *op) const;
@@ -26,6 +32,9 @@ public:
   /// exponential and its sum, and 0 for a probability or a logarithm. Storing a
   /// tensor with another degree than 0 would lose its range.
   int getDegree(Value tensor) const { return degrees.lookup(tensor); }
+  bool isFragile(Value tensor) const {
+    return getDegree(tensor) != 0 || policy.exact.contains(tensor);
+  }
 
   /// Whether `op` asks a tensor for nothing but its size.
   static bool isSizeQuery(Operation *op);
@@ -37,8 +46,9 @@ public:
   void detachSizeQueries(Value tensor) const;
 
   Block &block;
+  Policy policy;
   Shapes shapes;
-  /// The upstream sums of exponentials, in order.
+  /// The host's sums of exponentials, in order.
   SetVector<Operation *> anchors;
 
 private:

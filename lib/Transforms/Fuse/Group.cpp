@@ -105,9 +105,9 @@ bool Group::fits(const Structured &op, const Position &loops) const {
     return false;
   for (unsigned loop : op.reduced.set_bits())
     own.append(loops[loop]);
-  // Only a program can tell positions in the row apart.
-  return op.kind == Kind::Program ? own == axes
-                                  : std::ranges::is_permutation(own, axes);
+  return llvm::any_of(op.code, llvm::IsaPred<GatherOp, LargestOp>)
+             ? own == axes
+             : std::ranges::is_permutation(own, axes);
 }
 
 /// Puts the loops that have no place yet on free axes of their size: nothing in
@@ -146,7 +146,7 @@ Group::crossReshape(Operation *op, const Position &position, bool toSource) {
   bool isWorthIt =
       contracts() ||
       (isWhole(position) &&
-       (toSource ? !source || mayJoin(source)
+       (toSource ? (source ? mayJoin(source) : !graph.policy.sparesHost)
                  : llvm::any_of(op->getUsers(), [&](Operation *user) {
                      return mayJoin(user) ||
                             user->hasTrait<OpTrait::ReturnLike>();
@@ -299,7 +299,7 @@ bool Group::cutLargest(Member &member) {
     if (!origin.member || measure(*origin.member) < 2 ||
         measure(*origin.member) == (byReductions ? reductions : loads))
       continue;
-    bool isSafe = graph.getDegree(origin.tensor) == 0 &&
+    bool isSafe = !graph.isFragile(origin.tensor) &&
                   (!origin.member->waits || isWhole(origin.position));
     if ((isSafe || isForced) &&
         (!largest || measure(*largest->member) < measure(*operand.member)))
@@ -312,8 +312,73 @@ bool Group::cutLargest(Member &member) {
   return true;
 }
 
+/// Whether computing what the host could moves about as little memory as
+/// reading its result. The backward pass would also have to keep more.
+bool Group::pays(const Element &element) const {
+  constexpr size_t kMaxPrologueLoads = 6;
+  const Member &member = *element.member;
+  if (member.waits || !member.code || !member.code->isForeign() ||
+      graph.isFragile(element.tensor) || isContracted(element.position))
+    return true;
+  auto countBytes = [](const Element &each) {
+    return getStorageBytes(getElementTypeOrSelf(each.tensor));
+  };
+  int64_t bytes = 0;
+  for (const Element *load : member.loads)
+    if (isWhole(load->position) &&
+        !(root && llvm::any_of(root->loads, [&](const Element *own) {
+            return own->tensor == load->tensor;
+          })))
+      bytes += countBytes(*load);
+  // Whoever computes a value per row has to read the row.
+  return member.loads.size() <= kMaxPrologueLoads &&
+         bytes <= 2 * (isWhole(element.position) ? countBytes(element) : 4);
+}
+
+/// A value that is computed again may round otherwise than the stored one, so
+/// `x >= topk(x)` would lose its tie.
+static bool comparesWithStored(const Member &reader, const Element &operand) {
+  if (!reader.code || reader.operands.size() != 2 ||
+      llvm::none_of(reader.code->code, llvm::IsaPred<arith::CmpFOp>))
+    return false;
+  const Element &other = reader.operands[&operand == &reader.operands[0]];
+  auto isApart = [&](const Element *load) {
+    Operation *source = load->tensor.getDefiningOp();
+    return source && source->getNumOperands() > 1 &&
+           llvm::none_of(operand.member->loads, [&](const Element *own) {
+             return own->tensor == load->tensor;
+           });
+  };
+  return findOrigin(operand).member &&
+         (other.member ? llvm::any_of(other.member->loads, isApart)
+                       : isApart(&other));
+}
+
+/// Whether `member` runs down the columns of a tensor whose rows are among
+/// `others`, or the other way round. No schedule suits both.
+bool Group::readsAcross(const Member &member,
+                        ArrayRef<const Element *> others) const {
+  return !attention && llvm::any_of(member.loads, [&](const Element *load) {
+    auto isSame = [&](const Element *other) {
+      return other->tensor == load->tensor;
+    };
+    return isWhole(load->position) && llvm::any_of(others, isSame) &&
+           llvm::none_of(others, [&](const Element *other) {
+             return isSame(other) && other->position == load->position;
+           });
+  });
+}
+
 /// Whether `reader` may take `operand` from its member.
 bool Group::admits(const Member &reader, const Element &operand) const {
+  if (!operand.member->reductions.empty() &&
+      readsAcross(*operand.member,
+                  llvm::to_vector(llvm::make_pointer_range(reader.operands))))
+    return false;
+  if (graph.policy.sparesHost &&
+      (!pays(operand) || (!graph.isFragile(operand.tensor) &&
+                          comparesWithStored(reader, operand))))
+    return false;
   if (attention || reader.code != seed.op || !isContracted(operand.position))
     return true;
   // Matrix instructions take queries, keys and values as they are stored.
@@ -344,11 +409,7 @@ bool Group::close(Member &member) {
   do
     tally(member);
   while (cutLargest(member));
-  // A softmax along other axes is left whole, to be made stable by itself.
-  if (graph.getDegree(member.op->getResult(0)) == 0 &&
-      llvm::any_of(member.loads, [&](const Element *load) {
-        return graph.anchors.contains(load->tensor.getDefiningOp());
-      }))
+  if (root && reduces(member) && readsAcross(member, root->loads))
     return false;
   llvm::replace(member.reductions, static_cast<const Member *>(nullptr),
                 static_cast<const Member *>(&member));
@@ -420,8 +481,8 @@ SmallVector<const Member *> Group::claim(const Member &member) {
     const Member *next = pending.pop_back_val();
     if (!next || !next->waits || !claimed.insert(next).second)
       continue;
-    bool isFree =
-        next == &member ? mayTake(next->op) : !claims.ops.contains(next->op);
+    bool isFree = next == &member || attention ? mayTake(next->op)
+                                               : !claims.ops.contains(next->op);
     if (isFree && couldBeOutput(*next) &&
         homes.try_emplace(next->op, next).second)
       added.push_back(next);
@@ -431,7 +492,26 @@ SmallVector<const Member *> Group::claim(const Member &member) {
   return added;
 }
 
+/// The sums of the same exponentials as the seed's, along the same axes.
+SmallVector<const Member *> Group::buildOtherSums() {
+  SmallVector<const Member *> sums;
+  for (const Element &term : root->operands) {
+    if (attention || !term.member || !graph.isFragile(term.tensor))
+      continue;
+    for (Operation *reader : graph.findReaders(term.tensor)) {
+      if (reader == root->op || !graph.anchors.contains(reader) ||
+          !mayTake(reader))
+        continue;
+      std::optional<Key> key = placeReader(reader, term);
+      if (const Member *sum = key ? build(*key) : nullptr; sum && reduces(*sum))
+        sums.push_back(sum);
+    }
+  }
+  return sums;
+}
+
 void Group::grow() {
+  root = nullptr;
   members.clear();
   storage.clear();
   homes.clear();
@@ -459,10 +539,14 @@ void Group::grow() {
                    result.getResultNumber()}] = {reader, home};
   };
   accept(*root);
+  for (const Member *sum : buildOtherSums())
+    accept(*sum);
   while (!readers.empty() && splits == domain.countSplits()) {
     auto next = readers.extract(readers.begin());
     auto [reader, home] = next.mapped();
     if (homes.contains(reader) || !mayTake(reader))
+      continue;
+    if (attention && reader->getAttr(kPhase) != root->op->getAttr(kPhase))
       continue;
     Value tensor = home->op->getResult(std::get<2>(next.key()));
     std::optional<Key> key = placeReader(reader, home->getResult(tensor));

@@ -100,6 +100,7 @@ private:
 
   void grow();
   const Member *build(const Key &key);
+  SmallVector<const Member *> buildOtherSums();
   const Structured *lookup(Operation *op) const;
   std::optional<Key> placeProducer(const Element &element);
   std::optional<Key> placeReader(Operation *reader, const Element &element);
@@ -110,7 +111,10 @@ private:
   std::optional<Member> open(const Key &key);
   bool close(Member &member);
   void tally(Member &member) const;
+  bool pays(const Element &element) const;
   bool admits(const Member &reader, const Element &operand) const;
+  bool readsAcross(const Member &member,
+                   ArrayRef<const Element *> others) const;
   bool cutLargest(Member &member);
   bool couldBeOutput(const Member &member) const;
   bool mayTake(Operation *op) const;

@@ -26,6 +26,15 @@ bool Grower::grow(const Seed &seed) {
   return true;
 }
 
+/// A program with a side can only be a seed, and one with no reduction fits any
+/// domain.
+void Grower::growAll(ArrayRef<const Structured *> seeds) {
+  for (int turn : {0, 1, 2})
+    for (const Structured *seed : seeds)
+      if (seed->side.empty() + !seed->reduces() == turn)
+        grow({seed});
+}
+
 /// A broadcast is left to read the smaller tensor, and a view to read one that
 /// has other readers.
 bool Grower::couldReplace(Operation *op) const {
@@ -33,7 +42,7 @@ bool Grower::couldReplace(Operation *op) const {
   if (!member || (member->code && !member->code->isCopy()))
     return member;
   const Element &source = member->operands.front();
-  if (member->code && member->code->kind == Structured::Kind::Program)
+  if (member->code && !member->code->isForeign())
     return true;
   return flatten(source.position).size() == flatten(member->loops).size() &&
          (member->code || graph.findReaders(source.tensor).size() == 1);
@@ -81,20 +90,33 @@ void Grower::findNeeded() {
   std::ranges::reverse(needed);
 }
 
+static Attribute getPhase(const Element &element) {
+  return element.tensor.getDefiningOp()->getAttr(kPhase);
+}
+
 /// A result of reductions that another program writes anyway. One per row, such
 /// as a logsumexp, is computed again, since its rounding would reach all
 /// elements.
-bool Grower::isBetterLoaded(const Element &element, const Group &group) const {
-  const Member &member = *element.member;
-  if (!writers.contains(element.tensor) || member.reductions.empty() ||
-      graph.getDegree(element.tensor) != 0)
+bool Grower::isBetterLoaded(const Element &element, const Element &output,
+                            const Group &group) const {
+  if (!writers.contains(element.tensor))
+    return false;
+  // A gradient per row may not need the row's scores once it has their sum.
+  bool isFragile = graph.isFragile(element.tensor);
+  if ((isFragile || element.tensor.getDefiningOp()->hasAttr(kStable)) &&
+      !group.contracts() && !group.isWhole(element.position) &&
+      !group.isWhole(output.position) && getPhase(element) != getPhase(output))
+    return true;
+  if (isFragile)
+    return false;
+  const Member &member = *homes.at(element.tensor.getDefiningOp()).member;
+  if (member.reductions.empty())
     return false;
   if (group.contracts())
     return !group.isContracted(element.position);
   return group.isWhole(element.position) ||
          llvm::all_of(member.reductions, [](const Member *each) {
-           return each->code->kind == Structured::Kind::Program &&
-                  !each->code->takesExponential();
+           return !each->code->isForeign() && !each->code->takesExponential();
          });
 }
 
@@ -106,8 +128,9 @@ Grower::Addition Grower::collect(const Element &output,
     const Element &element = *pending.pop_back_val();
     const Member *member = element.member;
     if (program.members.contains(member)) {
-      addition.sharesWork |= member->waits;
-    } else if (!member || isBetterLoaded(element, *program.group)) {
+      addition.sharesWork |=
+          member->waits || (member->code && member->code->takesExponential());
+    } else if (!member || isBetterLoaded(element, output, *program.group)) {
       addition.loads.push_back(element.tensor);
     } else if (seen.insert(member).second) {
       addition.members.push_back(member);
@@ -157,8 +180,10 @@ int64_t Grower::findDeadline(Value tensor) const {
 /// A program moves down to where its inputs are known, unless that is past an
 /// op or a program that reads it.
 bool Grower::tryAdd(const Element &output, Program &program) {
-  Addition addition = collect(output, program);
   bool isNew = program.outputs.empty();
+  if (!isNew && getPhase(output) != getPhase(program.outputs.front()))
+    return false;
+  Addition addition = collect(output, program);
   if (!isNew && (!addition.sharesWork || program.outputs.size() >= kMaxOutputs))
     return false;
   if (llvm::any_of(addition.loads, [&](Value value) {
@@ -202,13 +227,13 @@ void Grower::gather(const Element &output, const Group &group) {
 static bool isIdle(const Group &group, ArrayRef<const Member *> members) {
   auto coded = llvm::filter_to_vector(
       members, [](const Member *member) { return member->code; });
-  if (group.seed.op->kind != Structured::Kind::Program)
+  if (llvm::all_of(coded,
+                   [](const Member *each) { return each->code->isForeign(); }))
     return llvm::none_of(coded, [&](const Member *member) {
       return group.reduces(*member) || member->code->takesExponential();
     });
-  return coded.empty() ||
-         (coded.size() == 1 && group.domain.countSplits() == 0 &&
-          coded[0]->code->results.size() == coded[0]->op->getNumResults());
+  return coded.size() == 1 && group.domain.countSplits() == 0 &&
+         coded[0]->code->results.size() == coded[0]->op->getNumResults();
 }
 
 void Grower::commit(Report report) {
@@ -254,9 +279,14 @@ void Grower::commit(Report report) {
       if (member->code)
         coded.push_back(member->op);
     }
+    if (Attribute phase = program->outputs[0].member->op->getAttr(kPhase))
+      emitted->rows->setDiscardableAttr(kPhase, phase);
+    if (llvm::all_of(coded, [](Operation *op) { return op->hasAttr(kStable); }))
+      emitted->rows->setDiscardableAttr(kStable, coded[0]->getAttr(kStable));
     for (auto [output, result] : llvm::zip(program->outputs, emitted->results))
       replacements.map(output.tensor, result);
-    report(emitted->rows, program->group->seed.op->op, coded);
+    if (report)
+      report(emitted->rows, program->group->seed.op->op, coded);
   }
 
   for (Operation *op : replaced)
@@ -271,4 +301,15 @@ void Grower::commit(Report report) {
         });
   candidates.insert_range(replaced);
   eraseDead(graph.block, std::move(candidates));
+}
+
+void softmax::fusePrograms(Block &block, Grower::Report report) {
+  Graph graph(block, {.takesOwn = true});
+  SmallVector<const Structured *> seeds;
+  for (RowsOp op : block.getOps<RowsOp>())
+    if (const Structured *seed = graph.lookup(op))
+      seeds.push_back(seed);
+  Grower grower(graph);
+  grower.growAll(seeds);
+  grower.commit(report);
 }

@@ -18,6 +18,7 @@ public:
 
   /// Returns false if the seed has a home already, or cannot start a group.
   bool grow(const Seed &seed);
+  void growAll(ArrayRef<const Structured *> seeds);
 
   /// Takes a new program, its seed, and the ops with code that went into it.
   using Report = function_ref<void(RowsOp, Operation *, ArrayRef<Operation *>)>;
@@ -50,7 +51,8 @@ private:
 
   bool couldReplace(Operation *op) const;
   void findNeeded();
-  bool isBetterLoaded(const Element &element, const Group &group) const;
+  bool isBetterLoaded(const Element &element, const Element &output,
+                      const Group &group) const;
   Addition collect(const Element &output, const Program &program) const;
   Place findReady(const Addition &addition, const Group &group) const;
   int64_t findDeadline(Value tensor) const;
@@ -69,6 +71,9 @@ private:
   DenseMap<const Group *, SmallVector<Program *>> programsOf;
   unsigned places = 0;
 };
+
+/// Joins the row programs of a block that read each other.
+void fusePrograms(Block &block, Grower::Report report = nullptr);
 
 } // namespace mlir::softmax
 

@@ -222,3 +222,53 @@ void Structured::emitCode(Promoter &body,
       body.copy(inner);
   }
 }
+
+bool Structured::spansAllLoops(AffineMap map) const {
+  return map &&
+         llvm::all_of(llvm::seq<unsigned>(sizes.size()), [&](unsigned loop) {
+           return sizes[loop] == 1 || map.isFunctionOfDim(loop);
+         });
+}
+
+RowsOp softmax::convertToRows(const Structured &structured) {
+  Operation *op = structured.op;
+  // A result must span each row dimension, also one of size 1.
+  unsigned rank = structured.sizes.size();
+  SmallVector<int64_t> axes;
+  for (unsigned loop = 0; loop < rank; ++loop)
+    if (structured.reduced.test(loop) ||
+        !structured.results.front().map.isFunctionOfDim(loop))
+      axes.push_back(loop);
+  RowsBuilder builder(op, rank, axes);
+  Promoter body(builder);
+  structured.emitCode(
+      body,
+      [&](const Structured::Read &read) {
+        return builder.read(read.getTensor(), read.map);
+      },
+      [&](unsigned loop) { return IndexOp::create(builder.b, loop); });
+  for (const Structured::Result &result : structured.results) {
+    Type type = result.tensor.getType();
+    auto splat = dyn_cast<tensor::SplatOp>(op);
+    Value model = isa<DestinationStyleOpInterface>(op)
+                      ? Value(result.tensor)
+                      : op->getOperands().back();
+    Value element = body.get(result.element);
+    if (result.combiner) {
+      auto fill = result.start->get().getDefiningOp<linalg::FillOp>();
+      element = body.reduce(
+          result.combiner, element,
+          fill && fill.value().getType() == getElementTypeOrSelf(type)
+              ? body.get(fill.value())
+              : body.widen(builder.read(result.start->get(), result.map)));
+    }
+    builder.write(splat ? tensor::EmptyOp::create(builder.outside, type,
+                                                  splat.getDynamicSizes())
+                        : emitInit(builder.outside, type, model),
+                  result.map, element);
+  }
+  RowsOp rows = builder.finishIfLegal();
+  if (Attribute phase = op->getDiscardableAttr(kPhase); phase && rows)
+    rows->setDiscardableAttr(kPhase, phase);
+  return rows;
+}

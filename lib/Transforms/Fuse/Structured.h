@@ -42,12 +42,15 @@ struct Structured {
     OpOperand *start = nullptr;
   };
 
+  /// Whether it is an op of the host compiler, or describes one.
+  bool isForeign() const { return kind != Kind::Program || op->hasAttr(kNode); }
+  bool spansAllLoops(AffineMap map) const;
   bool takesExponential() const {
     return kind == Kind::Softmax ||
-           llvm::any_of(code, llvm::IsaPred<math::ExpOp>);
+           llvm::any_of(code, llvm::IsaPred<math::ExpOp, math::Exp2Op>);
   }
   bool sums() const {
-    return kind == Kind::Softmax ||
+    return kind == Kind::Softmax || llvm::any_of(code, llvm::IsaPred<SumOp>) ||
            llvm::any_of(results, [](const Result &result) {
              return isa_and_present<arith::AddFOp>(result.combiner);
            });
@@ -100,6 +103,10 @@ struct Structured {
   /// Scalars from outside the op.
   SmallVector<Value> captured;
 };
+
+/// Puts a row program that gives the used results of an upstream op before it.
+/// Null if none is legal.
+RowsOp convertToRows(const Structured &op);
 
 } // namespace mlir::softmax
 

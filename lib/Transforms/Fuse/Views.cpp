@@ -57,14 +57,6 @@ bool softmax::isUnitView(Operation *op) {
                                      type.getRank(), op->getContext()));
 }
 
-void softmax::placeAlike(MutableArrayRef<AffineExpr> places, AffineMap own,
-                         AffineMap wanted) {
-  for (auto [from, to] : llvm::zip(own.getResults(), wanted.getResults()))
-    if (auto loop = dyn_cast<AffineDimExpr>(from);
-        loop && !places[loop.getPosition()])
-      places[loop.getPosition()] = to;
-}
-
 Value softmax::emitExpansion(ImplicitLocOpBuilder &b, Value tensor,
                              ArrayRef<ReassociationIndices> groups,
                              ArrayRef<OpFoldResult> sizes) {

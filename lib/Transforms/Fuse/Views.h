@@ -18,11 +18,6 @@ bool isReshape(Operation *op);
 /// null map for any other op.
 AffineMap mapToSource(Operation *op, AffineMap map);
 
-/// Places the dimensions that have no place yet, so that the maps `own` and
-/// `wanted` name the same element of a tensor.
-void placeAlike(MutableArrayRef<AffineExpr> places, AffineMap own,
-                AffineMap wanted);
-
 /// `tensor` with its dimensions split into `sizes`, as `groups` say.
 Value emitExpansion(ImplicitLocOpBuilder &b, Value tensor,
                     ArrayRef<ReassociationIndices> groups,

@@ -35,6 +35,9 @@ struct Term {
   Value weight, mask;
   /// An exponential that makes the term 0 where it is 0 itself.
   std::optional<Shift> guard;
+  /// How many of `pending` it does not cover, and whether it covers a weight.
+  size_t unguarded = 0;
+  bool hidesWeight = false;
   /// Factors that have yet to be taken apart.
   SmallVector<Value> pending;
   /// How many factors may have any size, and would be multiplied in another
@@ -162,6 +165,7 @@ Total Fuser::applyFactor(Term term, Value factor, bool divides,
     if (!isEarly(factor))
       return {};
     term.unbounded += isUnbounded;
+    term.hidesWeight |= term.guard && term.pending.size() >= term.unguarded;
     term.weight = term.weight || divides
                       ? apply(term.weight ? term.weight : f.like(factor, 1))
                       : factor;
@@ -247,6 +251,7 @@ Total Fuser::expandSelect(Term term, arith::SelectOp select) {
                   : test.getPredicate() == OEQ))
     return {};
   term.guard = findExponential(test.getLhs());
+  term.unguarded = term.pending.size();
   return term.guard ? expandWith(std::move(term), kept) : Total();
 }
 
@@ -257,6 +262,8 @@ Total Fuser::expand(Term term) {
   if (term.pending.empty())
     return emitTotal(std::move(term));
   Value value = term.pending.pop_back_val();
+  if (term.pending.size() < term.unguarded)
+    term.unguarded = std::numeric_limits<size_t>::max();
   if (isEarly(value) || !variation.variesInRow(value))
     return applyFactor(std::move(term), value, /*divides=*/false);
 
@@ -367,7 +374,7 @@ Total Fuser::emitTotal(Term term) {
   // Only a moment lets an exponential of 0 win over the rest of its term.
   if (term.factors.size() > (ofValues ? 0 : kMaxMomentFactors) ||
       (term.guard && (term.guard != term.exponential ||
-                      (term.weight && term.factors.empty()))))
+                      (term.hidesWeight && term.factors.empty()))))
     return {};
   // (p * x) * x is 0 for a masked x, whose square overflows.
   if (!ofValues && term.weight && term.unbounded > 1)

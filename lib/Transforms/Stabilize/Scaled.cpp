@@ -1,200 +1,287 @@
+// Sums, products and powers, which emit next to nothing.
+
 #include "Scaled.h"
 
-#include "../Tidy.h"
-#include "softmax/Analysis/Shift.h"
+#include "softmax/Dialect/Forms.h"
 
 using namespace mlir;
 using namespace mlir::softmax;
+using Term = Algebra::Term;
 using enum arith::CmpFPredicate;
 
-Value Algebra::product(Value x, Value y) const {
-  if (!x || !y)
-    return x ? x : y;
-  f.unify(x, y);
-  return f.mul(x, y);
-}
+/// Past these, terms are aligned, and factors or symbols become one.
+constexpr size_t kMaxTerms = 8, kMaxFactors = 12, kMaxSymbols = 8;
 
-Value Algebra::quotient(Value numerator, Value denominator) const {
-  if (!denominator)
-    return numerator;
-  numerator = numerator ? numerator : f.like(denominator, 1);
-  f.unify(numerator, denominator);
-  return f.div(numerator, denominator);
-}
+Algebra::Algebra(RowsOp op, ImplicitLocOpBuilder &b, const Variation &variation,
+                 Magnitudes &magnitudes)
+    : exponents(b, variation), op(op), b(b), f(b), variation(variation),
+      magnitudes(magnitudes), isGeneral(getForm(op) == Form::General) {}
 
-Value Algebra::add(Value x, Value y) const {
-  if (!x || !y)
-    return x ? x : y;
-  f.unify(x, y);
-  return f.add(x, y);
-}
-
-Value Algebra::subtract(Value x, Value y) const {
-  if (!x || !y)
-    return y ? f.neg(y) : x;
-  f.unify(x, y);
-  return f.sub(x, y);
-}
-
-/// All of it folds for a constant.
-const Rate *Algebra::getRate(Value written, bool divides) {
-  for (const Rate &known : rates)
-    if (known.written == written && known.divides == divides)
-      return &known;
-  auto number = [&](double value) { return f.like(written, value); };
-  auto choose = [&](arith::CmpFPredicate predicate, Value x, double limit,
-                    Value yes, Value no) {
-    return b.createOrFold<arith::SelectOp>(
-        b.createOrFold<arith::CmpFOp>(predicate, x, number(limit)), yes, no);
-  };
-  bool isF64 = written.getType().isF64();
-  Value one = number(1), half = number(0.5),
-        size = b.createOrFold<math::AbsFOp>(written);
-  double tiny = isF64 ? 0x1p-900 : 0x1p-100;
-  Value step = divides ? choose(OGT, size, 1 / tiny, half, one)
-                       : choose(OLT, size, tiny, half, one);
-  Value rate = divides ? b.createOrFold<arith::DivFOp>(
-                             one, b.createOrFold<arith::MulFOp>(size, step))
-                       : b.createOrFold<arith::DivFOp>(size, step);
-  rate = b.createOrFold<arith::MaximumFOp>(
-      rate, number(isF64 ? 0x1p-1074 : 0x1p-149));
-  Value unit =
-      choose(OLT, written, 0, b.createOrFold<arith::NegFOp>(step), step);
-  // A NaN must reach the scores, since the rate has no effect at their maximum.
-  unit = choose(UNO, written, 0, written, unit);
-  return &rates.emplace_back(Rate{written, divides, unit, rate});
-}
-
-/// The rate is null where `value` is no product with one.
-std::pair<Value, const Rate *> Algebra::splitProduct(Value value) {
-  if (std::optional<Shift> shift = matchShift(value);
-      shift && shift->rate && getConstant(shift->rate))
-    return {emitShift(b, shift->score, shift->pivot, nullptr),
-            getRate(shift->rate, /*divides=*/false)};
-  Operation *op = value.getDefiningOp();
-  if (!isa_and_present<arith::MulFOp, arith::DivFOp>(op) ||
-      value.getType().getIntOrFloatBitWidth() < 32)
-    return {value, nullptr};
-  Value score = op->getOperand(0), written = op->getOperand(1);
-  bool divides = isa<arith::DivFOp>(op);
-  if (!divides && variation.variesInRow(written))
-    std::swap(score, written);
-  if (variation.variesInRow(written) || variation.variesOnSide(written) ||
-      (!divides && !variation.variesInRow(score)) ||
-      std::isnan(getConstant(written).value_or(0)))
-    return {value, nullptr};
-  return {score, getRate(written, divides)};
-}
-
-Value Algebra::applyUnit(Value value, const Rate *rate) const {
-  return rate && !isConstant(rate->unit, 1) ? f.mul(value, rate->unit) : value;
-}
-
-Exponent Algebra::peel(Value value) {
-  if (auto known = peeled.find(value); known != peeled.end())
-    return known->second;
-  SmallVector<OpOperand *> masks;
-  Value inner = value;
-  while (auto select = inner.getDefiningOp<arith::SelectOp>()) {
-    bool keepsTrue = isConstant(select.getFalseValue(), -kInfinity);
-    if (!keepsTrue && !isConstant(select.getTrueValue(), -kInfinity))
-      break;
-    inner = masks.emplace_back(&select->getOpOperand(keepsTrue ? 1 : 2))->get();
+Scaled Algebra::lift(Value plain) {
+  if (isConstant(plain, 0))
+    return {};
+  if (isConstant(plain, 1))
+    return {Term()};
+  double number = getConstant(plain).value_or(1);
+  if (!(std::abs(number) < 0x1p-44))
+    return {Term{.above = {f.widen(plain)}}};
+  // A product of two such would underflow.
+  Term &tiny = tinyConstants[plain];
+  if (tiny.above.empty()) {
+    double power = std::round(std::log(std::abs(number)));
+    Type type = f.widen(plain).getType();
+    tiny.above = {
+        f.constant(type, number * std::exp(-power / 2) * std::exp(-power / 2))};
+    tiny.exponent = {{Symbol{f.constant(type, power)}}};
   }
-  auto [score, rate] = splitProduct(inner);
-  if (!rate)
-    return {f.widen(value)};
-  score = applyUnit(score, rate);
-  for (OpOperand *mask : llvm::reverse(masks)) {
-    Operation *copy = b.clone(*mask->getOwner());
-    copy->setOperand(mask->getOperandNumber(), score);
-    score = copy->getResult(0);
-  }
-  return peeled[value] = {score, rate};
+  return {tiny};
 }
 
-Scaled Algebra::exponentiate(Value value) {
-  // A shift by a reduction, such as a maximum that is replaced by 0 where it is
-  // not finite, cancels as a factor of its own. Only one maximum then remains.
-  auto [inner, rate] = splitProduct(value);
-  Operation *shift = inner.getDefiningOp();
-  if (!isa_and_present<arith::SubFOp, ShiftOp>(shift) ||
-      shift->getNumOperands() != 2)
-    return {.up = {peel(value)}};
-  Value score = shift->getOperand(0), offset = shift->getOperand(1);
-  if (!matchLogProbability(inner) &&
-      inner.getType().getIntOrFloatBitWidth() >= 32 &&
-      variation.variesInRow(score) && !variation.variesInRow(offset) &&
-      variation.getDepth(offset) > 0)
-    return {.up = {{applyUnit(score, rate), rate}},
-            .down = {{applyUnit(offset, rate), rate}}};
-  return {.up = {peel(value)}};
+bool Algebra::mayBeZero(Value factor) {
+  return magnitudes.get(factor).bounds.getSmallest() == 0;
 }
 
-Value Algebra::weigh(Value exponential, Value numerator) const {
-  SmallVector<Value> later;
-  for (auto found = factors.find(numerator);
-       exponential && found != factors.end(); found = factors.find(numerator)) {
-    numerator = found->second.first;
-    later.push_back(found->second.second);
-  }
-  Value result = product(exponential, numerator);
-  for (Value factor : llvm::reverse(later))
-    result = product(result, factor);
-  return result;
+Value Algebra::emitIsZero(Value factor) {
+  Value &test = zeroTests[factor];
+  if (!test)
+    repairs.push_back((test = f.equals(factor, 0)).getDefiningOp());
+  return test;
 }
 
-Scaled Algebra::multiply(Scaled x, const Scaled &y) {
-  Value first = x.numerator, second = y.numerator;
-  x.numerator = product(first, second);
-  if (x.up.empty() && x.down.empty())
-    std::swap(first, second);
-  if (first && second)
-    factors[x.numerator] = {first, second};
-  x.denominator = product(x.denominator, y.denominator);
-  x.summed |= y.summed;
-  auto merge = [](ArrayRef<Exponent> added, Exponents &same,
-                  Exponents &opposite) {
-    for (const Exponent &symbol : added) {
-      auto *twin = llvm::find(opposite, symbol);
-      if (twin == opposite.end())
-        same.push_back(symbol);
-      else
-        opposite.erase(twin);
+Value Algebra::multiplyAll(ArrayRef<Value> factors, Value first) const {
+  for (Value factor : factors)
+    first = exponents.product(first, factor);
+  return first;
+}
+
+Value Algebra::applyCondition(const Condition &condition, Value value) const {
+  Value zero = f.like(value, 0);
+  return f.select(condition.condition, condition.holds ? value : zero,
+                  condition.holds ? zero : value);
+}
+
+/// Removes from both lists what they have in common.
+static void strike(Term::Factors &some, Term::Factors &others) {
+  llvm::erase_if(some, [&](Value factor) {
+    auto *twin = llvm::find(others, factor);
+    if (twin == others.end())
+      return false;
+    others.erase(twin);
+    return true;
+  });
+}
+
+/// Terms with one exponent add up under it.
+Scaled Algebra::add(Scaled x, const Scaled &y) {
+  for (Term term : y) {
+    auto *twin = llvm::find_if(x, [&](const Term &other) {
+      return other.exponent.contains(term.exponent) &&
+             term.exponent.contains(other.exponent) &&
+             other.conditions == term.conditions;
+    });
+    if (twin == x.end()) {
+      x.push_back(term);
+      continue;
     }
-  };
-  merge(y.up, x.up, x.down);
-  merge(y.down, x.down, x.up);
+    Term unit = takeCommon(*twin, term);
+    unit.above.push_back(exponents.add(orOne(emitSignificand(*twin)),
+                                       orOne(emitSignificand(term))));
+    *twin = unit;
+  }
+  return x.size() > kMaxTerms ? Scaled{align(x)} : x;
+}
+
+Scaled Algebra::negate(Scaled x) {
+  for (Term &term : x) {
+    auto *sign = llvm::find_if(
+        term.above, [](Value factor) { return isConstant(factor, -1); });
+    if (sign == term.above.end())
+      term.above.push_back(f.constant(b.getF32Type(), -1));
+    else
+      term.above.erase(sign);
+  }
   return x;
 }
 
-/// With the op that was written, and not with the rate. A maximum then rounds
-/// as its element did, and the two still cancel.
-Value Algebra::emitExponent(const Exponent &exponent) const {
-  const Rate *rate = exponent.rate;
-  if (!rate)
-    return exponent.value;
-  Value size = b.createOrFold<math::AbsFOp>(rate->written),
-        step = b.createOrFold<math::AbsFOp>(rate->unit);
-  Value scaled = rate->divides ? quotient(exponent.value, size)
-                               : product(exponent.value, size);
-  return isConstant(step, 1) ? scaled : quotient(scaled, step);
+static Value stripIndexCasts(Value value) {
+  while (auto cast = value.getDefiningOp<arith::IndexCastOp>())
+    value = cast.getIn();
+  return value;
 }
 
-Value Algebra::emitDifference(const Exponent &x, const Exponent &y) const {
-  return emitShift(b, x.value, y.value, x.rate ? x.rate->rate : nullptr);
-}
-
-Value Algebra::emitExponent(ArrayRef<Exponent> up,
-                            ArrayRef<Exponent> down) const {
-  Value total;
-  for (auto [plus, minus] : llvm::zip_longest(up, down)) {
-    if (plus && minus && plus->rate == minus->rate) {
-      total = add(total, emitDifference(*plus, *minus));
+/// Where the element's position is that of a gather, the two have one score.
+/// The gradient of a picked probability has both.
+void Algebra::cancelAtPosition(Term &x) const {
+  ArrayRef<int64_t> axes = RowsOp(op).getAxes();
+  for (const Condition &condition : x.conditions) {
+    auto test = condition.condition.getDefiningOp<arith::CmpIOp>();
+    if (!test || axes.size() != 1 ||
+        test.getPredicate() != (condition.holds ? arith::CmpIPredicate::eq
+                                                : arith::CmpIPredicate::ne))
       continue;
+    Value here = stripIndexCasts(test.getLhs()),
+          there = stripIndexCasts(test.getRhs());
+    if (variation.variesInRow(there))
+      std::swap(here, there);
+    auto index = here.getDefiningOp<IndexOp>();
+    if (!index || static_cast<int64_t>(index.getDim()) != axes.front())
+      continue;
+    for (auto [symbol, times] : Exponent(x.exponent)) {
+      auto gather = symbol.value.getDefiningOp<GatherOp>();
+      if (!gather || stripIndexCasts(gather.getPosition()) != there)
+        continue;
+      Symbol whole{gather.getValue(), symbol.rate};
+      double own = x.exponent.count(whole);
+      if (own * times >= 0)
+        continue;
+      x.exponent.add(whole, -own);
+      x.exponent.add(symbol, own);
     }
-    Value part = plus ? emitExponent(*plus) : nullptr;
-    total = add(total, subtract(part, minus ? emitExponent(*minus) : nullptr));
   }
-  return total;
+}
+
+/// Leaves only a sign outside the exponent, so that many factors do not drift
+/// out of range. A significand within a factor of `slack` stays, which spares
+/// the exponent a rounding.
+Term Algebra::moveIntoExponent(Term x, double slack) {
+  Value significand = emitSignificand({x.above, x.below});
+  if (!significand)
+    return x;
+  Value size = f.abs(significand), one = f.like(size, 1);
+  Value isPlain = arith::AndIOp::create(b, f.compare(OGT, size, 0),
+                                        f.compare(OLT, size, kInfinity));
+  if (slack > 1)
+    isPlain = arith::AndIOp::create(
+        b, isPlain,
+        arith::OrIOp::create(b, f.compare(OLT, size, 1 / slack),
+                             f.compare(OGT, size, slack)));
+  size = f.select(isPlain, size, one);
+  Value sign = f.div(significand, size);
+  Interval bounds = magnitudes.get(significand).bounds;
+  double least = bounds.low > 0 ? 1 / slack : bounds.low == 0 ? 0 : -slack;
+  magnitudes.set(sign, {Interval{least, slack}});
+  x.above = {sign};
+  x.below.clear();
+  x.exponent.add(Symbol{f.log(size)}, 1);
+  return x;
+}
+
+Term Algebra::multiply(Term x, const Term &y) {
+  // The factors of an exponential come first, as they do when it is evaluated.
+  bool isLate = x.exponent.empty() && !y.exponent.empty();
+  x.above.insert(isLate ? x.above.begin() : x.above.end(), y.above.begin(),
+                 y.above.end());
+  x.below.append(y.below);
+  strike(x.above, x.below);
+  x.exponent.add(y.exponent);
+  x.summed |= y.summed;
+  for (const Condition &condition : y.conditions) {
+    auto *twin = llvm::find(x.conditions, condition);
+    if (twin == x.conditions.end())
+      x.conditions.push_back(condition);
+    else
+      twin->isOuter |= condition.isOuter;
+  }
+  cancelAtPosition(x);
+  if (x.conditions.size() > kMaxSymbols)
+    x = flatten(x);
+  if (x.above.size() + x.below.size() > kMaxFactors)
+    x = moveIntoExponent(x);
+  if (x.exponent.size() > kMaxSymbols)
+    x.exponent = {{exponents.collapse(x.exponent)}};
+  return x;
+}
+
+Scaled Algebra::multiply(Scaled x, Scaled y) {
+  while (x.size() * y.size() > kMaxTerms) {
+    Scaled &longer = x.size() < y.size() ? y : x;
+    longer = {align(longer)};
+  }
+  Scaled product;
+  for (const Term &first : x)
+    for (const Term &second : y)
+      product = add(product, {multiply(first, second)});
+  return product;
+}
+
+/// The same term with no conditions.
+Term Algebra::flatten(const Term &x) {
+  if (x.conditions.empty())
+    return x;
+  Term flat{.above = {orOne(emitSignificand(x))}, .summed = x.summed};
+  if (x.exponent.empty())
+    return flat;
+  flat.exponent = {{hide(exponents.collapse(x.exponent), x.conditions, {})}};
+  return flat;
+}
+
+Term Algebra::invert(Term x) {
+  x = flatten(x);
+  std::swap(x.above, x.below);
+  for (Power &power : x.exponent)
+    power.times = -power.times;
+  return x;
+}
+
+Scaled Algebra::divide(const Scaled &x, Term y) {
+  return multiply(x.empty() ? Scaled{Term{.above = {f.like(orOne({}), 0)}}} : x,
+                  Scaled{invert(std::move(y))});
+}
+
+Term Algebra::raise(Term x, double power) {
+  if (power < 0)
+    return invert(raise(std::move(x), -power));
+  if (power == std::trunc(power) && power <= 4) {
+    Term product;
+    for (int count = 0; count < static_cast<int>(power); ++count)
+      product = multiply(product, x);
+    return product;
+  }
+  if (power != 0.5)
+    x = moveIntoExponent(x, power <= 4 ? kSlack : 1);
+  if (Value significand = emitSignificand({x.above, x.below}))
+    x.above = {power == 0.5 ? Value(math::SqrtOp::create(b, significand))
+                            : math::PowFOp::create(b, significand,
+                                                   f.like(significand, power))};
+  x.below.clear();
+  for (Power &each : x.exponent)
+    each.times *= power;
+  return x;
+}
+
+Term Algebra::raise(const Term &x, Value power) {
+  Term flat = moveIntoExponent(flatten(x), 1);
+  power = f.widen(power);
+  Term result{.summed = x.summed};
+  if (Value sign = emitSignificand(flat)) {
+    Value same = power;
+    f.unify(sign, same);
+    result.above = {math::PowFOp::create(b, sign, same)};
+  }
+  if (Value exponent = exponents.emit(flat.exponent)) {
+    f.unify(power, exponent);
+    result.exponent = {{Symbol{f.mulOrZero(power, exponent)}}};
+  }
+  return result;
+}
+
+Term Algebra::abs(Term x) {
+  for (Value &factor : llvm::concat<Value>(x.above, x.below))
+    if (magnitudes.get(factor).bounds.low < 0)
+      factor = f.abs(factor);
+  return x;
+}
+
+Scaled Algebra::mask(Scaled x, Value condition, bool holds) const {
+  for (Term &term : x) {
+    bool isOuter = !term.below.empty() || term.exponent.size() != 1 ||
+                   term.exponent.front().times < 0 ||
+                   (term.summed &&
+                    !variation.variesInRow(term.exponent.front().symbol.value));
+    Condition added{condition, holds, isOuter};
+    llvm::erase(term.conditions, added);
+    term.conditions.push_back(added);
+    cancelAtPosition(term);
+  }
+  return x;
 }

@@ -136,6 +136,9 @@ Value Logarithms::logOf(Value value) {
     return logOfSum(total.getLhs(), total.getRhs());
   if (!isa<arith::MulFOp, arith::DivFOp>(op))
     return nullptr;
+  // A pivot must meet its score before anything is rounded.
+  if (llvm::any_of(op->getOperands(), match<SumOp>))
+    return nullptr;
   Value x = logOf(op->getOperand(0)), y = logOf(op->getOperand(1));
   if (!x || !y)
     return nullptr;
@@ -169,7 +172,7 @@ Value Logarithms::repair(Operation *op) {
   return foundSum && foundExponential ? repaired : nullptr;
 }
 
-void softmax::repairSigmoids(RowsOp op, bool remarks) {
+void softmax::repairSigmoids(RowsOp op, Remarks &remarks) {
   // From the end, so that a logarithm sees its share as it was written.
   for (Operation *inner : llvm::to_vector(
            llvm::make_pointer_range(llvm::reverse(*op.getBody())))) {
@@ -187,11 +190,11 @@ void softmax::repairSigmoids(RowsOp op, bool remarks) {
                          .repair(inner);
     if (!repaired)
       continue;
-    if (remarks)
-      emitRemark(inner->getLoc())
-          << (isa<arith::DivFOp>(inner)
-                  ? "rewrote a quotient of exponentials as a sigmoid"
-                  : "rewrote the logarithm of a sum of two terms with log1p");
+    remarks.emplace_back(
+        inner->getLoc(),
+        isa<arith::DivFOp>(inner)
+            ? "rewrote a quotient of exponentials as a sigmoid"
+            : "rewrote the logarithm of a sum of two terms with log1p");
     result.replaceAllUsesWith(
         FloatBuilder(b).convert(repaired, result.getType()));
     inner->erase();

@@ -7,9 +7,11 @@
 
 namespace mlir::softmax {
 
+using Remarks = SmallVector<std::pair<Location, StringRef>>;
+
 /// Rewrites each logarithm of such a sum, of a sigmoid or of its complement,
 /// and each quotient `exp(a) / (exp(a) + exp(b))`.
-void repairSigmoids(RowsOp op, bool remarks);
+void repairSigmoids(RowsOp op, Remarks &remarks);
 
 } // namespace mlir::softmax
 

@@ -1,4 +1,8 @@
-// The state of --softmax-stabilize in one row program.
+// Stabilizes one row program.
+//
+// One pass over the body gives each value that comes from an exponential a
+// scaled form beside the ops that were written. Those stay for as long as they
+// are right. At a hazard, the op's result is evaluated from its form instead.
 
 #ifndef SOFTMAX_LIB_TRANSFORMS_STABILIZE_STABILIZER_H
 #define SOFTMAX_LIB_TRANSFORMS_STABILIZE_STABILIZER_H
@@ -6,88 +10,87 @@
 #include "../Roundings.h"
 #include "Scaled.h"
 #include "Sigmoid.h"
-#include "softmax/Dialect/Forms.h"
 
 namespace mlir::softmax {
 
-/// `sum(up) - sum(down) + rest`, kept apart because a large offset would round
-/// `rest` away.
-struct Logarithm {
-  Exponents up, down;
-  Value rest;
-};
-
 class Stabilizer {
 public:
-  explicit Stabilizer(RowsOp op)
-      : op(op), variation(op), b(op.getLoc(), op.getContext()), f(b),
-        algebra(b, variation), isGeneral(getForm(op) == Form::General) {}
+  /// `inputs` has what is known of each. Remarks are collected and not emitted.
+  /// `inform` may tell the algebra how they relate.
+  Stabilizer(RowsOp op, ArrayRef<Magnitude> inputs,
+             function_ref<void(Algebra &)> inform = nullptr);
 
-  void run(bool remarks);
+  Magnitude getOutput(unsigned number);
+  /// A significand and an exponent of an output, and what is known of them.
+  /// Each is null if there is none.
+  std::array<std::pair<Value, Magnitude>, 2> split(unsigned number);
+  /// As `Algebra::splitAt`, for an output and an input.
+  std::pair<Value, double> splitAt(unsigned number, Value ceiling);
+  /// Erases what was emitted in vain, but for `kept`.
+  void finish(ValueRange kept = {});
+
+  /// That of all its ops, as they were written.
+  Hazard hazard;
+  Remarks remarks;
 
 private:
+  using Term = ScaledTerm;
+  /// `offset + rest`, kept apart because a large offset would round `rest`
+  /// away.
+  struct Logarithm {
+    Exponent offset;
+    Value rest;
+  };
+
   void visit(Operation *inner);
   std::optional<Scaled> propagate(Operation *inner);
-  std::optional<Scaled> add(Operation *inner);
-  std::optional<Scaled> combineUnderLarger(Operation *inner);
-  std::optional<Scaled> mask(arith::SelectOp select);
-  std::optional<Scaled> sum(SumOp sum, const Scaled &term);
+  Scaled exponentiate(Value power, double logOfBase = 1);
   Scaled round(arith::TruncFOp cast);
-  bool needsOwnPivot(SumOp sum, const Exponent &score);
-  void compareWithConstant(arith::CmpFOp compare);
+  Scaled keepTiny(Value result, Value operand);
+  Value hide(Operation *inner, unsigned hiding);
+  Value replace(Value value, Value replacement);
+  bool hasForm(Value value) const { return forms.contains(stripCasts(value)); }
+  bool isRaw(Value value) const { return raw.contains(stripCasts(value)); }
+  bool isRawSum(Value value) const;
+  Scaled lookup(Value value);
+  /// The same as one term, which later ops then see too.
+  Term lookupTerm(Value value);
+
+  // Logarithms.cpp
   bool normalizeSoftmax(Value value);
-  bool takeLogOfOdds(math::LogOp log);
-  void takeLog(math::LogOp log);
+  Value takeLogOfStable(Value value);
+  Value takeLog(const Term &x);
+  void visitLog(Operation *log, bool isHazard);
+  Value findLogarithm(Value value, const Term &x);
   Value guardOverflow(Value offset, Value rest);
   void combineLogs(Operation *inner);
-  Value replace(Value value, Value replacement);
-
-  Scaled lookup(Value value);
-  Value orOne(Value value, Type type) {
-    return value ? value : f.widen(f.constant(type, 1));
-  }
-  /// Whether `value` is a multiple of the values, as in rule (A4).
-  bool holdsValues(Value value) const {
-    return value && !isGeneral && variation.variesInRow(value) &&
-           variation.variesOnSide(value);
-  }
-  Value findSharedFactor(Value weight);
-  Value maskScore(Value score, Value weight);
-  Value evaluate(Scaled value, Type type);
-  void noteLostFactor(Operation *inner);
-  Operation *findBlocker(SumOp sum, const DenseSet<Operation *> &live) const;
-  void report();
 
   RowsOp op;
   Variation variation;
+  Magnitudes magnitudes;
   ImplicitLocOpBuilder b;
   FloatBuilder f;
   Algebra algebra;
-  /// If so, each place along the sides may have a pivot of its own.
-  bool isGeneral;
+  Exponents &exponents;
   /// These three are by values without their casts.
-  DenseMap<Value, Scaled> scaled;
-  /// The forms of values that were replaced, for a logarithm to use.
-  DenseMap<Value, Scaled> balanced;
-  /// Logarithms that hold a maximum.
+  DenseMap<Value, Scaled> forms;
+  /// Values whose ops as written take an exponential of an unshifted score.
+  DenseSet<Value> raw;
   DenseMap<Value, Logarithm> logarithms;
-  /// What is summed, and the exponents of those that have no weight.
-  DenseSet<Value> plainTerms;
-  Exponents plainScores;
-  DenseMap<Value, Value> pivotOfScore;
-  /// Pivots taken only over the elements whose weight is not 0.
-  DenseSet<Value> maskedPivots;
-  /// The same for two terms that are added.
-  DenseSet<Value> maskedPairs;
-  /// Numerators between 1 and the number of terms that were added in them.
-  DenseSet<Value> bounded;
-  SmallVector<SumOp> expSums;
-  SmallVector<Location> repairedLogs;
-  /// Ops that use a value that still has its factor.
-  DenseSet<Operation *> blockers;
-  /// Multiples of an exponential, and the op that kept it from being shifted.
-  DenseMap<Value, Operation *> lost;
+  /// The natural logarithm of a value, where the program takes it.
+  DenseMap<Value, Value> takenLogs;
+  /// For a comparison that may stay as written, the one that is always right.
+  DenseMap<Value, Value> exactTests;
+  /// For the remarks: the sums of raw values, and results that were replaced.
+  SmallVector<Operation *> sums;
+  DenseSet<Value> balanced;
+  bool isSplit = false;
+  SmallVector<std::pair<Location, Value>> carried;
 };
+
+/// Gathers what comes before the exponentials and reductions, and computes the
+/// rest again from that. The exponent then shows, and it takes no second sweep.
+void sinkGathers(RowsOp op);
 
 } // namespace mlir::softmax
 

@@ -1,7 +1,6 @@
 // --softmax-raise: from upstream ops to the softmax dialect.
 
-#include "../Fuse/Grower.h"
-#include "LateDivision.h"
+#include "Fuse/Grower.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "softmax/Support/Storage.h"
 #include "softmax/Transforms/Passes.h"
@@ -82,12 +81,16 @@ namespace {
 struct Raise : softmax::impl::RaisePassBase<Raise> {
   using Base::Base;
 
+  Graph::Policy getPolicy() const {
+    return {.takesForeign = true, .takesOwn = forHost, .sparesHost = forHost};
+  }
+
   /// Returns false if an attention was found, and gave no legal program.
   bool raiseAttention(Block &block, bool movesFactors) {
     SmallVector<Operation *> products = findWeightedSums(block);
     if (products.empty())
       return true;
-    Graph graph(block, Graph::Members::Upstream);
+    Graph graph(block, getPolicy());
     Grower grower(graph);
     DenseSet<Operation *> pending;
     for (Operation *op : products)
@@ -101,21 +104,12 @@ struct Raise : softmax::impl::RaisePassBase<Raise> {
     return pending.empty();
   }
 
-  void divideFirst(Block &block) {
-    SmallVector<Operation *> products = findWeightedSums(block);
-    if (products.empty())
-      return;
-    Graph graph(block, Graph::Members::Upstream);
-    DenseSet<Operation *> replaced;
-    for (Operation *op : products)
-      if (softmax::divideFirst(graph, op, replaced) && remarks)
-        emitRemark(op->getLoc()) << "moved a division ahead of this product";
-    eraseDead(block, replaced);
-  }
-
   void raiseSums(Block &block) {
-    Graph graph(block, Graph::Members::Upstream);
+    Graph graph(block, getPolicy());
     Grower grower(graph);
+    for (RowsOp op : block.getOps<RowsOp>())
+      if (const Structured *own = graph.lookup(op); own && own->side.size() > 1)
+        grower.grow({own});
     // A sum of one element is more likely a part of another sum's group.
     for (bool isTrivial : {false, true})
       for (Operation *anchor : graph.anchors)
@@ -144,13 +138,13 @@ struct Raise : softmax::impl::RaisePassBase<Raise> {
     // Inner blocks come first, since raising may erase the op around one.
     getOperation()->walk([&](Block *block) {
       if (block->mightHaveTerminator() &&
-          llvm::any_of(block->getOps<linalg::LinalgOp>(),
-                       [](linalg::LinalgOp op) {
-                         return op.getNumReductionLoops() > 0;
-                       })) {
+          llvm::any_of(*block, [](Operation &op) {
+            auto structured = dyn_cast<linalg::LinalgOp>(op);
+            return structured ? structured.getNumReductionLoops() > 0
+                              : isa<RowsOp>(op);
+          })) {
         if (!raiseAttention(*block, /*movesFactors=*/true))
           raiseAttention(*block, /*movesFactors=*/false);
-        divideFirst(*block);
         raiseSums(*block);
       }
     });

@@ -1,0 +1,20 @@
+// An outlined function as JSON, for a host that has no MLIR of its own.
+
+#ifndef SOFTMAX_LIB_CAPI_LISTING_H
+#define SOFTMAX_LIB_CAPI_LISTING_H
+
+#include "mlir/IR/BuiltinOps.h"
+#include "llvm/Support/JSON.h"
+
+namespace mlir::softmax {
+
+/// An object for each op of the function that is not outlined itself. Values
+/// are numbers: the arguments, and then the results in order.
+llvm::json::Array listHostOps(ModuleOp module);
+
+/// The names in a location.
+llvm::json::Array listNames(Location loc);
+
+} // namespace mlir::softmax
+
+#endif // SOFTMAX_LIB_CAPI_LISTING_H
