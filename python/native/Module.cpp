@@ -48,6 +48,17 @@ static PyObject *verify(PyObject *, PyObject *arguments) {
   return check(outcome) ? Py_NewRef(Py_None) : nullptr;
 }
 
+static PyObject *outline(PyObject *, PyObject *arguments) {
+  const char *source = nullptr;
+  Py_ssize_t length = 0;
+  SoftmaxOptions options = getDefaultOptions();
+  if (!PyArg_ParseTuple(arguments, "y#", &source, &length))
+    return nullptr;
+  Outcome outcome = runCompiler(
+      kHost, [&] { return softmaxInternalOutline(source, length, &options); });
+  return check(outcome) ? PyUnicode_FromString(outcome.message) : nullptr;
+}
+
 static PyObject *compile(PyObject *, PyObject *arguments) {
   const char *source = nullptr;
   Py_ssize_t length = 0;
@@ -63,6 +74,11 @@ static PyObject *compile(PyObject *, PyObject *arguments) {
   });
   if (!check(outcome))
     return nullptr;
+  if (*outcome.message &&
+      PyErr_WarnEx(PyExc_RuntimeWarning, outcome.message, 1)) {
+    softmaxDestroy(function);
+    return nullptr;
+  }
   return PyCapsule_New(new Kernel(function), Kernel::kCapsuleName, nullptr);
 }
 
@@ -105,6 +121,7 @@ PyMODINIT_FUNC PyInit__native() {
                               slots};
   static PyMethodDef functions[] = {{"compile", compile, METH_VARARGS},
                                     {"verify", verify, METH_VARARGS},
+                                    {"outline", outline, METH_VARARGS},
                                     {"describe", describe, METH_O},
                                     {"call_on_gpu", callOnGpu, METH_VARARGS},
                                     {}};

@@ -11,6 +11,9 @@ class Launcher:
         """The same call, without PyTorch's checks for autograd. For use inside an operator."""
 
 def verify(source: bytes, entry: str | None, /) -> None: ...
+def outline(source: bytes, /) -> str:
+    """Stabilizes and outlines the description of a graph, and lists the result as JSON."""
+
 def compile(source: bytes, entry: str | None, device: int, cache: bytes, /) -> object:
     """Gives a kernel for `Launcher`. `device` is a GPU's number, or -1."""
 

@@ -276,5 +276,7 @@ def test_left_to_pytorch(function, sizes, grad):
 
 def test_dropout_is_left_to_pytorch(device):
     compiled, backend = compile_quickly(lambda q, k, v, bias: sdpa(q, k, v, dropout_p=0.5))
-    compiled(*make(device))
-    assert not find_programs(backend)
+    found = compiled(*make(device))
+    # On the CPU, PyTorch writes it out, and the program reads the mask that it draws.
+    assert len(find_programs(backend)) == (device == "cpu")
+    assert not torch.equal(found, compiled(*make(device)))

@@ -254,8 +254,9 @@ def check_formula(name, device, dtype=torch.float32, grad=True, **options):
     inputs = make_inputs(names, device, dtype)
     check(compiled, stable[0] if stable else formula, inputs, grad)
     assert len(backend.programs) == 1 + grad
-    assert min(backend.programs) >= 1
-    assert backend.left_exponentials == 0
+    # With no reduction, Inductor gets the stable form to fuse.
+    is_pointwise = name in ("softplus", "mixture_of_two")
+    assert (min(backend.programs) >= 1) == (backend.left_exponentials == 0) == (not is_pointwise)
 
 
 @pytest.mark.parametrize("name", FORMULAS)

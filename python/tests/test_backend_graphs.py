@@ -265,7 +265,10 @@ def test_meaning_is_kept(name):
 
 def test_other_graphs_are_untouched():
     compiled, backend = compile_quickly(
-        lambda x: F.silu(x).sum(1) + (x - x.exp()).sum(1) + F.layer_norm(x, [5]).mean(1)
+        lambda x: F.silu(x).sum(1)
+        + F.gelu(x).sum(1)
+        + F.elu(x).sum(1)
+        + F.layer_norm(x, [5]).mean(1)
     )
     run(compiled, [logits(5, 5, center=0)])
     assert backend.programs == [0, 0]
@@ -279,7 +282,7 @@ def test_logging(caplog):
     assert "overflow" not in caplog.text
     with caplog.at_level(logging.INFO, "softmax_mlir.backend"):
         compile_quickly(lambda x: x.exp().sum(1))[0](logits(4, 9))
-    assert "sum_1 is needed as it is written, and can overflow" in caplog.text
+    assert "sum_1: this sum is needed as it is written, and can overflow" in caplog.text
 
 
 @pytest.mark.parametrize("smoothing", [0, 0.1])

@@ -6,7 +6,7 @@ pytest.importorskip("torch")
 
 import torch
 from backend_support import aten, check, compile_quickly, logits
-from softmax_mlir.torch._backend import TakeRegions, attention, regions
+from softmax_mlir.torch._backend import TakeRegions, translate
 from torch._inductor.decomposition import select_decomp_table
 from torch._subclasses import FakeTensorMode
 from torch.fx.experimental.proxy_tensor import make_fx
@@ -65,8 +65,7 @@ def test_through_inductor(device):
 
 def trace_for_a_gpu(function, monkeypatch, *shape):
     """The graph after our pass, where `x` is on a GPU that need not exist."""
-    for module in (attention, regions):
-        monkeypatch.setattr(module, "has_kernels", lambda device: True)
+    monkeypatch.setattr(translate, "_has_kernels", lambda device: True)
     with FakeTensorMode():
         inputs = torch.empty(4, 9, device="cuda"), torch.empty(shape, dtype=torch.float64)
     module = make_fx(function, select_decomp_table(), tracing_mode="fake")(*inputs)

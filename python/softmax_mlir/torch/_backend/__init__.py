@@ -1,11 +1,13 @@
 """`torch.compile(model, backend="softmax_mlir")`. See docs/torch-compile.md.
 
 It is Inductor with one more pass, on the graph that holds the forward and the backward pass
-together, before that is partitioned.
+together, before that is partitioned. The pass describes each node to the compiler, which decides
+what to take, and puts the calls that come back into the graph.
 """
 
 import functools
-from collections.abc import Callable, Sequence
+import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,33 +15,56 @@ import torch
 from torch._inductor.custom_graph_pass import CustomGraphPass, get_hash_for_files
 from torch.fx import Graph, GraphModule
 
+from ... import _native
 from .._saved import call_watched
-from .attention import take_attention
+from .calls import Rewriter
+from .forms import EXPONENTIALS
+from .fused import FUSED
 from .ignored import silence_ignored_rows
-from .programs import take_rows
+from .mutation import protect_inputs
+from .notes import report
+from .phases import merge_exponentials, separate_devices
+from .products import without_biases
+from .roundings import keep_roundings
+from .translate import Translation
 
 NAME = "softmax_mlir"
-
-# Each kind of region takes its nodes out of the graph, and leaves the rest to the next.
-_KINDS: tuple[Callable[[Graph], None], ...] = (take_attention, take_rows)
+_STRICT = f"{NAME}.strict"
 
 
 class TakeRegions(CustomGraphPass):  # type: ignore[misc]
     """Runs after the pass that the user has asked for in the same place, if any."""
 
-    def __init__(self, first: Any = None) -> None:
-        self._first = first
+    def __init__(self, first: Any = None, strict: bool = False, is_broken: bool = False) -> None:
+        self._first, self._strict, self._is_broken = first, strict, is_broken
+        self._has_warned = False
 
     def __call__(self, graph: Graph) -> None:
         if self._first:
             self._first(graph)
+        if not any(node.target in (*EXPONENTIALS, *FUSED) for node in graph.nodes):
+            return
         silence_ignored_rows(graph)
-        for take in _KINDS:
-            take(graph)
+        merge_exponentials(graph)
+        separate_devices(graph)
+        with without_biases(graph):
+            translation = Translation(graph, self._is_broken)
+            listing = json.loads(_native.outline(translation.text.encode()))
+            nodes = {node.name: node for node in graph.nodes}
+            self._has_warned |= report(listing["notes"], nodes, self._strict)
+            calls = Rewriter(graph, translation, listing["ops"]).calls
+        is_backward = translation.phases.is_backward
+        protect_inputs(graph, [call for call, like in calls if is_backward(like)])
+        graph.eliminate_dead_code()
+        if calls:
+            keep_roundings(graph, {cast for cast in translation.roundings if not is_backward(cast)})
 
     def uuid(self) -> Any:
-        """Part of the key in PyTorch's caches. None turns them off."""
-        own = get_hash_for_files(tuple(sorted(map(str, Path(__file__).parent.glob("*.py")))))
+        """Part of the key in PyTorch's caches. None turns them off, so that a warning returns."""
+        if self._has_warned:
+            return None
+        files = tuple(sorted(map(str, Path(__file__).parent.glob("*.py"))))
+        own = get_hash_for_files(files), _native.VERSION, self._strict, self._is_broken
         if not self._first:
             return own
         other = self._first.uuid() if isinstance(self._first, CustomGraphPass) else None
@@ -60,10 +85,15 @@ class _Backend:
         mode: str | None = None,
         options: dict[str, Any] | None = None,
     ) -> Any:
+        options = dict(options or {})
+        strict = options.pop(_STRICT, False)
+        if not isinstance(strict, bool):
+            raise TypeError(f"{_STRICT}: expected bool, but found {type(strict).__name__}")
         inductor = torch._TorchCompileInductorWrapper(mode, options, None)
         key = "joint_custom_pre_pass"
         first = inductor.config.get(key, getattr(torch._inductor.config, key))
-        inductor.config[key] = TakeRegions(first)
+        reason = getattr(module, "compile_subgraph_reason", None)
+        inductor.config[key] = TakeRegions(first, strict, bool(reason and reason.graph_break))
         cudagraphs = torch._inductor.config.triton.cudagraphs
         self._has_cuda_graphs |= inductor.config.get("triton.cudagraphs", cudagraphs)
         compiled = inductor(module, inputs)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
 import torch
@@ -16,7 +16,6 @@ from .forms import (
     Unsupported,
     aten,
     broadcast,
-    constant_of,
     describes,
     is_tensor,
     literal_of,
@@ -47,13 +46,13 @@ def _argument(arg: Any, node: Node) -> Argument:
     return number if isinstance(number, int | float) else broadcast(arg, node)
 
 
-def _promoted(node: Node, args: list[Any], compute: Callable[..., Expr], **facts: Any) -> Form:
+def _promoted(node: Node, args: list[Any], compute: Callable[..., Expr]) -> Form:
     """An op whose arguments are all converted to the type of its result."""
 
     def converted(b: Builder, *values: Expr) -> Expr:
         return compute(b, *(b.convert(value, dtype_of(node)) for value in values))
 
-    return Form([_argument(arg, node) for arg in args], converted, **facts)
+    return Form([_argument(arg, node) for arg in args], converted)
 
 
 def _require_float(node: Node) -> None:
@@ -66,15 +65,7 @@ def _plain(op: str, node: Node, *args: Any) -> Form:
         _require_float(node)
     if op == "math.erf" and dtype_of(node) == torch.float64:
         raise Unsupported
-    return _promoted(
-        node,
-        list(args),
-        lambda b, *values: apply(b, op, *values),
-        factors=args if op in (MUL, NEG, "math.absf") else args[:1] if op == DIV else (),
-        divisors=args[1:] if op == DIV else (),
-        is_exp=op == EXP,
-        is_log=op == LOG,
-    )
+    return _promoted(node, list(args), lambda b, *values: apply(b, op, *values))
 
 
 for _op, _targets in {
@@ -86,7 +77,19 @@ for _op, _targets in {
     "math.absf": (aten.abs.default,),
     **{
         f"math.{name}": (getattr(aten, name).default,)
-        for name in ("exp", "expm1", "log", "log1p", "tanh", "sqrt", "rsqrt", "erf")
+        for name in [
+            "exp",
+            "exp2",
+            "expm1",
+            "log",
+            "log2",
+            "log10",
+            "log1p",
+            "tanh",
+            "sqrt",
+            "rsqrt",
+            "erf",
+        ]
     },
 }.items():
     describes(*_targets)(partial(_plain, _op))
@@ -99,7 +102,7 @@ def _add(node: Node, x: Any, y: Any, alpha: Any = 1) -> Form:
         return _promoted(
             node, [x, y, alpha], lambda b, x, y, c: apply(b, op, x, apply(b, MUL, y, c))
         )
-    return _promoted(node, [x, y], lambda b, x, y: apply(b, op, x, y), terms=(x, y))
+    return _promoted(node, [x, y], lambda b, x, y: apply(b, op, x, y))
 
 
 @describes(inductor_prims.fma)
@@ -126,18 +129,32 @@ def _sigmoid(node: Node, x: Node) -> Form:
     return _promoted(node, [x], compute)
 
 
-@describes(aten.pow.Tensor_Scalar)
+def _whole_power(count: int, b: Builder, x: Expr) -> Expr:
+    if count < 0:
+        return b.apply(DIV, b.constant(1), _whole_power(-count, b, x))
+    if count < 2:
+        return x if count else b.constant(1)
+    half = _whole_power(count // 2, b, x)
+    square = b.apply(MUL, half, half)
+    return b.apply(MUL, square, x) if count % 2 else square
+
+
+@describes(aten.pow.Tensor_Scalar, aten.pow.Tensor_Tensor)
 def _power(node: Node, x: Node, exponent: Any) -> Form:
     _require_float(node)
-    if exponent not in (-3, -2, -1, 1, 2, 3):
+    is_number = isinstance(exponent, int | float) and math.isfinite(exponent)
+    if is_number and exponent == int(exponent):
+        return _promoted(node, [x], partial(_whole_power, int(exponent)))
+    if is_number and abs(exponent) == 0.5:
+        return _plain("math.sqrt" if exponent > 0 else "math.rsqrt", node, x)
+    if dtype_of(node) != torch.float64:
+        return _plain("math.powf", node, x, exponent)
+    # A GPU has no powf in f64.
+    if not is_number:
         raise Unsupported
-    count = abs(int(exponent))
-
-    def compute(b: Builder, x: Expr) -> Expr:
-        power = reduce(partial(b.apply, MUL), [x] * count)
-        return power if exponent > 0 else b.apply(DIV, b.constant(1), power)
-
-    return _promoted(node, [x], compute, **{"factors" if exponent > 0 else "divisors": [x] * count})
+    return _promoted(
+        node, [x, exponent], lambda b, x, c: b.apply(EXP, b.apply(MUL, b.apply(LOG, x), c))
+    )
 
 
 @describes(aten.pow.Scalar)
@@ -145,22 +162,7 @@ def _exponential(node: Node, base: Any, x: Node) -> Form:
     _require_float(node)
     if isinstance(base, Node) or not 0 < base < math.inf or base == 1:
         raise Unsupported
-    return _promoted(
-        node, [x, math.log(base)], lambda b, *args: b.apply(EXP, b.apply(MUL, *args)), is_exp=True
-    )
-
-
-describes(aten.exp2.default)(lambda node, x: _exponential(node, 2, x))
-
-
-def _logarithm(base: float, node: Node, x: Node) -> Form:
-    return _promoted(
-        node, [x, 1 / math.log(base)], lambda b, x, c: b.apply(MUL, b.apply(LOG, x), c), is_log=True
-    )
-
-
-describes(aten.log2.default)(partial(_logarithm, 2))
-describes(aten.log10.default)(partial(_logarithm, 10))
+    return _promoted(node, [x, math.log(base)], lambda b, *args: b.apply(EXP, b.apply(MUL, *args)))
 
 
 def _compare(predicate: str, node: Node, x: Node, y: Any) -> Form:
@@ -168,22 +170,19 @@ def _compare(predicate: str, node: Node, x: Node, y: Any) -> Form:
     # Asking about a symbolic number would specialize the graph on its value.
     samples = {torch.SymInt: 0, torch.SymFloat: 0.0, torch.SymBool: False}
     dtype = torch.result_type(x.meta["val"], samples.get(type(other), other))
-    # Floats are not rounded here as they are in memory, so `x >= x.topk(k)` could lose its tie.
-    if dtype.is_floating_point and constant_of(y) is None:
-        raise Unsupported
     if isinstance(y, int) and not (dtype.is_floating_point or dtype == torch.bool):
         limits = torch.iinfo(dtype)
         if not limits.min <= y <= limits.max:
             raise Unsupported
 
     def compute(b: Builder, x: Expr, y: Expr) -> Expr:
-        if dtype == torch.float64 != b.float:
-            raise Unsupported
-        return b.compare(
-            predicate, b.convert(x, dtype) if x.has_exp else b.round(x, dtype), b.round(y, dtype)
-        )
+        def prepare(side: Expr) -> Expr:
+            is_exact = b.is_late and side.op != "constant"
+            return b.convert(side, dtype) if is_exact else b.round(side, dtype)
 
-    return Form([broadcast(x, node), _argument(y, node)], compute)
+        return b.compare(predicate, prepare(x), prepare(y))
+
+    return Form([broadcast(x, node), _argument(y, node)], compute, dtype)
 
 
 for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
@@ -202,7 +201,16 @@ def _sign(node: Node, x: Node) -> Form:
 
 @describes(aten.isnan.default)
 def _is_nan(node: Node, x: Node) -> Form:
-    return Form([broadcast(x, node)], lambda b, x: b.compare("ne", x, x))
+    return Form([broadcast(x, node)], lambda b, x: b.compare("ne", x, x), dtype_of(x))
+
+
+@describes(aten.isinf.default)
+def _is_infinite(node: Node, x: Node) -> Form:
+    def compute(b: Builder, x: Expr) -> Expr:
+        return b.compare("eq", b.apply("math.absf", x), b.constant(math.inf))
+
+    _require_float(x)
+    return Form([broadcast(x, node)], compute, dtype_of(x))
 
 
 def _bitwise(op: str, node: Node, x: Node, y: Node) -> Form:
@@ -225,23 +233,22 @@ def _where(node: Node, condition: Node, yes: Node, no: Node) -> Form:
     def compute(b: Builder, condition: Expr, *values: Expr) -> Expr:
         return b.select(condition, *(b.convert(value, dtype_of(node)) for value in values))
 
-    kept = (yes,) if constant_of(no) == 0 else (no,) if constant_of(yes) == 0 else ()
-    return Form([_argument(arg, node) for arg in (condition, yes, no)], compute, factors=kept)
+    return Form([_argument(arg, node) for arg in (condition, yes, no)], compute)
 
 
 @describes(prims.convert_element_type.default)
 def _convert(node: Node, x: Node, dtype: torch.dtype) -> Form:
     source = dtype_of(x)
-    if source.is_floating_point and not dtype.is_floating_point:
+    if source.is_floating_point and not dtype.is_floating_point and dtype != torch.bool:
         raise Unsupported
     widens = source.is_floating_point and dtype.itemsize > source.itemsize
 
     def compute(b: Builder, x: Expr) -> Expr:
-        # As in Inductor, a result is rounded where it is stored. A score is rounded as written,
-        # and `Region.compute` adds the later roundings that are meant.
-        return b.convert(x, dtype) if widens or x.has_exp or x.reductions else b.round(x, dtype)
+        # As in Inductor, a result is rounded where it is stored. A score is rounded as written.
+        is_exact = widens or (b.is_late and not b.is_deliberate)
+        return b.convert(x, dtype) if is_exact else b.round(x, dtype)
 
-    return Form([broadcast(x, node)], compute, factors=(x,) if source.is_floating_point else ())
+    return Form([broadcast(x, node)], compute, torch.promote_types(source, dtype))
 
 
 @describes(aten.scalar_tensor.default)

@@ -1,5 +1,6 @@
 """How a node of the graph is computed in a row program."""
 
+import math
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -7,8 +8,9 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import torch
 from torch.fx import Node
+from torch.fx.experimental.symbolic_shapes import guard_or_false
 
-from .domain import Domain, Placement, flatten, shape_of
+from .domain import shape_of, to_size
 from .scalars import Expr, Number
 
 aten, prims = torch.ops.aten, torch.ops.prims
@@ -16,6 +18,13 @@ aten, prims = torch.ops.aten, torch.ops.prims
 CAST = prims.convert_element_type.default
 MATMULS = (aten.mm.default, aten.bmm.default)
 PRODUCTS = (*MATMULS, aten.addmm.default, aten.baddbmm.default)
+EXPONENTIALS = (
+    aten.exp.default,
+    aten.exp2.default,
+    aten.expm1.default,
+    aten.pow.Scalar,
+    aten.sigmoid.default,
+)
 
 # In `Operand.dims`: the operand's dimension lies along the row, or has size 1.
 ALONG_ROW, UNIT = -1, -2
@@ -38,41 +47,10 @@ class Extent(NamedTuple):
 
 
 class Operand(NamedTuple):
-    """A tensor, with the result's dimension that each of its own follows; None for a reshape."""
+    """A tensor, with the result's dimension that each of its own follows."""
 
     node: Node
-    dims: tuple[int, ...] | None
-
-    def place(self, domain: Domain, result: Placement) -> Placement | None:
-        """Where the operand lies, if the result lies at `result`."""
-        shape = shape_of(self.node)
-        if self.dims is None:
-            return domain.group(flatten(result), shape)
-        along: Placement | None = ()
-        if reduced := tuple(n for n, dim in zip(shape, self.dims, strict=True) if dim == ALONG_ROW):
-            along = domain.group(domain.axes, reduced) if domain.is_per_row(result) else None
-        if along is None:
-            return None
-        rest = iter(along)
-        return tuple(
-            next(rest) if dim == ALONG_ROW else () if dim == UNIT else result[dim]
-            for dim in self.dims
-        )
-
-    def place_result(self, domain: Domain, own: Placement, result: Node) -> Placement | None:
-        """Where `result` lies, if the operand lies at `own`. A broadcast goes along the row."""
-        shape = shape_of(result)
-        if self.dims is None:
-            return domain.group(flatten(own), shape)
-        known = {dim: dims for dim, dims in zip(self.dims, own, strict=True) if dim >= 0}
-        free = [dim for dim, size in enumerate(shape) if dim not in known and size != 1]
-        if free:
-            along = domain.group(domain.axes, tuple(shape[dim] for dim in free))
-            if along is None or not domain.is_per_row(own):
-                return None
-            known.update(zip(free, along, strict=True))
-        placement = tuple(known.get(dim, ()) for dim in range(len(shape)))
-        return placement if self.place(domain, placement) == own else None
+    dims: tuple[int, ...]
 
 
 # A bare node is a symbolic number.
@@ -81,22 +59,12 @@ Argument: TypeAlias = Operand | Position | Extent | Node | Number
 
 @dataclass
 class Form:
-    """`compute` takes a builder and an expression for each of `args`.
-
-    The other fields say how the result's magnitude follows from its operands'.
-    """
+    """`compute` takes a builder and an expression for each of `args`."""
 
     args: Sequence[Argument]
     compute: Callable[..., Expr]
-    # The result is proportional to each of these, and inversely so to each divisor.
-    factors: Sequence[Any] = ()
-    divisors: Sequence[Any] = ()
-    # The result is their sum or difference.
-    terms: Sequence[Any] = ()
-    is_view: bool = False
-    is_exp: bool = False
-    is_log: bool = False
-    is_sum: bool = False
+    # The type that it computes in, if that is not the result's.
+    dtype: torch.dtype | None = None
 
     @property
     def operands(self) -> list[Operand]:
@@ -112,6 +80,29 @@ def is_cpu_scalar(node: Node) -> bool:
     return is_tensor(node) and node.meta["val"].is_cpu and not shape_of(node)
 
 
+def only_moves(node: Node) -> bool:
+    """Whether a node is a view or a copy of its first argument."""
+    return node.target is aten.clone.default or getattr(node.target, "is_view", False)
+
+
+def fix(sizes: Sequence[Any], most: float = math.inf) -> list[int]:
+    """Makes sizes static, with guards. It adds none if one is out of range."""
+    hints = [size if isinstance(size, int) else size.node.hint for size in sizes]
+    if not all(hint and hint <= most for hint in hints):
+        raise Unsupported
+    return [int(size) for size in sizes]
+
+
+def number_of(arg: Node | Number) -> Number | None:
+    """Also sees a symbolic number that a guard has made a constant."""
+    if not isinstance(arg, Node):
+        return arg
+    value = arg.meta["val"]
+    if isinstance(value, torch.SymFloat | torch.SymInt) and value.node.expr.is_number:
+        return float(value.node.expr) if isinstance(value, torch.SymFloat) else int(value)
+    return value if isinstance(value, bool | int | float) else None
+
+
 def follow(operand: Node, dims: Sequence[int]) -> Operand:
     shape = shape_of(operand)
     return Operand(operand, tuple(UNIT if n == 1 else d for n, d in zip(shape, dims, strict=True)))
@@ -125,7 +116,11 @@ def broadcast(arg: Any, result: Node) -> Argument:
         raise Unsupported
     own, shape = shape_of(arg), shape_of(result)
     first = len(shape) - len(own)
-    if first < 0 or any(n not in (1, size) for n, size in zip(own, shape[first:], strict=True)):
+    # Sizes that a guard has found equal may still be written differently.
+    sizes = zip(arg.meta["val"].shape, result.meta["val"].shape[first:], strict=False)
+    if first < 0 or not all(
+        to_size(n) in (1, to_size(size)) or guard_or_false(n == size) for n, size in sizes
+    ):
         raise Unsupported
     return follow(arg, range(first, len(shape)))
 
@@ -153,10 +148,10 @@ def constant_of(arg: Any) -> Number | None:
     return arg if isinstance(arg, bool | int | float) else None
 
 
-# For each op, a function of its node and its arguments that gives its forms.
-DESCRIPTIONS: dict[Any, Callable[..., Form | list[Form]]] = {}
+# For each op, a function of its node and its arguments that gives its form.
+DESCRIPTIONS: dict[Any, Callable[..., Form]] = {}
 
-Describe = TypeVar("Describe", bound=Callable[..., Form | list[Form]])
+Describe = TypeVar("Describe", bound=Callable[..., Form])
 
 
 def describes(*ops: Any) -> Callable[[Describe], Describe]:

@@ -12,13 +12,9 @@ from torch.fx import Graph, Node
 from torch.fx.node import map_arg
 
 from .domain import dtype_of
-from .forms import CAST, PRODUCTS, aten, is_tensor
+from .forms import CAST, PRODUCTS, aten, is_tensor, only_moves
 
 _BITS = {1: torch.int8, 2: torch.int16, 4: torch.int32}
-
-
-def _moves(node: Node) -> bool:
-    return node.target is aten.clone.default or getattr(node.target, "is_view", False)
 
 
 def _narrows(node: Node) -> bool:
@@ -37,7 +33,7 @@ def _find_originals(graph: Graph) -> dict[Node, Node]:
     for node in graph.nodes:
         arguments = map_arg((node.args, node.kwargs), twins.__getitem__)
         twins[node] = first.setdefault((node.target, repr(arguments)), node)
-        originals[node] = originals[node.args[0]] if _moves(node) else twins[node]
+        originals[node] = originals[node.args[0]] if only_moves(node) else twins[node]
     return originals
 
 
@@ -49,7 +45,7 @@ def find_roundings(graph: Graph, is_backward: Callable[[Node], bool]) -> set[Nod
     originals = _find_originals(graph)
     readers: dict[Node, list[Node]] = defaultdict(list)
     for node in graph.nodes:
-        if not _moves(node) and node.target is not aten.sym_size.int:
+        if not only_moves(node) and node.target is not aten.sym_size.int:
             for operand in node.all_input_nodes:
                 readers[originals[operand]].append(node)
 

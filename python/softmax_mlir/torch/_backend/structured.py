@@ -1,4 +1,4 @@
-"""The forms of ops that move elements: views, reductions, and one element of each row."""
+"""The forms of ops that move elements: copies, reductions, and one element of each row."""
 
 import contextlib
 import operator
@@ -28,48 +28,18 @@ from .forms import (
     literal_of,
     prims,
 )
-from .scalars import ADD, CHECK, DIV, MAX, MUL, NEG, SUB, SUM, Builder, Expr
+from .scalars import ADD, CHECK, DIV, GATHER, MAX, MUL, NEG, SUB, SUM, Builder, Expr
 
 
-def _same(operand: Argument, x: Node, is_view: bool = True) -> Form:
-    return Form([operand], lambda b, x: x, factors=(x,), is_view=is_view)
-
-
-@describes(
-    aten.view.default,
-    aten._unsafe_view.default,
-    aten.reshape.default,
-    aten.unsqueeze.default,
-    aten.squeeze.default,
-    aten.squeeze.dim,
-    aten.squeeze.dims,
-    aten.alias.default,
-    aten.detach.default,
-)
-def _reshape(node: Node, x: Node, *shape: Any) -> Form:
-    return _same(Operand(x, None), x)
-
-
-@describes(aten.clone.default)
-def _clone(node: Node, x: Node, **options: Any) -> Form:
-    return _same(broadcast(x, node), x, is_view=False)
+@describes(aten.clone.default, aten.expand.default)
+def _clone(node: Node, x: Node, *size: Any, **options: Any) -> Form:
+    return Form([broadcast(x, node)], lambda b, x: x)
 
 
 @describes(aten.repeat.default)
 def _repeat(node: Node, x: Node, counts: Any) -> Form:
     """Only dimensions of size 1 can be repeated."""
     return _clone(node, x)
-
-
-@describes(aten.expand.default)
-def _expand(node: Node, x: Node, size: Any, **options: Any) -> Form:
-    return _same(broadcast(x, node), x)
-
-
-@describes(aten.permute.default)
-def _permute(node: Node, x: Node, order: Sequence[int]) -> Form:
-    order = [dim % len(order) for dim in order]
-    return _same(follow(x, [order.index(dim) for dim in range(len(order))]), x)
 
 
 @describes(prims.iota.default)
@@ -107,15 +77,7 @@ def _reduce(
     if combine is _sum and x.target is aten.slice.Tensor and len(dims) == 1:
         with contextlib.suppress(Unsupported):
             return _sum_of_part(node, dims[0], keepdim, *x.args, **x.kwargs)
-    operand = _without(x, dims, keepdim)
-
-    def compute(b: Builder, x: Expr) -> Expr:
-        x = b.convert(x, dtype_of(node))
-        # The sum of one element is still a sum, in a program whose rows have one element.
-        return combine(b, x) if ALONG_ROW in (operand.dims or ()) or not b.domain.axes else x
-
-    is_sum = combine in (_sum, _mean)
-    return Form([operand], compute, factors=(x,) if is_sum else (), is_sum=is_sum)
+    return Form([_without(x, dims, keepdim)], lambda b, x: combine(b, b.convert(x, dtype_of(node))))
 
 
 def _bounds(start: Any, end: Any, step: Any) -> list[Argument]:
@@ -151,7 +113,7 @@ def _sum_of_part(
         return _sum(b, b.select(within, b.convert(x, b.float), b.constant(0)))
 
     args = [_without(x, [reduced], keepdim), *_bounds(start, end, step)]
-    return Form(args, compute, factors=(x,), is_sum=True)
+    return Form(args, compute)
 
 
 def _sum(b: Builder, x: Expr) -> Expr:
@@ -200,22 +162,21 @@ def _locate(b: Builder, given: Argument, position: Expr, size: Expr, wraps: bool
     """The element that `position` names, with a check unless tracing has made one."""
     position, zero = b.convert(position, torch.int64), b.constant(0, torch.int64)
     if isinstance(given, Operand | Node):
-        # A program checks once for each row, and attention not at all. Inductor can do the rest.
-        if position.varies_in_row or b.domain.side:
-            raise Unsupported
         position = b.apply(CHECK, position, apply(b, SUB, zero, size) if wraps else zero, size)
     return _wrap(b, position, size) if wraps else position
 
 
 def _pick(node: Node, x: Operand, position: Argument, wraps: bool = False) -> Form:
     """One element of each row of `x`."""
-    if not dtype_of(node).is_floating_point or ALONG_ROW not in (x.dims or ()):
+    if not dtype_of(node).is_floating_point or ALONG_ROW not in x.dims:
         raise Unsupported
 
     def compute(b: Builder, x: Expr, there: Expr) -> Expr:
-        return b.gather(x, _locate(b, position, there, b.count(b.domain.axes), wraps))
+        return b.make(
+            GATHER, x.dtype, x, _locate(b, position, there, b.count(b.domain.axes), wraps)
+        )
 
-    return Form([x, position], compute, factors=(x.node,))
+    return Form([x, position], compute)
 
 
 def _put(
@@ -232,10 +193,7 @@ def _put(
             value = b.apply(ADD, x, value)
         return b.select(hit, value, x)
 
-    factors = (value.node,) if isinstance(value, Operand) and constant_of(x) == 0 else ()
-    return Form(
-        [broadcast(x, node), Position(dim), Extent(dim), position, value], compute, factors=factors
-    )
+    return Form([broadcast(x, node), Position(dim), Extent(dim), position, value], compute)
 
 
 def _per_row(index: Node, x: Node, dim: int) -> Operand:
@@ -292,8 +250,6 @@ def _only_position(part: Node, x: Node, dim: int, start: Any) -> int:
 
 @describes(aten.slice.Tensor)
 def _slice(node: Node, x: Node, dim: int = 0, start: Any = None, *rest: Any) -> Form:
-    if shape_of(node) == shape_of(x):
-        return _reshape(node, x)
     dim = _normalize(dim, x)
     position = _only_position(node, x, dim, start)
     return _pick(node, _without(x, [dim], keepdim=True), position, wraps=True)
@@ -324,11 +280,7 @@ def _slice_scatter(
         return b.select(_is_within(b, *where), b.convert(value, dtype_of(node)), x)
 
     args = [broadcast(x, node), broadcast(value, node), Position(dim), Extent(dim)]
-    return Form(
-        [*args, *_bounds(start, end, step)],
-        compute,
-        factors=(value,) if constant_of(x) == 0 else (),
-    )
+    return Form([*args, *_bounds(start, end, step)], compute)
 
 
 def _split_square(x: Node, offset: int, dim1: int, dim2: int) -> tuple[int, int, list[int]]:
@@ -340,28 +292,20 @@ def _split_square(x: Node, offset: int, dim1: int, dim2: int) -> tuple[int, int,
 
 
 @describes(aten.diagonal.default)
-def _diagonal(node: Node, x: Node, offset: int = 0, dim1: int = 0, dim2: int = 1) -> list[Form]:
-    dim1, dim2, others = _split_square(x, offset, dim1, dim2)
-
-    def along(row: int, column: int) -> Form:
-        order = [*others, row]
-        dims = [ALONG_ROW if dim == column else order.index(dim) for dim in range(len(order) + 1)]
-        return _pick(node, follow(x, dims), Position(len(others)))
-
-    return [along(dim1, dim2), along(dim2, dim1)]
+def _diagonal(node: Node, x: Node, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Form:
+    row, column, others = _split_square(x, offset, dim1, dim2)
+    order = [*others, row]
+    dims = [ALONG_ROW if dim == column else order.index(dim) for dim in range(len(order) + 1)]
+    return _pick(node, follow(x, dims), Position(len(others)))
 
 
 @describes(aten.diagonal_scatter.default)
 def _diagonal_scatter(
     node: Node, x: Node, source: Node, offset: int = 0, dim1: int = 0, dim2: int = 1
-) -> list[Form]:
-    dim1, dim2, others = _split_square(x, offset, dim1, dim2)
-    return [
-        _put(
-            node, x, column, Position(row), follow(source, [*others, row]), wraps=False, adds=False
-        )
-        for row, column in ((dim1, dim2), (dim2, dim1))
-    ]
+) -> Form:
+    row, column, others = _split_square(x, offset, dim1, dim2)
+    value = follow(source, [*others, row])
+    return _put(node, x, column, Position(row), value, wraps=False, adds=False)
 
 
 def _counts_rows(index: Node) -> bool:
