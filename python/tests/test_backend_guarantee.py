@@ -70,6 +70,10 @@ def test_a_segments_gradient_takes_no_second_maximum():
 ACROSS = {
     "divided_after_a_product": lambda x: (x.exp() @ (x.T % 1)) / x.exp().sum(1, keepdim=True),
     "a_large_constant": lambda x: (x - x.amax() - 100).exp() * 1e38,
+    "stacked": lambda x: torch.stack([x.exp(), (400 - x).exp()]).mean(0).log(),
+    "hyperbolic": lambda x: x.cosh().log() + x.sinh() / x.cosh(),
+    "least": lambda x: x.exp().amin(1).log(),
+    "written_into": lambda x: shares(x.exp().select_scatter(x[:, 1].exp() * 2, 1, 0)),
     "padded": lambda x: F.pad(x.exp(), (1, 2), value=1e-3).log(),
     "flipped_and_split": lambda x: torch.div(*x.exp().flip(1).chunk(2, 1)),
     "largest_share": lambda x: (x.exp() * (-x).softmax(0)).amax(1).log(),

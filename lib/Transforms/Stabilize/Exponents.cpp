@@ -19,8 +19,10 @@ void Exponent::add(const Symbol &symbol, double times) {
       *this, [&](const Power &power) { return power.symbol == symbol; });
   if (found == end())
     push_back({symbol, times});
-  else if ((found->times += times) == 0)
+  else if (found->times == -times)
     erase(found);
+  else
+    found->times += times;
 }
 
 void Exponent::add(const Exponent &other, double times) {

@@ -137,7 +137,7 @@ private:
 
   bool holdsValues(Value value) const;
   Term::Factors findSharedFactors(ArrayRef<Value> weights);
-  Term sum(Term x, Type type, bool isAlone);
+  Term sum(const Term &x, Type type, bool isAlone);
   Power findScore(Term &inside, Term &outside);
 
   Term guard(Term x);

@@ -69,6 +69,21 @@ Scaled Stabilizer::keepTiny(Value result, Value operand) {
                          Term{.above = {f.widen(result)}})};
 }
 
+/// For a gather that could not move ahead. It is NaN outside the row.
+Scaled Stabilizer::gather(GatherOp op) {
+  auto take = [&](Value part) -> Value {
+    return GatherOp::create(b, part, op.getPosition());
+  };
+  Value one = f.constant(b.getF32Type(), 1);
+  if (!variation.variesInRow(op.getValue()))
+    return algebra.multiply(lookup(op.getValue()), algebra.lift(take(one)));
+  auto [significand, exponent] = algebra.split(lookupTerm(op.getValue()));
+  Term taken{.above = {take(significand ? significand : one)}};
+  if (exponent)
+    taken.exponent = {{Symbol{take(exponent)}}};
+  return {taken};
+}
+
 /// Null for an op that takes no exponent along.
 std::optional<Scaled> Stabilizer::propagate(Operation *inner) {
   auto x = [&](unsigned number) { return lookup(inner->getOperand(number)); };
@@ -146,6 +161,7 @@ std::optional<Scaled> Stabilizer::propagate(Operation *inner) {
       .Case([&](math::TanhOp tanh) {
         return keepTiny(b.clone(*inner)->getResult(0), tanh.getOperand());
       })
+      .Case([&](GatherOp op) { return gather(op); })
       .Case([&](SumOp sum) { return algebra.sum(x(0), sum.getType()); })
       .Case([&](MaxOp) { return Scaled{algebra.max(term(0))}; })
       .Default(std::nullopt);

@@ -46,6 +46,7 @@ private:
   std::optional<Scaled> propagate(Operation *inner);
   Scaled exponentiate(Value power, double logOfBase = 1);
   Scaled round(arith::TruncFOp cast);
+  Scaled gather(GatherOp op);
   Scaled keepTiny(Value result, Value operand);
   Value hide(Operation *inner, unsigned hiding);
   Value replace(Value value, Value replacement);

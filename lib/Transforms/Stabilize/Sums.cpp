@@ -86,7 +86,7 @@ Power Algebra::findScore(Term &inside, Term &outside) {
 }
 
 /// `sum(w * exp(s))` is `sum(w * exp(s - m)) * exp(m)`.
-Term Algebra::sum(Term x, Type type, bool isAlone) {
+Term Algebra::sum(const Term &x, Type type, bool isAlone) {
   auto [inside, outside] = separate(guard(x), variation, magnitudes);
   // An exponential that is the same along the row would cancel with its sum,
   // and so hide a score of NaN or an infinity.

@@ -129,6 +129,18 @@ def _sigmoid(node: Node, x: Node) -> Form:
     return _promoted(node, [x], compute)
 
 
+@describes(aten.cosh.default, aten.sinh.default)
+def _hyperbolic(node: Node, x: Node) -> Form:
+    op, join = (EXP, ADD) if node.target is aten.cosh.default else ("math.expm1", SUB)
+
+    def compute(b: Builder, x: Expr) -> Expr:
+        both = b.apply(join, b.apply(op, x), b.apply(op, b.apply(NEG, x)))
+        return b.apply(MUL, both, b.constant(0.5))
+
+    _require_float(node)
+    return _promoted(node, [x], compute)
+
+
 def _whole_power(count: int, b: Builder, x: Expr) -> Expr:
     if count < 0:
         return b.apply(DIV, b.constant(1), _whole_power(-count, b, x))

@@ -24,6 +24,8 @@ EXPONENTIALS = (
     aten.expm1.default,
     aten.pow.Scalar,
     aten.sigmoid.default,
+    aten.cosh.default,
+    aten.sinh.default,
 )
 
 # In `Operand.dims`: the operand's dimension lies along the row, or has size 1.

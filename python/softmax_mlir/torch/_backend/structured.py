@@ -36,6 +36,13 @@ def _clone(node: Node, x: Node, *size: Any, **options: Any) -> Form:
     return Form([broadcast(x, node)], lambda b, x: x)
 
 
+@describes(aten.copy.default)
+def _copy(node: Node, _: Node, source: Node, non_blocking: bool = False) -> Form:
+    if dtype_of(source) != dtype_of(node):
+        raise Unsupported
+    return _clone(node, source)
+
+
 @describes(aten.repeat.default)
 def _repeat(node: Node, x: Node, counts: Any) -> Form:
     """Only dimensions of size 1 can be repeated."""
