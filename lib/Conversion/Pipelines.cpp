@@ -64,6 +64,24 @@ struct ToLinalg : softmax::impl::ToLinalgPassBase<ToLinalg> {
     return runPipeline(pm, getOperation());
   }
 
+  /// Whether upstream ops hold a formula to stabilize. They stay as they are.
+  bool needsStabilizing(Operation *root) {
+    OwningOpRef<Operation *> original(root->clone());
+    bool needs = false;
+    ScopedDiagnosticHandler quiet(&getContext(),
+                                  [&](Diagnostic &) { needs = true; });
+    bool isRaised = succeeded(run(createRaisePass())) &&
+                    succeeded(run(createDecomposePass()));
+    OperationFingerPrint raised(root);
+    if (!isRaised || failed(run(createStabilizePass())) ||
+        raised != OperationFingerPrint(root))
+      needs = true;
+    for (auto [now, before] :
+         llvm::zip(root->getRegions(), original.get()->getRegions()))
+      now.takeBody(before);
+    return needs;
+  }
+
   /// IR with no op of ours, such as this pass's own result, stays as it is
   /// unless it has a formula to stabilize.
   LogicalResult rewrite(Operation *root) {
@@ -72,19 +90,12 @@ struct ToLinalg : softmax::impl::ToLinalgPassBase<ToLinalg> {
                  ? WalkResult::interrupt()
                  : WalkResult::advance();
     });
-    OwningOpRef<Operation *> original(walked.wasInterrupted() ? nullptr
-                                                              : root->clone());
-    if (failed(run(createDecomposePass())))
+    if (!walked.wasInterrupted() && !needsStabilizing(root))
+      return success();
+    if (failed(run(createDecomposePass())) ||
+        failed(run(createStabilizePass({.strict = strict}))))
       return failure();
-    OperationFingerPrint decomposed(root);
-    if (failed(run(createStabilizePass({.strict = strict}))))
-      return failure();
-    if (!original || decomposed != OperationFingerPrint(root))
-      return tile > 0 ? run(createFuseOnlinePass()) : success();
-    for (auto [now, before] :
-         llvm::zip(root->getRegions(), original.get()->getRegions()))
-      now.takeBody(before);
-    return success();
+    return tile > 0 ? run(createFuseOnlinePass()) : success();
   }
 
   void runOnOperation() override {

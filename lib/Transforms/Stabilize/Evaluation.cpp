@@ -149,13 +149,18 @@ Value Algebra::emitExponential(const Symbol &small, const Symbol &large,
 /// exponential has the inner conditions already.
 Value Algebra::weigh(Value exponential, const Term &x) {
   Value value = exponential;
+  Term::Factors huge;
   for (Value factor : x.above) {
+    if (magnitudes.get(factor).bounds.isHuge()) {
+      huge.push_back(factor);
+      continue;
+    }
     for (const Condition &condition : x.conditions)
       if (!condition.isOuter && !getConstant(factor))
         factor = applyCondition(condition, factor);
     value = exponents.product(value, factor);
   }
-  value = orOne(divideByAll(value, x.below));
+  value = orOne(multiplyAll(huge, divideByAll(value, x.below)));
   for (const Condition &condition : x.conditions)
     if (condition.isOuter)
       value = applyCondition(condition, value);

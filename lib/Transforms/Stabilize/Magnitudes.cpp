@@ -124,8 +124,10 @@ static void checkBounds(Magnitude &x, Type type, bool mayArise) {
 Hazard Magnitudes::multiply(const Magnitude &x, const Magnitude &y,
                             bool isSquare, Magnitude &result) const {
   Hazard hazard;
-  result.join(x);
-  result.join(y);
+  // What an unknown op has made of a share is an ordinary weight for another.
+  for (auto [own, other] : {std::tie(x, y), std::tie(y, x)})
+    if (!own.blocker || other.blocker || !isFresh(other))
+      result.join(own);
   if (isSquare) {
     // This is the start of a norm.
     result.dilute(result.dilution > 0 ? kUpToLogarithm : 0);

@@ -1,0 +1,1 @@
+../../test/Support/grammar.py
