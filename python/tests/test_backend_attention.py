@@ -178,7 +178,12 @@ def test_sdpa_as_matmuls(name, dynamic, device):
 
 @pytest.mark.parametrize("sizes", [{"batch": 1, "m": 1}, {"n": 1}, {"d": 1, "e": 1}], ids=str)
 def test_sizes_of_one(sizes, device):
-    take(CALLS["bias"][0], make(device, **sizes))
+    function, inputs = CALLS["bias"][0], make(device, **sizes)
+    if device == "cuda" and "d" in sizes:
+        # PyTorch writes it out, and a product of depth 1 is no matmul.
+        check(compile_quickly(function)[0], function, inputs, grad=False)
+    else:
+        take(function, inputs)
 
 
 def test_repeated_heads_are_read_once(device):
