@@ -153,7 +153,7 @@ def copy_call(insert: Insert, node: Node, role: str, data: list[Node], others: l
         return insert(aten.logcumsumexp.default, *args[:2])
     elif role == "maximizes" and call.target in _PUTS:
         # That op takes no negative index.
-        is_index_add = call.meta.get("original_aten") is aten.index_add.default
+        is_index_add = str(call.meta.get("original_aten")) == str(aten.index_add.default)
         return _maximize_at(insert, args[0], args[1], args[2], is_index_add)
     elif role == "maximizes":
         return insert(aten.scatter_reduce.two, *args[:4], "amax")
