@@ -27,11 +27,13 @@ install(TARGETS ${internal} EXPORT SoftmaxMLIRCompilerTargets
   ARCHIVE DESTINATION lib/softmax-internal)
 
 foreach(header softmax-c/softmax.h softmax/Runtime/softmax.h softmax/Dialect/SoftmaxOps.h
+               softmax/Passes.h softmax/Conversion/Passes.h softmax/Transforms/Passes.h
                softmax/Pipelines/Pipelines.h)
   get_filename_component(folder ${header} DIRECTORY)
   install(FILES include/${header} DESTINATION include/${folder})
 endforeach()
 install(DIRECTORY include/softmax/Dialect ${PROJECT_BINARY_DIR}/include/softmax/Dialect
+  ${PROJECT_BINARY_DIR}/include/softmax/Conversion ${PROJECT_BINARY_DIR}/include/softmax/Transforms
   DESTINATION include/softmax FILES_MATCHING PATTERN *.td PATTERN *.h.inc)
 
 set(package lib/cmake/SoftmaxMLIR)

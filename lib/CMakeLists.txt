@@ -1,4 +1,5 @@
-softmax_library(SoftmaxSupport Support/Arch.cpp Support/Float.cpp Support/Input.cpp Support/Int.cpp)
+softmax_library(SoftmaxSupport Support/Arch.cpp Support/Float.cpp Support/Input.cpp Support/Int.cpp
+  Support/Modules.cpp)
 
 softmax_library(SoftmaxDialect
   Dialect/Bufferization.cpp Dialect/ForeignOp.cpp
@@ -9,8 +10,14 @@ softmax_library(SoftmaxDialect
   Dialect/Linearity.cpp Dialect/ShiftOps.cpp Dialect/StateOps.cpp Dialect/Syntax.cpp
   Dialect/Variation.cpp)
 
-softmax_library(SoftmaxAnalysis Analysis/Geometry.cpp Analysis/Shift.cpp Analysis/Sweeps.cpp
-  Analysis/Walks.cpp
+softmax_library(SoftmaxAnalysis Analysis/ControlFlow.cpp Analysis/Geometry.cpp Analysis/Shift.cpp
+  Analysis/Sweeps.cpp Analysis/Walks.cpp
+  LINK SoftmaxDialect SoftmaxSupport)
+
+softmax_library(SoftmaxStableHLO
+  StableHLO/Addressing.cpp StableHLO/Fields.cpp StableHLO/Helpers.cpp StableHLO/Indexing.cpp
+  StableHLO/Lowering.cpp StableHLO/OpLowering.cpp StableHLO/Reader.cpp StableHLO/Reductions.cpp
+  StableHLO/Scalars.cpp StableHLO/Shapes.cpp StableHLO/View.cpp
   LINK SoftmaxDialect SoftmaxSupport)
 
 softmax_library(SoftmaxTransforms
@@ -38,6 +45,7 @@ softmax_library(SoftmaxTransforms
   Transforms/Fuse/Views.cpp
   Transforms/FuseOnline/FuseOnline.cpp
   Transforms/FuseOnline/Ranges.cpp
+  Transforms/LowerStableHLO.cpp
   Transforms/Outline.cpp
   Transforms/Raise.cpp
   Transforms/Recognize.cpp
@@ -47,6 +55,7 @@ softmax_library(SoftmaxTransforms
   Transforms/Schedule/TileChoice.cpp
   Transforms/Schedule/TuningTable.cpp
   Transforms/Stabilize/Alignment.cpp
+  Transforms/Stabilize/Boundaries.cpp
   Transforms/Stabilize/Carriers.cpp
   Transforms/Stabilize/Crossing.cpp
   Transforms/Stabilize/Evaluation.cpp
@@ -64,7 +73,7 @@ softmax_library(SoftmaxTransforms
   Transforms/Stabilize/Sums.cpp
   Transforms/Stabilize/Survey.cpp
   Transforms/Tidy.cpp
-  LINK SoftmaxAnalysis)
+  LINK SoftmaxAnalysis SoftmaxStableHLO)
 
 softmax_library(SoftmaxCodegen
   Codegen/Approximations.cpp
@@ -83,13 +92,18 @@ softmax_library(SoftmaxEntry
   Entry/Divisions.cpp
   Entry/Entry.cpp
   Entry/Foreign/Loops.cpp
+  Entry/Foreign/Math.cpp
   Entry/Foreign/Normalize.cpp
   Entry/Foreign/Scalars.cpp
+  Entry/Foreign/Slices.cpp
+  Entry/Hoisting.cpp
   Entry/Passes.cpp
   Entry/PlainSchedule.cpp
+  Entry/Signature.cpp
   Entry/Sizes.cpp
+  Entry/States.cpp
   Entry/Workspace.cpp
-  LINK SoftmaxCodegen)
+  LINK SoftmaxCodegen SoftmaxStableHLO)
 
 softmax_library(SoftmaxConversion
   Conversion/Duplicates.cpp
@@ -134,15 +148,19 @@ softmax_library(SoftmaxConversion
   Conversion/RowsToLoops/Task.cpp
   Conversion/ToLLVM/DeviceAssertions.cpp
   Conversion/ToLLVM/DeviceMath.cpp
+  Conversion/ToLLVM/Elementary.cpp
   Conversion/ToLLVM/HostToLLVM.cpp
   Conversion/ToLLVM/KernelsToNVVM.cpp
+  Conversion/ToLLVM/LeaveUpstream.cpp
+  Conversion/ToLLVM/RuntimeCalls.cpp
   Conversion/ToLLVM/SplitHostFunction.cpp
   Conversion/ToLLVM/Threads.cpp
   Conversion/ToLLVM/Upstream.cpp
   LINK SoftmaxEntry SoftmaxTransforms)
 
-softmax_library(SoftmaxPipelines Pipelines/Dialects.cpp Pipelines/Pipelines.cpp Pipelines/Tosa.cpp
-  LINK SoftmaxConversion SoftmaxTransforms)
+softmax_library(SoftmaxPipelines
+  Pipelines/Dialects.cpp Pipelines/Export.cpp Pipelines/Pipelines.cpp Pipelines/Tosa.cpp
+  LINK SoftmaxConversion SoftmaxTarget SoftmaxTransforms)
 
 softmax_library(SoftmaxTarget
   Target/Backend.cpp Target/Descriptor.cpp Target/ExternalTools.cpp Target/Header.cpp

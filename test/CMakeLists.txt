@@ -21,8 +21,10 @@ add_custom_target(check-softmax
   DEPENDS ${tested}
   USES_TERMINAL VERBATIM)
 
-# The tests build this example on its own. This tells clang-tidy how to read it.
-add_library(SoftmaxExample OBJECT EXCLUDE_FROM_ALL ../examples/compiler/Main.cpp)
+# The tests build these examples on their own. This tells clang-tidy how to read them.
+add_library(SoftmaxExample OBJECT EXCLUDE_FROM_ALL
+  ../examples/compiler/Main.cpp ../examples/host/Kernels.cpp ../examples/host/Main.cpp)
+set_source_files_properties(../examples/host/Main.cpp PROPERTIES COMPILE_DEFINITIONS RUNNER_UTILS="")
 softmax_use_mlir(SoftmaxExample)
 
 if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)

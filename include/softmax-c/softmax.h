@@ -75,6 +75,8 @@ typedef struct SoftmaxTensorType {
   int64_t rank;
   /* One per dimension: a size, or SOFTMAX_DYNAMIC. */
   const int64_t *sizes;
+  /* If not 0, it is an input that lies in host memory, on any device. */
+  int64_t isScalar;
 } SoftmaxTensorType;
 
 typedef struct SoftmaxFunction SoftmaxFunction;
@@ -102,6 +104,10 @@ int32_t softmaxVerify(const char *source, size_t length,
 int32_t softmaxInternalOutline(const char *source, size_t length,
                                const SoftmaxOptions *options);
 
+/* The same for a module of StableHLO. */
+int32_t softmaxInternalOutlineStableHLO(const char *source, size_t length,
+                                        const SoftmaxOptions *options);
+
 /* No other call may be using the function, and its work on the GPU, in graphs
  * too, must be done. Does nothing with NULL. */
 void softmaxDestroy(SoftmaxFunction *function);
@@ -120,8 +126,8 @@ const SoftmaxTensorType *softmaxGetOutputType(const SoftmaxFunction *function,
 int32_t softmaxAllowsInPlace(const SoftmaxFunction *function, int64_t input,
                              int64_t output);
 
-/* Reads only the inputs' sizes. Writes the sizes of output i to outputSizes[i].
- * Results that are not wanted may be NULL. */
+/* Reads only the inputs' sizes, and scalars. Writes the sizes of output i to
+ * outputSizes[i]. Results that are not wanted may be NULL. */
 int32_t softmaxQuery(const SoftmaxFunction *function,
                      const SoftmaxTensor *inputs, int64_t *const *outputSizes,
                      size_t *workspaceBytes);

@@ -7,9 +7,10 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Parser/Parser.h"
 #include "softmax/Pipelines/Pipelines.h"
+#include "softmax/StableHLO/StableHLO.h"
 #include "softmax/Support/Arch.h"
 #include "softmax/Support/Input.h"
-#include "softmax/Support/Marks.h"
+#include "softmax/Support/Modules.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/SourceMgr.h"
 #include "llvm/Support/TargetSelect.h"
@@ -60,11 +61,11 @@ static void initializeTargets() {
 /// Leaves one function public: the one that is named, or else the only one.
 static LogicalResult selectEntry(ModuleOp module, StringRef name) {
   name.consume_front("@");
+  if (!name.empty())
+    keepOutlined(module, name);
   SmallVector<std::string> names;
   int64_t chosen = 0;
   for (auto func : module.getOps<func::FuncOp>()) {
-    if (func->hasAttr(kOutlined) && func.getName() == name)
-      func.setPublic();
     if (!func.isPublic() || func.isExternal())
       continue;
     names.push_back(("@" + func.getName()).str());
@@ -93,7 +94,7 @@ public:
   int32_t readArguments(const char *source, size_t length,
                         const SoftmaxOptions *given);
   int32_t verify();
-  int32_t outline();
+  int32_t outline(llvm::json::Value (*describe)(ModuleOp));
   int32_t compile(SoftmaxFunction *&compiled);
 
 private:
@@ -163,9 +164,12 @@ OwningOpRef<ModuleOp> Compilation::parse() {
   MLIRContext *context = &function->context;
   DialectRegistry registry;
   registerDialects(registry);
+  registerStableHLOReader(registry);
   context->appendDialectRegistry(registry);
+  context->allowUnregisteredDialects();
   OwningOpRef<ModuleOp> module = parseSourceFile<ModuleOp>(files, context);
   if (!module || failed(checkTensorLimits(*module)) ||
+      failed(flattenModules(*module)) ||
       failed(selectEntry(*module, options.entry)) ||
       (options.arch &&
        failed(lookupArch(options.arch, UnknownLoc::get(context)))))
@@ -210,6 +214,7 @@ LogicalResult Compilation::lower() {
   if (!module)
     return failure();
   PassManager pm(&function->context, ModuleOp::getOperationName());
+  buildSignaturePipeline(pm);
   buildRewritePipeline(pm, pipeline);
   if (options.device == SOFTMAX_DEVICE_CUDA)
     buildGPUPipeline(pm, pipeline);
@@ -235,8 +240,9 @@ int32_t Compilation::verify() {
   return run([&] { return success(static_cast<bool>(parse())); });
 }
 
-int32_t Compilation::outline() {
-  llvm::json::Array ops, notes;
+int32_t Compilation::outline(llvm::json::Value (*describe)(ModuleOp)) {
+  llvm::json::Value ops = nullptr;
+  llvm::json::Array notes;
   int32_t status = run([&] {
     ScopedDiagnosticHandler collect(&function->context, [&](Diagnostic &note) {
       if (note.getSeverity() == DiagnosticSeverity::Error)
@@ -244,6 +250,7 @@ int32_t Compilation::outline() {
       notes.push_back(llvm::json::Object{
           {"warns", note.getSeverity() == DiagnosticSeverity::Warning},
           {"names", listNames(note.getLocation())},
+          {"lines", listLines(note.getLocation())},
           {"text", note.str()}});
       return success();
     });
@@ -252,7 +259,7 @@ int32_t Compilation::outline() {
     buildHostPipeline(pm, {.remarks = true});
     if (!module || failed(pm.run(*module)))
       return failure();
-    ops = listHostOps(*module);
+    ops = describe(*module);
     return success();
   });
   llvm::json::Value listing =
@@ -296,7 +303,14 @@ int32_t softmaxInternalOutline(const char *source, size_t length,
                                const SoftmaxOptions *options) {
   Compilation compilation;
   int32_t status = compilation.readArguments(source, length, options);
-  return status ? status : compilation.outline();
+  return status ? status : compilation.outline(listHostOps);
+}
+
+int32_t softmaxInternalOutlineStableHLO(const char *source, size_t length,
+                                        const SoftmaxOptions *options) {
+  Compilation compilation;
+  int32_t status = compilation.readArguments(source, length, options);
+  return status ? status : compilation.outline(takeCallees);
 }
 
 int32_t softmaxCompile(const char *source, size_t length,

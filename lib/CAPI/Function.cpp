@@ -21,12 +21,12 @@ static int32_t getElementKind(Type element) {
 
 void SoftmaxFunction::describeOperands() {
   auto describe = [&](Type type) {
-    auto tensor = cast<RankedTensorType>(type);
+    RankedTensorType tensor = asOperand(type);
     std::vector<int64_t> &sizes = shapes.emplace_back(tensor.getShape().vec());
     llvm::replace(sizes, ShapedType::kDynamic, int64_t{SOFTMAX_DYNAMIC});
     return SoftmaxTensorType{getElementKind(tensor.getElementType()),
                              static_cast<int32_t>(8 * getStorageBytes(tensor)),
-                             tensor.getRank(), sizes.data()};
+                             tensor.getRank(), sizes.data(), tensor != type};
   };
   FunctionType signature = getEntry().signature;
   llvm::transform(signature.getInputs(), std::back_inserter(inputs), describe);

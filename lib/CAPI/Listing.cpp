@@ -22,6 +22,17 @@ json::Array softmax::listNames(Location loc) {
   return names;
 }
 
+json::Array softmax::listLines(Location loc) {
+  json::Array lines;
+  loc->walk([&](Location part) {
+    if (auto range = dyn_cast<FileLineColRange>(part))
+      lines.push_back(json::Array{json::fixUTF8(range.getFilename()),
+                                  range.getStartLine()});
+    return WalkResult::advance();
+  });
+  return lines;
+}
+
 /// Null stands for a dynamic size.
 static json::Array listSizes(ArrayRef<int64_t> shape) {
   json::Array sizes;
@@ -64,14 +75,18 @@ static bool isPointwise(RowsOp op) {
          llvm::equal(op.getInputs(), op->getBlock()->getArguments());
 }
 
-static json::Object describeCallee(func::FuncOp callee, SymbolTable &symbols) {
+/// Equal programs have equal texts, and so are compiled once.
+static std::string printAlone(func::FuncOp callee) {
   OwningOpRef<func::FuncOp> alone = callee.clone();
   alone->setName("region");
   alone->setPublic();
   (*alone)->removeDiscardableAttr(kOutlined);
   std::string text;
   llvm::raw_string_ostream(text) << *alone << "\n";
+  return text;
+}
 
+static json::Object describeCallee(func::FuncOp callee, SymbolTable &symbols) {
   RowsOp op = *callee.getOps<RowsOp>().begin();
   auto describe = [&](AffineMap map) {
     return json::Array(
@@ -84,7 +99,7 @@ static json::Object describeCallee(func::FuncOp callee, SymbolTable &symbols) {
        ++operand)
     results.push_back(describe(op.getMap(operand)));
   return json::Object{
-      {"text", text},
+      {"text", printAlone(callee)},
       {"results", std::move(results)},
       {"domain", describe(AffineMap::getMultiDimIdentityMap(op.getDomainRank(),
                                                             op.getContext()))},
@@ -151,10 +166,24 @@ static json::Array listOps(Block &block, SymbolTable &symbols) {
   return listed;
 }
 
-json::Array softmax::listHostOps(ModuleOp module) {
+json::Value softmax::listHostOps(ModuleOp module) {
   SymbolTable symbols(module);
   for (auto host : module.getOps<func::FuncOp>())
     if (!host->hasAttr(kOutlined) && !host.isExternal())
       return listOps(host.front(), symbols);
-  return {};
+  return json::Array();
+}
+
+json::Value softmax::takeCallees(ModuleOp module) {
+  json::Object programs;
+  for (auto callee : module.getOps<func::FuncOp>()) {
+    if (!callee->removeDiscardableAttr(kOutlined))
+      continue;
+    programs[callee.getName().str()] = printAlone(callee);
+    callee.eraseBody();
+  }
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  module.print(stream, OpPrintingFlags().enableDebugInfo());
+  return json::Object{{"module", text}, {"programs", std::move(programs)}};
 }

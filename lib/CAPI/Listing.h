@@ -10,10 +10,16 @@ namespace mlir::softmax {
 
 /// An object for each op of the function that is not outlined itself. Values
 /// are numbers: the arguments, and then the results in order.
-llvm::json::Array listHostOps(ModuleOp module);
+llvm::json::Value listHostOps(ModuleOp module);
+
+/// The text of each outlined function, and of the module with only their
+/// declarations.
+llvm::json::Value takeCallees(ModuleOp module);
 
 /// The names in a location.
 llvm::json::Array listNames(Location loc);
+/// Its files and lines, with the innermost frame first.
+llvm::json::Array listLines(Location loc);
 
 } // namespace mlir::softmax
 

@@ -5,6 +5,8 @@
 #include "mlir/Pass/PassManager.h"
 #include "softmax/Conversion/Dialects.h"
 #include "softmax/Conversion/Passes.h"
+#include "softmax/StableHLO/StableHLO.h"
+#include "softmax/Support/Modules.h"
 #include "softmax/Transforms/Passes.h"
 
 namespace mlir::softmax {
@@ -19,8 +21,17 @@ using namespace mlir::softmax;
 
 /// From public functions on tensors to row programs and structured ops on the
 /// caller's memrefs.
-static OpPassManager buildEntryPipeline() {
+static OpPassManager buildEntryPipeline(ModuleOp module) {
   OpPassManager pm(ModuleOp::getOperationName());
+  pm.addPass(createLowerStableHLOPass());
+  pm.addPass(createNormalizeSignaturesPass());
+  // No rewrite has seen a formula on buffers.
+  auto findBuffers = [](linalg::LinalgOp op) {
+    return op.hasPureBufferSemantics() ? WalkResult::interrupt()
+                                       : WalkResult::advance();
+  };
+  if (module.walk(findBuffers).wasInterrupted())
+    pm.addPass(createStabilizePass());
   pm.addPass(createCheckEntriesPass());
   pm.addPass(createRecognizePass());
   pm.addPass(createPlainSchedulePass());
@@ -36,22 +47,26 @@ struct ToGPU : softmax::impl::ToGPUPassBase<ToGPU> {
   using Base::Base;
 
   void runOnOperation() override {
-    OpPassManager pm = buildEntryPipeline();
-    pm.addPass(createRowsToGPUPass({arch, maxGrid}));
-    pm.addPass(createMergeKernelsPass());
-    pm.addPass(createPlanWorkspacePass());
-    if (failed(runPipeline(pm, getOperation())))
-      signalPassFailure();
+    for (ModuleOp module : listModules(getOperation())) {
+      OpPassManager pm = buildEntryPipeline(module);
+      pm.addPass(createRowsToGPUPass({arch, maxGrid}));
+      pm.addPass(createMergeKernelsPass());
+      pm.addPass(createPlanWorkspacePass());
+      if (failed(runPipeline(pm, module)))
+        return signalPassFailure();
+    }
   }
 };
 
 struct ToLoops : softmax::impl::ToLoopsPassBase<ToLoops> {
   void runOnOperation() override {
-    OpPassManager pm = buildEntryPipeline();
-    pm.addPass(createRowsToLoopsPass());
-    pm.addPass(createPlanWorkspacePass());
-    if (failed(runPipeline(pm, getOperation())))
-      signalPassFailure();
+    for (ModuleOp module : listModules(getOperation())) {
+      OpPassManager pm = buildEntryPipeline(module);
+      pm.addPass(createRowsToLoopsPass());
+      pm.addPass(createPlanWorkspacePass());
+      if (failed(runPipeline(pm, module)))
+        return signalPassFailure();
+    }
   }
 };
 
@@ -105,6 +120,7 @@ struct ToLinalg : softmax::impl::ToLinalgPassBase<ToLinalg> {
           << "expects a tile size of 0 or more, but got " << tile.getValue();
       return signalPassFailure();
     }
+    lowerStableHLO(root);
     // A GPU schedule means nothing here, and may not suit the rewritten body.
     root->walk([](RowsOp op) { op.removeSchedulesAttr(); });
     if (failed(rewrite(root)) || failed(run(createPlainSchedulePass())) ||

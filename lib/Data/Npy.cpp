@@ -87,7 +87,10 @@ private:
 static std::string getCode(Type element) {
   if (element.isInteger(1))
     return "b1";
-  const char *kind = element.isBF16() ? "V" : element.isInteger() ? "i" : "f";
+  const char *kind = element.isBF16()              ? "V"
+                     : element.isUnsignedInteger() ? "u"
+                     : element.isInteger()         ? "i"
+                                                   : "f";
   return kind + std::to_string(element.getIntOrFloatBitWidth() / 8);
 }
 

@@ -109,6 +109,10 @@ static Error setNumber(Tensor &tensor, int64_t index, StringRef text) {
   if (isa<FloatType>(element) && parseFloat(text, real)) {
     tensor.setFloat(index, real);
     fits = std::isinf(tensor.getFloat(index)) == std::isinf(real);
+  } else if (uint64_t size = 0; element.isUnsignedInteger()) {
+    fits = !text.getAsInteger(10, size) &&
+           llvm::isUIntN(element.getIntOrFloatBitWidth(), size);
+    tensor.setInteger(index, static_cast<int64_t>(size));
   } else if (element.isInteger() &&
              (integer || text.equals_insensitive("false") ||
               !text.getAsInteger(10, integer))) {
@@ -162,7 +166,10 @@ static void printFrom(const Tensor &tensor, size_t depth, int64_t index,
     int digits = tensor.getElementBytes() == 8   ? 16
                  : tensor.getElementBytes() == 4 ? 7
                                                  : 4;
-    if (tensor.getElementType().isInteger())
+    if (tensor.getElementType().isUnsignedInteger())
+      os << (static_cast<uint64_t>(tensor.getInteger(index)) &
+             llvm::maxUIntN(8 * tensor.getElementBytes()));
+    else if (tensor.getElementType().isInteger())
       os << tensor.getInteger(index);
     else if (std::isnan(tensor.getFloat(index)))
       os << "nan";

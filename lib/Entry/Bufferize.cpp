@@ -2,6 +2,8 @@
 
 #include "mlir/Dialect/Bufferization/Transforms/Bufferize.h"
 #include "Entry.h"
+#include "Foreign/Foreign.h"
+#include "States.h"
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/Bufferization/Transforms/OneShotAnalysis.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
@@ -9,6 +11,7 @@
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Tensor/Utils/Utils.h"
+#include "softmax/Analysis/ControlFlow.h"
 #include "softmax/Conversion/HostFunction.h"
 #include "softmax/Support/Storage.h"
 
@@ -30,34 +33,61 @@ static void takeMemRefs(func::FuncOp func) {
   auto b = ImplicitLocOpBuilder::atBlockBegin(func.getLoc(), &func.front());
   for (BlockArgument argument : func.getArguments()) {
     Type type = argument.getType();
-    argument.setType(getStridedType(type));
-    Value tensor = viewAsTensor(b, argument, type, /*writable=*/false);
-    argument.replaceAllUsesExcept(tensor, tensor.getDefiningOp());
+    bool isScalar = !isa<TensorType>(type);
+    argument.setType(getStridedType(asOperand(type)));
+    Value value = isScalar
+                      ? memref::LoadOp::create(b, argument, ValueRange())
+                      : viewAsTensor(b, argument, type, /*writable=*/false);
+    argument.replaceAllUsesExcept(value, value.getDefiningOp());
   }
 }
 
-/// Makes the function's type agree with its block.
-static void retype(func::FuncOp func) {
-  Block &block = func.front();
-  func.setType(FunctionType::get(func.getContext(), block.getArgumentTypes(),
-                                 block.getTerminator()->getOperandTypes()));
-  func.removeArgAttrsAttr();
-  func.removeResAttrsAttr();
+/// The ops that depend on a scalar which only running the function gives. Their
+/// checks, like those in loops and branches, cannot be made ahead.
+static DenseSet<Operation *> findLateOps(func::FuncOp func) {
+  DenseSet<Operation *> late;
+  auto isLate = [&](Value value) {
+    return !isa<ShapedType>(value.getType()) &&
+           late.contains(value.getDefiningOp());
+  };
+  for (Operation &op : func.getOps())
+    if (controlsTensors(&op) || readsAny(&op, isLate))
+      late.insert(&op);
+  return late;
 }
 
 /// The sizes function has made these checks by the time that `func` runs.
 static void dropAssertions(func::FuncOp func) {
-  for (auto check : llvm::make_early_inc_range(func.getOps<cf::AssertOp>()))
-    check.erase();
+  DenseSet<Operation *> late = findLateOps(func);
+  for (Operation &op : llvm::make_early_inc_range(func.front()))
+    if (isa<cf::AssertOp, ExpectSizeOp, ExpectWidthOp>(op) &&
+        !late.contains(&op))
+      op.erase();
+}
+
+static void addLateChecks(func::FuncOp func) {
+  DenseSet<Operation *> late = findLateOps(func);
+  forEachStep(func.front(), [&](Operation *op) {
+    if (op->getParentOp() != func || late.contains(op))
+      addSizeChecks(op);
+  });
+}
+
+/// Leaves what computes or checks sizes ahead of the call.
+static void eraseWork(func::FuncOp sizes) {
+  DenseSet<Operation *> late = findLateOps(sizes);
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(sizes.front())))
+    if (op.use_empty() && !isa<func::ReturnOp>(op) &&
+        (late.contains(&op) || isa<DestinationStyleOpInterface>(op) ||
+         llvm::any_of(op.getResultTypes(), llvm::IsaPred<ShapedType>)))
+      op.erase();
 }
 
 /// Drops checks that cannot fail, and names the input that each other tests.
 static void attributeChecks(func::FuncOp func) {
-  for (auto check : llvm::make_early_inc_range(func.getOps<ExpectSizeOp>())) {
-    if (check.getFound() == check.getExpected()) {
-      check.erase();
-      continue;
-    }
+  func.walk([](ExpectSizeOp check) {
+    if (check.getFound() == check.getExpected())
+      return check.erase();
     auto size = check.getFound().getDefiningOp<memref::DimOp>();
     auto input = size ? dyn_cast<BlockArgument>(size.getSource()) : nullptr;
     std::optional<int64_t> dim = size ? size.getConstantIndex() : std::nullopt;
@@ -65,7 +95,11 @@ static void attributeChecks(func::FuncOp func) {
       check.setInput(input.getArgNumber());
       check.setDim(*dim);
     }
-  }
+  });
+  func.walk([](cf::AssertOp check) {
+    if (matchPattern(check.getArg(), m_One()))
+      check.erase();
+  });
 }
 
 /// A copy of `func` that returns its results' sizes needs none of its work.
@@ -76,7 +110,8 @@ static LogicalResult addSizesFunction(func::FuncOp func) {
   sizes.setName((func.getName() + kSizesSuffix).str());
   sizes.setPrivate();
   func->setAttr(kSizesAttr, SymbolRefAttr::get(sizes));
-  addSizeChecks(sizes);
+  for (Operation &op : sizes.getOps())
+    addSizeChecks(&op);
 
   Operation *terminator = sizes.front().getTerminator();
   b.setInsertionPoint(terminator);
@@ -86,19 +121,18 @@ static LogicalResult addSizesFunction(func::FuncOp func) {
          ++dim)
       dims.push_back(tensor::DimOp::create(b, result, dim));
   terminator->setOperands(dims);
-  retype(sizes);
+  updateType(sizes);
   // An assertion on elements keeps the op around it from being dropped as dead.
   // Folding comes after, since it may take for granted what is to be checked.
   resolveSizes(sizes);
-  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(sizes.front())))
-    if (op.use_empty() &&
-        llvm::any_of(op.getResultTypes(), llvm::IsaPred<TensorType>))
-      op.erase();
+  eraseWork(sizes);
   if (failed(simplifySizes(sizes)))
     return failure();
   attributeChecks(sizes);
+  eraseWork(sizes);
   for (Operation &op : sizes.getOps())
-    if (llvm::any_of(op.getOperandTypes(), llvm::IsaPred<TensorType>))
+    if (controlsTensors(&op) ||
+        llvm::any_of(op.getOperandTypes(), llvm::IsaPred<TensorType>))
       return emitError(op.getLoc())
              << "cannot compile a size that does not follow from the inputs' "
                 "sizes";
@@ -162,7 +196,7 @@ static void passOutputs(func::FuncOp func) {
   for (Operation &op : llvm::make_early_inc_range(llvm::reverse(func.front())))
     if (isa<tensor::CastOp, tensor::CollapseShapeOp>(op) && op.use_empty())
       op.erase();
-  retype(func);
+  updateType(func);
 }
 
 /// Gives each write a buffer that nothing else can see: that of the op before
@@ -170,16 +204,17 @@ static void passOutputs(func::FuncOp func) {
 /// takes the place of One-Shot Bufferize's analysis, which needs quadratic time
 /// on a chain. The workspace's plan reuses what it can.
 static void separateWrites(func::FuncOp func) {
-  for (auto writer : func.getOps<DestinationStyleOpInterface>()) {
-    if (isa<bufferization::MaterializeInDestinationOp>(writer))
-      continue;
+  forEachStep(func.front(), [](Operation *op) {
+    auto writer = dyn_cast<DestinationStyleOpInterface>(op);
+    if (!writer || isa<bufferization::MaterializeInDestinationOp>(op))
+      return;
     ImplicitLocOpBuilder b(writer.getLoc(), writer);
     for (OpOperand &init : writer.getDpsInitsMutable()) {
       Value old = init.get();
       auto view = old.getDefiningOp<bufferization::ToTensorOp>();
       bool keeps = needsContents(init);
       if ((view && view.getWritable()) ||
-          (keeps && old.hasOneUse() &&
+          (keeps && old.hasOneUse() && old.getParentBlock() == op->getBlock() &&
            old.getDefiningOp<DestinationStyleOpInterface>()))
         continue;
       Value fresh = bufferization::AllocTensorOp::create(
@@ -190,7 +225,7 @@ static void separateWrites(func::FuncOp func) {
                     .getResult();
       init.set(fresh);
     }
-  }
+  });
   resolveSizes(func);
 }
 
@@ -215,6 +250,9 @@ static LogicalResult emitCopy(OpBuilder &builder, Location loc, Value from,
 /// Whether output argument `output` may be the memory of `input`: one row
 /// program writes it element by element, and is the last to read `input`.
 static bool mayAlias(BlockArgument input, BlockArgument output) {
+  if (input.getType() == output.getType() &&
+      llvm::all_of(input.getUsers(), llvm::IsaPred<memref::DimOp>))
+    return true;
   OpOperand *write = nullptr;
   for (OpOperand &use : output.getUses()) {
     auto user = dyn_cast<RowsOp>(use.getOwner());
@@ -241,11 +279,13 @@ static bool mayAlias(BlockArgument input, BlockArgument output) {
   });
 }
 
-static void recordInPlace(func::FuncOp func, unsigned inputs) {
+static void recordInPlace(func::FuncOp func, FunctionType signature) {
+  unsigned inputs = signature.getNumInputs();
   SmallVector<int64_t> pairs;
   for (BlockArgument input : func.getArguments().take_front(inputs))
     for (BlockArgument output : func.getArguments().drop_front(inputs))
-      if (mayAlias(input, output))
+      if (isa<TensorType>(signature.getInput(input.getArgNumber())) &&
+          mayAlias(input, output))
         pairs.append({input.getArgNumber(), output.getArgNumber() - inputs});
   func->setAttr(kInPlaceAttr, DenseI64ArrayAttr::get(func.getContext(), pairs));
 }
@@ -253,12 +293,14 @@ static void recordInPlace(func::FuncOp func, unsigned inputs) {
 LogicalResult softmax::bufferizeEntry(func::FuncOp func) {
   FunctionType signature = func.getFunctionType();
   takeMemRefs(func);
-  retype(func);
-  if (failed(addSizesFunction(func)))
+  updateType(func);
+  if (failed(storeStates(func)) || failed(addSizesFunction(func)))
     return failure();
+  addLateChecks(func);
   dropAssertions(func);
   if (failed(simplifySizes(func)))
     return failure();
+  attributeChecks(func);
   passOutputs(func);
   separateWrites(func);
   func->setAttr(kSignatureAttr, TypeAttr::get(signature));
@@ -270,6 +312,7 @@ LogicalResult softmax::bufferizeEntry(func::FuncOp func) {
     return failure();
   if (failed(simplifySizes(func)))
     return failure();
-  recordInPlace(func, signature.getNumInputs());
+  recordInPlace(func, signature);
+  guardSteps(func);
   return success();
 }

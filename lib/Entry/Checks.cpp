@@ -203,30 +203,29 @@ static void expectDivisor(Operation *op) {
   op->setOperand(1, arith::SelectOp::create(b, isZero.emit(b), one, divisor));
 }
 
-void softmax::addSizeChecks(func::FuncOp func) {
-  for (Operation &op : func.getOps())
-    TypeSwitch<Operation *>(&op)
-        .Case([](RowsOp rows) {
-          expectOneDomain(rows);
-          rows.walk(expectRankable);
-          if (rows.contracts())
-            expectCountable(rows);
-        })
-        .Case<linalg::LinalgOp>(expectInsideOperands)
-        .Case<tensor::CastOp>(expectCastable)
-        .Case<tensor::InsertSliceOp>(expectInsertable)
-        .Case([](tensor::ExpandShapeOp expand) {
-          expectNotNegative(expand, expand.getOutputShape());
-          expectExpandable(expand);
-        })
-        .Case([](tensor::ExtractSliceOp slice) {
-          expectInside(slice, slice.getSource());
-        })
-        .Case([](tensor::EmptyOp empty) {
-          expectNotNegative(empty, empty.getDynamicSizes());
-        })
-        .Default([](Operation *other) {
-          if (isIntegerDivision(other))
-            expectDivisor(other);
-        });
+void softmax::addSizeChecks(Operation *op) {
+  TypeSwitch<Operation *>(op)
+      .Case([](RowsOp rows) {
+        expectOneDomain(rows);
+        rows.walk(expectRankable);
+        if (rows.contracts())
+          expectCountable(rows);
+      })
+      .Case<linalg::LinalgOp>(expectInsideOperands)
+      .Case<tensor::CastOp>(expectCastable)
+      .Case<tensor::InsertSliceOp>(expectInsertable)
+      .Case([](tensor::ExpandShapeOp expand) {
+        expectNotNegative(expand, expand.getOutputShape());
+        expectExpandable(expand);
+      })
+      .Case([](tensor::ExtractSliceOp slice) {
+        expectInside(slice, slice.getSource());
+      })
+      .Case([](tensor::EmptyOp empty) {
+        expectNotNegative(empty, empty.getDynamicSizes());
+      })
+      .Default([](Operation *other) {
+        if (isIntegerDivision(other))
+          expectDivisor(other);
+      });
 }

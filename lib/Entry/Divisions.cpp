@@ -4,6 +4,7 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/IR/Matchers.h"
+#include "softmax/Analysis/ControlFlow.h"
 #include "softmax/Dialect/SoftmaxOps.h"
 #include "softmax/Dialect/Variation.h"
 
@@ -91,6 +92,7 @@ void softmax::addDivisorChecks(func::FuncOp func) {
   func.walk([&](Operation *op) {
     // Those outside of bodies compute sizes, and are checked with them.
     if (isIntegerDivision(op) && op->getParentOp() != func &&
+        !controlsTensors(op->getParentOp()) &&
         !matchPattern(op->getOperand(1), m_NonZero()))
       divisions.push_back(op);
   });

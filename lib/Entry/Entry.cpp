@@ -6,7 +6,9 @@
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "softmax/Analysis/ControlFlow.h"
 #include "softmax/Conversion/HostFunction.h"
+#include "softmax/StableHLO/StableHLO.h"
 #include "softmax/Support/Input.h"
 #include "softmax/Support/Storage.h"
 
@@ -36,8 +38,8 @@ static bool isScalarOp(Operation *op) {
 
 static bool isLowerableInBody(Operation *op) {
   return isScalarOp(op) ||
-         (isa<linalg::IndexOp, linalg::YieldOp, scf::ConditionOp, scf::ForOp,
-              scf::IfOp, scf::WhileOp, scf::YieldOp>(op) &&
+         ((isControlFlow(op) || isa<linalg::IndexOp, linalg::YieldOp,
+                                    scf::ConditionOp, scf::YieldOp>(op)) &&
           llvm::none_of(op->getResultTypes(), llvm::IsaPred<ShapedType>));
 }
 
@@ -67,10 +69,10 @@ static bool isLowerable(Operation *op) {
   if (auto constant = dyn_cast<arith::ConstantOp>(op))
     return !isa<ShapedType>(constant.getType()) ||
            isa<DenseElementsAttr>(constant.getValue());
-  return isScalarOp(op) ||
-         isa<func::ReturnOp, tensor::CastOp, tensor::CollapseShapeOp,
-             tensor::EmptyOp, tensor::ExpandShapeOp, tensor::ExtractSliceOp,
-             tensor::InsertSliceOp>(op);
+  return isScalarOp(op) || isControlFlow(op) ||
+         isa<func::ReturnOp, scf::ConditionOp, scf::YieldOp, tensor::CastOp,
+             tensor::CollapseShapeOp, tensor::EmptyOp, tensor::ExpandShapeOp,
+             tensor::ExtractSliceOp, tensor::InsertSliceOp>(op);
 }
 
 static LogicalResult refuse(Operation *op) {
@@ -87,10 +89,15 @@ static LogicalResult refuse(Operation *op) {
                    << type;
   if (isa<arith::ConstantOp>(op))
     return error << ": expected all of its elements to be in the file";
-  if (!isa<func::FuncOp>(op->getParentOp()))
+  if (isa<func::CallOp>(op))
+    return error << ": expected a callee that has a body, and does not call "
+                    "itself";
+  if (op->getParentOfType<linalg::LinalgOp>())
     return error << ": expected scalar code in the body of a structured op";
+  if (isStableHLO(op))
+    return error << ": it has no lowering with these attributes and types";
   return error << ": expected row programs, structured linalg ops, tensor ops, "
-                  "arith and math, in straight-line code";
+                  "arith, math, and scf's for, while, if and index_switch";
 }
 
 static LogicalResult checkSignature(func::FuncOp func) {
@@ -98,13 +105,16 @@ static LogicalResult checkSignature(func::FuncOp func) {
   for (auto [kind, types] : {std::pair{"argument", type.getInputs()},
                              std::pair{"result", type.getResults()}})
     for (auto [index, each] : llvm::enumerate(types))
-      if (!isPlainTensor(each))
+      if (!isPlainTensor(each) && !isStorable(each))
         return emitError(func.getLoc())
                << "cannot compile @" << func.getName() << ": expected " << kind
                << " " << index
-               << " to be a ranked tensor of f16, bf16, f32, f64 or integers, "
-                  "but found "
+               << " to be a scalar, a ranked tensor or a memref of f16, bf16, "
+                  "f32, f64 or integers, but found "
                << each;
+  if (!llvm::all_of(type.getResults(), isPlainTensor))
+    return emitError(func.getLoc()) << "cannot compile @" << func.getName()
+                                    << ": expected its results to be tensors";
   if (type.getNumResults() == 0)
     return emitError(func.getLoc())
            << "cannot compile @" << func.getName() << ": it has no result";
@@ -115,19 +125,22 @@ static LogicalResult checkSignature(func::FuncOp func) {
 }
 
 LogicalResult softmax::checkLowerable(func::FuncOp func) {
-  for (Operation &op : func.getOps()) {
-    if (!isLowerable(&op))
-      return refuse(&op);
-    if (!isa<linalg::LinalgOp>(op))
-      continue;
-    WalkResult walked =
-        op.getRegion(0).walk([](Operation *inner) -> WalkResult {
-          return isLowerableInBody(inner) ? success() : refuse(inner);
-        });
-    if (walked.wasInterrupted())
-      return failure();
-  }
-  return success();
+  WalkResult walked =
+      func.getBody().walk<WalkOrder::PreOrder>([](Operation *op) -> WalkResult {
+        if (op->getParentOfType<linalg::LinalgOp>() ? !isLowerableInBody(op)
+                                                    : !isLowerable(op))
+          return refuse(op);
+        return isa<RowsOp>(op) ? WalkResult::skip() : WalkResult::advance();
+      });
+  return failure(walked.wasInterrupted());
+}
+
+void softmax::updateType(func::FuncOp func) {
+  Block &block = func.front();
+  func.setType(FunctionType::get(func.getContext(), block.getArgumentTypes(),
+                                 block.getTerminator()->getOperandTypes()));
+  func.removeArgAttrsAttr();
+  func.removeResAttrsAttr();
 }
 
 LogicalResult softmax::checkEntry(func::FuncOp func, SymbolTable &symbols) {
@@ -153,12 +166,20 @@ SmallVector<func::FuncOp> softmax::listEntries(ModuleOp module, Stage stage) {
 LogicalResult softmax::lowerBufferOps(ModuleOp module, RowLowering lowerRows,
                                       LoopLowering lowerLoops) {
   for (func::FuncOp func : listEntries(module, Stage::Buffers)) {
-    for (RowsOp rows : llvm::make_early_inc_range(func.getOps<RowsOp>())) {
+    SmallVector<RowsOp> programs;
+    SmallVector<Operation *> others;
+    forEachStep(func.front(), [&](Operation *op) {
+      if (auto rows = dyn_cast<RowsOp>(op))
+        programs.push_back(rows);
+      else if (isa<linalg::LinalgOp>(op))
+        others.push_back(op);
+    });
+    for (RowsOp rows : programs) {
       if (failed(lowerRows(rows)))
         return failure();
       rows.erase();
     }
-    for (auto op : llvm::make_early_inc_range(func.getOps<linalg::LinalgOp>()))
+    for (Operation *op : others)
       if (failed(lowerLoops(op)))
         return failure();
   }

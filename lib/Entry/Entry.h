@@ -23,21 +23,29 @@ SmallVector<func::FuncOp> listEntries(ModuleOp module, Stage stage);
 LogicalResult lowerBufferOps(ModuleOp module, RowLowering lowerRows,
                              LoopLowering lowerLoops);
 
+/// Whether `func` uses a buffer, takes an index or gives a scalar.
+bool hasOtherSignature(func::FuncOp func);
+/// Rewrites it so that it does none of these, or fails with a located error.
+LogicalResult normalizeSignature(func::FuncOp func);
+
+/// Makes the function's type agree with its block.
+void updateType(func::FuncOp func);
+
 /// Fails with a located error if `func` cannot become a host function.
 LogicalResult checkEntry(func::FuncOp func, SymbolTable &symbols);
 
 /// Fails with a located error if `func` has a type or an op with no lowering.
 LogicalResult checkLowerable(func::FuncOp func);
 
-/// Puts checks of its operands' sizes before each op of `func`.
-void addSizeChecks(func::FuncOp func);
+/// Puts checks of its operands' sizes before `op`.
+void addSizeChecks(Operation *op);
 
 /// Adds `@func.sizes`, and makes `func` work on memrefs that the caller owns.
 LogicalResult bufferizeEntry(func::FuncOp func);
 
 /// Moves the allocations of `func` into a workspace argument, and adds
 /// `@func.workspace`.
-void planWorkspace(func::FuncOp func);
+LogicalResult planWorkspace(func::FuncOp func);
 
 /// Replaces each `tensor.dim` with arithmetic on the sizes of the inputs.
 void resolveSizes(func::FuncOp func);

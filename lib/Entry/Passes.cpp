@@ -7,13 +7,16 @@
 #include "PlainSchedule.h"
 #include "mlir/IR/Dominance.h"
 #include "mlir/Transforms/CSE.h"
+#include "mlir/Transforms/Passes.h"
 #include "softmax/Conversion/Dialects.h"
+#include "softmax/Support/Modules.h"
 
 namespace mlir::softmax {
 #define GEN_PASS_DEF_BUFFERIZEENTRIESPASS
 #define GEN_PASS_DEF_CHECKDIVISORSPASS
 #define GEN_PASS_DEF_CHECKENTRIESPASS
 #define GEN_PASS_DEF_NORMALIZEFOREIGNPASS
+#define GEN_PASS_DEF_NORMALIZESIGNATURESPASS
 #define GEN_PASS_DEF_PLAINSCHEDULEPASS
 #define GEN_PASS_DEF_PLANWORKSPACEPASS
 #include "softmax/Conversion/Passes.h.inc"
@@ -23,6 +26,38 @@ using namespace mlir;
 using namespace mlir::softmax;
 
 namespace {
+
+struct NormalizeSignatures
+    : softmax::impl::NormalizeSignaturesPassBase<NormalizeSignatures> {
+  void runOnOperation() override {
+    llvm::for_each(listModules(getOperation()),
+                   [&](ModuleOp module) { normalize(module); });
+  }
+
+  void normalize(ModuleOp module) {
+    auto list = [&] {
+      return llvm::filter_to_vector(listEntries(module, Stage::Tensors),
+                                    hasOtherSignature);
+    };
+    if (list().empty())
+      return;
+    // Callers would have to change too, and callees may take the buffers.
+    OpPassManager pm(ModuleOp::getOperationName());
+    pm.addPass(createInlinerPass({}, [](OpPassManager &) {}));
+    pm.addPass(createSymbolDCEPass());
+    if (failed(runPipeline(pm, module)))
+      return signalPassFailure();
+    for (func::FuncOp func : list()) {
+      if (!SymbolTable::symbolKnownUseEmpty(func, module)) {
+        emitError(func.getLoc())
+            << "cannot compile @" << func.getName() << ": it calls itself";
+        return signalPassFailure();
+      }
+      if (failed(normalizeSignature(func)))
+        return signalPassFailure();
+    }
+  }
+};
 
 struct CheckEntries : softmax::impl::CheckEntriesPassBase<CheckEntries> {
   void runOnOperation() override {
@@ -61,8 +96,10 @@ struct CheckDivisors : softmax::impl::CheckDivisorsPassBase<CheckDivisors> {
 struct BufferizeEntries
     : softmax::impl::BufferizeEntriesPassBase<BufferizeEntries> {
   void runOnOperation() override {
+    SymbolTable symbols(getOperation());
     for (func::FuncOp func : listEntries(getOperation(), Stage::Tensors))
-      if (failed(bufferizeEntry(func)))
+      if (failed(checkEntry(func, symbols)) || failed(checkLowerable(func)) ||
+          failed(bufferizeEntry(func)))
         return signalPassFailure();
   }
 };
@@ -71,7 +108,8 @@ struct PlanWorkspace : softmax::impl::PlanWorkspacePassBase<PlanWorkspace> {
   void runOnOperation() override {
     IRRewriter rewriter(&getContext());
     for (func::FuncOp func : listEntries(getOperation(), Stage::Buffers)) {
-      planWorkspace(func);
+      if (failed(planWorkspace(func)))
+        return signalPassFailure();
       DominanceInfo dominance;
       eliminateCommonSubExpressions(rewriter, dominance, func);
     }

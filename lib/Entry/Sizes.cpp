@@ -9,6 +9,7 @@
 #include "mlir/IR/Dominance.h"
 #include "mlir/Transforms/CSE.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+#include "softmax/Analysis/ControlFlow.h"
 
 using namespace mlir;
 using namespace mlir::softmax;
@@ -65,6 +66,9 @@ SizeResolver::Sizes SizeResolver::findSizes(OpResult result) {
     return lookUp(builder, writer.getTiedOpOperand(result)->get());
   if (auto cast = dyn_cast<tensor::CastOp>(op))
     return lookUp(builder, cast.getSource());
+  if (auto whole = dyn_cast<bufferization::ToTensorOp>(op))
+    if (auto state = whole.getBuffer().getDefiningOp<memref::AllocOp>())
+      return state.getMixedSizes();
 
   Operation *before = op->getPrevNode();
   ReifiedRankedShapedTypeDims shapes;
@@ -84,7 +88,8 @@ SizeResolver::Sizes SizeResolver::findSizes(OpResult result) {
 }
 
 void SizeResolver::visit(Operation *op) {
-  op->walk([&](tensor::DimOp dim) { resolve(dim); });
+  if (!controlsTensors(op))
+    op->walk([&](tensor::DimOp dim) { resolve(dim); });
   for (OpResult result : op->getResults()) {
     auto type = dyn_cast<RankedTensorType>(result.getType());
     if (!type)
@@ -100,8 +105,7 @@ void SizeResolver::visit(Operation *op) {
 
 void softmax::resolveSizes(func::FuncOp func) {
   SizeResolver resolver;
-  for (Operation &op : llvm::make_early_inc_range(func.front()))
-    resolver.visit(&op);
+  forEachStep(func.front(), [&](Operation *op) { resolver.visit(op); });
   for (Operation *op : resolver.dead)
     op->erase();
 }

@@ -1,8 +1,10 @@
 // Plans a function's intermediates into the workspace that its caller provides.
 
 #include "Entry.h"
+#include "Hoisting.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/IR/IRMapping.h"
+#include "mlir/Transforms/RegionUtils.h"
 #include "softmax/Conversion/HostFunction.h"
 #include "softmax/Support/Int.h"
 #include "softmax/Support/Storage.h"
@@ -22,12 +24,12 @@ struct Slot {
 };
 } // namespace
 
-/// The number of each top-level op. A block's own order is computed anew after
-/// insertions.
+/// The number of each op, which is above those of the ops in it. A block's own
+/// order is computed anew after insertions.
 using Order = DenseMap<Operation *, int64_t>;
 
-/// The last top-level op that may touch `buffer`. Any op that derives a value
-/// from it, such as a view or an address, passes the use on.
+/// The last op of its block that may touch `buffer`. Any op that derives a
+/// value from it, such as a view or an address, passes the use on.
 static int64_t findLastUse(memref::AllocOp buffer, const Order &order) {
   Block *block = buffer->getBlock();
   int64_t last = 0;
@@ -42,12 +44,21 @@ static int64_t findLastUse(memref::AllocOp buffer, const Order &order) {
   return last;
 }
 
-static Int countBytes(ImplicitLocOpBuilder &b, memref::AllocOp buffer) {
+/// Emits before `top`, which is `buffer` or holds it.
+static FailureOr<Int> countBytes(ImplicitLocOpBuilder &b,
+                                 memref::AllocOp buffer, Operation *top) {
   Type element = buffer.getType().getElementType();
   Int bytes = getStorageBytes(element.isIndex() ? b.getI64Type() : element);
   for (OpFoldResult size : buffer.getMixedSizes()) {
     std::optional<int64_t> known = getConstantIntValue(size);
-    bytes = bytes * (known ? Int(*known) : Int(b, cast<Value>(size), 0));
+    Value most = dyn_cast<Value>(size);
+    if (!known && top != buffer)
+      most = Hoister(top).bound(most);
+    if (!known && !most)
+      return emitError(buffer.getLoc())
+             << "cannot compile a size that has no bound before its loop or "
+                "branch";
+    bytes = bytes * (known ? Int(*known) : Int(b, most, 0));
   }
   return bytes.ceilDiv(kAlignment) * kAlignment;
 }
@@ -61,14 +72,32 @@ static bool canReuse(const Slot &slot, memref::AllocOp buffer, const Int &bytes,
          (sameSize || bytes.getHigh() <= slot.bytes.getLow());
 }
 
+/// Whether `op` does more than compute scalars.
+static bool holdsWork(Operation *op) {
+  auto find = [](Operation *inner) {
+    return isa<gpu::LaunchFuncOp, memref::StoreOp, scf::ParallelOp, ReadOp>(
+               inner)
+               ? WalkResult::interrupt()
+               : WalkResult::advance();
+  };
+  return op->walk(find).wasInterrupted();
+}
+
 /// Adds a function that computes `total` from the arguments of `func`.
-static void addQuery(func::FuncOp func, Value total) {
+static LogicalResult addQuery(func::FuncOp func, Value total) {
   DenseSet<Operation *> needed;
   SmallVector<Value> pending{total};
   while (!pending.empty()) {
     Operation *op = pending.pop_back_val().getDefiningOp();
-    if (op && needed.insert(op).second)
-      llvm::append_range(pending, op->getOperands());
+    if (!op || !needed.insert(op).second)
+      continue;
+    if (holdsWork(op))
+      return emitError(op->getLoc())
+             << "cannot compile a size that does not follow from the inputs' "
+                "sizes";
+    SetVector<Value> used(llvm::from_range, op->getOperands());
+    getUsedValuesDefinedAbove(op->getRegions(), used);
+    llvm::append_range(pending, used);
   }
 
   ImplicitLocOpBuilder b(func.getLoc(), func.getContext());
@@ -85,23 +114,28 @@ static void addQuery(func::FuncOp func, Value total) {
     if (needed.contains(&op))
       b.clone(op, mapping);
   func::ReturnOp::create(b, mapping.lookup(total));
+  return success();
 }
 
-void softmax::planWorkspace(func::FuncOp func) {
+LogicalResult softmax::planWorkspace(func::FuncOp func) {
   ImplicitLocOpBuilder b(func.getLoc(), func.getContext());
   Order order;
-  for (Operation &op : func.getOps())
-    order.try_emplace(&op, order.size());
+  func.walk([&](Operation *op) { order.try_emplace(op, order.size()); });
   SmallVector<std::pair<memref::AllocOp, int64_t>> buffers;
-  for (auto buffer : func.getOps<memref::AllocOp>())
+  func.walk([&](memref::AllocOp buffer) {
     buffers.emplace_back(buffer, findLastUse(buffer, order));
+  });
 
   SmallVector<Slot> slots;
   Values offsets;
   Int total = 0;
   for (auto [buffer, lastUse] : buffers) {
-    b.setInsertionPoint(buffer);
-    Int bytes = countBytes(b, buffer);
+    Operation *top = func.front().findAncestorOpInBlock(*buffer);
+    b.setInsertionPoint(top);
+    FailureOr<Int> counted = countBytes(b, buffer, top);
+    if (failed(counted))
+      return failure();
+    Int bytes = *counted;
     auto *slot = llvm::find_if(slots, [&](const Slot &s) {
       return canReuse(s, buffer, bytes, order);
     });
@@ -113,7 +147,8 @@ void softmax::planWorkspace(func::FuncOp func) {
     offsets.push_back(slot->offset.emit(b, b.getIndexType()));
   }
   b.setInsertionPoint(func.front().getTerminator());
-  addQuery(func, total.emit(b, b.getIndexType()));
+  if (failed(addQuery(func, total.emit(b, b.getIndexType()))))
+    return failure();
 
   Value workspace = func.front().addArgument(
       MemRefType::get({ShapedType::kDynamic}, b.getI8Type()), func.getLoc());
@@ -127,4 +162,5 @@ void softmax::planWorkspace(func::FuncOp func) {
                                   .getResult());
     buffer.erase();
   }
+  return success();
 }

@@ -66,6 +66,10 @@ public:
       softmaxRtLaunch(&kernel, &launch);
   }
 
+  int64_t read(int64_t address, int64_t bytes) override {
+    return softmaxRtRead(address, bytes);
+  }
+
   int64_t countResidentBlocks(Executable &executable, SoftmaxRtKernel &kernel,
                               int64_t threads, int64_t cluster,
                               int64_t sharedBytes) override {

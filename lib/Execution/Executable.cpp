@@ -48,6 +48,11 @@ Error Executable::link() {
   define("softmaxRtExpectSize", softmaxRtExpectSize);
   define("softmaxRtBadIndex", softmaxRtBadIndex);
   define("softmaxRtExpectWidth", softmaxRtExpectWidth);
+  define("softmaxRtIsAlive", softmaxRtIsAlive);
+  define(
+      "softmaxRtRead", +[](int64_t address, int64_t bytes) {
+        return running->device.read(address, bytes);
+      });
   define("softmaxRtParallel", softmaxRtParallel);
   define("softmaxRtPack", softmaxRtPack);
   define("softmaxRtUnpack", softmaxRtUnpack);

@@ -58,6 +58,13 @@ public:
                     "the cpu cannot run GPU kernels; use --device=emulator");
   }
 
+  int64_t read(int64_t address, int64_t bytes) override {
+    int64_t bits = 0;
+    if (!softmaxrt::hasFailed())
+      std::memcpy(&bits, reinterpret_cast<const void *>(address), bytes);
+    return bits;
+  }
+
   int64_t countResidentBlocks(Executable &, SoftmaxRtKernel &, int64_t, int64_t,
                               int64_t) override {
     return 0;

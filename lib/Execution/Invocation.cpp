@@ -62,8 +62,9 @@ ArrayRef<char> Invocation::Operand::getImage(const Tensor &tensor,
 
 SmallVector<SoftmaxTensor> Invocation::describe() const {
   return llvm::map_to_vector(operands, [](const Operand &operand) {
-    return SoftmaxTensor{operand.memory + operand.origin, operand.shape.data(),
-                         operand.strides.data()};
+    return SoftmaxTensor{operand.scalar ? const_cast<char *>(operand.scalar)
+                                        : operand.memory + operand.origin,
+                         operand.shape.data(), operand.strides.data()};
   });
 }
 
@@ -99,12 +100,15 @@ Expected<Invocation> Invocation::create(Executable &executable, Device &device,
                                         ArrayRef<Tensor> inputs,
                                         const Placement &placement) {
   Invocation call(executable, device, inputs);
-  for (auto [number, input] : llvm::enumerate(inputs))
+  FunctionType signature = executable.getProgram().entries.front().signature;
+  for (auto [number, input] : llvm::enumerate(inputs)) {
     call.operands.push_back({"input " + std::to_string(number),
                              input.getElementType(),
                              llvm::to_vector(input.getShape())});
-  for (auto [number, type] : llvm::enumerate(
-           executable.getProgram().entries.front().signature.getResults())) {
+    if (!isa<ShapedType>(signature.getInput(number)))
+      call.operands.back().scalar = input.getBytes().data();
+  }
+  for (auto [number, type] : llvm::enumerate(signature.getResults())) {
     auto tensor = cast<RankedTensorType>(type);
     call.operands.push_back({"output " + std::to_string(number),
                              tensor.getElementType(),

@@ -1,5 +1,6 @@
 #include "softmax/Pipelines/Pipelines.h"
 
+#include "Export.h"
 #include "Tosa.h"
 #include "mlir/Transforms/Passes.h"
 #include "softmax/Conversion/Passes.h"
@@ -25,10 +26,7 @@ void softmax::buildRewritePipeline(OpPassManager &pm,
 
 void softmax::buildHostPipeline(OpPassManager &pm,
                                 const PipelineOptions &options) {
-  pm.addPass(createRaisePass({options.remarks, /*forHost=*/true}));
-  pm.addPass(createSimplifyMasksPass());
-  pm.addPass(createStabilizePass({options.remarks, options.strict}));
-  pm.addPass(createOutlinePass());
+  pm.addPass(createOutlinePass({options.remarks, options.strict}));
 }
 
 void softmax::buildGPUPipeline(OpPassManager &pm,
@@ -43,24 +41,58 @@ void softmax::buildCPUPipeline(OpPassManager &pm) {
   pm.addPass(createToLoopsPass());
 }
 
+void softmax::buildSignaturePipeline(OpPassManager &pm) {
+  buildImportPipeline(pm);
+  pm.addPass(createNormalizeSignaturesPass());
+}
+
+void softmax::buildToNVVMPipeline(OpPassManager &pm,
+                                  const PipelineOptions &options) {
+  buildSignaturePipeline(pm);
+  buildRewritePipeline(pm, options);
+  buildGPUPipeline(pm, options);
+  pm.addPass(createLeaveUpstreamPass());
+}
+
+void softmax::buildToLLVMPipeline(OpPassManager &pm,
+                                  const PipelineOptions &options) {
+  buildSignaturePipeline(pm);
+  buildRewritePipeline(pm, options);
+  buildCPUPipeline(pm);
+  pm.addPass(createExportPass());
+}
+
 namespace {
-struct NVVMOptions : PassPipelineOptions<NVVMOptions> {
+template <typename Derived>
+struct RewriteFlags : PassPipelineOptions<Derived> {
+  using Flag = mlir::detail::PassOptions::Option<bool>;
+
+  PipelineOptions get() const {
+    return {.stabilize = stabilize,
+            .fuseOnline = fuseOnline,
+            .remarks = remarks,
+            .strict = strict};
+  }
+
+  Flag stabilize{*this, "stabilize", llvm::cl::desc("Run --softmax-stabilize"),
+                 llvm::cl::init(true)};
+  Flag fuseOnline{*this, "fuse-online",
+                  llvm::cl::desc("Run --softmax-fuse-online"),
+                  llvm::cl::init(true)};
+  Flag remarks{*this, "remarks",
+               llvm::cl::desc("Also emit each remark as a diagnostic")};
+  Flag strict{*this, "strict", llvm::cl::desc("As for --softmax-stabilize")};
+};
+
+struct LLVMFlags : RewriteFlags<LLVMFlags> {};
+
+struct NVVMFlags : RewriteFlags<NVVMFlags> {
   Option<std::string> arch{*this, "arch",
                            llvm::cl::desc("sm_80, sm_90 or sm_90a"),
                            llvm::cl::init("sm_90")};
   Option<std::string> tuning{
       *this, "tuning",
       llvm::cl::desc("A tuning file to use in place of the built-in table")};
-  Option<bool> stabilize{*this, "stabilize",
-                         llvm::cl::desc("Run --softmax-stabilize"),
-                         llvm::cl::init(true)};
-  Option<bool> fuseOnline{*this, "fuse-online",
-                          llvm::cl::desc("Run --softmax-fuse-online"),
-                          llvm::cl::init(true)};
-  Option<bool> remarks{*this, "remarks",
-                       llvm::cl::desc("Emit a remark for each decision")};
-  Option<bool> strict{*this, "strict",
-                      llvm::cl::desc("As for --softmax-stabilize")};
 };
 } // namespace
 
@@ -68,14 +100,20 @@ void softmax::registerPasses() {
   registerTransformsPasses();
   registerConversionPasses();
   registerTosaPass();
-  PassPipelineRegistration<NVVMOptions>(
+  registerPass(createExportPass);
+  PassPipelineRegistration<NVVMFlags>(
       "softmax-to-nvvm",
       "Compile softmax IR to NVVM kernels and host functions that launch them",
-      [](OpPassManager &pm, const NVVMOptions &flags) {
-        PipelineOptions options{flags.arch,      flags.tuning,
-                                flags.stabilize, flags.fuseOnline,
-                                flags.remarks,   flags.strict};
-        buildRewritePipeline(pm, options);
-        buildGPUPipeline(pm, options);
+      [](OpPassManager &pm, const NVVMFlags &flags) {
+        PipelineOptions options = flags.get();
+        options.arch = flags.arch;
+        options.tuning = flags.tuning;
+        buildToNVVMPipeline(pm, options);
+      });
+  PassPipelineRegistration<LLVMFlags>(
+      "softmax-to-llvm",
+      "Compile softmax IR for the CPU, to C functions in the LLVM dialect",
+      [](OpPassManager &pm, const LLVMFlags &flags) {
+        buildToLLVMPipeline(pm, flags.get());
       });
 }

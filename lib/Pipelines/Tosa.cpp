@@ -9,7 +9,8 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Tosa/IR/TosaOps.h"
 #include "mlir/Transforms/Passes.h"
-#include "softmax/Pipelines/Pipelines.h"
+#include "softmax/Passes.h"
+#include "softmax/Support/Modules.h"
 
 using namespace mlir;
 using namespace mlir::softmax;
@@ -46,13 +47,15 @@ struct LowerTosa : PassWrapper<LowerTosa, OperationPass<ModuleOp>> {
     if (!walked.wasInterrupted())
       return markAllAnalysesPreserved();
     OpPassManager pm = buildUpstreamPipeline();
-    if (failed(runPipeline(pm, getOperation())))
-      signalPassFailure();
+    for (ModuleOp module : listModules(getOperation()))
+      if (failed(runPipeline(pm, module)))
+        return signalPassFailure();
   }
 };
 } // namespace
 
 void softmax::buildImportPipeline(OpPassManager &pm) {
+  pm.addPass(createLowerStableHLOPass());
   pm.addPass(std::make_unique<LowerTosa>());
 }
 

@@ -37,6 +37,14 @@ LogicalResult reference::checkDivisor(Operation *op, const Scalar &divisor) {
   return emitError(op->getLoc()) << op->getName() << ": division by 0";
 }
 
+static APInt takePower(Bits base, Bits power) {
+  if (power.isNegative() && !base.abs().isOne())
+    return APInt::getZero(base.getBitWidth());
+  APInt half = power.isZero() ? APInt(base.getBitWidth(), 1)
+                              : takePower(base * base, power.lshr(1));
+  return power[0] ? half * base : half;
+}
+
 ScalarFunction reference::getIntegerFunction(Operation *op) {
   if (op->getNumOperands() == 0)
     return nullptr;
@@ -80,6 +88,16 @@ ScalarFunction reference::getIntegerFunction(Operation *op) {
       .Case([&](math::CountLeadingZerosOp) {
         return with([](Bits x, Bits) { return APInt(64, x.countl_zero()); });
       })
+      .Case([&](math::CountTrailingZerosOp) {
+        return with([](Bits x, Bits) { return APInt(64, x.countr_zero()); });
+      })
+      .Case([&](math::CtPopOp) {
+        return with([](Bits x, Bits) { return APInt(64, x.popcount()); });
+      })
+      .Case([&](math::AbsIOp) {
+        return with([](Bits x, Bits) { return x.abs(); });
+      })
+      .Case([&](math::IPowIOp) { return with(takePower); })
       .Case([&](arith::CmpIOp op) {
         return with([predicate = op.getPredicate()](Bits x, Bits y) {
           return APInt(1, arith::applyCmpPredicate(predicate, x, y));

@@ -38,6 +38,7 @@ private:
   LogicalResult execute(Operation *op) override;
   Results runBlock(Block &block, Arrays arguments);
   Results runLoop(scf::ForOp op);
+  Results runLoop(scf::WhileOp op);
   Results generate(Operation *op, ArrayRef<int64_t> shape);
   Results pad(tensor::PadOp op, const Array &source);
   Slice getSlice(OffsetSizeAndStrideOpInterface op) const;
@@ -205,6 +206,23 @@ Interpreter::Results Interpreter::runLoop(scf::ForOp op) {
   return carried;
 }
 
+Interpreter::Results Interpreter::runLoop(scf::WhileOp op) {
+  Results carried = Arrays();
+  for (Value value : op.getInits())
+    carried->push_back(values.at(value));
+  while (succeeded(carried)) {
+    Results tested = runBlock(*op.getBeforeBody(), std::move(*carried));
+    if (failed(tested))
+      break;
+    bool goesOn = tested->front().integers[0];
+    tested->erase(tested->begin());
+    if (!goesOn)
+      return tested;
+    carried = runBlock(*op.getAfterBody(), std::move(*tested));
+  }
+  return failure();
+}
+
 /// A tensor of what the region of `op` gives for each position.
 Interpreter::Results Interpreter::generate(Operation *op,
                                            ArrayRef<int64_t> shape) {
@@ -364,19 +382,45 @@ Interpreter::Results Interpreter::evaluate(Operation *op) {
         Region &taken = choice->getRegion(in[0]->integers[0] ? 0 : 1);
         return taken.empty() ? Arrays() : runBlock(taken.front(), {});
       })
-      .Case([&](scf::ForOp loop) { return runLoop(loop); })
+      .Case([&](scf::IndexSwitchOp choice) {
+        const auto *found = llvm::find(choice.getCases(), in[0]->integers[0]);
+        return runBlock(
+            found == choice.getCases().end()
+                ? choice.getDefaultBlock()
+                : choice.getCaseBlock(found - choice.getCases().begin()),
+            {});
+      })
+      .Case<scf::ForOp, scf::WhileOp>([&](auto loop) { return runLoop(loop); })
+      .Case([&](math::SincosOp both) -> Results {
+        Arrays results;
+        for (StringRef name : {"math.sin", "math.cos"}) {
+          OwningOpRef<Operation *> one = Operation::create(OperationState(
+              op->getLoc(), name, both.getOperand(), both.getSin().getType()));
+          Results own = evaluateElementwise(*one, in);
+          if (failed(own))
+            return failure();
+          results.push_back(std::move(own->front()));
+        }
+        return results;
+      })
       .Case([&](cf::AssertOp check) -> Results {
         if (!in[0]->integers[0])
           return emitError(op->getLoc()) << check.getMsg();
         return Arrays();
       })
-      .Case([&](affine::AffineApplyOp apply) {
-        AffineMap map = apply.getAffineMap();
-        auto operands = getShape(getAsOpFoldResult(op->getOperands()));
-        return fill(op, {},
-                    {.integer = evaluateIndex(map.getResult(0), operands,
-                                              map.getNumDims())});
-      })
+      .Case<affine::AffineApplyOp, affine::AffineMaxOp, affine::AffineMinOp>(
+          [&](auto own) {
+            AffineMap map = own.getAffineMap();
+            auto operands = getShape(getAsOpFoldResult(op->getOperands()));
+            auto all =
+                llvm::map_to_vector(map.getResults(), [&](AffineExpr each) {
+                  return evaluateIndex(each, operands, map.getNumDims());
+                });
+            return fill(op, {},
+                        {.integer = isa<affine::AffineMinOp>(op)
+                                        ? *llvm::min_element(all)
+                                        : *llvm::max_element(all)});
+          })
       .Case([&](shape::ShapeOfOp) {
         Array shape = Array::zeros(IndexType::get(op->getContext()),
                                    std::ssize(in[0]->shape));

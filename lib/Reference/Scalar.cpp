@@ -210,14 +210,15 @@ static int reciprocalRoot(mpfr_ptr result, mpfr_srcptr x, mpfr_rnd_t rounding) {
   return mpfr_ui_div(result, 1, result, rounding);
 }
 
-/// Its slopes are found as those of `unary` are.
-static Scalar power(const Scalar &x, const Scalar &y, Type type) {
-  Real value = x.value.apply(mpfr_pow, y.value), error;
+/// A function of two values. Its slopes are found as those of `unary` are.
+static Scalar apply(Real::Binary function, const Scalar &x, const Scalar &y,
+                    Type type) {
+  Real value = x.value.apply(function, y.value), error;
   if (x.bound.isZero() && y.bound.isZero())
     return rounded(value, error, type, 4);
   for (const Real &dx : {x.bound, -x.bound}) {
     for (const Real &dy : {y.bound, -y.bound}) {
-      Real other = (x.value + dx).apply(mpfr_pow, y.value + dy);
+      Real other = (x.value + dx).apply(function, y.value + dy);
       if (other.isFinite() != value.isFinite())
         return makeUnknown(value);
       error = error.apply(mpfr_max, (other - value).abs());
@@ -240,11 +241,34 @@ static ScalarFunction getMathFunction(Operation *op, Type type) {
         };
       })
       .Case([&](math::PowFOp) {
-        return [=](Operands x) { return power(*x[0], *x[1], type); };
+        return [=](Operands x) { return apply(mpfr_pow, *x[0], *x[1], type); };
       })
       .Case([&](math::FPowIOp) {
         return [=](Operands x) {
-          return power(*x[0], {Real::fromInteger(x[1]->integer, true)}, type);
+          return apply(mpfr_pow, *x[0],
+                       {Real::fromInteger(x[1]->integer, true)}, type);
+        };
+      })
+      .Case([&](math::Atan2Op) {
+        return
+            [=](Operands x) { return apply(mpfr_atan2, *x[0], *x[1], type); };
+      })
+      .Case([&](arith::RemFOp) {
+        return [=](Operands x) { return apply(mpfr_fmod, *x[0], *x[1], type); };
+      })
+      .Case([&](math::ClampFOp) {
+        return [](Operands x) {
+          return getMaximum(negate(getMaximum(negate(*x[0]), negate(*x[2]))),
+                            *x[1]);
+        };
+      })
+      .Case([&](math::IsNormalOp test) {
+        auto own = cast<FloatType>(getElementTypeOrSelf(test.getOperand()));
+        double least = APFloat::getSmallestNormalized(own.getFloatSemantics())
+                           .convertToDouble();
+        return [=](Operands x) -> Scalar {
+          return {.integer =
+                      x[0]->value.isFinite() && !(x[0]->value.abs() < least)};
         };
       })
       .Case([&](math::CopySignOp) {
@@ -279,6 +303,17 @@ static ScalarFunction getMathFunction(Operation *op, Type type) {
       .Case([&](math::ErfOp) { return inexact(mpfr_erf); })
       .Case([&](math::SinOp) { return inexact(mpfr_sin); })
       .Case([&](math::CosOp) { return inexact(mpfr_cos); })
+      .Case([&](math::TanOp) { return inexact(mpfr_tan); })
+      .Case([&](math::AsinOp) { return inexact(mpfr_asin); })
+      .Case([&](math::AcosOp) { return inexact(mpfr_acos); })
+      .Case([&](math::AtanOp) { return inexact(mpfr_atan); })
+      .Case([&](math::SinhOp) { return inexact(mpfr_sinh); })
+      .Case([&](math::CoshOp) { return inexact(mpfr_cosh); })
+      .Case([&](math::AsinhOp) { return inexact(mpfr_asinh); })
+      .Case([&](math::AcoshOp) { return inexact(mpfr_acosh); })
+      .Case([&](math::AtanhOp) { return inexact(mpfr_atanh); })
+      .Case([&](math::CbrtOp) { return inexact(mpfr_cbrt); })
+      .Case([&](math::ErfcOp) { return inexact(mpfr_erfc); })
       .Case([&](math::AbsFOp) { return exact(mpfr_abs); })
       .Case([&](math::FloorOp) { return exact(mpfr_rint_floor); })
       .Case([&](math::CeilOp) { return exact(mpfr_rint_ceil); })
@@ -336,6 +371,19 @@ static ScalarFunction getOwnFunction(Operation *op, Type type) {
       .Default([&](Operation *) { return getMathFunction(op, type); });
 }
 
+/// The bits of a float are known only if it is exact.
+static Scalar reinterpret(const Scalar &x, Type from, Type to) {
+  APInt bits =
+      isa<FloatType>(from)
+          ? FloatAttr::get(from, x.value.toDouble()).getValue().bitcastToAPInt()
+          : toAPInt(x, from);
+  auto real = dyn_cast<FloatType>(to);
+  if (!real)
+    return makePosition(makeInteger(bits, to).integer, x.bound.isZero());
+  Real value = APFloat(real.getFloatSemantics(), bits).convertToDouble();
+  return x.bound.isZero() ? Scalar{value} : makeUnknown(value);
+}
+
 static ScalarFunction getArithFunction(Operation *op, Type type) {
   auto binary = [&](Scalar (*function)(const Scalar &, const Scalar &, Type)) {
     return [=](Operands x) { return function(*x[0], *x[1], type); };
@@ -371,6 +419,11 @@ static ScalarFunction getArithFunction(Operation *op, Type type) {
                 compared = getElementTypeOrSelf(op.getLhs())](Operands x) {
           return makePosition(compare(predicate, x[0]->value, x[1]->value),
                               !mayChangeOrder(*x[0], *x[1], compared));
+        };
+      })
+      .Case([&](arith::BitcastOp cast) {
+        return [=, from = getElementTypeOrSelf(cast.getIn())](Operands x) {
+          return reinterpret(*x[0], from, type);
         };
       })
       .Case<arith::SIToFPOp, arith::UIToFPOp>([&](auto) {

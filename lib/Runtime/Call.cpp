@@ -18,7 +18,8 @@ namespace {
 
 /// An input or output: its declared type, and its memref descriptor.
 struct Operand {
-  int64_t getBytes() const { return type[0]; }
+  bool isScalar() const { return type[0] < 0; }
+  int64_t getBytes() const { return isScalar() ? -type[0] : type[0]; }
   int64_t getRank() const { return type[1]; }
   int64_t getDeclaredSize(int64_t dim) const { return type[2 + dim]; }
   int64_t getAddress() const { return words[1]; }
@@ -109,6 +110,8 @@ static bool expectSize(const char *kind, int64_t number, int64_t dim,
               kind, number, expected, dim, found);
 }
 
+int64_t softmaxRtIsAlive() { return !hasFailed(); }
+
 void softmaxRtExpect(int64_t holds, const char *message) {
   if (!holds)
     fail(SOFTMAX_BAD_ARGUMENT, "%s", message);
@@ -161,23 +164,6 @@ static bool setSizes(const Operand &operand, const int64_t *sizes) {
   return true;
 }
 
-bool Frame::plan(const SoftmaxTensor *inputs) {
-  if (!inputs && function.inputs > 0)
-    return fail(SOFTMAX_BAD_ARGUMENT, "inputs is NULL");
-  for (int64_t i = 0; i < function.inputs; ++i)
-    if (!setSizes(operands[i], inputs[i].sizes))
-      return false;
-  function.sizes(words, outputSizes);
-  const int64_t *sizes = outputSizes;
-  for (int64_t i = 0; i < function.outputs; ++i) {
-    if (hasFailed() || !setSizes(getOutput(i), sizes))
-      return false;
-    sizes += getOutput(i).getRank();
-  }
-  function.workspace(words, &workspaceBytes);
-  return true;
-}
-
 static bool setLayout(const Operand &operand, const SoftmaxTensor &tensor) {
   auto address = reinterpret_cast<int64_t>(tensor.data);
   if (!tensor.data && !operand.isEmpty())
@@ -196,6 +182,24 @@ static bool setLayout(const Operand &operand, const SoftmaxTensor &tensor) {
   }
   return operand.isEmpty() || isAddressable(operand.getView()) ||
          reject(operand, "its strides reach beyond any memory");
+}
+
+bool Frame::plan(const SoftmaxTensor *inputs) {
+  if (!inputs && function.inputs > 0)
+    return fail(SOFTMAX_BAD_ARGUMENT, "inputs is NULL");
+  for (int64_t i = 0; i < function.inputs; ++i)
+    if (!setSizes(operands[i], inputs[i].sizes) ||
+        (operands[i].isScalar() && !setLayout(operands[i], inputs[i])))
+      return false;
+  function.sizes(words, outputSizes);
+  const int64_t *sizes = outputSizes;
+  for (int64_t i = 0; i < function.outputs; ++i) {
+    if (hasFailed() || !setSizes(getOutput(i), sizes))
+      return false;
+    sizes += getOutput(i).getRank();
+  }
+  function.workspace(words, &workspaceBytes);
+  return true;
 }
 
 static bool haveOneLayout(const Operand &a, const Operand &b) {
@@ -299,7 +303,7 @@ bool Frame::run(void *workspace, size_t bytes) {
 }
 
 static bool checkVersion(const SoftmaxRtFunction &function) {
-  return function.version == kSoftmaxRtVersion ||
+  return (1 <= function.version && function.version <= kSoftmaxRtVersion) ||
          fail(SOFTMAX_INCOMPATIBLE,
               "the function needs version %" PRId64
               " of the runtime, but is linked with version %" PRId64,

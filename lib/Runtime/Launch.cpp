@@ -236,6 +236,19 @@ void softmaxRtLaunch(SoftmaxRtKernel *kernel, const SoftmaxRtLaunch *launch) {
                                  nullptr);
 }
 
+int64_t softmaxRtRead(int64_t address, int64_t bytes) {
+  const Driver *driver = hasFailed() ? nullptr : getDriver();
+  if (!driver)
+    return 0;
+  CallContext context(*driver);
+  int64_t bits = 0;
+  bool hasRead =
+      context.get() &&
+      driver->cuMemcpyDtoHAsync(&bits, address, bytes, getCall().stream) &&
+      driver->cuStreamSynchronize(getCall().stream);
+  return hasRead ? bits : 0;
+}
+
 /// Those of `context`, which is current.
 static int countMultiprocessors(const Driver &driver, Handle context) {
   if (driver.cuCtxGetDevResource.unchecked) {

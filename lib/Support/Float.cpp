@@ -34,6 +34,15 @@ int64_t softmax::countLanes(Type type) {
   return vector ? vector.getNumElements() : 1;
 }
 
+SmallVector<Value> softmax::splitLanes(ImplicitLocOpBuilder &b, Value x) {
+  if (!isa<VectorType>(x.getType()))
+    return {x};
+  return llvm::map_to_vector(llvm::seq(countLanes(x.getType())),
+                             [&](int64_t lane) -> Value {
+                               return vector::ExtractOp::create(b, x, lane);
+                             });
+}
+
 Value softmax::joinLanes(ImplicitLocOpBuilder &b, ValueRange lanes) {
   if (lanes.size() == 1)
     return lanes.front();

@@ -51,8 +51,9 @@ void mlir::softmax::addDescriptor(const Entry &entry, llvm::Function *sizes,
   SmallVector<int64_t> types;
   for (Type type : llvm::concat<const Type>(entry.signature.getInputs(),
                                             entry.signature.getResults())) {
-    auto tensor = cast<RankedTensorType>(type);
-    types.append({getStorageBytes(tensor), tensor.getRank()});
+    RankedTensorType tensor = asOperand(type);
+    types.append({getStorageBytes(tensor) * (tensor == type ? 1 : -1),
+                  tensor.getRank()});
     llvm::append_range(types, tensor.getShape());
   }
   llvm::Constant *fields = llvm::ConstantStruct::getAnon(

@@ -15,7 +15,7 @@ constexpr const char *kDeclarations = R"(
 int32_t {0}(const SoftmaxTensor *inputs, const SoftmaxTensor *outputs,
     void *workspace, size_t workspace_bytes, void *stream);
 
-/* Reads only the inputs' sizes. Writes the sizes of output i to
+/* Reads only the inputs' sizes, and scalars. Writes the sizes of output i to
  * output_sizes[i]. Results that are not wanted may be NULL. */
 int32_t {0}_query(const SoftmaxTensor *inputs,
     int64_t *const *output_sizes, size_t *workspace_bytes);
@@ -62,12 +62,14 @@ Expected<std::string> softmax::emitHeader(const Program &program,
   for (auto [entry, name] : llvm::zip(program.entries, *names)) {
     os << (program.device
                ? "\n/* Enqueues the function on a CUstream, in that "
-                 "stream's context. It\n * neither allocates nor waits."
+                 "stream's context. It does\n * not allocate, and waits only "
+                 "for a loop's or a branch's condition.\n *"
                : "\n/* Runs the function on the CPU, and returns when it is "
                  "done. The stream\n * is ignored.")
        << " The workspace is aligned to 16 bytes.\n *\n";
     for (auto [index, type] : llvm::enumerate(entry.signature.getInputs()))
-      os << " * inputs[" << index << "]: " << type << "\n";
+      os << " * inputs[" << index << "]: " << type
+         << (isa<ShapedType>(type) ? "\n" : ", in host memory\n");
     for (auto [index, type] : llvm::enumerate(entry.signature.getResults()))
       os << " * outputs[" << index << "]: " << type << "\n";
     for (size_t pair = 0; pair + 1 < entry.inPlace.size(); pair += 2)

@@ -70,8 +70,7 @@ static void exportEntry(llvm::Module &host, const Entry &entry,
   addForwarder(host, name + "_error", pointer, {}, "softmaxRtError", nullptr);
 }
 
-Expected<std::string> mlir::softmax::emitObject(Program &program,
-                                                StringRef prefix) {
+Error mlir::softmax::exportEntries(Program &program, StringRef prefix) {
   auto names = getExportedNames(program, prefix);
   if (!names)
     return names.takeError();
@@ -79,7 +78,14 @@ Expected<std::string> mlir::softmax::emitObject(Program &program,
     return error;
   for (auto [entry, name] : llvm::zip(program.entries, *names))
     exportEntry(*program.host, entry, name);
+  return Error::success();
+}
 
+/// Completes and optimizes the host module, for any CPU of this machine's kind.
+static Expected<std::unique_ptr<llvm::TargetMachine>>
+finishHost(Program &program, StringRef prefix) {
+  if (Error error = exportEntries(program, prefix))
+    return error;
   llvm::InitializeNativeTarget();
   llvm::InitializeNativeTargetAsmPrinter();
   llvm::Triple triple(llvm::sys::getProcessTriple());
@@ -93,5 +99,22 @@ Expected<std::string> mlir::softmax::emitObject(Program &program,
   if (triple.getArch() == llvm::Triple::x86_64)
     addVersions(*program.host);
   optimize(*program.host, *machine, "default<O1>");
-  return generateCode(*program.host, *machine, /*assembly=*/false);
+  return machine;
+}
+
+Expected<std::string> mlir::softmax::emitObject(Program &program,
+                                                StringRef prefix) {
+  auto machine = finishHost(program, prefix);
+  if (!machine)
+    return machine.takeError();
+  return generateCode(*program.host, **machine, /*assembly=*/false);
+}
+
+Expected<std::string> mlir::softmax::emitLLVM(Program &program,
+                                              StringRef prefix) {
+  if (auto machine = finishHost(program, prefix); !machine)
+    return machine.takeError();
+  std::string text;
+  llvm::raw_string_ostream(text) << *program.host;
+  return text;
 }

@@ -1,16 +1,25 @@
 #include "softmax/Target/Program.h"
 
 #include "Descriptor.h"
+#include "mlir/AsmParser/AsmParser.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Target/LLVMIR/Export.h"
 #include "softmax/Conversion/HostFunction.h"
 #include "softmax/Conversion/Passes.h"
+#include "softmax/Support/Storage.h"
 #include "llvm/Transforms/Utils/Cloning.h"
 
 using namespace mlir;
 using namespace mlir::softmax;
+
+/// `--softmax-to-nvvm` leaves it as text.
+static Attribute findSchedule(Operation *kernel) {
+  Attribute schedule = kernel->getAttr(kScheduleAttr);
+  auto text = dyn_cast_if_present<StringAttr>(schedule);
+  return text ? parseAttribute(text, kernel->getContext()) : schedule;
+}
 
 static LogicalResult translateKernels(ModuleOp module,
                                       llvm::LLVMContext &context,
@@ -27,7 +36,7 @@ static LogicalResult translateKernels(ModuleOp module,
     for (auto kernel : kernels.getOps<LLVM::LLVMFuncOp>())
       if (!kernel.isExternal())
         program.kernels.push_back(
-            {kernel.getName().str(), kernel->getAttr(kScheduleAttr)});
+            {kernel.getName().str(), findSchedule(kernel)});
     program.device = translateModuleToLLVMIR(kernels, context);
     if (!program.device)
       return failure();
@@ -45,7 +54,7 @@ static std::string getHostName(size_t entry, StringRef part) {
 static bool hasType(func::FuncOp func, TypeRange tensors, size_t results) {
   auto matches = [](Type memref, Type tensor) {
     auto a = dyn_cast<MemRefType>(memref);
-    auto b = dyn_cast<RankedTensorType>(tensor);
+    RankedTensorType b = asOperand(tensor);
     return a && b && a.getShape() == b.getShape() &&
            a.getElementType() == b.getElementType();
   };
@@ -66,7 +75,8 @@ static LogicalResult addEntry(func::FuncOp run, SymbolTable &symbols,
   FunctionType signature = getSignature(run);
   SmallVector<Type> tensors(signature.getInputs());
   llvm::append_range(tensors, signature.getResults());
-  bool valid = inPlace && hasType(workspace, tensors, 1);
+  bool valid = inPlace && llvm::all_of(signature.getResults(), isPlainTensor) &&
+               hasType(workspace, tensors, 1);
   size_t dims = 0;
   for (Type type : valid ? signature.getResults() : ArrayRef<Type>())
     dims += cast<ShapedType>(type).getRank();

@@ -1,12 +1,16 @@
-// --softmax-outline: each op of ours in a function of its own, and a call in
-// its place.
+// --softmax-outline: each stable row program in a function of its own, and a
+// call in its place.
 
 #include "Fuse/RowsBuilder.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Matchers.h"
+#include "mlir/Pass/PassManager.h"
 #include "mlir/Transforms/RegionUtils.h"
+#include "softmax/StableHLO/StableHLO.h"
+#include "softmax/Support/Modules.h"
+#include "softmax/Support/Remark.h"
 #include "softmax/Transforms/Passes.h"
 
 namespace mlir::softmax {
@@ -133,29 +137,36 @@ namespace {
 struct Outline : softmax::impl::OutlinePassBase<Outline> {
   using Base::Base;
 
-  void runOnOperation() override {
-    SymbolTable symbols(getOperation());
-    for (auto host : llvm::to_vector(getOperation().getOps<func::FuncOp>())) {
+  void outlineAll(ModuleOp module) {
+    SymbolTable symbols(module);
+    for (auto host : llvm::to_vector(module.getOps<FunctionOpInterface>())) {
       if (host->hasAttr(kOutlined))
         continue;
-      SmallVector<Operation *> ours;
-      host.walk([&](Operation *op) {
-        if ((isa<RowsOp>(op) || op->hasTrait<Named>()) && !op->hasAttr(kNode))
+      SmallVector<RowsOp> ours;
+      host.walk([&](RowsOp op) {
+        if (!op->hasAttr(kNode))
           ours.push_back(op);
       });
       for (auto [number, op] : llvm::enumerate(ours)) {
-        Location loc = op->getLoc();
+        Location loc = op.getLoc();
         func::CallOp call = outline(
             op, symbols, host, host.getName() + "_softmax_" + Twine(number));
-        if (!remarks)
-          continue;
-        InFlightDiagnostic remark = emitRemark(loc)
-                                    << "outlined as @" << call.getCallee();
-        if (auto covered = dyn_cast<FusedLoc>(call.getLoc()))
-          for (Location place : covered.getLocations().drop_front())
-            remark.attachNote(place) << "which covers this op";
+        explain("Outline", loc, "outlined as @" + call.getCallee(), remarks);
       }
     }
+  }
+
+  void runOnOperation() override {
+    StableHLOView view(getOperation());
+    OpPassManager pm(ModuleOp::getOperationName());
+    pm.addPass(createRaisePass({remarks, /*forHost=*/true}));
+    pm.addPass(createConvertToRowsPass({remarks, /*namedOnly=*/true}));
+    pm.addPass(createSimplifyMasksPass());
+    pm.addPass(createStabilizePass({remarks, strict}));
+    if (failed(runPipeline(pm, getOperation())))
+      return signalPassFailure();
+    for (ModuleOp module : listModules(getOperation()))
+      outlineAll(module);
   }
 };
 } // namespace

@@ -2,6 +2,8 @@
 
 #include "Fuse/Grower.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "softmax/StableHLO/StableHLO.h"
+#include "softmax/Support/Remark.h"
 #include "softmax/Support/Storage.h"
 #include "softmax/Transforms/Passes.h"
 
@@ -97,9 +99,9 @@ struct Raise : softmax::impl::RaisePassBase<Raise> {
       if (growAttention(grower, graph.lookup(op), movesFactors))
         pending.insert(op);
     grower.commit([&](RowsOp rows, Operation *seed, ArrayRef<Operation *>) {
-      if (rows.contracts() && pending.erase(seed) && remarks)
-        emitRemark(rows.getLoc())
-            << "raised attention to a row program that contracts";
+      if (rows.contracts() && pending.erase(seed))
+        explain("Raise", rows.getLoc(),
+                "raised attention to a row program that contracts", remarks);
     });
     return pending.empty();
   }
@@ -117,21 +119,22 @@ struct Raise : softmax::impl::RaisePassBase<Raise> {
             sum->reducesOneElement() == isTrivial)
           grower.grow({sum});
     grower.commit([&](RowsOp rows, Operation *, ArrayRef<Operation *> members) {
-      if (remarks)
-        emitRemark(rows.getLoc())
-            << "raised " << members.size()
-            << (members.size() == 1 ? " op" : " ops")
-            << " around a sum of exponentials to a row program";
+      explain("Raise", rows.getLoc(),
+              "raised " + Twine(members.size()) +
+                  (members.size() == 1 ? " op" : " ops") +
+                  " around a sum of exponentials to a row program",
+              remarks);
     });
   }
 
   void runOnOperation() override {
+    StableHLOView view(getOperation());
     IRRewriter rewriter(&getContext());
     getOperation()->walk([&](linalg::SoftmaxOp op) {
       if (!canRaise(op))
         return;
-      if (remarks)
-        emitRemark(op.getLoc()) << "raised linalg.softmax to softmax.softmax";
+      explain("Raise", op.getLoc(), "raised linalg.softmax to softmax.softmax",
+              remarks);
       raise(rewriter, op);
     });
 

@@ -48,6 +48,7 @@ private:
   bool add(PyObject *tensor, Access access);
   bool findKernel();
   bool checkInputs();
+  bool checkInput(Operand &operand, const SoftmaxTensorType &type);
   bool plan();
   Object takeOutputs(PyObject *out);
   bool takeOutput(PyObject *given, int64_t number, PyObject *outputs);
@@ -127,10 +128,33 @@ bool Call::readInputs(PyObject *inputs) {
   inputCount = PyTuple_Size(inputs);
   constexpr int64_t kUsualOthers = 4;
   operands.reserve(inputCount + kUsualOthers);
-  for (int64_t i = 0; i < inputCount; ++i)
-    if (!add(PyTuple_GetItem(inputs, i), Access::Read))
+  for (int64_t i = 0; i < inputCount; ++i) {
+    PyObject *input = PyTuple_GetItem(inputs, i);
+    if (add(input, Access::Read))
+      continue;
+    if (std::ssize(operands) > i || !PyNumber_Check(input))
       return blame("input", i);
+    // Only the compiled function can say whether it takes a number here.
+    PyErr_Clear();
+    operands.emplace_back().number = input;
+  }
   return true;
+}
+
+bool Call::checkInput(Operand &operand, const SoftmaxTensorType &type) {
+  if (!type.isScalar)
+    return (!operand.number || Library::find(operand.number)) &&
+           operand.check(type);
+  if (!operand.number) {
+    PyErr_SetString(PyExc_TypeError, "expected a number, but found a tensor");
+    return false;
+  }
+  operand.loan.reset(PyObject_CallMethod(
+      &launcher.base, "_pack", "Os", operand.number,
+      nameElement(type.elementKind, type.elementBits).c_str()));
+  operand.data =
+      operand.loan ? PyByteArray_AsString(operand.loan.get()) : nullptr;
+  return operand.data;
 }
 
 bool Call::findKernel() {
@@ -160,7 +184,7 @@ bool Call::checkInputs() {
     return false;
   }
   for (int64_t i = 0; i < inputCount; ++i)
-    if (!operands[i].check(*softmaxGetInputType(kernel->function, i)))
+    if (!checkInput(operands[i], *softmaxGetInputType(kernel->function, i)))
       return blame("input", i);
   return true;
 }

@@ -59,6 +59,8 @@ struct Operand {
   }
   int64_t getRank() const { return std::ssize(shape) / 2; }
 
+  /// What was given in place of a tensor, or null.
+  PyObject *number = nullptr;
   /// Keeps the memory alive.
   Object loan;
   char *data = nullptr;

@@ -1,11 +1,16 @@
 """Functions compiled from MLIR."""
 
 import contextlib
+import math
+import operator
 import os
 import re
 import sys
 import threading
 from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
 
 from . import _native
 
@@ -16,7 +21,7 @@ os.register_at_fork(
 )
 
 
-def _find_cache() -> str:
+def find_cache() -> str:
     """The folder of compiled code, or "" for none."""
     if (chosen := os.environ.get("SOFTMAX_MLIR_CACHE_DIR")) is not None:
         return os.path.expanduser(chosen)
@@ -56,8 +61,23 @@ class Function(_native.Launcher):
         # Once the interpreter finalizes, daemon threads have stopped, perhaps with the lock.
         with contextlib.nullcontext() if sys.is_finalizing() else _compiling:
             if key not in _kernels:
-                _kernels[key] = _native.compile(*key, os.fsencode(_find_cache()))
+                _kernels[key] = _native.compile(*key, os.fsencode(find_cache()))
             return _kernels[key]
+
+    @staticmethod
+    def _pack(number: Any, element: str) -> bytearray:
+        """The native module calls this for each input that is a scalar."""
+        if element == "bool":
+            return bytearray([bool(number)])
+        if element.startswith("int"):
+            return bytearray(
+                operator.index(number).to_bytes(int(element[3:]) // 8, sys.byteorder, signed=True)
+            )
+        if element != "bfloat16":
+            return bytearray(np.array(float(number), element).tobytes())
+        bits = int(np.float32(number).view("u4"))
+        rounded = 0x7FC0 if math.isnan(number) else (bits + 0x7FFF + (bits >> 16 & 1)) >> 16
+        return bytearray(rounded.to_bytes(2, sys.byteorder))
 
     def _blame(self, error: BaseException, kind: str | None, number: int) -> BaseException:
         """Names an operand in `error`: the given one, or those that the C API has numbered."""

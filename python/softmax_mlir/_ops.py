@@ -14,7 +14,7 @@ _ELEMENTS = {"float16": "f16", "bfloat16": "bf16", "float32": "f32", "float64": 
 _known: dict[tuple[object, ...], Function] = {}
 
 
-def _read_axes(axis: Any, rank: int) -> list[int]:
+def read_axes(axis: Any, rank: int) -> list[int]:
     """Sorted and counted from the start. A tensor of rank 0 counts as one row of one element."""
     count = max(rank, 1)
     if axis is None:
@@ -42,7 +42,7 @@ def _define(op: str, x: object, axis: Axis) -> Function:
         raise name_argument("x", error) from None
     if element not in _ELEMENTS:
         raise TypeError(f"x: expected one of {', '.join(_ELEMENTS)}, but found {element}")
-    axes = _read_axes(axis, rank)
+    axes = read_axes(axis, rank)
     kept = rank - len(axes) if op == "logsumexp" else rank
     given, result = (f"tensor<{'?x' * dims}{_ELEMENTS[element]}>" for dims in (rank, kept))
     text = f"""func.func @{op}(%x: {given}) -> {result} {{

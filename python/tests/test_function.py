@@ -48,6 +48,32 @@ def test_no_inputs():
     assert constant(out=out) is out and out.tolist() == [4, 2]
 
 
+@pytest.mark.parametrize(
+    ("element", "number", "convert", "wanted"),
+    [
+        ("f64", 0.1, "arith.negf", -0.1),
+        ("f32", np.float32(2.5), "arith.extf", 2.5),
+        ("f16", 3, "arith.extf", 3),
+        ("bf16", 1.01, "arith.extf", 1.0078125),
+        ("i32", -7, "arith.sitofp", -7),
+        ("i1", True, "arith.uitofp", 1),
+    ],
+)
+def test_a_scalar_input_is_a_number(element, number, convert, wanted):
+    types = element if element == "f64" else f"{element} to f64"
+    function = softmax_mlir.compile(f"""
+    func.func @f(%x: tensor<2xf64>, %s: {element}) -> tensor<2xf64> {{
+      %wide = {convert} %s : {types}
+      %both = tensor.splat %wide : tensor<2xf64>
+      %y = arith.mulf %x, %both : tensor<2xf64>
+      return %y : tensor<2xf64>
+    }}""")
+    assert function(np.array([1.0, 2.0]), number).tolist() == [wanted, 2 * wanted]
+    if element != "i1":
+        with pytest.raises(TypeError, match="input 1: "):
+            function(np.ones(2), None)
+
+
 def test_equal_text_gives_one_function():
     function = softmax_mlir.compile(SOFTMAX)
     assert isinstance(function, softmax_mlir.Function)

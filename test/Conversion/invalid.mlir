@@ -8,24 +8,11 @@ func.func @named_op(%x: tensor<8xf32>) -> tensor<8xf32> {
 
 // -----
 
-func.func @loop(%x: tensor<8xf32>) -> tensor<8xf32> {
-  %c1 = arith.constant 1 : index
-  %c9 = arith.constant 9 : index
-  // expected-error @+1 {{cannot compile 'scf.for'}}
-  %y = scf.for %i = %c1 to %c9 step %c1 iter_args(%t = %x) -> tensor<8xf32> {
-    %u = arith.mulf %t, %x : tensor<8xf32>
-    scf.yield %u : tensor<8xf32>
-  }
-  return %y : tensor<8xf32>
-}
-
-// -----
-
 func.func @size_from_data(%x: tensor<i32>) -> tensor<?xf32> {
   %i = tensor.extract %x[] : tensor<i32>
   // expected-note @+1 {{this depends on the elements of a tensor}}
   %n = arith.index_cast %i : i32 to index
-  // expected-error @+1 {{cannot compile a size or an offset that does not follow from the inputs' sizes}}
+  // expected-error @+1 {{cannot compile a size that does not follow from the inputs' sizes}}
   %y = tensor.empty(%n) : tensor<?xf32>
   return %y : tensor<?xf32>
 }
@@ -50,13 +37,6 @@ func.func @elided_weights() -> tensor<8xf32> {
 
 // -----
 
-// expected-error @+1 {{cannot compile @scalar: expected argument 1 to be a ranked tensor}}
-func.func @scalar(%x: tensor<8xf32>, %t: f32) -> tensor<8xf32> {
-  return %x : tensor<8xf32>
-}
-
-// -----
-
 // expected-error @+1 {{cannot compile @nothing: it has no result}}
 func.func @nothing(%x: tensor<8xf32>) {
   return
@@ -76,12 +56,18 @@ func.func @cluster(%x: tensor<?xf32>) -> tensor<?xf32> {
 
 // -----
 
-func.func @needs_libdevice(%x: tensor<8xf32>) -> tensor<8xf32> {
-  %y = softmax.rows axis 0 ins(%x : tensor<8xf32>) outs(%x : tensor<8xf32>) {
-  ^bb0(%s: f32):
-    // expected-error @+1 {{cannot compile 'math.sin' for a GPU}}
-    %t = math.sin %s : f32
-    softmax.yield %t : f32
-  }
-  return %y : tensor<8xf32>
+func.func @atomic(%x: memref<8xf32>, %i: index, %v: f32) -> f32 {
+  // expected-error @+1 {{cannot compile 'memref.atomic_rmw' on a buffer}}
+  %old = memref.atomic_rmw addf %v, %x[%i] : (f32, memref<8xf32>) -> f32
+  return %old : f32
+}
+
+// -----
+
+func.func @overlapping_views(%x: memref<8xf32>) {
+  %head = memref.subview %x[0] [7] [1] : memref<8xf32> to memref<7xf32, strided<[1]>>
+  %tail = memref.subview %x[1] [7] [1] : memref<8xf32> to memref<7xf32, strided<[1], offset: 1>>
+  // expected-error @+1 {{cannot compile an op that writes one view of a buffer and reads another}}
+  linalg.exp ins(%head : memref<7xf32, strided<[1]>>) outs(%tail : memref<7xf32, strided<[1], offset: 1>>)
+  return
 }

@@ -20,9 +20,12 @@ def check_files(prefix):
     include = prefix / "include"
     assert sorted(str(path.relative_to(include)) for path in include.rglob("*.h")) == [
         "softmax-c/softmax.h",
+        "softmax/Conversion/Passes.h",
         "softmax/Dialect/SoftmaxOps.h",
+        "softmax/Passes.h",
         "softmax/Pipelines/Pipelines.h",
         "softmax/Runtime/softmax.h",
+        "softmax/Transforms/Passes.h",
     ]
     for path in (prefix / "lib/cmake/SoftmaxMLIR").iterdir():
         text = path.read_text()
@@ -71,6 +74,12 @@ def check_refusals(prefix, scratch):
         assert message in re.sub(r"\s+", " ", said), said
 
 
+def check_host(host):
+    said = run(host, root / "examples/host/classifier.mlir")
+    assert "kept linalg.matmul" in said and "calls @main_softmax_0" in said, said
+    assert re.search(r"\[\[0.268941, +0.731059\], \s+\[0.5, +0.5\]\]", said), said
+
+
 with tempfile.TemporaryDirectory() as folder:
     scratch = Path(folder).resolve()
     run("cmake", "--install", ours, "--prefix", scratch / "installed")
@@ -84,6 +93,10 @@ with tempfile.TemporaryDirectory() as folder:
     configure(ours, root / "examples/compiler/find_package", scratch / "compiler", find, mlir)
     make(scratch / "compiler")
     check_compiler(root, scratch / "compiler")
+
+    configure(ours, root / "examples/host", scratch / "host", find, mlir)
+    make(scratch / "host")
+    check_host(scratch / "host/host")
 
     configure(ours, root / "test/Package/Inputs/headers", scratch / "headers", find, mlir)
     make(scratch / "headers")

@@ -21,7 +21,7 @@
 // RUN: %{link} -DMOST=1 && env SOFTMAX_NUM_THREADS=2 ./test 1 | diff - one
 
 // RUN: not softmax-compile %S/Inputs/cpu.mlir --device=cpu --emit=ptx -o - 2>&1 | FileCheck %s --check-prefix=PTX
-// PTX: error: --device=cpu: expected --emit=object or --emit=shared
+// PTX: error: --device=cpu: expected --emit=llvm, --emit=object or --emit=shared
 // clang-format on
 
 #define _GNU_SOURCE

@@ -8,10 +8,10 @@
 
 // CHECK-LABEL: func private @classify_softmax_0(%arg0: tensor<1x2xf32>) -> tensor<1x2xf32>
 //  CHECK-SAME:   softmax.outlined
-//       CHECK:   softmax.softmax
+//       CHECK:   softmax.rows
 // CHECK-LABEL: func @classify(
 //       CHECK:   %[[LOGITS:.+]] = linalg.matmul {host.tag}
-//   CHECK-NOT:   softmax.softmax
+//   CHECK-NOT:   softmax.rows
 //       CHECK:   %[[P:.+]] = call @classify_softmax_0(%[[LOGITS]])
 //       CHECK:   return %[[P]]
 func.func @classify(%x: tensor<1x2xf32>, %w: tensor<2x2xf32>) -> tensor<1x2xf32> {

@@ -2,9 +2,10 @@
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Parser/Parser.h"
+#include "softmax/StableHLO/StableHLO.h"
 #include "softmax/Support/Arch.h"
 #include "softmax/Support/Input.h"
-#include "softmax/Support/Marks.h"
+#include "softmax/Support/Modules.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/WithColor.h"
 
@@ -66,7 +67,10 @@ Source::Source()
     : context(MLIRContext::Threading::DISABLED), printer(files, &context) {
   DialectRegistry registry;
   registerDialects(registry);
+  registerStableHLOReader(registry);
   context.appendDialectRegistry(registry);
+  // A host's own ops may stand beside the functions that it has outlined.
+  context.allowUnregisteredDialects();
   context.printOpOnDiagnostic(false);
   // An error with no place reads as the tools' own, without "<unknown>:0".
   context.getDiagEngine().registerHandler([](Diagnostic &diagnostic) {
@@ -82,7 +86,8 @@ LogicalResult Source::load(StringRef path) {
     return report(buffer.takeError());
   files.AddNewSourceBuffer(std::move(*buffer), SMLoc());
   module = parseSourceFile<ModuleOp>(files, &context);
-  return module ? checkTensorLimits(*module) : failure();
+  return success(module && succeeded(checkTensorLimits(*module)) &&
+                 succeeded(flattenModules(*module)));
 }
 
 LogicalResult Source::checkArch(const SourceFlags &flags) {
@@ -92,11 +97,11 @@ LogicalResult Source::checkArch(const SourceFlags &flags) {
 
 LogicalResult Source::selectEntry(StringRef name, bool needsOne) {
   name.consume_front("@");
+  if (!name.empty())
+    keepOutlined(*module, name);
   SmallVector<func::FuncOp> entries;
   SmallVector<std::string> names;
   for (auto func : module->getOps<func::FuncOp>()) {
-    if (func->hasAttr(kOutlined) && func.getName() == name)
-      func.setPublic();
     if (func.isPublic() && !func.isExternal()) {
       entries.push_back(func);
       names.push_back(func.getName().str());

@@ -1,7 +1,9 @@
-// softmax-compile: from IR to PTX, a cubin, an object or a shared library.
+// softmax-compile: from IR to PTX, a cubin, LLVM IR, an object or a shared
+// library.
 
 #include "io/Outputs.h"
 #include "io/Source.h"
+#include "softmax/Support/Modules.h"
 #include "softmax/Target/Emit.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/InitLLVM.h"
@@ -13,7 +15,7 @@ namespace cl = llvm::cl;
 
 namespace {
 
-enum class Format : uint8_t { Ptx, Cubin, Object, Shared };
+enum class Format : uint8_t { Ptx, Cubin, LLVM, Object, Shared };
 enum class DeviceKind : uint8_t { Cuda, Cpu };
 
 struct Flags : SourceFlags {
@@ -28,10 +30,15 @@ struct Flags : SourceFlags {
       cl::values(
           clEnumValN(Format::Ptx, "ptx", "The kernels, as PTX"),
           clEnumValN(Format::Cubin, "cubin", "The kernels, through ptxas"),
+          clEnumValN(Format::LLVM, "llvm", "An object's code, as LLVM IR"),
           clEnumValN(Format::Object, "object",
                      "C functions, to link with libsoftmax_runtime.a"),
           clEnumValN(Format::Shared, "shared",
                      "C functions, in a library that stands alone")),
+      cl::cat(getFlagCategory())};
+  cl::opt<bool> outlined{
+      "outlined",
+      cl::desc("Compile the functions that --softmax-outline has made"),
       cl::cat(getFlagCategory())};
   cl::opt<std::string> output{
       "o", cl::Required, cl::value_desc("OUT"),
@@ -64,6 +71,8 @@ static Expected<std::string> emit(Program &program, const Flags &flags,
     return emitPtx(program);
   if (flags.format == Format::Cubin)
     return emitCubin(program);
+  if (flags.format == Format::LLVM)
+    return emitLLVM(program, flags.prefix);
   if (flags.format == Format::Object)
     return emitObject(program, flags.prefix);
   return emitSharedLibrary(program, flags.prefix, findRuntime(argv0));
@@ -89,14 +98,18 @@ int main(int argc, char **argv) {
   parseFlags(argc, argv, "Compiles softmax IR ahead of time.\n");
   bool onCpu = flags.device == DeviceKind::Cpu;
   if (onCpu && (flags.format == Format::Ptx || flags.format == Format::Cubin))
-    return failed(report(
-        makeError("--device=cpu: expected --emit=object or --emit=shared")));
+    return failed(report(makeError(
+        "--device=cpu: expected --emit=llvm, --emit=object or --emit=shared")));
 
   Source source;
   PipelineOptions options = flags.getPipelineOptions("sm_90");
-  if (failed(source.checkArch(flags)) || failed(source.load(flags.file)) ||
-      failed(source.selectEntry(flags.entry, /*needsOne=*/false)) ||
+  if (failed(source.checkArch(flags)) || failed(source.load(flags.file)))
+    return 1;
+  if (flags.outlined)
+    keepOutlined(source.getModule());
+  if (failed(source.selectEntry(flags.entry, /*needsOne=*/false)) ||
       failed(source.runPasses([&](OpPassManager &pm) {
+        buildSignaturePipeline(pm);
         buildRewritePipeline(pm, options);
         if (onCpu)
           buildCPUPipeline(pm);

@@ -4,11 +4,13 @@
 #include "mlir/InitAllExtensions.h"
 #include "mlir/Tools/mlir-lsp-server/MlirLspServerMain.h"
 #include "softmax/Pipelines/Pipelines.h"
+#include "softmax/StableHLO/StableHLO.h"
 
 int main(int argc, char **argv) {
   mlir::DialectRegistry registry;
   mlir::registerAllDialects(registry);
   mlir::registerAllExtensions(registry);
   mlir::softmax::registerDialects(registry);
+  mlir::softmax::registerStableHLOReader(registry);
   return mlir::failed(mlir::MlirLspServerMain(argc, argv, registry));
 }

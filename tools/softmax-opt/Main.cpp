@@ -7,6 +7,7 @@
 #include "mlir/InitAllPasses.h"
 #include "mlir/Target/LLVMIR/Dialect/All.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
+#include "softmax/StableHLO/StableHLO.h"
 #include "softmax/Support/Input.h"
 #include "llvm/Support/InitLLVM.h"
 
@@ -38,6 +39,7 @@ int main(int argc, char **argv) {
   mlir::registerAllExtensions(registry);
   mlir::registerAllGPUToLLVMIRTranslations(registry);
   registerDialects(registry);
+  registerStableHLOReader(registry);
   auto [input, output] = mlir::registerAndParseCLIOptions(
       argc, argv, "softmax-mlir optimizer\n", registry);
   auto config = mlir::MlirOptMainConfig::createFromCLOptions();

@@ -17,14 +17,17 @@ static bool isLiteral(StringRef spec) {
                             spec.ltrim("+-").lower());
 }
 
-static Expected<Tensor> readInput(StringRef spec, Type type, uint64_t seed) {
-  auto tensorType = dyn_cast<RankedTensorType>(type);
+static Expected<Tensor> readInput(StringRef spec, Type type, Type declared,
+                                  uint64_t seed) {
+  RankedTensorType tensorType = asOperand(type);
   if (!tensorType || !isStorable(tensorType.getElementType()))
-    return makeError(
-        "expected an argument that is a ranked tensor of f16, bf16, "
-        "f32, f64 or integers, but found {0}",
-        formatType(type));
+    return makeError("expected an argument that is a scalar, a ranked tensor "
+                     "or a memref of f16, bf16, "
+                     "f32, f64 or integers, but found {0}",
+                     formatType(type));
   Type element = tensorType.getElementType();
+  if (getElementTypeOrSelf(declared).isUnsignedInteger())
+    element = getElementTypeOrSelf(declared);
   Expected<Tensor> tensor = spec.consume_front("random:")
                                 ? generateRandom(spec, element, seed)
                             : isLiteral(spec) ? parseLiteral(spec, element)
@@ -34,6 +37,8 @@ static Expected<Tensor> readInput(StringRef spec, Type type, uint64_t seed) {
     return makeError("expected shape {0}, but found {1}",
                      formatShape(tensorType.getShape()),
                      formatShape(tensor->getShape()));
+  if (tensor && element.isUnsignedInteger())
+    tensor->reinterpret(tensorType.getElementType());
   return tensor;
 }
 
@@ -59,6 +64,7 @@ static Expected<Tensor> narrow(const Tensor &wide, Type element,
 }
 
 Expected<std::vector<Tensor>> softmax::readInputs(func::FuncOp func,
+                                                  FunctionType declared,
                                                   ArrayRef<std::string> specs,
                                                   uint64_t seed) {
   ArrayRef<Type> types = getSignature(func).getInputs();
@@ -73,7 +79,8 @@ Expected<std::vector<Tensor>> softmax::readInputs(func::FuncOp func,
             : llvm::formatv("there is no argument {0}", types.size()).str());
   std::vector<Tensor> inputs;
   for (auto [number, spec] : llvm::enumerate(specs)) {
-    Expected<Tensor> input = readInput(spec, types[number], seed + number);
+    Expected<Tensor> input = readInput(
+        spec, types[number], declared.getInput(number), seed + number);
     bool isLong = spec.size() > 60 && isLiteral(spec);
     std::string argument =
         llvm::formatv("argument {0} of @{1} ({2})", number, func.getName(),

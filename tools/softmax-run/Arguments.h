@@ -9,8 +9,11 @@
 namespace mlir::softmax {
 
 /// Reads one tensor for each argument of `func`, and checks its type and shape.
-Expected<std::vector<Tensor>>
-readInputs(func::FuncOp func, ArrayRef<std::string> specs, uint64_t seed);
+/// `declared` says which integers are unsigned.
+Expected<std::vector<Tensor>> readInputs(func::FuncOp func,
+                                         FunctionType declared,
+                                         ArrayRef<std::string> specs,
+                                         uint64_t seed);
 
 /// Parses `STRIDES+OFFSET`, as in `6,2+1`. Either part may be missing, and
 /// `dense` stands for no strides.

@@ -2,6 +2,7 @@
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "softmax/Analysis/ControlFlow.h"
 #include "softmax/Analysis/Sweeps.h"
 #include "softmax/Dialect/Schedule.h"
 
@@ -50,18 +51,20 @@ void softmax::explainSweeps(ModuleOp module) {
 void softmax::explainForeignOps(ModuleOp module) {
   int64_t ours = 0, foreign = 0;
   for (auto func : module.getOps<func::FuncOp>()) {
-    for (Operation &op : func.getOps()) {
+    if (func.isExternal())
+      continue;
+    forEachStep(func.front(), [&](Operation *op) {
       ours += isa<RowsOp>(op);
-      if (llvm::none_of(op.getResultTypes(), llvm::IsaPred<TensorType>) ||
+      if (llvm::none_of(op->getResultTypes(), llvm::IsaPred<TensorType>) ||
           isa<RowsOp, arith::ConstantOp, tensor::CastOp,
               tensor::CollapseShapeOp, tensor::EmptyOp, tensor::ExpandShapeOp,
               tensor::ExtractSliceOp>(op) ||
-          isOpTriviallyDead(&op))
-        continue;
+          isControlFlow(op) || isOpTriviallyDead(op))
+        return;
       ++foreign;
-      beginLine(op.getLoc())
-          << op.getName() << " goes through upstream's lowering to loops\n";
-    }
+      beginLine(op->getLoc())
+          << op->getName() << " goes through upstream's lowering to loops\n";
+    });
   }
   if (foreign > 0)
     llvm::outs() << "ours: " << ours

@@ -31,6 +31,8 @@ private:
 
   const RunFlags &flags;
   Source source;
+  /// The entry's type as it was written, when integers may have had a sign.
+  FunctionType declared;
   std::vector<Tensor> inputs, results;
   Placement placement;
   std::vector<reference::Exact> exact;
@@ -58,7 +60,7 @@ Error Runner::readArguments(func::FuncOp entry) {
     if (Error error =
             parseLayout(text).moveInto(placement.layouts.emplace_back()))
       return error;
-  return readInputs(entry, flags.inputs, flags.seed).moveInto(inputs);
+  return readInputs(entry, declared, flags.inputs, flags.seed).moveInto(inputs);
 }
 
 Error Runner::openDevice() {
@@ -215,12 +217,14 @@ Error Runner::deliver() const {
 
 LogicalResult Runner::run() {
   if (failed(source.checkArch(flags)) || failed(source.load(flags.file)) ||
-      failed(source.selectEntry(flags.entry, /*needsOne=*/true)) ||
-      failed(source.runPasses(buildImportPipeline)))
+      failed(source.selectEntry(flags.entry, /*needsOne=*/true)))
     return failure();
   func::FuncOp entry = *llvm::find_if(
       source.getModule().getOps<func::FuncOp>(),
       [](func::FuncOp func) { return func.isPublic() && !func.isExternal(); });
+  declared = getSignature(entry);
+  if (failed(source.runPasses(buildSignaturePipeline)))
+    return failure();
   if (failed(report(readArguments(entry))) || failed(report(openDevice())))
     return failure();
 
@@ -238,6 +242,9 @@ LogicalResult Runner::run() {
   if (!device && failed(report(roundReference())))
     return failure();
 
+  for (auto [result, type] : llvm::zip(results, declared.getResults()))
+    if (getElementTypeOrSelf(type).isUnsignedInteger())
+      result.reinterpret(getElementTypeOrSelf(type));
   for (const Tensor &result : llvm::drop_begin(results, flags.outputs.size())) {
     print(result, llvm::outs());
     llvm::outs() << "\n";

@@ -70,6 +70,9 @@ class EntryPass<string name, string text> : Pass<"softmax-internal-" # name, "Mo
   let dependentDialects = hostDialects;
 }
 
+def NormalizeSignaturesPass
+    : EntryPass<"normalize-signatures", "let public functions use tensors in place of buffers">;
+
 def CheckEntriesPass
     : EntryPass<"check-entries", "refuse public functions that the C interface cannot have">;
 
@@ -111,6 +114,11 @@ def KernelsToNVVMPass : Pass<"softmax-internal-kernels-to-nvvm", "gpu::GPUModule
   let dependentDialects = ["arith::ArithDialect", "cf::ControlFlowDialect",
       "LLVM::LLVMDialect", "math::MathDialect", "NVVM::NVVMDialect",
       "vector::VectorDialect"];
+}
+
+def LeaveUpstreamPass : Pass<"softmax-internal-leave-upstream", "ModuleOp"> {
+  let summary = "Internal: replace the ops and attributes of ours that lowered code has";
+  let dependentDialects = ["arith::ArithDialect", "LLVM::LLVMDialect"];
 }
 
 def HostToLLVMPass : Pass<"softmax-internal-host-to-llvm", "ModuleOp"> {

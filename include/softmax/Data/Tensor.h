@@ -25,6 +25,9 @@ public:
   ArrayRef<char> getBytes() const { return bytes; }
   MutableArrayRef<char> getBytes() { return bytes; }
 
+  /// Takes the same bits as integers with another signedness.
+  void reinterpret(Type other) { element = other; }
+
   double getFloat(int64_t index) const;
   /// Rounds to the nearest value of the element type.
   void setFloat(int64_t index, double value);

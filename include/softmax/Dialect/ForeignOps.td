@@ -64,4 +64,14 @@ def Softmax_ForeignOp : Softmax_Op<"foreign", [
   let hasVerifier = 1;
 }
 
+def Softmax_SplitOp : Softmax_Op<"internal.split", [
+    Pure, AllTypesMatch<["significand", "exponent"]>,
+    AllShapesMatch<["tensor", "exponent"]>]> {
+  let summary = "Internal: a tensor as `significand * exp(exponent)`";
+  let description = [{ It exists only while `--softmax-stabilize` runs. }];
+  let arguments = (ins Softmax_FloatTensor:$tensor);
+  let results = (outs Softmax_FloatTensor:$significand, Softmax_FloatTensor:$exponent);
+  let assemblyFormat = "$tensor attr-dict `:` type($tensor) `->` type($exponent)";
+}
+
 #endif // SOFTMAX_DIALECT_FOREIGNOPS_TD

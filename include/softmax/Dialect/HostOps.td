@@ -31,6 +31,19 @@ def Softmax_BadIndexOp : Softmax_Op<"internal.bad_index"> {
   let assemblyFormat = "$message $index `from` $low `below` $high attr-dict";
 }
 
+def Softmax_IsAliveOp : Softmax_Op<"internal.is_alive"> {
+  let summary = "Internal: whether no check of this call has failed so far";
+  let results = (outs I1:$alive);
+  let assemblyFormat = "attr-dict";
+}
+
+def Softmax_ReadOp : Softmax_Op<"internal.read"> {
+  let summary = "Internal: waits for the device, and reads up to 8 bytes of its memory";
+  let arguments = (ins I64:$address, I64Attr:$bytes);
+  let results = (outs I64:$bits);
+  let assemblyFormat = "$bytes `at` $address attr-dict";
+}
+
 def Softmax_ResidentBlocksOp : Softmax_Op<"internal.resident_blocks"> {
   let summary = "Internal: how many blocks of a kernel the device runs at once";
   let description = [{

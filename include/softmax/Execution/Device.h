@@ -32,6 +32,7 @@ public:
   // report failure as the runtime does.
   virtual void launch(Executable &executable, SoftmaxRtKernel &kernel,
                       const SoftmaxRtLaunch &launch) = 0;
+  virtual int64_t read(int64_t address, int64_t bytes) = 0;
   virtual int64_t countResidentBlocks(Executable &executable,
                                       SoftmaxRtKernel &kernel, int64_t threads,
                                       int64_t cluster, int64_t sharedBytes) = 0;

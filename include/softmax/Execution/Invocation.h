@@ -50,6 +50,8 @@ private:
     /// element.
     int64_t width = 0, extent = 0, origin = 0;
     char *memory = nullptr;
+    /// What a call gets in place of that, for a scalar.
+    const char *scalar = nullptr;
 
     Error layOut(const Layout &layout);
     /// Whether the allocation holds the elements in order, and nothing else.

@@ -20,15 +20,23 @@ struct PipelineOptions {
 
 /// From TOSA, if there is any, to linalg.
 void buildImportPipeline(OpPassManager &pm);
+/// The same, and gives public functions the types of their C interface: buffers
+/// become tensors.
+void buildSignaturePipeline(OpPassManager &pm);
 /// From any accepted input to stable, online row programs. The other two
 /// pipelines follow it.
 void buildRewritePipeline(OpPassManager &pm, const PipelineOptions &options);
-/// From a host's description of its graph to calls of stable row programs.
+/// `--softmax-outline`: leaves calls of stable row programs among a host's ops.
 void buildHostPipeline(OpPassManager &pm, const PipelineOptions &options);
 /// To kernels in the NVVM dialect, and host functions that launch them.
 void buildGPUPipeline(OpPassManager &pm, const PipelineOptions &options);
 /// To host functions with loops.
 void buildCPUPipeline(OpPassManager &pm);
+
+/// `--softmax-to-nvvm` and `--softmax-to-llvm`: from any accepted input to
+/// upstream's dialects alone.
+void buildToNVVMPipeline(OpPassManager &pm, const PipelineOptions &options);
+void buildToLLVMPipeline(OpPassManager &pm, const PipelineOptions &options);
 
 /// The dialects that input may use, and all that the pipelines need.
 void registerDialects(DialectRegistry &registry);

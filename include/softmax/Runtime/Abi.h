@@ -6,7 +6,8 @@
 
 #include "softmax/Runtime/softmax.h"
 
-constexpr int64_t kSoftmaxRtVersion = 1;
+/// The runtime takes this one and all before it. Version 2 has scalar inputs.
+constexpr int64_t kSoftmaxRtVersion = 2;
 
 /// A host function. `arguments` are the words of its memref descriptors.
 using SoftmaxRtThunk = void (*)(const int64_t *arguments, int64_t *results);
@@ -21,7 +22,7 @@ struct SoftmaxRtFunction {
   const char *name;
   int64_t inputs, outputs;
   /// For each input, then each output: bytes per element, rank, and the sizes,
-  /// which are negative where dynamic.
+  /// which are negative where dynamic. The bytes of a scalar are negative.
   const int64_t *types;
   /// Pairs of an input and an output that may be the same memory.
   int64_t inPlaceCount;
@@ -81,6 +82,10 @@ void softmaxRtExpect(int64_t holds, const char *message);
 void softmaxRtExpectSize(int64_t found, int64_t expected, int64_t input,
                          int64_t dim);
 void softmaxRtExpectWidth(int64_t width, int64_t least, int64_t most);
+/// 1 until the call has failed.
+int64_t softmaxRtIsAlive();
+/// Waits for the call's stream, and gives so many bytes of device memory.
+int64_t softmaxRtRead(int64_t address, int64_t bytes);
 void softmaxRtLaunch(SoftmaxRtKernel *kernel, const SoftmaxRtLaunch *launch);
 /// How many blocks the context of the call's stream runs at once, each with
 /// `sharedBytes` of dynamic shared memory. 0 if it has no room for one cluster.

@@ -85,6 +85,8 @@ struct Resource {
   X(cuMemFree, "_v2", DevicePointer)                                           \
   X(cuMemcpyHtoD, "_v2", DevicePointer, const void *, size_t)                  \
   X(cuMemcpyDtoH, "_v2", void *, DevicePointer, size_t)                        \
+  X(cuMemcpyDtoHAsync, "_v2", void *, DevicePointer, size_t, Handle)           \
+  X(cuStreamSynchronize, "", Handle)                                           \
   X(cuStreamCreate, "", Handle *, unsigned)                                    \
   X(cuStreamDestroy, "_v2", Handle)                                            \
   X(cuStreamBeginCapture, "_v2", Handle, int)                                  \

@@ -8,7 +8,8 @@
 
 /* Element (i, j, ...) is at data + i * strides[0] + j * strides[1] + ... */
 typedef struct SoftmaxTensor {
-  /* Device memory, aligned to the size of one element. */
+  /* Device memory, aligned to the size of one element. An input that is a
+   * scalar lies in host memory. */
   void *data;
   /* One per dimension. May be NULL for an output, or for a static shape. */
   const int64_t *sizes;

@@ -23,6 +23,8 @@ std::optional<double> getConstant(Value value);
 /// `element`, or a vector of it where there are several lanes.
 Type withLanes(Type element, int64_t lanes);
 int64_t countLanes(Type type);
+/// The scalars of a vector, or else `x` alone.
+SmallVector<Value> splitLanes(ImplicitLocOpBuilder &b, Value x);
 /// A vector of scalars, or the only one of `lanes`.
 Value joinLanes(ImplicitLocOpBuilder &b, ValueRange lanes);
 

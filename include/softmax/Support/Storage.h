@@ -26,6 +26,12 @@ inline bool isPlainTensor(Type type) {
   return tensor && !tensor.getEncoding() && isStorable(tensor.getElementType());
 }
 
+/// A scalar crosses the interface as a tensor of rank 0, in host memory.
+inline RankedTensorType asOperand(Type type) {
+  return isa<ShapedType>(type) ? dyn_cast<RankedTensorType>(type)
+                               : RankedTensorType::get({}, type);
+}
+
 /// The bytes that one element of `type` takes. An i1 takes a whole byte.
 inline int64_t getStorageBytes(Type type) {
   return (getElementTypeOrSelf(type).getIntOrFloatBitWidth() + 7) / 8;

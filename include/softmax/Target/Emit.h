@@ -21,6 +21,12 @@ Expected<std::string> emitCubin(const Program &program);
 /// be linked with the runtime. Uses the program's host module up.
 Expected<std::string> emitObject(Program &program, StringRef prefix);
 
+/// The same as LLVM IR.
+Expected<std::string> emitLLVM(Program &program, StringRef prefix);
+
+/// The first step of both: adds the PTX and the C functions to the host module.
+Error exportEntries(Program &program, StringRef prefix);
+
 /// Links the object with `runtime`, an archive, by running the C compiler.
 Expected<std::string> emitSharedLibrary(Program &program, StringRef prefix,
                                         StringRef runtime);

@@ -4,7 +4,16 @@
 include "mlir/Pass/PassBase.td"
 
 defvar remarksOption = Option<"remarks", "remarks", "bool", "false",
-                              "Emit a remark for each decision">;
+                              "Also emit each remark as a diagnostic">;
+
+def LowerStableHLOPass : Pass<"softmax-lower-stablehlo"> {
+  let summary = "Turn StableHLO into linalg, tensor, arith and scf";
+  let description = [{
+    Inlines the functions that JAX has made, and lowers each op that has a rule.
+    Any other stays as it is. Only our own tools can read StableHLO, and the passes
+    that lower run this one first.
+  }];
+}
 
 def RaisePass : Pass<"softmax-raise"> {
   let summary = "Turn softmax and its kin in linalg into named ops and row programs";
@@ -12,7 +21,8 @@ def RaisePass : Pass<"softmax-raise"> {
     Raises each `linalg.softmax` on tensors, and each connected group of
     elementwise, broadcast and reduction ops around a sum of exponentials.
     Attention, with both of its products, becomes one row program that contracts.
-    All other IR stays as it is.
+    It reads linalg, `arith` and `math` on tensors, and StableHLO, in any block. All
+    other IR stays as it is.
   }];
   let options = [
     remarksOption,
@@ -27,31 +37,34 @@ def DecomposePass : Pass<"softmax-decompose"> {
   let description = [{
     Writes each named op as its textbook formula, which overflows until
     `--softmax-stabilize` has run, and fuses the elementwise ops around it in.
-    No later pass knows a named op. It runs the next three passes in turn.
+    No later pass knows a named op.
   }];
   let options = [remarksOption];
   let dependentDialects = ["SoftmaxDialect"];
 }
 
 def ConvertToRowsPass : Pass<"softmax-internal-convert-to-rows"> {
-  let summary = "Make a row program of each named op, and of each elementwise op near one";
-  let options = [remarksOption];
+  let summary = "Internal: make a row program of each named op, and of each elementwise op near one";
+  let options = [
+    remarksOption,
+    Option<"namedOnly", "named-only", "bool", "false", "Leave the elementwise ops">
+  ];
   let dependentDialects = ["SoftmaxDialect"];
 }
 
 def FuseRowsPass : Pass<"softmax-internal-fuse-rows"> {
-  let summary = "Join row programs that read each other, also across reshapes";
+  let summary = "Internal: join row programs that read each other, also across reshapes";
   let options = [remarksOption];
   let dependentDialects = ["SoftmaxDialect"];
 }
 
 def SimplifyMasksPass : Pass<"softmax-internal-simplify-masks"> {
-  let summary = "Write attention's masks as selects of -inf, so that dead tiles are found";
+  let summary = "Internal: write attention's masks as selects of -inf, so that dead tiles are found";
   let dependentDialects = ["SoftmaxDialect"];
 }
 
 def RecognizePass : Pass<"softmax-internal-recognize"> {
-  let summary = "Write a max-subtraction in arith ops as softmax.pivot and softmax.shift";
+  let summary = "Internal: write a max-subtraction in arith ops as softmax.pivot and softmax.shift";
 }
 
 def StabilizePass : Pass<"softmax-stabilize"> {
@@ -60,8 +73,8 @@ def StabilizePass : Pass<"softmax-stabilize"> {
     Carries each exponential as a significand and an exponent, for as far as
     leaving the range could change a result. A sum trades the exponents that vary
     along its row for their maximum, and exponents that cancel cost nothing. Ops on
-    tensors that need it become row programs. Where an exponential reaches an op
-    that has no rule, a warning names that op.
+    tensors that need it become row programs, and a loop or a branch passes both
+    parts on. Where an exponential reaches an op that has no rule, a warning names that op.
   }];
   let options = [
     remarksOption,
@@ -71,13 +84,18 @@ def StabilizePass : Pass<"softmax-stabilize"> {
 }
 
 def OutlinePass : Pass<"softmax-outline", "ModuleOp"> {
-  let summary = "Move each row program and named op into a function of its own";
+  let summary = "Move what is ours into functions of its own, and leave the rest to a host";
   let description = [{
-    Leaves a call among the host's ops, which stay as they are. The functions are
-    private, have `softmax.outlined`, and take and give only tensors. The location
-    of a call is fused from those of the ops that it covers.
+    Raises what gains from it, decomposes named ops and stabilizes. Then it moves
+    each row program into a function, and leaves a call among the host's ops, which
+    stay as they are. The functions are private, have `softmax.outlined`, and take
+    a scalar as a tensor of rank 0. The location of a call is fused from those of
+    the ops that it covers.
   }];
-  let options = [remarksOption];
+  let options = [
+    remarksOption,
+    Option<"strict", "strict", "bool", "false", "As for --softmax-stabilize">
+  ];
   let dependentDialects = ["SoftmaxDialect", "func::FuncDialect"];
 }
 

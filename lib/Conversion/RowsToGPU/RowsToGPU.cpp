@@ -5,14 +5,17 @@
 #include "../Duplicates.h"
 #include "Attention/Dispatch.h"
 #include "Dispatch.h"
+#include "Launch.h"
 #include "LoopKernel.h"
 #include "mlir/IR/Dominance.h"
 #include "mlir/Transforms/CSE.h"
 #include "softmax/Conversion/Dialects.h"
+#include "softmax/Conversion/HostFunction.h"
 #include "softmax/Conversion/Passes.h"
 #include "softmax/Dialect/Variation.h"
 #include "softmax/Support/Arch.h"
 #include "softmax/Support/Float.h"
+#include "softmax/Support/Storage.h"
 
 namespace mlir::softmax {
 #define GEN_PASS_DEF_MERGEKERNELSPASS
@@ -52,6 +55,35 @@ static LogicalResult rejectLoops(ModuleOp module) {
   return success();
 }
 
+/// Before the generators have run, the host loads only scalar arguments, and
+/// what controls a loop or a branch. That lies on the device.
+static void readFromDevice(func::FuncOp func) {
+  ArrayRef<Type> inputs = getSignature(func).getInputs();
+  func.walk([&](memref::LoadOp load) {
+    auto argument = dyn_cast<BlockArgument>(load.getMemRef());
+    if (load->getParentOfType<linalg::LinalgOp>() ||
+        !load.getIndices().empty() || findConstant(load.getMemRef()) ||
+        (argument && argument.getArgNumber() < inputs.size() &&
+         !isa<ShapedType>(inputs[argument.getArgNumber()])))
+      return;
+    ImplicitLocOpBuilder b(load.getLoc(), load);
+    Type type = load.getType(), stored = type.isIndex() ? b.getI64Type() : type;
+    int64_t bytes = getStorageBytes(stored);
+    Int base(
+        b, memref::ExtractAlignedPointerAsIndexOp::create(b, load.getMemRef()));
+    Int offset(b, memref::ExtractStridedMetadataOp::create(b, load.getMemRef())
+                      .getOffset());
+    Int bits(b, ReadOp::create(b, b.getI64Type(),
+                               (base + offset * bytes).emit(b), bytes));
+    Value value =
+        bits.emit(b, isa<FloatType>(type) ? b.getIntegerType(8 * bytes) : type);
+    if (isa<FloatType>(type))
+      value = arith::BitcastOp::create(b, type, value);
+    load.replaceAllUsesWith(value);
+    load.erase();
+  });
+}
+
 namespace {
 struct RowsToGPU : softmax::impl::RowsToGPUPassBase<RowsToGPU> {
   using Base::Base;
@@ -72,6 +104,7 @@ struct RowsToGPU : softmax::impl::RowsToGPUPassBase<RowsToGPU> {
     SymbolTable(module).insert(kernels, module.getBody()->begin());
     SymbolTable table(kernels);
 
+    llvm::for_each(listEntries(module, Stage::Buffers), readFromDevice);
     Destination destination{table, target, maxGrid};
     auto lowerRows = [&](RowsOp op) {
       allowApproximations(op);

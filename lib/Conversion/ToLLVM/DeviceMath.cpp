@@ -1,5 +1,6 @@
 #include "DeviceMath.h"
 
+#include "Elementary.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -302,23 +303,9 @@ Value Expander::erf(Value x) {
   return f.mul(sum, exp(f.neg(square)));
 }
 
-/// exp(y * log(abs(x))), with the special cases of C's `pow`. Takes f64, and is
-/// as accurate as f32.
+/// Takes f64, and is as accurate as f32.
 Value Expander::pow(Value x, Value y) {
-  auto isWhole = [&](Value z) -> Value {
-    return arith::CmpFOp::create(b, OEQ, math::FloorOp::create(b, z), z);
-  };
-  Value one = f.like(x, 1), size = f.abs(x);
-  Value magnitude = f.select(f.equals(size, 1), one, exp(f.mul(y, log(size))));
-  Value withSign = math::CopySignOp::create(b, magnitude, x);
-  Value whole =
-      f.select(isWhole(f.mul(y, f.like(y, 0.5))), magnitude, withSign);
-  Value hasNoRoot = f.compare(OLT, x, 0);
-  hasNoRoot =
-      arith::AndIOp::create(b, hasNoRoot, f.compare(OGT, x, -kInfinity));
-  Value root = f.select(hasNoRoot, f.like(x, NAN), magnitude);
-  Value power = f.select(isWhole(y), whole, root);
-  return f.select(f.equals(y, 0), one, power);
+  return completePower(b, x, y, exp(f.mul(y, log(f.abs(x)))));
 }
 
 static bool isApproximate(Operation *op) {
@@ -385,7 +372,7 @@ Value Expander::expand(Operation *op) {
   if (isa<math::ErfOp, math::PowFOp>(op)) {
     Value x = op->getOperand(0), y = op->getOperands().back();
     Type element = getElementTypeOrSelf(x);
-    if (isa<math::PowFOp>(op) && (isConstant(y, 2) || isConstant(y, 3))) {
+    if (isa<math::PowFOp>(op) && isSquareOrCube(y)) {
       Value wide = f.widen(x), square = f.mul(wide, wide);
       return f.convert(isConstant(y, 2) ? square : f.mul(square, wide),
                        element);
@@ -409,8 +396,8 @@ static bool isInstruction(Operation *op) {
   return isa<math::AbsFOp, math::AbsIOp, math::CeilOp, math::CopySignOp,
              math::CountLeadingZerosOp, math::CountTrailingZerosOp,
              math::CtPopOp, math::FloorOp, math::FmaOp, math::IsFiniteOp,
-             math::IsInfOp, math::IsNaNOp, math::IsNormalOp, math::RoundEvenOp,
-             math::RoundOp, math::RsqrtOp, math::SqrtOp, math::TruncOp>(op);
+             math::IsNaNOp, math::RoundEvenOp, math::RoundOp, math::RsqrtOp,
+             math::SqrtOp, math::TruncOp>(op);
 }
 
 static void expandAll(Operation *root, bool onGpu) {
@@ -434,15 +421,14 @@ void softmax::expandHostMath(Operation *root) {
 }
 
 LogicalResult softmax::expandDeviceMath(Operation *root) {
+  expandElementary(root);
   expandAll(root, /*onGpu=*/true);
   WalkResult walked = root->walk([](Operation *op) -> WalkResult {
-    if ((!isa<math::MathDialect>(op->getDialect()) || isInstruction(op)) &&
-        !isa<arith::RemFOp>(op))
+    if (!isa_and_present<math::MathDialect>(op->getDialect()) ||
+        isInstruction(op))
       return WalkResult::advance();
     return emitError(op->getLoc())
-           << "cannot compile '" << op->getName()
-           << "' for a GPU, which has exp, exp2, expm1, log, log2, log10, "
-              "log1p, tanh, sqrt and rsqrt, and up to f32 also erf and powf";
+           << "cannot compile '" << op->getName() << "' in a kernel";
   });
   return failure(walked.wasInterrupted());
 }

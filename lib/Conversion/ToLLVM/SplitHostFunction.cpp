@@ -46,7 +46,9 @@ void softmax::splitHostFunction(ModuleOp module) {
     SmallVector<Operation *> steps;
     for (Operation &op : func.getOps())
       if (isa<gpu::LaunchFuncOp, scf::ForOp, scf::IfOp, scf::ParallelOp>(op) &&
-          op.getNumResults() == 0)
+          op.getNumResults() == 0 && !op.walk([](LLVM::LifetimeStartOp) {
+                                          return WalkResult::interrupt();
+                                        }).wasInterrupted())
         steps.push_back(&op);
     if (steps.size() > kMaxInlineSteps)
       for (Operation *step : steps)

@@ -11,8 +11,25 @@ namespace mlir::softmax {
 /// Rewrites what computes or moves elements as structured ops and slices.
 LogicalResult normalizeForeignOps(func::FuncOp func);
 
-/// Keeps each scalar that comes from a tensor's elements in a tensor of rank 0,
-/// so that host code never reads one. Fails where the host would need it.
+/// Patterns for the ops of `math` that no device has as they are.
+void addMathShorthands(RewritePatternSet &patterns);
+
+/// A tensor whose element at each position is what `element` emits.
+Value generate(ImplicitLocOpBuilder &b, RankedTensorType type,
+               ValueRange dynamicSizes,
+               function_ref<Value(ImplicitLocOpBuilder &, ValueRange)> element);
+
+/// Rewrites each slice whose offset comes from a tensor as a structured op.
+void lowerLateSlices(func::FuncOp func);
+
+/// Whether `op` gives scalars alone, and does no work on tensors.
+bool isScalarCode(Operation *op);
+/// Whether it, or an op in it, reads an element or a value that `isData`.
+bool readsAny(Operation *op, function_ref<bool(Value)> isData);
+
+/// Keeps each scalar that comes from a tensor's elements in a tensor of rank 0.
+/// The host reads one only to control a loop or a branch. Fails where it would
+/// need one for a size.
 LogicalResult boxScalars(func::FuncOp func);
 
 /// The sizes of the loops of a structured op whose iterations are independent.

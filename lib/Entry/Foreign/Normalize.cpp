@@ -10,17 +10,14 @@
 #include "mlir/IR/DialectResourceBlobManager.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 #include "softmax/Dialect/SoftmaxOps.h"
-#include "softmax/Support/Float.h"
 #include "softmax/Support/Int.h"
 
 using namespace mlir;
 using namespace mlir::softmax;
 
-/// A tensor whose element at each position is what `element` emits.
-static Value
-generate(ImplicitLocOpBuilder &b, RankedTensorType type,
-         ValueRange dynamicSizes,
-         function_ref<Value(ImplicitLocOpBuilder &, ValueRange)> element) {
+Value softmax::generate(
+    ImplicitLocOpBuilder &b, RankedTensorType type, ValueRange dynamicSizes,
+    function_ref<Value(ImplicitLocOpBuilder &, ValueRange)> element) {
   Value empty = tensor::EmptyOp::create(b, type, dynamicSizes);
   auto body = [&](OpBuilder &builder, Location loc, ValueRange) {
     ImplicitLocOpBuilder inner(loc, builder);
@@ -206,20 +203,6 @@ static LogicalResult lowerShapeOf(shape::ShapeOfOp op,
   return success();
 }
 
-/// LLVM's own takes only a 32-bit exponent, and calls a library for it.
-static LogicalResult lowerIntegerPower(math::FPowIOp op,
-                                       PatternRewriter &rewriter) {
-  if (!isa<FloatType>(op.getType()))
-    return failure();
-  ImplicitLocOpBuilder b(op.getLoc(), rewriter);
-  FloatBuilder f(b);
-  Value base = f.widen(op.getLhs());
-  Value exponent = arith::SIToFPOp::create(b, base.getType(), op.getRhs());
-  rewriter.replaceOp(
-      op, f.convert(math::PowFOp::create(b, base, exponent), op.getType()));
-  return success();
-}
-
 /// A resource that is missing, or of another size, is left to be refused.
 static void inlineResource(arith::ConstantOp op) {
   auto resource = dyn_cast<DenseResourceElementsAttr>(op.getValue());
@@ -269,14 +252,17 @@ LogicalResult softmax::normalizeForeignOps(func::FuncOp func) {
   if (failed(applyPatternsGreedily(func, std::move(scalars), config)))
     return failure();
 
+  lowerLateSlices(func);
+
   RewritePatternSet elements(context);
   elements.add(lowerGenerate).add(lowerSplat).add(lowerFromElements);
-  elements.add(lowerInsert).add(lowerIntegerPower);
+  elements.add(lowerInsert);
+  addMathShorthands(elements);
   linalg::populateElementwiseToLinalgConversionPatterns(elements);
   linalg::populateDecomposePadPatterns(elements);
   tensor::populateDecomposeTensorConcatPatterns(elements);
   if (failed(applyPatternsGreedily(func, std::move(elements), config)))
     return failure();
-  llvm::for_each(func.getOps<arith::ConstantOp>(), fillLargeSplat);
+  func.walk(fillLargeSplat);
   return success();
 }

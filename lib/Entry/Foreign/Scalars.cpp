@@ -3,14 +3,24 @@
 #include "Foreign.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"
+#include "softmax/Analysis/ControlFlow.h"
 #include "softmax/Dialect/SoftmaxOps.h"
 #include "softmax/Support/Storage.h"
 
 using namespace mlir;
 using namespace mlir::softmax;
 
-static bool isScalarCode(Operation *op) {
-  return op->getNumResults() > 0 &&
+bool softmax::readsAny(Operation *op, function_ref<bool(Value)> isData) {
+  auto find = [&](Operation *inner) {
+    bool reads = (isa<tensor::ExtractOp>(inner) && isScalarCode(op)) ||
+                 llvm::any_of(inner->getOperands(), isData);
+    return reads ? WalkResult::interrupt() : WalkResult::advance();
+  };
+  return op->walk(find).wasInterrupted();
+}
+
+bool softmax::isScalarCode(Operation *op) {
+  return op->getNumResults() > 0 && !controlsTensors(op) &&
          llvm::all_of(op->getResultTypes(),
                       [](Type type) { return type.isIntOrIndexOrFloat(); });
 }
@@ -52,10 +62,20 @@ static Value addInput(RowsOp op, Value tensor) {
                                    tensor.getLoc());
 }
 
+/// Whether a loop or a branch takes the value, so that the host has to read it.
+static bool controls(OpOperand &use) {
+  Operation *user = use.getOwner();
+  return controlsTensors(
+      user->hasTrait<OpTrait::IsTerminator>() ? user->getParentOp() : user);
+}
+
 /// Makes the op that holds `use` do the reading itself.
 static LogicalResult sink(tensor::ExtractOp read, OpOperand &use) {
   Operation *user = use.getOwner();
-  Operation *top = read->getBlock()->findAncestorOpInBlock(*user);
+  Operation *top = user;
+  while (!isa<func::FuncOp>(top->getParentOp()) &&
+         !controlsTensors(top->getParentOp()))
+    top = top->getParentOp();
   IRRewriter rewriter(user);
   auto structured = dyn_cast<linalg::LinalgOp>(top);
   if (structured && user != top) {
@@ -82,37 +102,34 @@ static LogicalResult sink(tensor::ExtractOp read, OpOperand &use) {
   if (isa<cf::AssertOp>(user))
     error << "cannot compile an assertion on the elements of a tensor";
   else
-    error << "cannot compile a size or an offset that does not follow from the "
-             "inputs' sizes";
+    error
+        << "cannot compile a size that does not follow from the inputs' sizes";
   error.attachNote(read.getLoc()) << "this depends on the elements of a tensor";
   return error;
 }
 
 LogicalResult softmax::boxScalars(func::FuncOp func) {
   SetVector<Operation *> reads;
-  for (Operation &op : llvm::make_early_inc_range(func.front())) {
-    if (!isScalarCode(&op))
-      continue;
-    WalkResult walked = op.walk([&](Operation *inner) {
-      bool usesData = isa<tensor::ExtractOp>(inner) ||
-                      llvm::any_of(inner->getOperands(), [&](Value operand) {
-                        return reads.contains(operand.getDefiningOp());
-                      });
-      return usesData ? WalkResult::interrupt() : WalkResult::advance();
-    });
-    if (!walked.wasInterrupted())
-      continue;
+  auto isRead = [&](Value value) {
+    return reads.contains(value.getDefiningOp());
+  };
+  forEachStep(func.front(), [&](Operation *op) {
+    if (!isScalarCode(op) || !readsAny(op, isRead))
+      return;
     auto read = dyn_cast<tensor::ExtractOp>(op);
     if (read && read.getIndices().empty())
       reads.insert(read);
     else
-      reads.insert_range(box(&op));
-  }
+      reads.insert_range(box(op));
+  });
   for (Operation *read : reads) {
-    while (!read->use_empty())
-      if (failed(sink(cast<tensor::ExtractOp>(read), *read->use_begin())))
+    // Sinking may replace an op, and with it other uses.
+    auto find = [&] { return llvm::find_if_not(read->getUses(), controls); };
+    while (find() != read->use_end())
+      if (failed(sink(cast<tensor::ExtractOp>(read), *find())))
         return failure();
-    read->erase();
+    if (read->use_empty())
+      read->erase();
   }
   return success();
 }

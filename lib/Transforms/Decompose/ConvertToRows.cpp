@@ -5,6 +5,7 @@
 #include "Formula.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "softmax/Dialect/NamedOps.h"
+#include "softmax/Support/Remark.h"
 #include "softmax/Transforms/Passes.h"
 
 namespace mlir::softmax {
@@ -81,10 +82,10 @@ struct ConvertToRows : softmax::impl::ConvertToRowsPassBase<ConvertToRows> {
 
   void convert(Operation *op) {
     if (op->hasTrait<Named>()) {
-      if (remarks)
-        emitRemark(op->getLoc())
-            << "decomposed " << op->getName().getStringRef()
-            << " into a row program";
+      explain("Decompose", op->getLoc(),
+              "decomposed " + op->getName().getStringRef() +
+                  " into a row program",
+              remarks);
       replaceAndErase(op, decomposeNamed(op));
     } else if (std::optional<Structured> found = analyzeElementwise(op)) {
       replaceByRows(*found);
@@ -92,11 +93,12 @@ struct ConvertToRows : softmax::impl::ConvertToRowsPassBase<ConvertToRows> {
   }
 
   void runOnOperation() override {
-    SetVector<Operation *> family = findFamily(getOperation());
+    auto family =
+        namedOnly ? SetVector<Operation *>() : findFamily(getOperation());
     // In program order. Each step erases only its op and earlier ones.
     SmallVector<Operation *> members;
     getOperation()->walk([&](Operation *op) {
-      if (family.contains(op))
+      if (op->hasTrait<Named>() || family.contains(op))
         members.push_back(op);
     });
     for (Operation *op : members)

@@ -2,6 +2,7 @@
 // between them.
 
 #include "../Fuse/Grower.h"
+#include "softmax/Support/Remark.h"
 #include "softmax/Transforms/Passes.h"
 
 namespace mlir::softmax {
@@ -17,17 +18,18 @@ struct FuseRows : softmax::impl::FuseRowsPassBase<FuseRows> {
   using Base::Base;
 
   void fuse(Block &block) {
-    fusePrograms(block, [&](RowsOp, Operation *seed,
-                            ArrayRef<Operation *> members) {
-      bool isPast = false;
-      for (Operation *member : remarks ? members : ArrayRef<Operation *>()) {
-        isPast |= member == seed;
-        if (member->getLoc() != seed->getLoc())
-          emitRemark(member->getLoc())
-              << "fused this op into the row program that "
-              << (isPast ? "computes its input" : "reads its result");
-      }
-    });
+    fusePrograms(
+        block, [&](RowsOp, Operation *seed, ArrayRef<Operation *> members) {
+          bool isPast = false;
+          for (Operation *member : members) {
+            isPast |= member == seed;
+            if (member->getLoc() != seed->getLoc())
+              explain("Fuse", member->getLoc(),
+                      Twine("fused this op into the row program that ") +
+                          (isPast ? "computes its input" : "reads its result"),
+                      remarks);
+          }
+        });
   }
 
   void runOnOperation() override {

@@ -15,6 +15,7 @@
 #include "softmax/Dialect/Forms.h"
 #include "softmax/Dialect/Linearity.h"
 #include "softmax/Support/Float.h"
+#include "softmax/Support/Remark.h"
 #include "softmax/Transforms/Passes.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -495,12 +496,13 @@ struct FuseOnline : softmax::impl::FuseOnlinePassBase<FuseOnline> {
       for (SumOp sum : llvm::to_vector(op.getOps<SumOp>()))
         fused += succeeded(Fuser(op, sum).run());
       tidyBody(op);
-      if (remarks && fused)
-        emitRemark(op.getLoc())
-            << "fused the maximum and " << fused
-            << (fused == 1 ? " sum" : " sums")
-            << " into online form: sweeps of "
-            << "the row go from " << before << " to " << countSweeps(op);
+      if (fused)
+        explain("FuseOnline", op.getLoc(),
+                "fused the maximum and " + Twine(fused) +
+                    (fused == 1 ? " sum" : " sums") +
+                    " into online form: sweeps of the row go from " +
+                    Twine(before) + " to " + Twine(countSweeps(op)),
+                remarks);
     });
   }
 };

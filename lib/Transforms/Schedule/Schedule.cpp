@@ -5,6 +5,7 @@
 #include "TuningTable.h"
 #include "softmax/Analysis/Geometry.h"
 #include "softmax/Dialect/Forms.h"
+#include "softmax/Support/Remark.h"
 #include "softmax/Transforms/Passes.h"
 
 namespace mlir::softmax {
@@ -185,11 +186,11 @@ struct ScheduleRows : softmax::impl::SchedulePassBase<ScheduleRows> {
   void runOnOperation() override {
     getOperation()->walk([&](RowsOp op) {
       if (getForm(op) == Form::General) {
-        if (remarks)
-          emitRemark(op.getLoc())
-              << "takes the plain schedule: a fused kernel needs "
-              << findBreach(op, op.contracts() ? Form::Attention : Form::Rows)
-                     ->expectation;
+        Form nearest = op.contracts() ? Form::Attention : Form::Rows;
+        explain("Schedule", op.getLoc(),
+                "takes the plain schedule: a fused kernel needs " +
+                    Twine(findBreach(op, nearest)->expectation),
+                remarks, /*isMissed=*/true);
         return;
       }
       bool byHand = op.getSchedules().has_value();
@@ -204,13 +205,14 @@ struct ScheduleRows : softmax::impl::SchedulePassBase<ScheduleRows> {
           llvm::for_each(select(table, RowProfile(op), chip), add);
         op.setSchedulesAttr(ArrayAttr::get(&getContext(), attrs));
       }
-      if (remarks)
-        emitRemark(op.getLoc())
-            << (byHand ? "kept " : "chose ") << op.getSchedulesAttr().size()
-            << (op.getSchedulesAttr().size() == 1 ? " schedule" : " schedules")
-            << (byHand           ? " written by hand"
-                : op.contracts() ? " for attention"
-                                 : " from the tuning table");
+      size_t count = op.getSchedulesAttr().size();
+      explain("Schedule", op.getLoc(),
+              (byHand ? "kept " : "chose ") + Twine(count) +
+                  (count == 1 ? " schedule" : " schedules") +
+                  (byHand           ? " written by hand"
+                   : op.contracts() ? " for attention"
+                                    : " from the tuning table"),
+              remarks);
     });
   }
 

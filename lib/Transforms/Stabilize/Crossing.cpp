@@ -409,12 +409,24 @@ void Crossing::finishCarried(Operation *op, const Pair &pair, bool isExact) {
   pairs[rows.getResult(0)] = pair;
 }
 
+void Crossing::visitSplit(SplitOp op) {
+  Pair pair = lookup(op, op.getTensor());
+  Type element = op.getExponent().getType().getElementType();
+  op.getSignificand().replaceAllUsesWith(
+      emitWhole(op, pair, pair.significand, element, 1));
+  op.getExponent().replaceAllUsesWith(
+      emitWhole(op, pair, pair.exponent, element, 0));
+  leftovers.insert(op);
+}
+
 void Crossing::visit(Operation *op) {
   auto rows = dyn_cast<RowsOp>(op);
   if (rows && (!op->hasAttr(kNode) || survey.isInvolved(op)))
     return visitProgram(rows);
   if (!survey.isInvolved(op))
     return;
+  if (auto split = dyn_cast<SplitOp>(op))
+    return visitSplit(split);
   std::optional<Structured> code = Structured::analyze(op);
   if (!code) {
     std::optional<Carrier> carrier = Carrier::match(op);

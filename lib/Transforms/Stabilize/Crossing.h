@@ -26,6 +26,7 @@ public:
 private:
   void visit(Operation *op);
   void visitProgram(RowsOp op);
+  void visitSplit(SplitOp op);
   SmallVector<Algebra::Alternative, 0> readPairs(RowsOp op);
   void assumeCeilings(RowsOp op, Exponents &exponents) const;
   Value findCeilingAhead(RowsOp op, unsigned number) const;

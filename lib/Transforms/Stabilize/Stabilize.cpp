@@ -5,8 +5,12 @@
 // program is stabilized, and what still passes between them does so as a pair.
 
 #include "../Fuse/Grower.h"
+#include "Boundaries.h"
 #include "Crossing.h"
 #include "mlir/Dialect/Linalg/IR/LinalgInterfaces.h"
+#include "softmax/Analysis/ControlFlow.h"
+#include "softmax/StableHLO/StableHLO.h"
+#include "softmax/Support/Remark.h"
 #include "softmax/Transforms/Passes.h"
 
 namespace mlir::softmax {
@@ -86,22 +90,21 @@ struct Stabilize : softmax::impl::StabilizePassBase<Stabilize> {
     Crossing crossing(block, *survey);
     if (crossing.hasPairs())
       fusePrograms(block);
-    for (Location loc : survey->losses)
-      (strict ? emitError(loc) : emitWarning(loc))
-          << "an exponential leaves its formula here, and may overflow or "
-             "underflow on the way to a result";
-    if (strict && !survey->losses.empty())
-      signalPassFailure();
-    // Nothing is called stable where something is lost.
-    for (auto [loc, text] : crossing.remarks)
-      if (remarks &&
-          (survey->losses.empty() || !text.starts_with("stabilized")))
-        emitRemark(loc) << text;
+    losses.insert_range(survey->losses);
+    decisions.append(crossing.remarks);
   }
 
-  void runOnOperation() override {
-    // Inner blocks come first, since the op around one may be erased.
-    getOperation()->walk([&](Block *block) {
+  /// Inner blocks come first, since the op around one may be erased.
+  void stabilizeAll(Operation *root) {
+    root->walk([&](Block *block) {
+      if (!isControlFlow(block->getParentOp()) &&
+          llvm::any_of(llvm::make_pointer_range(*block), controlsTensors)) {
+        Survey survey(*block, /*followsControl=*/true);
+        losses.insert_range(survey.losses);
+        splitAtBoundaries(*block, survey);
+      }
+    });
+    root->walk([&](Block *block) {
       if (!block->mightHaveTerminator() && block->getOps<RowsOp>().empty())
         return;
       if (llvm::any_of(*block,
@@ -112,7 +115,33 @@ struct Stabilize : softmax::impl::StabilizePassBase<Stabilize> {
                        }) &&
           !isa<linalg::LinalgOp>(block->getParentOp()))
         stabilize(*block);
+      if (isa<FunctionOpInterface>(block->getParentOp()))
+        report();
     });
+    report();
   }
+
+  /// Nothing is called stable in a function where something is lost.
+  void report() {
+    for (Location loc : losses)
+      (strict ? emitError(loc) : emitWarning(loc))
+          << "an exponential leaves its formula here, and may overflow or "
+             "underflow on the way to a result";
+    if (strict && !losses.empty())
+      signalPassFailure();
+    for (auto [loc, text] : decisions)
+      if (losses.empty() || !text.starts_with("stabilized"))
+        explain("Stabilize", loc, text, remarks);
+    losses.clear();
+    decisions.clear();
+  }
+
+  void runOnOperation() override {
+    StableHLOView view(getOperation());
+    stabilizeAll(getOperation());
+  }
+
+  llvm::SetVector<Location> losses;
+  Remarks decisions;
 };
 } // namespace

@@ -7,6 +7,7 @@
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Matchers.h"
 #include "mlir/IR/OwningOpRef.h"
+#include "softmax/Analysis/ControlFlow.h"
 #include "softmax/Support/Storage.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -226,10 +227,54 @@ void Survey::visitUnknown(Operation *op) {
       set(tensor, result);
 }
 
-/// Returns the tensors that the op reads, by their numbers as inputs.
+/// Gives each variable the risks of all that is written to it. Returns whether
+/// one has gained any.
+bool Survey::mergeSlots(Operation *op) {
+  ControlFlow flow(op);
+  bool hasChanged = false;
+  for (ControlFlow::Slot slot : flow.getSlots()) {
+    SmallVector<Value> targets = flow.getTargets(slot);
+    if (!isPlainTensor(targets.front().getType()))
+      continue;
+    Magnitude old = magnitudes.lookup(targets.front()), merged;
+    for (OpOperand *use : flow.getSources(slot))
+      merged.join(read(use->get(), 0));
+    if ((old.mayOverflow || !merged.mayOverflow) &&
+        (old.mayUnderflow || !merged.mayUnderflow))
+      continue;
+    hasChanged = true;
+    merged.join(old);
+    for (Value target : targets)
+      set(target, dropRoot(merged));
+  }
+  return hasChanged;
+}
+
+void Survey::visitControl(Operation *op) {
+  size_t first = steps.size();
+  mergeSlots(op);
+  do {
+    steps.resize(first);
+    for (Region &region : op->getRegions())
+      for (Block &block : region)
+        visitBlock(block);
+  } while (mergeSlots(op) && ControlFlow(op).isLoop());
+}
+
 Survey::Read Survey::visit(Operation *op) {
-  if (isa<func::ReturnOp>(op) || isOpTriviallyDead(op))
+  if (isa<func::ReturnOp>(op) || isOpTriviallyDead(op) ||
+      (op->hasTrait<OpTrait::IsTerminator>() &&
+       controlsTensors(op->getParentOp())))
     return {};
+  if (controlsTensors(op)) {
+    if (followsControl)
+      visitControl(op);
+    return {};
+  }
+  if (auto split = dyn_cast<SplitOp>(op)) {
+    hazards[op] = {.isReal = true, .whole = getInputBit(0)};
+    return {split.getTensor()};
+  }
   if (auto rows = dyn_cast<RowsOp>(op))
     return visitProgram(rows);
   if (std::optional<Structured> found = Structured::analyze(op);
@@ -241,24 +286,58 @@ Survey::Read Survey::visit(Operation *op) {
   return {};
 }
 
-Survey::Survey(Block &block) {
-  std::vector<std::pair<Operation *, Read>> reads;
+void Survey::visitBlock(Block &block) {
   for (Operation &op : block) {
-    reads.emplace_back(&op, visit(&op));
+    Read tensors = visit(&op);
+    steps.emplace_back(&op, tensors);
     if (!isa<RowsOp>(op) || op.hasAttr(kNode))
       losses.insert_range(getHazard(&op).losses);
   }
-  for (auto &[op, tensors] : llvm::reverse(reads)) {
-    auto demand = [&, &tensors = tensors](Inputs inputs, Demand level) {
-      for (auto [number, tensor] : llvm::enumerate(tensors))
-        if ((inputs & getInputBit(number)) && read(tensor, 0).isAtRisk())
-          demands[tensor] = std::max(demands[tensor], level);
-    };
-    Hazard hazard = getHazard(op);
-    demand(hazard.shares, Demand::Share);
-    demand(hazard.whole, Demand::Whole);
-    for (Value result : op->getResults())
-      if (Demand level = getDemand(result); level != Demand::None)
-        demand(magnitudes.lookup(result).inputs, level);
-  }
+}
+
+/// Returns whether that is more than was demanded of it before.
+bool Survey::demand(Operation *reader, Value tensor, Demand level) {
+  if (level == Demand::None || !read(tensor, 0).isAtRisk())
+    return false;
+  if (reader->getBlock() != tensor.getParentBlock())
+    captures.insert({reader->getBlock(), tensor});
+  Demand &own = demands[tensor];
+  return std::exchange(own, std::max(own, level)) < level;
+}
+
+/// Returns whether a loop or a branch now demands more of its blocks.
+bool Survey::passDemandsOn(const Step &step) {
+  auto [op, tensors] = step;
+  auto demandOf = [&, op = op, &tensors = tensors](Inputs inputs,
+                                                   Demand level) {
+    for (auto [number, tensor] : llvm::enumerate(tensors))
+      if (inputs & getInputBit(number))
+        demand(op, tensor, level);
+  };
+  Hazard hazard = getHazard(op);
+  demandOf(hazard.shares, Demand::Share);
+  demandOf(hazard.whole, Demand::Whole);
+  for (Value result : op->getResults())
+    demandOf(magnitudes.lookup(result).inputs, getDemand(result));
+  if (!followsControl || !isControlFlow(op))
+    return false;
+  ControlFlow flow(op);
+  bool hasChanged = false;
+  for (ControlFlow::Slot slot : flow.getSlots())
+    if (llvm::any_of(flow.getTargets(slot), [&](Value target) {
+          return getDemand(target) != Demand::None;
+        }))
+      for (OpOperand *use : flow.getSources(slot))
+        hasChanged |= demand(use->getOwner(), use->get(), Demand::Whole);
+  return hasChanged;
+}
+
+Survey::Survey(Block &block, bool followsControl)
+    : followsControl(followsControl) {
+  visitBlock(block);
+  // What a round of a loop demands of its arguments shows only after it.
+  for (int quiet = 0; quiet < (followsControl ? 2 : 1); ++quiet)
+    for (const Step &step : llvm::reverse(steps))
+      if (passDemandsOn(step))
+        quiet = -1;
 }

@@ -28,8 +28,9 @@ bool isContraction(const Structured &op);
 
 class Survey {
 public:
-  /// Changes no IR.
-  explicit Survey(Block &block);
+  /// Changes no IR. With `followsControl`, it also covers the blocks of loops
+  /// and branches. Otherwise what they take and give are ordinary numbers.
+  explicit Survey(Block &block, bool followsControl = false);
 
   /// As an op that reads it as its input `number` sees it.
   Magnitude read(Value tensor, size_t number) const;
@@ -46,16 +47,28 @@ public:
 
   /// The ops at which a range is lost, outside of our own programs.
   llvm::SetVector<Location> losses;
+  /// The inner blocks that demand a tensor from outside, with that tensor.
+  llvm::SetVector<std::pair<Block *, Value>> captures;
 
 private:
   using Read = SmallVector<Value, 2>;
 
+  /// An op with the tensors that it reads, by their numbers as inputs.
+  using Step = std::pair<Operation *, Read>;
+
+  void visitBlock(Block &block);
+  void visitControl(Operation *op);
+  bool mergeSlots(Operation *op);
+  bool demand(Operation *reader, Value tensor, Demand level);
+  bool passDemandsOn(const Step &step);
   Read visit(Operation *op);
   Read visitProgram(RowsOp op);
   Read visitStructured(const Structured &op);
   Read visitCarrier(Operation *op, const Carrier &carrier);
   void visitUnknown(Operation *op);
 
+  bool followsControl;
+  std::vector<Step> steps;
   DenseMap<Value, Magnitude> magnitudes;
   DenseMap<Value, Demand> demands;
   DenseMap<Operation *, Hazard> hazards;

@@ -147,6 +147,8 @@ FORBID(cuMemFree_v2)
 FORBID(cuMemcpyHtoD_v2)
 #endif
 FORBID(cuCtxSynchronize)
+FORBID(cuMemcpyDtoHAsync_v2)
+FORBID(cuStreamSynchronize)
 #ifdef JUST_IN_TIME
 SUCCEED(cuDeviceGetName)
 #else
