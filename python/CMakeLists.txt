@@ -44,6 +44,21 @@ target_include_directories(SoftmaxNative PRIVATE ${root}/include)
 target_include_directories(SoftmaxNative SYSTEM PRIVATE ${Python_INCLUDE_DIRS} ${DLPACK_INCLUDE_DIR})
 target_link_libraries(SoftmaxNative PRIVATE
   SoftmaxMLIR::CAPI SoftmaxMLIR::Runtime $<TARGET_NAME_IF_EXISTS:SoftmaxOptions>)
+
+# Without XLA's headers, which jaxlib ships, all but softmax_mlir.jax works.
+execute_process(COMMAND ${Python_EXECUTABLE} -c
+  "from importlib.util import find_spec; print(*find_spec('jaxlib').submodule_search_locations)"
+  OUTPUT_VARIABLE jaxlib OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+find_path(XLA_FFI_INCLUDE_DIR xla/ffi/api/ffi.h HINTS ${jaxlib}/include)
+if(XLA_FFI_INCLUDE_DIR)
+  target_sources(SoftmaxNative PRIVATE native/Xla.cpp)
+  target_compile_definitions(SoftmaxNative PRIVATE SOFTMAX_HAS_XLA)
+  target_include_directories(SoftmaxNative SYSTEM PRIVATE ${XLA_FFI_INCLUDE_DIR})
+else()
+  message(WARNING "xla/ffi/api/ffi.h was not found, so softmax_mlir.jax will not work. "
+    "Run `pip install jaxlib`, or set XLA_FFI_INCLUDE_DIR.")
+endif()
+
 set(package ${PROJECT_BINARY_DIR}/python/softmax_mlir)
 set_target_properties(SoftmaxNative PROPERTIES
   PREFIX "" OUTPUT_NAME _native SUFFIX .abi3.so LIBRARY_OUTPUT_DIRECTORY ${package}

@@ -2,6 +2,7 @@
 
 #include "Call.h"
 #include "OnDevice.h"
+#include "Xla.h"
 
 #include <cstdlib>
 #include <string_view>
@@ -48,14 +49,15 @@ static PyObject *verify(PyObject *, PyObject *arguments) {
   return check(outcome) ? Py_NewRef(Py_None) : nullptr;
 }
 
+template <auto Outline>
 static PyObject *outline(PyObject *, PyObject *arguments) {
   const char *source = nullptr;
   Py_ssize_t length = 0;
   SoftmaxOptions options = getDefaultOptions();
   if (!PyArg_ParseTuple(arguments, "y#", &source, &length))
     return nullptr;
-  Outcome outcome = runCompiler(
-      kHost, [&] { return softmaxInternalOutline(source, length, &options); });
+  Outcome outcome =
+      runCompiler(kHost, [&] { return Outline(source, length, &options); });
   return check(outcome) ? PyUnicode_FromString(outcome.message) : nullptr;
 }
 
@@ -80,6 +82,20 @@ static PyObject *compile(PyObject *, PyObject *arguments) {
     return nullptr;
   }
   return PyCapsule_New(new Kernel(function), Kernel::kCapsuleName, nullptr);
+}
+
+static PyObject *getXlaHandlers(PyObject *, PyObject *arguments) {
+#ifdef SOFTMAX_HAS_XLA
+  SoftmaxOptions options = getDefaultOptions();
+  if (!PyArg_ParseTuple(arguments, "y", &options.cache))
+    return nullptr;
+  return makeXlaHandlers(options).release();
+#else
+  return PyErr_Format(
+      PyExc_ImportError,
+      "softmax_mlir was built without jaxlib's headers. Install "
+      "jaxlib, and build it again");
+#endif
 }
 
 static PyObject *describe(PyObject *, PyObject *tensor) {
@@ -119,12 +135,16 @@ PyMODINIT_FUNC PyInit__native() {
   static PyType_Spec launcher{"softmax_mlir._native.Launcher", sizeof(Launcher),
                               0, Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
                               slots};
-  static PyMethodDef functions[] = {{"compile", compile, METH_VARARGS},
-                                    {"verify", verify, METH_VARARGS},
-                                    {"outline", outline, METH_VARARGS},
-                                    {"describe", describe, METH_O},
-                                    {"call_on_gpu", callOnGpu, METH_VARARGS},
-                                    {}};
+  static PyMethodDef functions[] = {
+      {"compile", compile, METH_VARARGS},
+      {"verify", verify, METH_VARARGS},
+      {"outline", outline<softmaxInternalOutline>, METH_VARARGS},
+      {"outline_stablehlo", outline<softmaxInternalOutlineStableHLO>,
+       METH_VARARGS},
+      {"xla_handlers", getXlaHandlers, METH_VARARGS},
+      {"describe", describe, METH_O},
+      {"call_on_gpu", callOnGpu, METH_VARARGS},
+      {}};
   static PyModuleDef definition{PyModuleDef_HEAD_INIT, "softmax_mlir._native",
                                 nullptr, -1, functions};
   if (!CompilerScope::guardForkAndExit())

@@ -1,0 +1,19 @@
+"""The family and attention as JAX functions, and `compile` for any other. See docs/jax.md."""
+
+from ._attention import dot_product_attention
+from ._compile import compile
+from ._family import entropy, kl_div_logits, log_softmax, logsumexp, softmax, softmax_topk
+from ._losses import binary_cross_entropy_with_logits, cross_entropy
+
+__all__ = [
+    "binary_cross_entropy_with_logits",
+    "compile",
+    "cross_entropy",
+    "dot_product_attention",
+    "entropy",
+    "kl_div_logits",
+    "log_softmax",
+    "logsumexp",
+    "softmax",
+    "softmax_topk",
+]
