@@ -45,7 +45,7 @@ public:
 
 private:
   bool readInputs(PyObject *inputs);
-  bool add(PyObject *tensor, Access access);
+  bool read(Operand &operand, PyObject *tensor, Access access);
   bool findKernel();
   bool checkInputs();
   bool checkInput(Operand &operand, const SoftmaxTensorType &type);
@@ -92,7 +92,7 @@ bool Call::blame(const char *kind, int64_t number) {
   return false;
 }
 
-bool Call::add(PyObject *tensor, Access access) {
+bool Call::read(Operand &operand, PyObject *tensor, Access access) {
   const Library *own = Library::find(tensor);
   if (!own)
     return false;
@@ -102,7 +102,6 @@ bool Call::add(PyObject *tensor, Access access) {
                  library->name, own->name);
     return false;
   }
-  Operand &operand = operands.emplace_back();
   bool isTrusted = trusted || access == Access::Fill;
   if (!operand.read(tensor, *own, access, isTrusted))
     return false;
@@ -114,7 +113,7 @@ bool Call::add(PyObject *tensor, Access access) {
   if (!library) {
     first = tensor;
     library = own;
-    device = operand.device;
+    device = kernel ? device : operand.device;
   }
   if (operand.device == device)
     return true;
@@ -130,20 +129,23 @@ bool Call::readInputs(PyObject *inputs) {
   operands.reserve(inputCount + kUsualOthers);
   for (int64_t i = 0; i < inputCount; ++i) {
     PyObject *input = PyTuple_GetItem(inputs, i);
-    if (add(input, Access::Read))
-      continue;
-    if (std::ssize(operands) > i || !PyNumber_Check(input))
+    const Library *own = Library::find(input);
+    if (!own && !PyNumber_Check(input))
       return blame("input", i);
-    // Only the compiled function can say whether it takes a number here.
     PyErr_Clear();
-    operands.emplace_back().number = input;
+    Operand &operand = operands.emplace_back();
+    // Only the compiled function can say whether it takes a number here.
+    if (!own || own->isNumber)
+      operand.number = input;
+    else if (!read(operand, input, Access::Read))
+      return blame("input", i);
   }
   return true;
 }
 
 bool Call::checkInput(Operand &operand, const SoftmaxTensorType &type) {
   if (!type.isScalar)
-    return (!operand.number || Library::find(operand.number)) &&
+    return (!operand.number || read(operand, operand.number, Access::Read)) &&
            operand.check(type);
   if (!operand.number) {
     PyErr_SetString(PyExc_TypeError, "expected a number, but found a tensor");
@@ -223,7 +225,7 @@ bool Call::takeOutput(PyObject *given, int64_t number, PyObject *outputs) {
     if (!output)
       return false;
   }
-  if (!add(output.get(), isNew ? Access::Fill : Access::Write) ||
+  if (!read(operands.emplace_back(), output.get(), isNew ? Access::Fill : Access::Write) ||
       !operands.back().check(*type))
     return blame("output", number);
   tensors.push_back(operands.back().getTensor());
@@ -284,7 +286,7 @@ bool Call::allocateWorkspace() {
   Object shape = makeShape(&size, 1);
   Object tensor =
       shape ? call(library->empty, first, shape.get(), bytes) : nullptr;
-  if (!tensor || !add(tensor.get(), Access::Fill))
+  if (!tensor || !read(operands.emplace_back(), tensor.get(), Access::Fill))
     return false;
   workspace = operands.back().data;
   return true;

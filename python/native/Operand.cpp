@@ -52,6 +52,8 @@ const Library *Library::find(PyObject *tensor) {
     return nullptr;
   library.exchange = direct ? findExchange(type) : nullptr;
   library.isResizable = resizable;
+  library.isNumber =
+      PyNumber_Check(tensor) && !PyObject_HasAttrString(type, "__len__");
   return &known.emplace(Py_NewRef(type), library).first->second;
 }
 

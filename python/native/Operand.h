@@ -29,6 +29,8 @@ struct Library {
   const DLPackExchangeAPI *exchange;
   /// Whether a tensor's storage can shrink under it, as in PyTorch.
   bool isResizable;
+  /// Whether a tensor of the type is also a number, as NumPy's scalars are.
+  bool isNumber;
 };
 
 /// What a call does with a tensor.

@@ -254,3 +254,10 @@ def test_a_query_that_sees_nothing_gives_zeros():
     function = partial(ours.dot_product_attention, key=x, value=x, mask=np.bool_([[1], [0], [1]]))
     gradient = jax.grad(lambda q: function(q).sum())(x)
     assert not function(x)[1].any() and not gradient[1].any() and np.isfinite(gradient).all()
+
+
+@pytest.mark.parametrize("function", [ours.softmax, ours.compile(naive)], ids=["named", "compiled"])
+def test_inside_shard_map(function):
+    mesh, rows = jax.make_mesh((1,), ("rows",), (jax.sharding.AxisType.Auto,)), jax.P("rows")
+    sharded = jax.shard_map(function, mesh=mesh, in_specs=rows, out_specs=rows)
+    close(jax.jit(with_gradient(sharded)[0])(X / 20), exact(*with_gradient(naive, X / 20)))
