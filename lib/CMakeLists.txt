@@ -17,7 +17,7 @@ softmax_library(SoftmaxAnalysis Analysis/ControlFlow.cpp Analysis/Geometry.cpp A
 softmax_library(SoftmaxStableHLO
   StableHLO/Addressing.cpp StableHLO/Fields.cpp StableHLO/Helpers.cpp StableHLO/Indexing.cpp
   StableHLO/Lowering.cpp StableHLO/OpLowering.cpp StableHLO/Reader.cpp StableHLO/Reductions.cpp
-  StableHLO/Scalars.cpp StableHLO/Shapes.cpp StableHLO/View.cpp
+  StableHLO/RunningSums.cpp StableHLO/Scalars.cpp StableHLO/Shapes.cpp StableHLO/View.cpp
   LINK SoftmaxDialect SoftmaxSupport)
 
 softmax_library(SoftmaxTransforms

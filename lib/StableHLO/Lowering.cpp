@@ -376,6 +376,7 @@ bool softmax::lowerOps(Operation *root, std::vector<Origin> *origins) {
   for (ModuleOp module : listModules(root))
     if (holdsStableHLO(module))
       inlineHelpers(module, /*opensComposites=*/!origins);
+  respellRunningSums(root, /*onlyFloats=*/origins);
   Lowering lowering(origins);
   lowering.visitRegions(root);
   return lowering.hasChanged;

@@ -16,6 +16,10 @@ bool lowerOps(Operation *root, std::vector<StableHLOView::Origin> *origins);
 /// `opensComposites`.
 void inlineHelpers(ModuleOp module, bool opensComposites);
 
+/// For a GPU, JAX writes a running sum as `chlo.scan`. This writes it as the
+/// window that other devices get. With `onlyFloats`, integers keep their op.
+void respellRunningSums(Operation *root, bool onlyFloats);
+
 /// Erases the upstream ops that lowering has left without a use.
 void eraseDeadHelpers(Operation *root);
 

@@ -42,6 +42,8 @@ private:
   void keepText() { keepText(here()); }
   void keepText(const char *end);
   ParseResult skipToken(int &depth);
+  ParseResult parseValue(int depth);
+  ParseResult parseBraces();
   ParseResult parseWords();
   ParseResult parseTypes();
   ParseResult parseTypeList(SmallVectorImpl<Type> &types, size_t first);
@@ -56,6 +58,8 @@ private:
   const char *done;
   SmallVector<Attribute> spelling;
   SmallVector<Operand> operands;
+  /// Those of the region, if they are written before it.
+  SmallVector<OpAsmParser::Argument> bodyArguments;
   /// The op that a reduction `applies`.
   StringRef combiner;
 };
@@ -104,6 +108,38 @@ ParseResult OpParser::skipToken(int &depth) {
   return parser.parseAttribute(other);
 }
 
+/// An operand or, with a type in brackets, an argument of the region.
+ParseResult OpParser::parseValue(int depth) {
+  Operand value;
+  if (parser.parseOperand(value))
+    return failure();
+  if (depth == 0 || failed(parser.parseOptionalColon())) {
+    operands.push_back(value);
+    spelling.push_back(b.getUnitAttr());
+    return success();
+  }
+  spelling.push_back(b.getArrayAttr(b.getUnitAttr()));
+  OpAsmParser::Argument &argument = bodyArguments.emplace_back();
+  argument.ssaName = value;
+  return failure(parser.parseType(argument.type) ||
+                 parser.parseOptionalLocationSpecifier(argument.sourceLoc));
+}
+
+/// A region if the line ends after its brace, and else attributes.
+ParseResult OpParser::parseBraces() {
+  const char *next = here() + 1 + std::strspn(here() + 1, " \t\r");
+  if (*next == '\n' && state.regions.empty()) {
+    spelling.push_back(b.getArrayAttr({}));
+    return parser.parseRegion(*state.addRegion(), bodyArguments);
+  }
+  NamedAttrList attributes;
+  if (parser.parseOptionalAttrDict(attributes))
+    return failure();
+  spelling.push_back(attributes.getDictionary(b.getContext()));
+  state.addAttributes(attributes);
+  return success();
+}
+
 /// Up to the colon, or to the end of the op if it has none.
 ParseResult OpParser::parseWords() {
   for (int depth = 0;;) {
@@ -111,18 +147,10 @@ ParseResult OpParser::parseWords() {
                        std::strncmp(here(), "loc(", 4) == 0))
       return success();
     const char *start = here();
-    if (*start == '%') {
+    if (*start == '%' || (*start == '{' && depth == 0 && start[-1] != '=')) {
       keepText();
-      if (parser.parseOperand(operands.emplace_back()))
+      if (*start == '%' ? parseValue(depth) : parseBraces())
         return failure();
-      spelling.push_back(b.getUnitAttr());
-    } else if (*start == '{' && depth == 0) {
-      keepText();
-      NamedAttrList attributes;
-      if (parser.parseOptionalAttrDict(attributes))
-        return failure();
-      spelling.push_back(attributes.getDictionary(b.getContext()));
-      state.addAttributes(attributes);
     } else if (skipToken(depth)) {
       return parser.emitError(SMLoc::getFromPointer(start),
                               "cannot read this part of ")
@@ -279,11 +307,15 @@ static void printReducer(Region &body, OpAsmPrinter &printer) {
   printer.printRegion(body, /*printEntryBlockArgs=*/false);
 }
 
+static bool isReduction(Operation *op) {
+  return op->getNumRegions() == 1 && op->getName().stripDialect() == "reduce";
+}
+
 static void printSpelling(Operation *op, OpAsmPrinter &printer) {
   SmallVector<Type> types(op->getOperandTypes());
   llvm::append_range(types, op->getResultTypes());
-  bool reduces = op->getNumRegions() == 1, namesBody = false;
-  unsigned next = 0;
+  bool reduces = isReduction(op), namesBody = false;
+  unsigned next = 0, arguments = 0;
   for (Attribute piece : op->getAttrOfType<ArrayAttr>(kSpelling)) {
     if (auto text = dyn_cast<StringAttr>(piece)) {
       printer << text.getValue();
@@ -294,8 +326,12 @@ static void printSpelling(Operation *op, OpAsmPrinter &printer) {
       printer << op->getOperand(
           reduces ? next / 2 + next % 2 * (op->getNumOperands() / 2) : next);
       ++next;
-    } else {
+    } else if (auto list = dyn_cast<ArrayAttr>(piece); !list) {
       printer << piece;
+    } else if (list.empty()) {
+      printer.printRegion(op->getRegion(0), arguments == 0);
+    } else {
+      printer.printRegionArgument(op->getRegion(0).getArgument(arguments++));
     }
   }
   if (reduces && !namesBody)
@@ -305,7 +341,14 @@ static void printSpelling(Operation *op, OpAsmPrinter &printer) {
 /// The generic form could carry any array under this name.
 static bool hasSpelling(Operation *op) {
   auto pieces = op->getAttrOfType<ArrayAttr>(kSpelling);
-  return pieces &&
+  if (!pieces)
+    return false;
+  Builder b(op);
+  auto regions = llvm::count(pieces, b.getArrayAttr({}));
+  auto arguments = llvm::count_if(pieces, llvm::IsaPred<ArrayAttr>) - regions;
+  return regions + isReduction(op) == op->getNumRegions() &&
+         (arguments == 0 ||
+          (regions == 1 && arguments == op->getRegion(0).getNumArguments())) &&
          llvm::count_if(pieces, llvm::IsaPred<UnitAttr>) ==
              op->getNumOperands() &&
          llvm::all_of(pieces, [&](Attribute piece) {

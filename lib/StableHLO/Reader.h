@@ -8,8 +8,9 @@
 namespace mlir::softmax {
 
 /// An array of what follows the op's name: text, a unit for the next operand,
-/// a dictionary of attributes, or a number for the type of an operand or, past
-/// those, of a result.
+/// a dictionary of attributes, `[unit]` for the region's next argument, `[]`
+/// for the region, or a number for the type of an operand or, past those, of a
+/// result.
 constexpr llvm::StringLiteral kSpelling = "stablehlo.spelling";
 
 constexpr llvm::StringLiteral kReturn = "stablehlo.return";

@@ -48,9 +48,9 @@ def close(found, expected, tolerance=3e-4):
         )
 
 
-def export(function, *args):
+def export(function, *args, platform="cpu"):
     traced = jax.jit(function, keep_unused=True).trace(*args)
-    return traced.lower(lowering_platforms=("cpu",)).as_text()
+    return traced.lower(lowering_platforms=(platform,)).as_text()
 
 
 def pipe(text, *command, status=0):

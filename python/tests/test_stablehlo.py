@@ -107,6 +107,13 @@ def test_rewrites_give_stablehlo_back(function):
         check(function, args, "--device=cpu", text=text, expected=jax.jit(function)(*args))
 
 
+@pytest.mark.parametrize("function", [movements, reductions])
+def test_what_jax_writes_for_a_gpu(function):
+    args = A, B, PLACES, AT
+    text = export(function, *args, platform="cuda")
+    check(function, args, "--device=cpu", text=text, expected=jax.jit(function)(*args))
+
+
 def test_generic_form_and_locations():
     args = A, B, PLACES, AT
     module = (

@@ -59,3 +59,29 @@ func.func @malformed(%x: tensor<2x3xf32>) -> (tensor<3x2xf32>, tensor<2x3xf32>, 
   %c = stablehlo.reshape %x : (tensor<2x3xf32>) -> tensor<5xf32>
   return %a, %b, %c : tensor<3x2xf32>, tensor<2x3xf32>, tensor<5xf32>
 }
+
+// -----
+
+// Formulas are found inside `shard_map`, and through a running sum as JAX writes it for a GPU.
+// CHECK-LABEL: func @sharded(
+//  CHECK-NEXT:   sdy.manual_computation(%arg0) in_shardings=[<@mesh, [{"d"}, {}]>] out_shardings=[<@mesh, [{"d"}, {}]>] manual_axes={"d"} (%arg1: tensor<2x3xf32>) {
+//       CHECK:     "stablehlo.reduce_window"
+//       CHECK:       log_plus_one
+//       CHECK:     padding = dense<{{.}}[0, 0], [2, 0]]>
+//       CHECK:     sdy.return
+//  CHECK-NEXT:   } : (tensor<8x3xf32>) -> tensor<8x3xf32>
+func.func @sharded(%all: tensor<8x3xf32>) -> tensor<8x3xf32> {
+  %r = sdy.manual_computation(%all) in_shardings=[<@mesh, [{"d"}, {}]>] out_shardings=[<@mesh, [{"d"}, {}]>] manual_axes={"d"} (%x: tensor<2x3xf32>) {
+    %e = stablehlo.exponential %x : tensor<2x3xf32>
+    %zero = stablehlo.constant dense<0.0> : tensor<f32>
+    %zeros = stablehlo.broadcast_in_dim %zero, dims = [] : (tensor<f32>) -> tensor<2xf32>
+    %sums:2 = chlo.scan(%e) inits (%zeros) dimension=1  attributes {is_associative = true, is_reverse = false} {
+    ^bb0(%term: tensor<2xf32>, %before: tensor<2xf32>):
+      %sum = stablehlo.add %term, %before : tensor<2xf32>
+      stablehlo.return %sum, %sum : tensor<2xf32>, tensor<2xf32>
+    } : (tensor<2x3xf32>, tensor<2xf32>) -> (tensor<2x3xf32>, tensor<2xf32>)
+    %y = stablehlo.log %sums#0 : tensor<2x3xf32>
+    sdy.return %y : tensor<2x3xf32>
+  } : (tensor<8x3xf32>) -> tensor<8x3xf32>
+  return %r : tensor<8x3xf32>
+}
