@@ -30,6 +30,7 @@ struct RowsModel : DstBufferizableOpInterfaceExternalModel<RowsModel, RowsOp> {
     auto onBuffers = RowsOp::create(rewriter, op->getLoc(), TypeRange(), inputs,
                                     outputs, rows.getAxes(), rows.getSide(),
                                     rows.getMaps(), rows.getSchedulesAttr());
+    onBuffers->setDiscardableAttrs(op->getDiscardableAttrDictionary());
     rewriter.inlineRegionBefore(rows.getRegion(), onBuffers.getRegion(),
                                 onBuffers.getRegion().end());
     replaceOpWithBufferizedValues(rewriter, op, outputs);

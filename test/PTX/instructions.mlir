@@ -7,6 +7,7 @@
 // RUN: %{ptx}=channels | FileCheck %s --check-prefix=CHANNELS
 // RUN: %{ptx}=wide | FileCheck %s --check-prefix=F64 --implicit-check-not=.extern
 // RUN: %{ptx}=odd --skip=fuse-online | FileCheck %s --check-prefix=UNFUSED
+// RUN: %{ptx}=gradient | FileCheck %s --check-prefix=GRADIENT --implicit-check-not=div.rn
 
 // A row of 16 needs no barrier. The subtraction is not folded into the product.
 //     SHORT: .target sm_90
@@ -96,4 +97,20 @@ func.func @channels(%x: tensor<16x21x4096xf32>) -> tensor<16x21x4096xf32> {
 func.func @wide(%x: tensor<64x1024xf64>) -> tensor<64x1024xf64> {
   %y = softmax.softmax %x axis 1 : tensor<64x1024xf64> -> tensor<64x1024xf64>
   return %y : tensor<64x1024xf64>
+}
+
+// A gradient is full of subnormals, on which an exact division is slow.
+// GRADIENT: div.approx.f32
+func.func @gradient(%x: tensor<64x1024xf32>) -> tensor<64x1024xf32> {
+  %y = softmax.rows axis 1 ins(%x : tensor<64x1024xf32>) outs(%x : tensor<64x1024xf32>) attributes {softmax.stable} {
+  ^bb0(%s: f32):
+    %temperature = arith.constant 0.07 : f32
+    %m = softmax.max %s : f32
+    %pivot = softmax.pivot %m : f32
+    %shifted = softmax.shift %s, %pivot : f32
+    %e = math.exp %shifted : f32
+    %g = arith.divf %e, %temperature : f32
+    softmax.yield %g : f32
+  }
+  return %y : tensor<64x1024xf32>
 }

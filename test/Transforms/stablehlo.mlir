@@ -1,6 +1,6 @@
 // RUN: softmax-opt %s --split-input-file --softmax-outline | FileCheck %s
 // RUN: softmax-opt %s --split-input-file -o %t
-// RUN: softmax-opt %t --split-input-file | diff -B %t -
+// RUN: softmax-opt %t --split-input-file | diff %t -
 
 // The matmul and the op that has no lowering come back as they were written.
 // CHECK-LABEL: func private @main_softmax_0(
