@@ -105,6 +105,15 @@ def test_a_mean_loss_and_its_gradient_take_one_call():
     close(step(X, LABELS), exact(jax.value_and_grad(loss), X, LABELS))
 
 
+def test_a_naive_loss_takes_one_exponential_in_each_pass():
+    function = jax.jit(jax.value_and_grad(ours.compile(loss)))
+    programs = re.findall(r'program = "([^"]*)"', function.lower(X, LABELS).as_text())
+    assert {program.count("math.exp") for program in programs} == {1}
+    # JAX gives NaN for a label out of range, and no gradient to its row.
+    labels = np.int32([3, -1, 33, -40])
+    close(function(X, labels), exact(jax.value_and_grad(loss), X, labels))
+
+
 def test_trees_closures_keys_and_static_arguments():
     def outer(scale):
         @partial(ours.compile, static_argnames="axis")

@@ -2,6 +2,7 @@
 
 #include "Scaled.h"
 
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "softmax/Dialect/Forms.h"
 
 using namespace mlir;
@@ -103,24 +104,59 @@ Scaled Algebra::negate(Scaled x) {
   return x;
 }
 
-static Value stripIndexCasts(Value value) {
-  while (auto cast = value.getDefiningOp<arith::IndexCastOp>())
-    value = cast.getIn();
+static Value stripCastsOfIndex(Value value) {
+  while (isa_and_present<arith::IndexCastOp, arith::ExtSIOp>(
+      value.getDefiningOp()))
+    value = value.getDefiningOp()->getOperand(0);
   return value;
+}
+
+/// Whether `value` is `position` wherever that lies in a row of `width`.
+static bool isSamePosition(Value value, Value position, int64_t width) {
+  while ((value = stripCastsOfIndex(value)) != position) {
+    Operation *clamp = value.getDefiningOp();
+    if (!isa_and_present<arith::MaxSIOp, arith::MinSIOp>(clamp))
+      return false;
+    std::optional<int64_t> limit = getConstantIntValue(clamp->getOperand(1));
+    if (!limit || (isa<arith::MaxSIOp>(clamp)
+                       ? *limit > 0
+                       : ShapedType::isDynamic(width) || *limit < width - 1))
+      return false;
+    value = clamp->getOperand(0);
+  }
+  return true;
+}
+
+/// The comparisons for equality that the conditions of `x` say are true.
+static SmallVector<arith::CmpIOp> listEqualities(const Term &x) {
+  SmallVector<arith::CmpIOp> found;
+  for (const auto &condition : x.conditions) {
+    SetVector<Value> known;
+    known.insert(condition.condition);
+    for (size_t next = 0; next < known.size(); ++next) {
+      Operation *op = known[next].getDefiningOp();
+      if (condition.holds && isa_and_present<arith::AndIOp>(op))
+        known.insert_range(op->getOperands());
+      if (auto test = dyn_cast_if_present<arith::CmpIOp>(op);
+          test && test.getPredicate() == (condition.holds
+                                              ? arith::CmpIPredicate::eq
+                                              : arith::CmpIPredicate::ne))
+        found.push_back(test);
+    }
+  }
+  return found;
 }
 
 /// Where the element's position is that of a gather, the two have one score.
 /// The gradient of a picked probability has both.
 void Algebra::cancelAtPosition(Term &x) const {
   ArrayRef<int64_t> axes = RowsOp(op).getAxes();
-  for (const Condition &condition : x.conditions) {
-    auto test = condition.condition.getDefiningOp<arith::CmpIOp>();
-    if (!test || axes.size() != 1 ||
-        test.getPredicate() != (condition.holds ? arith::CmpIPredicate::eq
-                                                : arith::CmpIPredicate::ne))
-      continue;
-    Value here = stripIndexCasts(test.getLhs()),
-          there = stripIndexCasts(test.getRhs());
+  if (axes.size() != 1)
+    return;
+  for (arith::CmpIOp test : listEqualities(x)) {
+    int64_t width = RowsOp(op).getStaticWidth();
+    Value here = stripCastsOfIndex(test.getLhs()),
+          there = stripCastsOfIndex(test.getRhs());
     if (variation.variesInRow(there))
       std::swap(here, there);
     auto index = here.getDefiningOp<IndexOp>();
@@ -128,7 +164,7 @@ void Algebra::cancelAtPosition(Term &x) const {
       continue;
     for (auto [symbol, times] : Exponent(x.exponent)) {
       auto gather = symbol.value.getDefiningOp<GatherOp>();
-      if (!gather || stripIndexCasts(gather.getPosition()) != there)
+      if (!gather || !isSamePosition(gather.getPosition(), there, width))
         continue;
       Symbol whole{gather.getValue(), symbol.rate};
       double own = x.exponent.count(whole);

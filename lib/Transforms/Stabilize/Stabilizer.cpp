@@ -154,8 +154,13 @@ std::optional<Scaled> Stabilizer::propagate(Operation *inner) {
             exactTests.lookup_or(select.getCondition(), select.getCondition());
         if (x(1).empty() || x(2).empty())
           return algebra.mask(x(x(2).empty() ? 1 : 2), condition, x(2).empty());
-        Term first = term(1);
-        return Scaled{algebra.select(condition, first, term(2))};
+        Term first = term(1), second = term(2);
+        // NaN has any exponent, and the other one's may cancel later.
+        if (std::isnan(getConstant(select.getFalseValue()).value_or(0)))
+          second.exponent = first.exponent;
+        if (std::isnan(getConstant(select.getTrueValue()).value_or(0)))
+          first.exponent = second.exponent;
+        return Scaled{algebra.select(condition, first, second)};
       })
       .Case([&](arith::TruncFOp cast) { return round(cast); })
       .Case([&](math::TanhOp tanh) {
