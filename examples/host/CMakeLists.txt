@@ -7,5 +7,3 @@ find_package(SoftmaxMLIR 0.1 CONFIG REQUIRED COMPONENTS Compiler)
 
 add_executable(host Main.cpp Kernels.cpp)
 target_link_libraries(host PRIVATE SoftmaxMLIR::Pipelines SoftmaxMLIR::CAPI)
-target_compile_definitions(host PRIVATE
-  RUNNER_UTILS="${LLVM_LIBRARY_DIR}/libmlir_runner_utils.so.${LLVM_VERSION_MAJOR}.${LLVM_VERSION_MINOR}")

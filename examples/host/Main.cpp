@@ -11,6 +11,7 @@
 #include "softmax/Passes.h"
 #include "llvm/ExecutionEngine/Orc/AbsoluteSymbols.h"
 #include "llvm/ExecutionEngine/Orc/LLJIT.h"
+#include "llvm/Support/Format.h"
 #include "llvm/Support/SourceMgr.h"
 #include "llvm/Support/TargetSelect.h"
 
@@ -38,6 +39,10 @@ static LogicalResult compile(ModuleOp module) {
                  failed(own.run(module)));
 }
 
+static void print(float number) {
+  llvm::outs() << llvm::format("%.6f\n", number);
+}
+
 static LogicalResult run(ModuleOp module) {
   llvm::InitializeNativeTarget();
   llvm::InitializeNativeTargetAsmPrinter();
@@ -52,9 +57,9 @@ static LogicalResult run(ModuleOp module) {
   for (auto [name, address] : listRuntime())
     runtime[jit->mangleAndIntern(name)] = {orc::ExecutorAddr::fromPtr(address),
                                            llvm::JITSymbolFlags::Exported};
-  orc::JITDylib &library = jit->getMainJITDylib();
-  check(library.define(orc::absoluteSymbols(runtime)));
-  library.addToLinkOrder(check(jit->loadPlatformDynamicLibrary(RUNNER_UTILS)));
+  runtime[jit->mangleAndIntern("print")] = {orc::ExecutorAddr::fromPtr(print),
+                                            llvm::JITSymbolFlags::Exported};
+  check(jit->getMainJITDylib().define(orc::absoluteSymbols(runtime)));
   check(jit->addIRModule({std::move(code), std::move(context)}));
   check(jit->lookup("main")).toPtr<void()>()();
   return success();

@@ -2,7 +2,7 @@
 
 !t = tensor<2x2xf32>
 
-func.func private @printMemrefF32(tensor<*xf32>)
+func.func private @print(f32)
 
 func.func @main() {
   %x = arith.constant dense<[[1000.0, 1.0], [-500.0, 0.0]]> : !t
@@ -16,7 +16,11 @@ func.func @main() {
   %spread = linalg.broadcast ins(%sums : tensor<2xf32>) outs(%zeros : !t) dimensions = [1]
   %p = arith.divf %e, %spread : !t
 
-  %shown = tensor.cast %p : !t to tensor<*xf32>
-  call @printMemrefF32(%shown) : (tensor<*xf32>) -> ()
+  affine.for %row = 0 to 2 {
+    affine.for %column = 0 to 2 {
+      %each = tensor.extract %p[%row, %column] : !t
+      func.call @print(%each) : (f32) -> ()
+    }
+  }
   return
 }

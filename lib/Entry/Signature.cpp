@@ -207,6 +207,10 @@ LogicalResult Tensorizer::visit(Operation *op) {
                : visitControl(op);
   if (op->getNumRegions() > 0 && !findWritten(op).empty() && !takesBuffer)
     return refuse();
+  // The body of a structured op may only read.
+  if (takesBuffer && isa<linalg::LinalgOp>(op->getParentOp()) &&
+      !isa<bufferization::ToTensorOp, memref::DimOp, memref::LoadOp>(op))
+    return refuse();
   for (Region &region : op->getRegions())
     for (Block &block : region)
       if (failed(visit(block)))
@@ -229,8 +233,6 @@ LogicalResult Tensorizer::visit(Operation *op) {
   } else if (auto load = dyn_cast<memref::LoadOp>(op)) {
     load.replaceAllUsesWith(b.createOrFold<tensor::ExtractOp>(
         read(load.getMemRef()), load.getIndices()));
-  } else if (isa<linalg::LinalgOp>(op->getParentOp())) {
-    return refuse();
   } else if (auto store = dyn_cast<memref::StoreOp>(op)) {
     write(store.getMemRef(),
           tensor::InsertOp::create(b, store.getValue(), read(store.getMemRef()),

@@ -10,7 +10,6 @@
 
 using namespace mlir;
 using namespace mlir::softmax;
-using Slot = ControlFlow::Slot;
 
 static Value allocate(ImplicitLocOpBuilder &b, Type type, ValueRange sizes) {
   auto tensor = cast<RankedTensorType>(type);
@@ -64,7 +63,8 @@ static std::pair<Value, bool> findBuffer(Value tensor) {
 }
 
 /// The dynamic sizes of a slot, before its op. A loop's are those at the start.
-static FailureOr<Values> findSizes(const ControlFlow &flow, Slot slot) {
+static FailureOr<Values> findSizes(const ControlFlow &flow,
+                                   ControlFlow::Slot slot) {
   ImplicitLocOpBuilder b(flow.op->getLoc(), flow.op);
   SmallVector<OpOperand *> sources = flow.getSources(slot);
   if (slot.entry >= 0)
@@ -133,12 +133,13 @@ static void writeAll(Operation *last, ArrayRef<std::pair<Value, Value>> writes,
 }
 
 static LogicalResult storeStates(ControlFlow flow) {
-  auto slots = llvm::filter_to_vector(flow.getSlots(), [&](Slot slot) {
-    return isa<TensorType>(flow.getTargets(slot).front().getType());
-  });
+  auto slots =
+      llvm::filter_to_vector(flow.getSlots(), [&](ControlFlow::Slot slot) {
+        return isa<TensorType>(flow.getTargets(slot).front().getType());
+      });
   ImplicitLocOpBuilder b(flow.op->getLoc(), flow.op);
   Values states;
-  for (Slot slot : slots) {
+  for (ControlFlow::Slot slot : slots) {
     FailureOr<Values> sizes = findSizes(flow, slot);
     if (failed(sizes))
       return failure();

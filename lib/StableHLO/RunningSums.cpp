@@ -18,9 +18,9 @@ static Value findZero(Value tensor) {
       isNamed(op, "stablehlo.broadcast_in_dim") && op->getNumOperands() == 1)
     tensor = op->getOperand(0);
   DenseElementsAttr elements = findElements(tensor);
-  bool isZero = elements && elements.getType().getRank() == 0 &&
-                elements == Builder(tensor.getContext())
-                                .getZeroAttr(elements.getType());
+  bool isZero =
+      elements && elements.getType().getRank() == 0 &&
+      elements == Builder(tensor.getContext()).getZeroAttr(elements.getType());
   return isZero ? tensor : nullptr;
 }
 

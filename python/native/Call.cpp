@@ -225,7 +225,8 @@ bool Call::takeOutput(PyObject *given, int64_t number, PyObject *outputs) {
     if (!output)
       return false;
   }
-  if (!read(operands.emplace_back(), output.get(), isNew ? Access::Fill : Access::Write) ||
+  if (!read(operands.emplace_back(), output.get(),
+            isNew ? Access::Fill : Access::Write) ||
       !operands.back().check(*type))
     return blame("output", number);
   tensors.push_back(operands.back().getTensor());

@@ -8,7 +8,12 @@ from support import ROOT
 
 @pytest.mark.parametrize(
     ("page", "library"),
-    [("README.md", "torch"), ("docs/python.md", "numpy"), ("docs/pytorch.md", "torch"), ("docs/jax.md", "jax")],
+    [
+        ("README.md", "torch"),
+        ("docs/python.md", "numpy"),
+        ("docs/pytorch.md", "torch"),
+        ("docs/jax.md", "jax"),
+    ],
 )
 def test_examples(page, library):
     pytest.importorskip(library)

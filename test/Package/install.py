@@ -77,7 +77,7 @@ def check_refusals(prefix, scratch):
 def check_host(host):
     said = run(host, root / "examples/host/classifier.mlir")
     assert "kept linalg.matmul" in said and "calls @main_softmax_0" in said, said
-    assert re.search(r"\[\[0.268941, +0.731059\], \s+\[0.5, +0.5\]\]", said), said
+    assert said.split()[-4:] == ["0.268941", "0.731059", "0.500000", "0.500000"], said
 
 
 with tempfile.TemporaryDirectory() as folder:

@@ -138,9 +138,9 @@ static SmallVector<arith::CmpIOp> listEqualities(const Term &x) {
       if (condition.holds && isa_and_present<arith::AndIOp>(op))
         known.insert_range(op->getOperands());
       if (auto test = dyn_cast_if_present<arith::CmpIOp>(op);
-          test && test.getPredicate() == (condition.holds
-                                              ? arith::CmpIPredicate::eq
-                                              : arith::CmpIPredicate::ne))
+          test &&
+          test.getPredicate() == (condition.holds ? arith::CmpIPredicate::eq
+                                                  : arith::CmpIPredicate::ne))
         found.push_back(test);
     }
   }

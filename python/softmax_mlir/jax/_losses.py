@@ -102,7 +102,7 @@ def cross_entropy(
     return _cross_entropy(*options, logits, target, *weights)
 
 
-@jax.jit
+@functools.partial(jax.jit, static_argnums=())
 def _binary_cross_entropy(*args: Array) -> Array:
     def formula(x: Array, y: Array, *pos_weight: Array) -> Sequence[Array]:
         up, down = (jnp.log1p(jnp.exp(sign * widen(x))) for sign in (1, -1))

@@ -1,7 +1,7 @@
 """One primitive for all that we compile.
 
 It holds a jaxpr, which is stabilized only when it is lowered. So each of JAX's transformations sees
-the formula as it was written, and gives another region. A gradient is then a formula like any other.
+the formula as it was written, and gives another region. A gradient is a formula like any other.
 """
 
 import dataclasses
