@@ -186,6 +186,8 @@ Values OpLowering::convolve() {
 
 /// Each step combines an element with the one twice as far away as before.
 Values OpLowering::scan(int64_t axis, bool isReversed) {
+  if (describes && combinesWith("multiply"))
+    return emitForeign(ForeignRole::Multiplies, 1);
   if (describes)
     return combinesWith("add") ? emitForeign(ForeignRole::Scans, 1) : Values();
   Values partial{in[0]};

@@ -177,6 +177,9 @@ Values OpLowering::slice() {
   if (std::ssize(starts) != getRank(0) || steps.size() != starts.size() ||
       out[0].getRank() != getRank(0))
     return {};
+  // It may start past the last element.
+  if (out[0].getNumElements() == 0)
+    return {emitEmpty(out[0])};
   return {tensor::ExtractSliceOp::create(b, out[0], in[0], {}, {}, {}, starts,
                                          out[0].getShape(), steps)};
 }

@@ -35,6 +35,11 @@ static Value emitNumber(ImplicitLocOpBuilder &b, Type element, double number) {
                                              b.getFloatAttr(element, number)));
 }
 
+static bool startsFromZero(ForeignRole role) {
+  return llvm::is_contained(
+      {ForeignRole::Adds, ForeignRole::FillsZeros, ForeignRole::Sums}, role);
+}
+
 /// The body of a scatter or a scan, for the role and the type that it has now.
 static void writeBody(Region &body, ForeignRole role, Type element,
                       Location loc) {
@@ -48,7 +53,7 @@ static void writeBody(Region &body, ForeignRole role, Type element,
   };
   Value result = x.back();
   if (role != ForeignRole::Moves)
-    result = apply(role == ForeignRole::Adds ? "add" : "maximum", x);
+    result = apply(startsFromZero(role) ? "add" : "maximum", x);
   if (role == ForeignRole::ScansLogarithms) {
     Value gap = apply("subtract", {apply("minimum", x), result});
     Value sum = apply(
@@ -106,8 +111,7 @@ static Operation *restorePlain(ImplicitLocOpBuilder &b, Operation *op,
           b, element, constant.getSplatValue<APFloat>().convertToDouble()));
     else
       operands.push_back(emitNumber(
-          b, element,
-          copy.getRole() == ForeignRole::FillsZeros ? 0 : -kInfinity));
+          b, element, startsFromZero(copy.getRole()) ? 0 : -kInfinity));
   }
   Operation *restored = b.clone(*origin.op.get());
   restored->setOperands(operands);

@@ -285,6 +285,20 @@ CASES = {
     "log_of_cumsum_of_exp": Case(
         lambda x: x.exp().cumsum(0).log(), lambda x: x.logcumsumexp(0), (WIDE,)
     ),
+    "log_of_prod_of_shares": Case(
+        lambda x: shares(x.exp()).gather(1, LABELS).prod().log(),
+        lambda x: x.log_softmax(1).gather(1, LABELS).sum(),
+        (X,),
+    ),
+    "signed_prod_of_exps": Case(
+        lambda x, w: (x.exp() * w).prod(0),
+        lambda x, w: x.sum(0).exp() * w.prod(0),
+        (X[:4], draw(4, 8, seed=12)),
+        share=True,
+    ),
+    "log_of_cumprod_of_sigmoids": Case(
+        lambda x: x.sigmoid().cumprod(0).log(), lambda x: F.logsigmoid(x).cumsum(0), (WIDE,)
+    ),
     "log_of_matmul_of_exps": Case(
         lambda a, b: (a.exp() @ b.exp()).log(),
         lambda a, b: (a[:, :, None] + b).logsumexp(1),

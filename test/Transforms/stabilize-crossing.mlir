@@ -41,6 +41,25 @@ func.func @a_running_sum_adds_logarithms(%x: !row) -> !row {
   return %y : !row
 }
 
+// CHECK-LABEL: func @a_running_product_adds_logarithms(
+//       CHECK:   softmax.foreign "cumprod" sums (%{{.+}} : tensor<8xf64>)
+func.func @a_running_product_adds_logarithms(%x: !row) -> !row {
+  %e = math.exp %x : !row
+  %products = softmax.foreign "cumprod" multiplies (%e : !row) outs(%x : !row) -> !row
+  %y = math.log %products : !row
+  return %y : !row
+}
+
+// CHECK-LABEL: func @so_does_a_reduction(
+//   CHECK-NOT:   linalg.reduce
+//       CHECK:   softmax.sum %{{.+}} : f64
+func.func @so_does_a_reduction(%x: !row) -> tensor<f32> {
+  %one = arith.constant dense<1.0> : tensor<f32>
+  %e = math.exp %x : !row
+  %product = linalg.reduce {arith.mulf} ins(%e : !row) outs(%one : tensor<f32>) dimensions = [0]
+  return %product : tensor<f32>
+}
+
 // CHECK-LABEL: func @a_product_of_exponentials_takes_a_maximum_for_each_result(
 //   CHECK-NOT:   linalg.matmul
 //       CHECK:   ^bb0(%[[A:.+]]: f32, %[[B:.+]]: f32):

@@ -10,7 +10,8 @@ def Softmax_ForeignRole : Softmax_Enum<"ForeignRole", "what a host's op does wit
   I32EnumCase<"Fills", 2, "fills">, I32EnumCase<"Adds", 3, "adds">,
   I32EnumCase<"Scans", 4, "scans">, I32EnumCase<"FillsZeros", 5, "fills_zeros">,
   I32EnumCase<"Maximizes", 6, "maximizes">, I32EnumCase<"Gathers", 7, "gathers">,
-  I32EnumCase<"ScansLogarithms", 8, "scans_logarithms">]>;
+  I32EnumCase<"ScansLogarithms", 8, "scans_logarithms">,
+  I32EnumCase<"Multiplies", 9, "multiplies">, I32EnumCase<"Sums", 10, "sums">]>;
 
 def Softmax_ForeignRoleAttr : EnumAttr<Softmax_Dialect, Softmax_ForeignRole, "foreign_role">;
 
@@ -29,6 +30,7 @@ def Softmax_ForeignOp : Softmax_Op<"foreign", [
     | `fills` | Has those, and constants |
     | `adds` | Is the first of the data, with each element of the second added to one place |
     | `scans` | Is the running sum of the data along a dimension |
+    | `multiplies` | Has products of elements of the data, as a reduction or a running product does |
 
     `--softmax-stabilize` copies such an op onto significands and exponents, in f32
     or f64. A copy may have one of these roles, which the host must then provide:
@@ -39,10 +41,11 @@ def Softmax_ForeignOp : Softmax_Op<"foreign", [
     | `maximizes` | Taking the maximum where it adds |
     | `gathers` | Reversed: each element that it would add takes the data at its place |
     | `scans_logarithms` | As `log(scan(exp(x)))`, with no overflow |
+    | `sums` | Adding where it multiplies |
 
     (G1) Unless it is opaque, the data and the result have one float type.
-    (G2) `adds` and `maximizes` take two of data; `scans`, `scans_logarithms` and
-    `gathers` one; `moves` and both kinds of `fills` at least one.
+    (G2) `adds` and `maximizes` take two of data, `moves` and both kinds of `fills`
+    at least one, and the others one.
 
     ```mlir
     %sums = softmax.foreign "scatter_add" adds (%zeros, %terms : tensor<4xf32>, tensor<9xf32>)

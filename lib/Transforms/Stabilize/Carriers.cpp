@@ -153,6 +153,12 @@ static Pair scatter(ForeignOp op, const Pair &base, const Pair &source,
   return sums;
 }
 
+/// An exponent of `type` for a logarithm in f64, and as near as that can be.
+static Value roundToExponent(FloatBuilder &f, Value log, Type type) {
+  Value top = f.convert(log, type);
+  return f.min(f.pivot(top), f.like(top, -getLowest(type)));
+}
+
 /// One pivot for a whole row would lose its first sums. So the terms of each
 /// sign are added up as logarithms, in f64.
 static Pair scan(ForeignOp op, const Pair &terms, Survey &survey) {
@@ -179,8 +185,7 @@ static Pair scan(ForeignOp op, const Pair &terms, Survey &survey) {
   FloatBuilder &f = parts.f;
   Value plus = parts.read(totals.front(), terms.getIdentity()),
         minus = parts.read(totals.back(), terms.getIdentity());
-  Value top = f.convert(isSigned ? f.max(plus, minus) : plus, type);
-  top = f.min(f.pivot(top), f.like(top, -getLowest(type)));
+  Value top = roundToExponent(f, isSigned ? f.max(plus, minus) : plus, type);
   Value share = f.exp(f.sub(plus, f.convert(top, wide)));
   if (isSigned)
     share = f.sub(share, f.exp(f.sub(minus, f.convert(top, wide))));
@@ -191,12 +196,59 @@ static Pair scan(ForeignOp op, const Pair &terms, Survey &survey) {
   return Pair::of(b, op.getType(), made[0].tensor, made[1].tensor);
 }
 
+/// Adds up the factors' logarithms in f64, and counts the negative ones.
+static Pair multiply(Operation *op, const Pair &factors, Survey &survey) {
+  ImplicitLocOpBuilder b(op->getLoc(), op);
+  Type type = factors.getComputeType(), wide = b.getF64Type();
+  bool isSigned = factors.significand &&
+                  survey.read(factors.significand.tensor, 0).bounds.low < 0;
+  SmallVector<unsigned> axes;
+  if (auto reduction = dyn_cast<linalg::LinalgOp>(op))
+    reduction.getReductionDims(axes);
+  PairProgram logs(op, factors, wide, llvm::to_vector_of<int64_t>(axes));
+  auto give = [&](Value term) {
+    logs.give(axes.empty() ? term : SumOp::create(logs.b, term), wide,
+              /*isPerRow=*/true);
+  };
+  Value size = logs.get(factors.significand, 1);
+  give(logs.f.add(logs.get(factors.exponent, 0), logs.f.log(logs.f.abs(size))));
+  if (isSigned)
+    give(arith::UIToFPOp::create(
+        logs.b, wide, logs.f.compare(FloatBuilder::Compare::OLT, size, 0)));
+  auto totals = llvm::map_to_vector(logs.finishParts(), [&](PairPart part) {
+    return axes.empty() ? copyWith(op, part.tensor, ForeignRole::Sums)
+                        : part.tensor;
+  });
+
+  Type result = op->getResult(0).getType();
+  Pair shape = Pair::of(b, result, nullptr, totals.front());
+  PairProgram parts(op, shape, wide);
+  FloatBuilder &f = parts.f;
+  Value log = parts.read(totals.front(), shape.getIdentity());
+  Value top = roundToExponent(f, log, type);
+  Value share = f.exp(f.sub(log, f.convert(top, wide)));
+  if (isSigned) {
+    Value count =
+        arith::FPToSIOp::create(parts.b, b.getI64Type(),
+                                parts.read(totals.back(), shape.getIdentity()));
+    Value isOdd = arith::TruncIOp::create(parts.b, b.getI1Type(), count);
+    share = f.select(isOdd, f.neg(share), share);
+  }
+  parts.give(share, type);
+  parts.give(top, type);
+  SmallVector<PairPart> made = parts.finishParts();
+  survey.set(made[0].tensor, {isSigned ? Interval() : Interval{0, kInfinity}});
+  return Pair::of(b, result, made[0].tensor, made[1].tensor);
+}
+
 Pair softmax::carry(Operation *op, const Carrier &carrier, ArrayRef<Pair> data,
                     Survey &survey, Segments &segments) {
   if (carrier.role == ForeignRole::Adds)
     return scatter(cast<ForeignOp>(op), data[0], data[1], survey, segments);
   if (carrier.role == ForeignRole::Scans)
     return scan(cast<ForeignOp>(op), data[0], survey);
+  if (carrier.role == ForeignRole::Multiplies)
+    return multiply(op, data[0], survey);
   return move(op, carrier.role, data, survey, segments);
 }
 

@@ -170,6 +170,18 @@ Hazard Magnitudes::multiply(const Magnitude &x, const Magnitude &y,
   return hazard;
 }
 
+Hazard Magnitudes::multiplyUp(Magnitude &factor) {
+  Hazard hazard;
+  Interval each = factor.bounds;
+  if (isFreshHigh(factor) && each.getSmallest() < 1)
+    need(hazard, factor);
+  double largest = each.getLargest() <= 1 ? 1 : kInfinity;
+  factor.bounds = {each.low >= 0 ? (each.low >= 1 ? 1 : 0) : -largest, largest};
+  factor.isLogarithmic = factor.isGap = factor.isMask = false;
+  factor.root = nullptr;
+  return hazard;
+}
+
 Hazard Magnitudes::addUp(Magnitude &term, Type type) const {
   Hazard hazard;
   if (!contracts && isFreshHigh(term) && !term.bounds.hasOneSign())

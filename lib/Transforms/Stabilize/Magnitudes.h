@@ -91,6 +91,8 @@ public:
   Hazard visit(Operation *op);
   /// Takes `term` to its sum along a row.
   Hazard addUp(Magnitude &term, Type type) const;
+  /// The same for a product.
+  static Hazard multiplyUp(Magnitude &factor);
 
 private:
   Hazard combine(Operation *op, ArrayRef<Magnitude> x, Magnitude &result) const;

@@ -32,6 +32,25 @@ static tensor::ExtractOp matchIndexing(linalg::GenericOp op) {
              : nullptr;
 }
 
+/// Whether `op` only multiplies its input up, along some dimensions.
+static bool isProduct(linalg::LinalgOp op) {
+  if (!op || op->getNumOperands() != 2 || op.getNumReductionLoops() == 0)
+    return false;
+  SmallVector<unsigned> axes;
+  op.getReductionDims(axes);
+  SmallVector<AffineMap> maps = op.getIndexingMapsArray();
+  Value start = op.getDpsInits().front();
+  if (auto fill = start.getDefiningOp<linalg::FillOp>())
+    start = fill.value();
+  auto product =
+      op.getBlock()->back().getOperand(0).getDefiningOp<arith::MulFOp>();
+  return product && matchPattern(start, m_OneFloat()) && maps[0].isIdentity() &&
+         maps[1] == maps[0].dropResults(llvm::to_vector_of<int64_t>(axes)) &&
+         std::ranges::is_permutation(
+             SmallVector<Value>(product->getOperands()),
+             SmallVector<Value>(op.getBlock()->getArguments()));
+}
+
 std::optional<Carrier> Carrier::match(Operation *op) {
   if (op->getNumResults() != 1 || !isPlainTensor(op->getResult(0).getType()) ||
       !isa<FloatType>(getElementTypeOrSelf(op->getResult(0))))
@@ -44,6 +63,8 @@ std::optional<Carrier> Carrier::match(Operation *op) {
                              op->getOpOperands().take_front(count)))};
   };
   using enum ForeignRole;
+  if (isProduct(dyn_cast<linalg::LinalgOp>(op)))
+    return take(Multiplies, 1);
   return TypeSwitch<Operation *, std::optional<Carrier>>(op)
       .Case<tensor::CastOp, tensor::CollapseShapeOp, tensor::ExpandShapeOp,
             tensor::ReshapeOp, tensor::ExtractSliceOp>(
@@ -60,7 +81,7 @@ std::optional<Carrier> Carrier::match(Operation *op) {
         return Carrier{Moves, {&extract.getTensorMutable()}};
       })
       .Case([&](ForeignOp foreign) {
-        return llvm::is_contained({Moves, Fills, Adds, Scans},
+        return llvm::is_contained({Moves, Fills, Adds, Scans, Multiplies},
                                   foreign.getRole())
                    ? take(foreign.getRole(), foreign.getData().size())
                    : std::nullopt;
@@ -197,6 +218,8 @@ Survey::Read Survey::visitCarrier(Operation *op, const Carrier &carrier) {
   }
   if (carrier.role == ForeignRole::Fills)
     result.bounds = {};
+  else if (carrier.role == ForeignRole::Multiplies)
+    hazards[op] = Magnitudes::multiplyUp(result);
   else if (carrier.role != ForeignRole::Moves)
     hazards[op] = Magnitudes().addUp(result, op->getResult(0).getType());
   set(op->getResult(0), dropRoot(result));

@@ -15,7 +15,8 @@ enum class Demand : uint8_t {
   Whole
 };
 
-/// An op that is linear in `data`, with weights of 0 and 1.
+/// An op that is linear in `data` or in its logarithms, with weights of 0
+/// and 1.
 struct Carrier {
   static std::optional<Carrier> match(Operation *op);
 

@@ -47,6 +47,12 @@ _MOVES = (
 )
 _SPLITS = (aten.split.Tensor, aten.split_with_sizes.default, aten.unbind.int)
 _PUTS = (aten.index_put.default, aten._unsafe_index_put.default)
+# Each with the op that adds in its place.
+_PRODUCTS = {
+    aten.prod.default: aten.sum.default,
+    aten.prod.dim_int: aten.sum.dim_IntList,
+    aten.cumprod.default: aten.cumsum.default,
+}
 # Each with the number of the argument that is its constant.
 _FILLS = {aten.constant_pad_nd.default: 2, aten.scatter.value: 3}
 
@@ -82,6 +88,8 @@ def find_role(node: Node) -> str:
         return "moves"
     if call.target in _FILLS:
         return "fills"
+    if call.target in _PRODUCTS:
+        return "multiplies"
     if call.target in _PUTS:
         return _find_put_role(node, *node.args, **node.kwargs)
     is_sum = call.target is aten.scatter_reduce.two and node.args[4] == "sum"
@@ -139,16 +147,19 @@ def copy_call(insert: Insert, node: Node, role: str, data: list[Node], others: l
     if role == "gathers":
         # It has no source.
         data = data * 2
-    floats, rest = iter(data), iter(others)
+    floats, indices = iter(data), iter(others)
 
     def substitute(arg: Node) -> Node:
         if not is_tensor(arg):
             return arg
-        return next(floats if dtype_of(arg).is_floating_point else rest)
+        return next(floats if dtype_of(arg).is_floating_point else indices)
 
     args, kwargs = map_arg((call.args, call.kwargs), substitute)
     if role == "fills_zeros":
         args, kwargs = (*args[: _FILLS[call.target]], 0.0), {}
+    elif role == "sums":
+        rest = ([args[1]], *args[2:]) if call.target is aten.prod.dim_int else args[1:]
+        return insert(_PRODUCTS[call.target], args[0], *rest)
     elif role == "scans_logarithms":
         return insert(aten.logcumsumexp.default, *args[:2])
     elif role == "maximizes" and call.target in _PUTS:
