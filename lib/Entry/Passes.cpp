@@ -15,6 +15,7 @@ namespace mlir::softmax {
 #define GEN_PASS_DEF_BUFFERIZEENTRIESPASS
 #define GEN_PASS_DEF_CHECKDIVISORSPASS
 #define GEN_PASS_DEF_CHECKENTRIESPASS
+#define GEN_PASS_DEF_INLINEPASS
 #define GEN_PASS_DEF_NORMALIZEFOREIGNPASS
 #define GEN_PASS_DEF_NORMALIZESIGNATURESPASS
 #define GEN_PASS_DEF_PLAINSCHEDULEPASS
@@ -26,6 +27,24 @@ using namespace mlir;
 using namespace mlir::softmax;
 
 namespace {
+
+struct Inline : softmax::impl::InlinePassBase<Inline> {
+  void runOnOperation() override {
+    // To upstream's passes such an op may be a symbol table, and they crash.
+    auto find = [](Operation *op) {
+      return op->getNumRegions() == 1 && !op->getDialect()
+                 ? WalkResult::interrupt()
+                 : WalkResult::advance();
+    };
+    if (getOperation().walk(find).wasInterrupted())
+      return;
+    OpPassManager pm(ModuleOp::getOperationName());
+    pm.addPass(createInlinerPass({}, [](OpPassManager &) {}));
+    pm.addPass(createSymbolDCEPass());
+    if (failed(runPipeline(pm, getOperation())))
+      signalPassFailure();
+  }
+};
 
 struct NormalizeSignatures
     : softmax::impl::NormalizeSignaturesPassBase<NormalizeSignatures> {
@@ -43,8 +62,7 @@ struct NormalizeSignatures
       return;
     // Callers would have to change too, and callees may take the buffers.
     OpPassManager pm(ModuleOp::getOperationName());
-    pm.addPass(createInlinerPass({}, [](OpPassManager &) {}));
-    pm.addPass(createSymbolDCEPass());
+    pm.addPass(createInlinePass());
     if (failed(runPipeline(pm, module)))
       return signalPassFailure();
     for (func::FuncOp func : list()) {

@@ -2,7 +2,6 @@
 
 #include "Export.h"
 #include "Tosa.h"
-#include "mlir/Transforms/Passes.h"
 #include "softmax/Conversion/Passes.h"
 #include "softmax/Transforms/Passes.h"
 
@@ -13,8 +12,7 @@ void softmax::buildRewritePipeline(OpPassManager &pm,
                                    const PipelineOptions &options) {
   buildImportPipeline(pm);
   // A compiled function is one sequence of launches, so it makes no calls.
-  pm.addPass(createInlinerPass({}, [](OpPassManager &) {}));
-  pm.addPass(createSymbolDCEPass());
+  pm.addPass(createInlinePass());
   pm.addPass(createRaisePass({options.remarks}));
   pm.addPass(createDecomposePass({options.remarks}));
   if (options.stabilize)

@@ -144,8 +144,14 @@ struct Outline : softmax::impl::OutlinePassBase<Outline> {
         continue;
       SmallVector<RowsOp> ours;
       host.walk([&](RowsOp op) {
-        if (!op->hasAttr(kNode))
+        if (op->hasAttr(kNode))
+          return;
+        if (SymbolTable::getNearestSymbolTable(op) == module)
           ours.push_back(op);
+        else
+          emitWarning(op.getLoc())
+              << "this row program stays in place: MLIR allows no call from "
+                 "inside an unregistered op that has one region";
       });
       for (auto [number, op] : llvm::enumerate(ours)) {
         Location loc = op.getLoc();

@@ -28,7 +28,7 @@ module {
         %y = math.log %l : tensor<4xf32>
         "host.write"(%y, %state) : (tensor<4xf32>, !host.state) -> ()
         "host.end"() : () -> ()
-      }) : () -> ()
+      }, {}) : () -> ()
       return
     }
   }

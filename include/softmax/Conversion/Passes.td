@@ -70,6 +70,8 @@ class EntryPass<string name, string text> : Pass<"softmax-internal-" # name, "Mo
   let dependentDialects = hostDialects;
 }
 
+def InlinePass : EntryPass<"inline", "inline calls, and erase the functions that nothing calls">;
+
 def NormalizeSignaturesPass
     : EntryPass<"normalize-signatures", "let public functions use tensors in place of buffers">;
 
