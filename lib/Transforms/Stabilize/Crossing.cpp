@@ -79,7 +79,8 @@ SmallVector<Algebra::Alternative, 0> Crossing::readPairs(RowsOp op) {
   llvm::BitVector replaced(inputs.size());
   for (auto [number, tensor] : llvm::enumerate(op.getInputs())) {
     auto found = pairs.find(tensor);
-    if (found == pairs.end() ||
+    // A tensor whose exponents have cancelled is its own significand.
+    if (found == pairs.end() || found->second.significand.tensor == tensor ||
         (op.contracts() && op.getSpan(number).anyCommon(op.getSideDims())))
       continue;
     const Pair &pair = found->second;
