@@ -1,6 +1,8 @@
 #!/usr/bin/env python3
 # REQUIRES: cpu || emulator || gpu-clusters
 # RUN: %python %s --count=40
+# In these, the exponents of a tensor that passes between programs all cancel.
+# RUN: %python %s --seed 1908 2519
 
 """Holds random formulas and their gradients, at logits up to 1e4, against the reference."""
 
@@ -55,7 +57,8 @@ def main():
     passed = [share for share in shares if share is not None]
     judged = sum(passed) / len(shares)
     print(f"{options.device}: {len(passed)} of {len(shares)} passed, {judged:.0%} of values tight")
-    return len(passed) < len(shares) or judged < 0.4
+    # Chosen seeds are no sample of the grammar.
+    return len(passed) < len(shares) or (not options.seed and judged < 0.4)
 
 
 sys.exit(main())
