@@ -3,6 +3,8 @@
 # RUN: %python %s --count=40
 # In these, the exponents of a tensor that passes between programs all cancel.
 # RUN: %python %s --seed 1908 2519
+# In this one, a mask comes between a guard and the quotient by it.
+# RUN: %python %s --seed 19802
 
 """Holds random formulas and their gradients, at logits up to 1e4, against the reference."""
 

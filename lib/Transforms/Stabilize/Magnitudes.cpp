@@ -16,6 +16,7 @@ constexpr double kSmallRoot = 5;
 void Magnitude::settle() {
   *this = {.bounds = bounds,
            .magnifies = magnifies && dilution == 0,
+           .hasMaskedGuard = hasMaskedGuard && dilution == 0,
            .isLogarithmic = isLogarithmic,
            .isGap = isGap,
            .isMask = isMask,
@@ -43,6 +44,7 @@ void Magnitude::join(const Magnitude &other) {
   isLogarithmic |= other.isLogarithmic;
   isExponential |= other.isExponential;
   magnifies |= other.magnifies;
+  hasMaskedGuard |= other.hasMaskedGuard;
   if (!other.isAtRisk())
     return;
   mayUnderflow |= other.mayUnderflow;
@@ -85,6 +87,12 @@ static bool isUnmixed(const Magnitude &x) {
 }
 static bool isFixed(const Magnitude &x) {
   return x.bounds.low == x.bounds.high;
+}
+
+/// Whether `x` may be as small as a guard such as `1e-9`.
+static bool hasGuard(const Magnitude &x) {
+  return x.isExponential && (x.bounds.isNearZero() ||
+                             (x.hasMaskedGuard && x.bounds.getSmallest() == 0));
 }
 
 /// Whether `x` grows with an exponential that `y` falls with.
@@ -255,6 +263,7 @@ static void select(ArrayRef<Magnitude> x, Magnitude &result) {
   result.bounds = sides[0].bounds.join(sides[1].bounds);
   result.join(sides[0]);
   result.join(sides[1]);
+  result.hasMaskedGuard |= llvm::any_of(sides, hasGuard);
 }
 
 static void exponentiate(Operation *op, const Magnitude &power, bool grows,
@@ -321,6 +330,7 @@ Hazard Magnitudes::combine(Operation *op, ArrayRef<Magnitude> x,
         multiply(x[0], x[1], op->getOperand(0) == op->getOperand(1), result);
     for (unsigned own : {0, 1}) {
       const Magnitude &other = x[1 - own];
+      result.hasMaskedGuard |= !contracts && x[own].isMask && hasGuard(other);
       if (!contracts && other.isLogarithmic &&
           (x[own].isMask ||
            (isFresh(x[own]) && x[own].mayUnderflow && !x[own].isLogarithmic)))
@@ -336,10 +346,10 @@ Hazard Magnitudes::combine(Operation *op, ArrayRef<Magnitude> x,
   } else if (isa<arith::DivFOp>(op)) {
     Magnitude inverse = invert(x[1]);
     hazard = multiply(x[0], inverse, /*isSquare=*/false, result);
-    if (isFresh(x[0]) && x[1].bounds.isNearZero())
+    if (isFresh(x[0]) && (x[1].bounds.isNearZero() || hasGuard(x[1])))
       need(hazard, x[0]);
     else
-      result.magnifies |= x[1].isExponential && x[1].bounds.isNearZero();
+      result.magnifies |= hasGuard(x[1]);
     if (inverse.mayOverflow && inverse.dilution > 0) {
       need(hazard, x[0]);
       need(hazard, x[1]);

@@ -40,6 +40,8 @@ struct Magnitude {
   /// Whether it is a quotient by a guard such as `p + 1e-9`, or has a huge
   /// constant factor, and so would show the underflow of what it multiplies.
   bool magnifies = false;
+  /// Whether a mask has taken the bound of such a guard from it.
+  bool hasMaskedGuard = false;
   /// The places of the exponentials that it grows with, and falls with.
   SmallVector<LocationAttr, 1> rises, falls;
   /// The inputs whose loss of range it would share.
