@@ -5,6 +5,8 @@
 # RUN: %python %s --seed 1908 2519
 # In this one, a mask comes between a guard and the quotient by it.
 # RUN: %python %s --seed 19802
+# In this one, a guard is all that log1p takes.
+# RUN: %python %s --seed 17904
 
 """Holds random formulas and their gradients, at logits up to 1e4, against the reference."""
 

@@ -26,7 +26,8 @@ struct Share {
 class Logarithms {
 public:
   Logarithms(Operation *op, Type type)
-      : b(op->getLoc(), op), f(b), type(type) {}
+      : b(op->getLoc(), op), f(b), type(type),
+        least(isa<math::Log1pOp>(op) ? 0x1p-8 : 0) {}
 
   /// The stable form of the op's result, or null.
   Value repair(Operation *op);
@@ -43,6 +44,9 @@ private:
   ImplicitLocOpBuilder b;
   FloatBuilder f;
   Type type;
+  /// Constants must exceed it. Under `log1p` a tiny one may be the result, and
+  /// would show the rounding of its logarithm.
+  double least;
   unsigned budget = kMaxOps;
   bool foundSum = false, foundExponential = false;
 };
@@ -113,7 +117,7 @@ Value Logarithms::logOfShare(const Share &share) {
 Value Logarithms::logOf(Value value) {
   value = stripCasts(value);
   if (std::optional<double> number = getConstant(value))
-    return *number > 0 && *number < kInfinity
+    return *number > least && *number < kInfinity
                ? f.constant(type, std::log(*number))
                : nullptr;
   Operation *op = value.getDefiningOp();
