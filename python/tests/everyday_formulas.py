@@ -286,9 +286,9 @@ CASES = {
         lambda x: x.exp().cumsum(0).log(), lambda x: x.logcumsumexp(0), (WIDE,)
     ),
     "log_of_prod_of_shares": Case(
-        lambda x: shares(x.exp()).gather(1, LABELS).prod().log(),
-        lambda x: x.log_softmax(1).gather(1, LABELS).sum(),
-        (X,),
+        lambda x, labels: shares(x.exp()).gather(1, labels).prod().log(),
+        lambda x, labels: x.log_softmax(1).gather(1, labels).sum(),
+        (X, LABELS),
     ),
     "signed_prod_of_exps": Case(
         lambda x, w: (x.exp() * w).prod(0),
