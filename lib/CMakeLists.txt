@@ -2,7 +2,7 @@ softmax_library(SoftmaxSupport Support/Arch.cpp Support/Float.cpp Support/Input.
   Support/Modules.cpp)
 
 softmax_library(SoftmaxDialect
-  Dialect/Bufferization.cpp Dialect/ForeignOp.cpp
+  Dialect/Bufferization.cpp Dialect/ForeignOp.cpp Dialect/GradientOps.cpp
   Dialect/LossOps.cpp Dialect/NamedOps.cpp Dialect/RowsOp.cpp
   Dialect/Indexing.cpp Dialect/Reification.cpp Dialect/Tiling.cpp
   Dialect/RowsVerifier.cpp Dialect/Schedule.cpp Dialect/ShapeChecker.cpp Dialect/SoftmaxDialect.cpp
@@ -10,8 +10,9 @@ softmax_library(SoftmaxDialect
   Dialect/Linearity.cpp Dialect/ShiftOps.cpp Dialect/StateOps.cpp Dialect/Syntax.cpp
   Dialect/Variation.cpp)
 
-softmax_library(SoftmaxAnalysis Analysis/ControlFlow.cpp Analysis/Geometry.cpp Analysis/Shift.cpp
-  Analysis/Sweeps.cpp Analysis/Walks.cpp
+softmax_library(SoftmaxAnalysis Analysis/Caps.cpp Analysis/ControlFlow.cpp Analysis/Expansion.cpp
+  Analysis/Geometry.cpp Analysis/Shift.cpp
+  Analysis/Sweeps.cpp Analysis/Tiled.cpp Analysis/Walks.cpp
   LINK SoftmaxDialect SoftmaxSupport)
 
 softmax_library(SoftmaxStableHLO
@@ -31,6 +32,13 @@ softmax_library(SoftmaxTransforms
   Transforms/Decompose/Masks.cpp
   Transforms/Decompose/NamedOps.cpp
   Transforms/Decompose/StateOps.cpp
+  Transforms/Differentiate/Derivatives.cpp
+  Transforms/Differentiate/Differentiate.cpp
+  Transforms/Differentiate/Extraction.cpp
+  Transforms/Differentiate/Forward.cpp
+  Transforms/Differentiate/Joint.cpp
+  Transforms/Differentiate/Reverse.cpp
+  Transforms/Differentiate/Transposes.cpp
   Transforms/ExternalModels.cpp
   Transforms/Fuse/AttentionRules.cpp
   Transforms/Fuse/Emitter.cpp
@@ -82,6 +90,7 @@ softmax_library(SoftmaxCodegen
   Codegen/IndexChecks.cpp
   Codegen/KeyRange.cpp
   Codegen/Merge.cpp
+  Codegen/Random.cpp
   Codegen/Ranking.cpp
   Codegen/Shorthands.cpp
   LINK SoftmaxAnalysis)
@@ -110,15 +119,10 @@ softmax_library(SoftmaxConversion
   Conversion/Pipelines.cpp
   Conversion/RowsToGPU/Attention/Context.cpp
   Conversion/RowsToGPU/Attention/Dispatch.cpp
-  Conversion/RowsToGPU/Attention/Fma.cpp
-  Conversion/RowsToGPU/Attention/Instructions.cpp
-  Conversion/RowsToGPU/Attention/Mma.cpp
   Conversion/RowsToGPU/Attention/MultistageKernel.cpp
   Conversion/RowsToGPU/Attention/Online.cpp
   Conversion/RowsToGPU/Attention/Producer.cpp
   Conversion/RowsToGPU/Attention/Query.cpp
-  Conversion/RowsToGPU/Attention/SharedTile.cpp
-  Conversion/RowsToGPU/Attention/SpilledSums.cpp
   Conversion/RowsToGPU/Attention/Splits.cpp
   Conversion/RowsToGPU/Attention/Warpgroups.cpp
   Conversion/RowsToGPU/CrossThreadMerge.cpp
@@ -131,6 +135,23 @@ softmax_library(SoftmaxConversion
   Conversion/RowsToGPU/Row.cpp
   Conversion/RowsToGPU/RowsToGPU.cpp
   Conversion/RowsToGPU/Staging.cpp
+  Conversion/RowsToGPU/Tiled/Companion.cpp
+  Conversion/RowsToGPU/Tiled/Dispatch.cpp
+  Conversion/RowsToGPU/Tiled/MultistageKernel.cpp
+  Conversion/RowsToGPU/Tiled/Places.cpp
+  Conversion/RowsToGPU/Tiled/Plan.cpp
+  Conversion/RowsToGPU/Tiled/Share.cpp
+  Conversion/RowsToGPU/Tiled/Sums.cpp
+  Conversion/RowsToGPU/Tiled/WarpgroupKernel.cpp
+  Conversion/RowsToGPU/Tiled/Weights.cpp
+  Conversion/RowsToGPU/Tiles/Channel.cpp
+  Conversion/RowsToGPU/Tiles/Fma.cpp
+  Conversion/RowsToGPU/Tiles/Instructions.cpp
+  Conversion/RowsToGPU/Tiles/Mma.cpp
+  Conversion/RowsToGPU/Tiles/SharedTile.cpp
+  Conversion/RowsToGPU/Tiles/SpilledSums.cpp
+  Conversion/RowsToGPU/Tiles/TileContext.cpp
+  Conversion/RowsToGPU/Tiles/Wgmma.cpp
   Conversion/RowsToLinalg/Generic.cpp
   Conversion/RowsToLinalg/Products.cpp
   Conversion/RowsToLinalg/RowsToLinalg.cpp
@@ -138,6 +159,7 @@ softmax_library(SoftmaxConversion
   Conversion/RowsToLoops/Attention/Attention.cpp
   Conversion/RowsToLoops/Attention/Products.cpp
   Conversion/RowsToLoops/Attention/Queries.cpp
+  Conversion/RowsToLoops/Attention/Tiled.cpp
   Conversion/RowsToLoops/Attention/Walker.cpp
   Conversion/RowsToLoops/Cpu.cpp
   Conversion/RowsToLoops/Nest.cpp

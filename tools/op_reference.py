@@ -13,6 +13,7 @@ PARTS = {
     "Losses": "LossOps.td",
     "Partial states": "StateOps.td",
     "Row programs": "RowOps.td",
+    "Gradients": "GradientOps.td",
     "The host's ops": "ForeignOps.td",
 }
 

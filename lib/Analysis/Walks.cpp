@@ -93,7 +93,7 @@ private:
   Value followSelect(arith::SelectOp select, double hidden);
   /// The op behind `value`, if that is worth a look.
   Operation *open(Value value) {
-    bool looks = variation.variesInRow(value) && budget > 0;
+    bool looks = value && variation.variesInRow(value) && budget > 0;
     budget -= looks;
     return looks ? value.getDefiningOp() : nullptr;
   }
@@ -136,7 +136,7 @@ void Finder::whereMinusInfinity(Value value) {
   if (auto select = dyn_cast<arith::SelectOp>(op)) {
     if (Value kept = followSelect(select, -kInfinity))
       whereMinusInfinity(kept);
-  } else if (isa<arith::AddFOp, arith::ExtFOp, arith::TruncFOp>(op)) {
+  } else if (isa<arith::AddFOp, arith::MinimumFOp, arith::ExtFOp, arith::TruncFOp>(op)) {
     for (Value operand : op->getOperands())
       whereMinusInfinity(operand);
   } else if (isa<arith::MulFOp, arith::DivFOp>(op)) {
@@ -166,43 +166,67 @@ void Finder::whereZero(Value value) {
   }
 }
 
-/// The limits that all reductions of `walk` have.
-static Limits findLimits(const Walk &walk, const Variation &variation) {
+Limits softmax::findLimits(ValueRange scores, ValueRange weights,
+                           const Variation &variation) {
   std::optional<Limits> common;
-  auto meet = [&](Value score, Value weight) {
+  auto meet = [&](Value value, void (Finder::*find)(Value)) {
     Finder finder(variation);
-    if (score)
-      finder.whereMinusInfinity(score);
-    if (weight)
-      finder.whereZero(weight);
+    (finder.*find)(value);
     if (!common)
       common = finder.limits;
     llvm::erase_if(*common, [&](const Limit &limit) {
       return !has(finder.limits, limit.comparison, limit.holds);
     });
   };
-  for (const Sweep::Maximum &maximum : walk.sweep.maxima)
-    meet(maximum.score, nullptr);
-  for (const Sweep::Sum &sum : walk.sweep.sums)
-    if (!sum.pivot)
-      meet(nullptr, sum.weight);
-  if (walk.product && !walk.product->pivot)
-    meet(nullptr, walk.product->weight);
+  for (Value score : scores)
+    meet(score, &Finder::whereMinusInfinity);
+  for (Value weight : weights)
+    meet(weight, &Finder::whereZero);
   return common.value_or(Limits());
 }
 
-/// Whether `weight` is just the values, wherever a key counts.
+/// The limits that all reductions of `walk` have.
+static Limits findLimits(const Walk &walk, const Variation &variation) {
+  SmallVector<Value> scores, weights;
+  for (const Sweep::Maximum &maximum : walk.sweep.maxima)
+    scores.push_back(maximum.score);
+  for (const Sweep::Sum &sum : walk.sweep.sums)
+    if (!sum.pivot)
+      weights.push_back(sum.weight);
+  if (walk.product && !walk.product->pivot)
+    weights.push_back(walk.product->weight);
+  return findLimits(scores, weights, variation);
+}
+
+/// Whether `condition` compares random bits.
+static bool isRandom(Value condition) {
+  auto compare = condition.getDefiningOp<arith::CmpIOp>();
+  return compare && llvm::any_of(compare->getOperands(), [](Value operand) {
+           return operand.getDefiningOp<RandomBitsOp>();
+         });
+}
+
+/// Whether `weight` is just the values, wherever a key counts and is not
+/// dropped. Adds the masks that drop keys to `dropouts`.
 static bool isBare(Value weight, ArrayRef<Limit> limits,
-                   const Variation &variation) {
+                   const Variation &variation,
+                   SmallVectorImpl<LinearStep> &dropouts) {
   Multiple multiple(weight, [&](Value part) {
     return variation.variesInRow(part) && variation.variesOnSide(part);
   });
-  return !multiple.core.getDefiningOp() &&
-         llvm::all_of(multiple.steps, [&](const LinearStep &step) {
-           return step.kind == LinearStep::Kind::Widen ||
-                  (step.kind == LinearStep::Kind::Mask &&
-                   has(limits, step.other, step.holds));
-         });
+  SmallVector<LinearStep, 1> random;
+  for (const LinearStep &step : multiple.steps) {
+    bool isMask = step.kind == LinearStep::Kind::Mask;
+    if (isMask && isRandom(step.other))
+      random.push_back(step);
+    else if (isMask ? !has(limits, step.other, step.holds)
+                    : step.kind != LinearStep::Kind::Widen)
+      return false;
+  }
+  if (multiple.core.getDefiningOp())
+    return false;
+  dropouts.append(random);
+  return true;
 }
 
 /// The headroom that `weight` has as its last factor, or null.
@@ -230,13 +254,13 @@ SmallVector<Walk, 0> softmax::planWalks(RowsOp op, const Variation &variation) {
     products.resize(std::max<size_t>(products.size(), 1));
     for (const std::optional<Sweep::Sum> &product : products) {
       Walk walk{static_cast<unsigned>(depth), sweep, product};
-      walk.limits = findLimits(walk, variation);
+      walk.limits = ::findLimits(walk, variation);
       Value values = product ? product->weight : nullptr;
       walk.headroom = values ? findHeadroom(values) : nullptr;
       if (walk.headroom)
         values = values.getDefiningOp()->getOperand(0);
       walk.hasBareValues = !product || (product->pivot &&
-                                        isBare(values, walk.limits, variation));
+                                        isBare(values, walk.limits, variation, walk.dropouts));
       walk.isPlain = walk.hasBareValues &&
                      llvm::all_of(sweep.sums, [](const Sweep::Sum &sum) {
                        return sum.pivot && !sum.weight && !sum.mask;

@@ -16,7 +16,7 @@ constexpr int64_t kMaxKeys = int64_t{1} << 30, kMaxQueries = int64_t{1} << 30;
 /// From `begin` up to `end`. It is empty unless `begin < end`.
 struct KeyRange {
   /// `row` evaluates one row, which has `keys` keys.
-  static KeyRange find(ImplicitLocOpBuilder &b, const Walk &walk,
+  static KeyRange find(ImplicitLocOpBuilder &b, ArrayRef<Limit> limits,
                        Evaluator &row, const Int &keys);
 
   Int begin, end;

@@ -1,5 +1,6 @@
 #include "Shorthands.h"
 
+#include "Random.h"
 #include "mlir/IR/Matchers.h"
 #include "softmax/Support/Float.h"
 #include "softmax/Support/Marks.h"
@@ -45,6 +46,10 @@ SmallVector<Value, 1> softmax::emitElementwise(ImplicitLocOpBuilder &outer,
                     shift.getRate() ? operands[2] : nullptr)};
   if (auto headroom = dyn_cast<HeadroomOp>(op))
     return {emitHeadroom(b, headroom, operands[0])};
+  if (isa<RandomKeyOp>(op))
+    return {emitRandomKey(b, operands[0], operands[1])};
+  if (isa<RandomBitsOp>(op))
+    return {emitRandomBits(b, operands[0], operands[1], operands[2])};
   Operation *copy = b.clone(*op);
   copy->setOperands(operands);
   for (StringRef mark : {kStorage, kDeliberate})

@@ -34,7 +34,7 @@ static OpPassManager buildEntryPipeline(ModuleOp module) {
     pm.addPass(createStabilizePass());
   pm.addPass(createCheckEntriesPass());
   pm.addPass(createRecognizePass());
-  pm.addPass(createPlainSchedulePass());
+  pm.addPass(createPlainSchedulePass({/*keepsTiled=*/true}));
   pm.addPass(createNormalizeForeignPass());
   pm.addPass(createCheckDivisorsPass());
   pm.addPass(createBufferizeEntriesPass());

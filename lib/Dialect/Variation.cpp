@@ -3,8 +3,8 @@
 using namespace mlir;
 using namespace mlir::softmax;
 
-Variation::Variation(RowsOp op)
-    : body(op.getBody()), reduced(op.getReducedDims()), side(op.getSideDims()) {
+Variation::Variation(RowsOp op, DimSet reduced)
+    : body(op.getBody()), reduced(std::move(reduced)), side(op.getSideDims()) {
   for (BlockArgument argument : body->getArguments())
     facts[argument] = {op.getSpan(argument.getArgNumber())};
   for (Operation &inner : *body)

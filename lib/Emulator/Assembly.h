@@ -1,4 +1,5 @@
-// Reads the inline assembly that kernels have for a warpgroup's products.
+// Reads the inline assembly that kernels have for a warpgroup's products, and
+// for sums in global memory.
 
 #ifndef SOFTMAX_LIB_EMULATOR_ASSEMBLY_H
 #define SOFTMAX_LIB_EMULATOR_ASSEMBLY_H
@@ -9,7 +10,7 @@
 namespace mlir::softmax::emulator {
 
 constexpr StringLiteral kProduct = "wgmma.mma_async", kFence = "wgmma.fence",
-                        kWait = "wgmma.wait_group";
+                        kWait = "wgmma.wait_group", kBulkSum = "cp.reduce.async.bulk";
 
 /// The operands of the hook for `kProduct`.
 enum ProductOperand : uint8_t {

@@ -149,6 +149,7 @@ void emulator::addBarrierHooks(HookTable &table) {
 
   table.add("nvvm.fence.mbarrier_init.release.cluster",
             [] { self().barriersFenced = self().time++; });
+  table.add("nvvm.fence.proxy.async.global", [] {});
   for (StringRef space : {"", ".shared_cta"})
     table.add("nvvm.fence.proxy.async" + space, [] {
       self().storesFenced = self().barriersFenced = self().time++;

@@ -1,6 +1,7 @@
-// Asynchronous copies to shared memory, of chunks and of a tensor's boxes. Each
-// lands as late as it may: when a thread waits for it.
+// Asynchronous copies: of chunks and of a tensor's boxes to shared memory, and in
+// bulk from there. Each lands as late as it may: when a thread waits for it.
 
+#include "Assembly.h"
 #include "Hooks.h"
 
 #include <cstring>
@@ -145,7 +146,42 @@ void emulator::landBoxes(MemoryBarrier &barrier) {
   }
 }
 
+template <bool Adds>
+static void sendBulk(Operands operands, Results) {
+  if (operands[2] % kChunkBytes)
+    fault("expected a bulk copy of whole chunks, but found {0} bytes", operands[2]);
+  self().bulkCopies.push_back({operands[0], operands[1], operands[2], Adds, {}});
+}
+
+template <bool Lands>
+static void waitForBulk(uint32_t pending) {
+  if (pending)
+    fault("only a wait for all bulk copies is emulated");
+  Machine &machine = Machine::get();
+  for (BulkCopy &copy : self().bulkCopies) {
+    if (copy.numbers.empty()) {
+      const char *from = machine.accessShared(copy.from, copy.bytes, kChunkBytes,
+                                              self().stamp(Action::Send), self());
+      copy.numbers.resize(copy.bytes / sizeof(float));
+      std::memcpy(copy.numbers.data(), from, copy.bytes);
+    }
+    if (!Lands)
+      continue;
+    auto *to = static_cast<float *>(machine.access(copy.to, copy.bytes, kChunkBytes, kWrite));
+    for (auto [place, number] : llvm::enumerate(copy.numbers))
+      to[place] = copy.adds ? to[place] + number : number;
+  }
+  if (Lands)
+    self().bulkCopies.clear();
+}
+
 void emulator::addCopyHooks(HookTable &table) {
+  table.addPacked("nvvm.cp.async.bulk.shared.cta.to.global", sendBulk<false>);
+  table.addPacked(kBulkSum, sendBulk<true>);
+  table.add("nvvm.cp.async.bulk.commit.group", [] {});
+  table.add("nvvm.cp.async.bulk.wait.group", waitForBulk<true>);
+  table.add("nvvm.cp.async.bulk.wait.group.read", waitForBulk<false>);
+
   table.add("nvvm.cp.async.cg.shared.global.16.s", copyChunk);
   table.add(
       "nvvm.cp.async.cg.shared.global.16",

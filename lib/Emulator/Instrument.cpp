@@ -64,14 +64,17 @@ static bool isAtomicOnOwnVariable(const Instruction &inst) {
   return atomic && isa<GlobalVariable>(atomic->getPointerOperand());
 }
 
+/// A load, a store or an atomic update.
 static void checkAccess(Instruction &access) {
+  auto *update = dyn_cast<AtomicRMWInst>(&access);
+  Use &pointer = access.getOperandUse(isa<StoreInst>(access) ? 1 : 0);
   // A thread's local memory is its fiber's stack.
-  if (isa<AllocaInst>(getUnderlyingObject(getLoadStorePointerOperand(&access))))
+  if (isa<AllocaInst>(getUnderlyingObject(pointer)))
     return;
   IRBuilder<> b(&access);
   Module &module = *access.getModule();
-  bool isStore = isa<StoreInst>(access);
-  unsigned space = getLoadStoreAddressSpace(&access);
+  bool isStore = !isa<LoadInst>(access);
+  unsigned space = pointer->getType()->getPointerAddressSpace();
   bool isShared = space == NVPTXAS::ADDRESS_SPACE_SHARED ||
                   space == NVPTXAS::ADDRESS_SPACE_SHARED_CLUSTER;
   unsigned flags = (isStore ? kWrite : 0) | (isShared ? kShared : 0) |
@@ -80,11 +83,11 @@ static void checkAccess(Instruction &access) {
   Value *checked = b.CreateCall(
       module.getOrInsertFunction("emulator.access", b.getPtrTy(), word, word,
                                  word, word),
-      {b.CreatePtrToInt(getLoadStorePointerOperand(&access), word),
+      {b.CreatePtrToInt(pointer, word),
        b.getInt64(
-           module.getDataLayout().getTypeStoreSize(getLoadStoreType(&access))),
-       b.getInt64(getLoadStoreAlignment(&access).value()), b.getInt64(flags)});
-  access.setOperand(isStore ? 1 : 0, checked);
+           module.getDataLayout().getTypeStoreSize(access.getAccessType())),
+       b.getInt64((update ? update->getAlign() : getLoadStoreAlignment(&access)).value()), b.getInt64(flags)});
+  pointer.set(checked);
   // The host's own memory need not be as aligned as the device's.
   if (!access.isAtomic())
     setLoadStoreAlignment(&access, Align(1));
@@ -286,7 +289,7 @@ Expected<HostKernel> mlir::softmax::emulator::instrument(Module &module,
              return isa<CallInst>(each) || (each->mayReadOrWriteMemory() &&
                                             !isAtomicOnOwnVariable(*each));
            }))) {
-    if (isa<LoadInst, StoreInst>(inst))
+    if (isa<LoadInst, StoreInst, AtomicRMWInst>(inst))
       checkAccess(*inst);
     else if (!isa<CallInst>(inst))
       return makeError("{0} is not emulated", inst->getOpcodeName());

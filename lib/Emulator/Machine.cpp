@@ -60,7 +60,7 @@ void Machine::enter() {
 }
 
 void Machine::leave() {
-  if (!current->copies.empty())
+  if (!current->copies.empty() || !current->bulkCopies.empty())
     fault("exits with a copy in flight");
   if (current->lastProduct >
       current->known[kFirstWarpgroup + current->id / kWarpgroupThreads])

@@ -7,7 +7,7 @@ using namespace mlir::softmax::emulator;
 using llvm::formatv;
 
 static const char *getVerb(Action action) {
-  constexpr std::array kVerbs{"load", "product", "store", "copy"};
+  constexpr std::array kVerbs{"load", "product", "bulk copy", "store", "copy"};
   return kVerbs[static_cast<size_t>(action)];
 }
 
@@ -70,12 +70,12 @@ void Machine::checkRace(const Stamp &earlier, const Stamp &now,
     fault(std::move(message));
   }
   // Products and tensor copies reach memory by another path than threads do.
-  if (now.action == Action::Product && !earlier.isAsync &&
+  if ((now.action == Action::Product || now.action == Action::Send) && !earlier.isAsync &&
       earlier.thread->storesFenced < earlier.time) {
     std::string message = formatv(
-        "race in shared memory: no proxy fence lies between this product at "
-        "address {0} and a {1} by {2}",
-        address, getVerb(earlier.action), describe(*earlier.thread));
+        "race in shared memory: no proxy fence lies between this {0} at "
+        "address {1} and a {2} by {3}",
+        getVerb(now.action), address, getVerb(earlier.action), describe(*earlier.thread));
     fault(std::move(message));
   }
 }

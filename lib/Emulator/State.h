@@ -50,7 +50,7 @@ private:
   SmallVector<uint32_t, 2> times;
 };
 
-enum class Action : uint8_t { Load, Product, Store, Copy };
+enum class Action : uint8_t { Load, Product, Send, Store, Copy };
 
 inline bool isWrite(Action action) { return action >= Action::Store; }
 
@@ -85,6 +85,14 @@ struct ChunkCopy {
   uint64_t to;
   const void *from;
   uint32_t bytes, group;
+};
+
+/// A bulk copy to global memory, which may add f32 numbers there.
+struct BulkCopy {
+  uint64_t to, from, bytes;
+  bool adds;
+  /// Empty until it has read its source.
+  std::vector<float> numbers;
 };
 
 struct Thread {
@@ -127,6 +135,7 @@ struct Thread {
   /// Its copies in flight, oldest first, and how many groups it has committed.
   std::vector<ChunkCopy> copies;
   uint32_t copyGroups = 0;
+  std::vector<BulkCopy> bulkCopies;
   /// Its last product, and the last one of each group that it has not awaited.
   uint32_t lastProduct = 0;
   std::vector<uint32_t> productGroups;

@@ -3,6 +3,7 @@
 #include "../Codegen/KeyRange.h"
 #include "Divisions.h"
 #include "Entry.h"
+#include "softmax/Analysis/Tiled.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
@@ -103,9 +104,12 @@ static void expectCountable(RowsOp op) {
     }
     return product;
   };
-  expect(b, count(op.getReducedDims()) <= kMaxKeys, op,
+  DimSet keys = op.getReducedDims();
+  if (std::optional<Tiled> tiled = Tiled::match(op))
+    keys.set(tiled->columnDim);
+  expect(b, count(keys) <= kMaxKeys, op,
          "expected at most 2^30 keys");
-  expect(b, count(op.getRowDims()) <= kMaxQueries, op,
+  expect(b, count(op.getRowDims() & ~keys) <= kMaxQueries, op,
          "expected at most 2^30 queries in all");
 }
 
@@ -208,7 +212,7 @@ void softmax::addSizeChecks(Operation *op) {
       .Case([](RowsOp rows) {
         expectOneDomain(rows);
         rows.walk(expectRankable);
-        if (rows.contracts())
+        if (getForm(rows) != Form::Rows)
           expectCountable(rows);
       })
       .Case<linalg::LinalgOp>(expectInsideOperands)

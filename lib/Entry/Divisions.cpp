@@ -1,6 +1,7 @@
 #include "Divisions.h"
 
 #include "PlainSchedule.h"
+#include "softmax/Dialect/Forms.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/IR/Matchers.h"
@@ -102,7 +103,7 @@ void softmax::addDivisorChecks(func::FuncOp func) {
       assertBefore(division, division);
     else if (division->getOperand(1).getParentBlock() != rows.getBody())
       assertBefore(rows, division);
-    else if (!rows.contracts())
+    else if (getForm(rows) == Form::Rows)
       checkInRows(rows, division);
     else
       visitElements(division->getOpOperand(1),

@@ -88,8 +88,10 @@ struct CheckEntries : softmax::impl::CheckEntriesPassBase<CheckEntries> {
 };
 
 struct PlainSchedule : softmax::impl::PlainSchedulePassBase<PlainSchedule> {
+  using Base::Base;
+
   void runOnOperation() override {
-    if (failed(applyPlainSchedule(getOperation())))
+    if (failed(applyPlainSchedule(getOperation(), keepsTiled)))
       signalPassFailure();
   }
 };

@@ -5,52 +5,21 @@
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/IRMapping.h"
+#include "softmax/Analysis/Expansion.h"
+#include "softmax/Analysis/Tiled.h"
 #include "softmax/Dialect/Forms.h"
 #include "softmax/Dialect/Indexing.h"
 #include "softmax/Support/Float.h"
-#include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 using namespace mlir::softmax;
 
-static Value emitShifted(ImplicitLocOpBuilder &b, Value score) {
-  FloatBuilder f(b);
-  return f.sub(score, f.pivot(MaxOp::create(b, score)));
-}
-
-static Value expand(ImplicitLocOpBuilder &b, OnlineSumOp op) {
-  FloatBuilder f(b);
-  Value max = MaxOp::create(b, op.getScore());
-  op.getMax().replaceAllUsesWith(max);
-  Value term = f.exp(f.scale(f.sub(op.getScore(), f.pivot(max)), op.getRate()));
-  return SumOp::create(b, op.getWeight() ? f.mul(term, op.getWeight()) : term);
-}
-
-static Value expand(ImplicitLocOpBuilder &b, OnlineMomentOp op) {
-  FloatBuilder f(b);
-  Value term = op.getWeight();
-  for (Value factor : op.getFactors()) {
-    Value shifted = emitShifted(b, factor);
-    term = term ? f.mul(term, shifted) : shifted;
-  }
-  if (Value score = op.getScore())
-    term =
-        f.mulOrZero(f.exp(f.scale(emitShifted(b, score), op.getRate())), term);
-  if (Value mask = op.getMask())
-    term = f.select(mask, term, f.like(term, 0));
-  return SumOp::create(b, term);
-}
-
 static Value expand(ImplicitLocOpBuilder &b, GatherOp op) {
   FloatBuilder f(b);
-  Value place = arith::ConstantIndexOp::create(b, 0);
-  Value count = arith::ConstantIndexOp::create(b, 1);
-  for (int64_t axis : op->getParentOfType<RowsOp>().getAxes()) {
-    Value size = SizeOp::create(b, axis);
-    Value start = arith::MulIOp::create(b, place, size);
-    place = arith::AddIOp::create(b, start, IndexOp::create(b, axis));
-    count = arith::MulIOp::create(b, count, size);
-  }
+  ArrayRef<int64_t> axes = op->getParentOfType<RowsOp>().getAxes();
+  Value place = emitPlace(b, axes), count = arith::ConstantIndexOp::create(b, 1);
+  for (int64_t axis : axes)
+    count = arith::MulIOp::create(b, count, SizeOp::create(b, axis));
   using enum arith::CmpIPredicate;
   Value isHit = arith::CmpIOp::create(b, eq, place, op.getPosition());
   Value isInside = arith::CmpIOp::create(b, ult, op.getPosition(), count);
@@ -60,14 +29,12 @@ static Value expand(ImplicitLocOpBuilder &b, GatherOp op) {
 
 /// Leaves `softmax.max` and `softmax.sum` as the only reductions of the row.
 static void expandReductions(RowsOp op) {
-  for (Operation &inner : llvm::make_early_inc_range(*op.getBody()))
-    TypeSwitch<Operation *>(&inner).Case<OnlineSumOp, OnlineMomentOp, GatherOp>(
-        [](auto reduction) {
-          ImplicitLocOpBuilder b(reduction.getLoc(), reduction);
-          reduction->getResults().back().replaceAllUsesWith(
-              expand(b, reduction));
-          reduction.erase();
-        });
+  expandOnlineReductions(op);
+  for (GatherOp gather : llvm::make_early_inc_range(op.getOps<GatherOp>())) {
+    ImplicitLocOpBuilder b(gather.getLoc(), gather);
+    gather.replaceAllUsesWith(expand(b, gather));
+    gather.erase();
+  }
 }
 
 namespace {
@@ -236,9 +203,9 @@ Value Loops::emit(ValueRange values, const Indexed &destination,
       .getResult(0);
 }
 
-LogicalResult softmax::applyPlainSchedule(Operation *root) {
-  auto apply = [](RowsOp op) -> WalkResult {
-    if (getForm(op) != Form::General)
+LogicalResult softmax::applyPlainSchedule(Operation *root, bool keepsTiled) {
+  auto apply = [&](RowsOp op) -> WalkResult {
+    if (getForm(op) != Form::General || (keepsTiled && Tiled::match(op)))
       return WalkResult::advance();
     if (!op.hasPureTensorSemantics())
       return op.emitOpError() << "has the general form, and so must be lowered "

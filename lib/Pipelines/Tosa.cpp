@@ -57,6 +57,7 @@ struct LowerTosa : PassWrapper<LowerTosa, OperationPass<ModuleOp>> {
 void softmax::buildImportPipeline(OpPassManager &pm) {
   pm.addPass(createLowerStableHLOPass());
   pm.addPass(std::make_unique<LowerTosa>());
+  pm.addPass(createDifferentiatePass({/*onRequest=*/true}));
 }
 
 void softmax::registerTosaDialect(DialectRegistry &registry) {

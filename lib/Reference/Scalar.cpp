@@ -2,6 +2,7 @@
 
 #include "Scalar.h"
 
+#include "Random.h"
 #include "Contract.h"
 #include "Rounding.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -362,6 +363,18 @@ static ScalarFunction getOwnFunction(Operation *op, Type type) {
         return [=](Operands x) { return getMaximum(*x[0], lowest); };
       })
       .Case([&](ShiftOp) { return [=](Operands x) { return shift(x, type); }; })
+      .Case([](RandomKeyOp) {
+        return [](Operands x) -> Scalar {
+          return {.integer = static_cast<int64_t>(
+                      getRandomKey(x[0]->integer, x[1]->integer))};
+        };
+      })
+      .Case([](RandomBitsOp) {
+        return [](Operands x) -> Scalar {
+          return {.integer =
+                      getRandomBits(x[0]->integer, x[1]->integer, x[2]->integer)};
+        };
+      })
       .Case([](HeadroomOp op) {
         return [sign = op.getInverse() ? 1 : -1](Operands x) -> Scalar {
           int bits = llvm::bit_width(static_cast<uint64_t>(x[0]->integer));

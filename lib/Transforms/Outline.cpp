@@ -165,6 +165,7 @@ struct Outline : softmax::impl::OutlinePassBase<Outline> {
   void runOnOperation() override {
     StableHLOView view(getOperation());
     OpPassManager pm(ModuleOp::getOperationName());
+    pm.addPass(createDifferentiatePass({/*onRequest=*/true}));
     pm.addPass(createRaisePass({remarks, /*forHost=*/true}));
     pm.addPass(createConvertToRowsPass({remarks, /*namedOnly=*/true}));
     pm.addPass(createSimplifyMasksPass());

@@ -9,14 +9,12 @@ from typing import Any
 import torch
 import transformers
 from torch import Tensor
-from torch.autograd import forward_ad
 from torch.nn import functional
 from transformers.masking_utils import sdpa_mask
 from transformers.utils.output_capturing import _active_collector
 
 from .torch import scaled_dot_product_attention, softmax
-from .torch._attention import MAX_HEAD_SIZE
-from .torch._capped_attention import capped_attention
+from .torch._attention_operands import MAX_HEAD_SIZE
 
 __all__ = ["register"]
 
@@ -141,12 +139,6 @@ def _add_up(terms: list[Tensor | None], dtype: torch.dtype) -> Tensor | None:
     return total
 
 
-def _is_differentiated(*tensors: Tensor | None) -> bool:
-    if forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active():
-        return True
-    return torch.is_grad_enabled() and any(t is not None and t.requires_grad for t in tensors)
-
-
 def _records_weights() -> bool:
     """Some models, such as GPT-2, keep `output_attentions` to themselves and record with hooks."""
     if torch.compiler.is_compiling() and not _active_collector.compiling:
@@ -219,11 +211,9 @@ def _attend(
     if sinks is not None and sinks.dim() == 1:
         sinks = sinks.view(-1, 1, 1)
     is_fused = not (
-        dropout
-        or output_attentions
+        output_attentions
         or _records_weights()
         or max(query.shape[-1], value.shape[-1]) > MAX_HEAD_SIZE
-        or _is_differentiated(query, key, value, attention_mask, position_bias, sinks)
     )
 
     terms, skips_future = [position_bias, attention_mask], False
@@ -248,13 +238,11 @@ def _attend(
         weights = _weigh_keys(query, key, bias, scale, softcap, sinks).to(value.dtype)
         weights = functional.dropout(weights, dropout)
         result = weights @ _repeat_heads(value, query)
-    elif softcap or sinks is not None:
-        result, logsumexp = capped_attention(query, key, value, bias, skips_future, scale, softcap)
-        if sinks is not None:
-            share = (logsumexp - sinks).sigmoid().masked_fill(logsumexp.isneginf(), 0)
-            result = (result * share).to(result.dtype)
     else:
         result = scaled_dot_product_attention(
-            query, key, value, bias, is_causal=skips_future, scale=scale, enable_gqa=True
+            *(query, key, value, bias, dropout, skips_future, scale),
+            enable_gqa=True,
+            softcap=softcap or None,
+            sinks=sinks if sinks is None else sinks.squeeze(-1),
         )
     return result.transpose(1, 2).contiguous(), weights

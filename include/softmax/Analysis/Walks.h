@@ -6,6 +6,7 @@
 
 #include "softmax/Analysis/Sweeps.h"
 #include "softmax/Dialect/Contraction.h"
+#include "softmax/Dialect/Linearity.h"
 
 namespace mlir::softmax {
 
@@ -48,7 +49,13 @@ struct Walk {
   /// Whether each sum is of a plain exponential, or of that times the values.
   /// A score of -inf is then all that it takes to hide a key.
   bool isPlain;
+  /// Random masks on bare values.
+  SmallVector<LinearStep, 1> dropouts;
 };
+
+/// The limits beyond which all `scores` are -inf and all `weights` are 0.
+SmallVector<Limit, 2> findLimits(ValueRange scores, ValueRange weights,
+                                 const Variation &variation);
 
 SmallVector<Walk, 0> planWalks(RowsOp op, const Variation &variation);
 

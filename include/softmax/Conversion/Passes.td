@@ -80,6 +80,9 @@ def CheckEntriesPass
 
 def PlainSchedulePass : Pass<"softmax-internal-plain-schedule"> {
   let summary = "Internal: write row programs of the general form as linalg ops";
+  let options = [
+    Option<"keepsTiled", "keep-tiled", "bool", "false", "Leave those that a generator can tile">
+  ];
   let dependentDialects = linalgDialects;
 }
 

@@ -73,6 +73,23 @@ def Softmax_RowsOp : Softmax_Op<"rows", [
     In attention, a value whose factor is 0 may or may not be read, so a NaN there
     may or may not show. Keys past a bound that all queries share are never read.
 
+    A program of neither form is still fused if it is *tiled*, as the gradients of
+    attention are. Two dimensions of its domain then number the *lines* and the
+    *columns* of a matrix of scores, and the lines are not reduced:
+
+    (B1) The side dimensions have static sizes from 1 to 256. There is a
+    `softmax.dot`. Each takes two inputs that span no other side dimension than its
+    own, one along the lines and one along the columns.
+    (B2) The only reduction is `softmax.sum`, of what depends on no other. Each
+    output depends on at most one sum.
+    (B3) A sum whose operand varies along a side is of a *weight*, which does not,
+    times an input along the columns and that side. The columns are then reduced.
+    Nothing else varies along both a side and a reduced dimension.
+    (B4) No output spans a reduced dimension. One that spans the columns spans no side.
+
+    Tensor cores take such a program only if each weight has a `softmax.storage`
+    rounding to the inputs' 16-bit type.
+
     `schedule` lists ways to run on a GPU. A launch takes the first that applies.
     `#softmax.schedule` needs the form of rows, and `#softmax.tiles` that of attention.
 
@@ -262,6 +279,47 @@ def Softmax_HeadroomOp : Softmax_BodyOp<"headroom"> {
   let arguments = (ins Index:$length, UnitAttr:$inverse);
   let results = (outs Softmax_Accumulator:$result);
   let assemblyFormat = "(`inverse` $inverse^)? $length attr-dict `:` type($result)";
+}
+
+def Softmax_RandomKeyOp : Softmax_BodyOp<"random_key"> {
+  let summary = "The key of one stream of random bits";
+  let description = [{
+    The first two words of Philox4x32-10, low word first, with `seed` as its key
+    and `stream` as the first half of a counter whose second half is 0.
+
+    ```mlir
+    %key = softmax.random_key %seed, %head
+    ```
+  }];
+  let arguments = (ins I64:$seed, Index:$stream);
+  let results = (outs I64:$key);
+  let assemblyFormat = "$seed `,` $stream attr-dict";
+}
+
+def Softmax_RandomBitsOp : Softmax_BodyOp<"random_bits"> {
+  let summary = "32 random bits for one place in a matrix";
+  let description = [{
+    A function of its operands alone, so every schedule and a backward pass see
+    the same bits. With `low` and `high` as the words of `key`, in 32-bit
+    arithmetic:
+
+    ```
+    x = row * 0x9E3779B1 + column * 0x2C1B3C6D + low
+    x = (x ^ x >> 16 ^ high) * 0x85EBCA6B
+    x = (x ^ x >> 13) * 0xC2B2AE35
+    ```
+
+    The high bits are the best, so compare the result with a threshold. Two places
+    share their bits only if they are at least 40000 rows or columns apart.
+
+    ```mlir
+    %bits = softmax.random_bits %key at %i, %j
+    %is_kept = arith.cmpi uge, %bits, %threshold : i32
+    ```
+  }];
+  let arguments = (ins I64:$key, Index:$row, Index:$column);
+  let results = (outs I32:$bits);
+  let assemblyFormat = "$key `at` $row `,` $column attr-dict";
 }
 
 def Softmax_OnlineSumOp : Softmax_BodyOp<"online_sum", [

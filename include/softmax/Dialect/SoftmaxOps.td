@@ -3,6 +3,7 @@
 
 include "softmax/Dialect/AttentionOps.td"
 include "softmax/Dialect/ForeignOps.td"
+include "softmax/Dialect/GradientOps.td"
 include "softmax/Dialect/HostOps.td"
 include "softmax/Dialect/LossOps.td"
 include "softmax/Dialect/NamedOps.td"

@@ -12,7 +12,9 @@ namespace mlir::softmax {
 /// first use; the answer for an existing value is never revised.
 class Variation {
 public:
-  explicit Variation(RowsOp op);
+  explicit Variation(RowsOp op) : Variation(op, op.getReducedDims()) {}
+  /// As if the row ran along `reduced`.
+  Variation(RowsOp op, DimSet reduced);
 
   DimSet getDims(Value value) const { return lookup(value).dims; }
 

@@ -32,6 +32,21 @@ def RaisePass : Pass<"softmax-raise"> {
   let dependentDialects = ["SoftmaxDialect"];
 }
 
+def DifferentiatePass : Pass<"softmax-differentiate", "ModuleOp"> {
+  let summary = "Derive gradients, as row programs";
+  let description = [{
+    Replaces each `softmax.gradient` and `softmax.saved`. In a module that has
+    neither, each public function `@f` gains `@f_gradient`, which takes the
+    arguments and a cotangent for each float result, and gives the gradient of each
+    float tensor among the arguments. It raises and decomposes first. Like those of
+    `--softmax-decompose`, the formulas may overflow until `--softmax-stabilize` has run.
+  }];
+  let options = [
+    Option<"onRequest", "on-request", "bool", "false", "Add no function">
+  ];
+  let dependentDialects = ["SoftmaxDialect", "func::FuncDialect"];
+}
+
 def DecomposePass : Pass<"softmax-decompose"> {
   let summary = "Turn named ops into row programs";
   let description = [{

@@ -58,10 +58,13 @@ Value Hardware::allocateShared(StringRef purpose, int64_t bytes) {
 }
 
 Value Hardware::getLaunchedShared() {
+  if (launchedShared)
+    return LLVM::AddressOfOp::create(b, cast<LLVM::GlobalOp>(launchedShared));
   Value pointer = allocateShared("tiles", 0);
   auto global = cast<LLVM::GlobalOp>(kernel->getPrevNode());
   global.setLinkage(LLVM::Linkage::External);
   global.setAlignment(1024);
+  launchedShared = global;
   return pointer;
 }
 

@@ -83,6 +83,7 @@ private:
   ImplicitLocOpBuilder &b;
   gpu::GPUFuncOp kernel;
   unsigned globals = 0;
+  Operation *launchedShared = nullptr;
 };
 
 /// The bytes that a scalar or a vector takes in memory.

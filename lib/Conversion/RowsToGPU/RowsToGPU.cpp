@@ -7,6 +7,7 @@
 #include "Dispatch.h"
 #include "Launch.h"
 #include "LoopKernel.h"
+#include "Tiled/Kernels.h"
 #include "mlir/IR/Dominance.h"
 #include "mlir/Transforms/CSE.h"
 #include "softmax/Conversion/Dialects.h"
@@ -106,7 +107,14 @@ struct RowsToGPU : softmax::impl::RowsToGPUPassBase<RowsToGPU> {
 
     llvm::for_each(listEntries(module, Stage::Buffers), readFromDevice);
     Destination destination{table, target, maxGrid};
+    RowsOp covered;
     auto lowerRows = [&](RowsOp op) {
+      if (op == std::exchange(covered, nullptr))
+        return success();
+      if (std::optional<Tiled> tiled = Tiled::match(op)) {
+        covered = emitTiledDispatch(*tiled, destination);
+        return success();
+      }
       allowApproximations(op);
       if (op.contracts())
         return emitAttentionDispatch(op, destination);

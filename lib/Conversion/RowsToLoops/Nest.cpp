@@ -1,5 +1,6 @@
 #include "Nest.h"
 
+#include "softmax/Dialect/Forms.h"
 #include "softmax/Dialect/Schedule.h"
 
 using namespace mlir;
@@ -43,7 +44,7 @@ Nest::Nest(ImplicitLocOpBuilder &b, RowsOp op)
       domain(b, op) {
   for (unsigned number = 0; number < op.getNumOperands(); ++number)
     operands.push_back(describe(b, op, number, domain));
-  if (op.contracts())
+  if (getForm(op) != Form::Rows)
     return;
   RowProfile profile(op);
   if (profile.laneDim && llvm::is_contained(domain.rowDims, *profile.laneDim)) {

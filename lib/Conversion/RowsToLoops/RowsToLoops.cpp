@@ -31,10 +31,13 @@ static void lengthenRows(RowsOp op) {
 }
 
 static LogicalResult lowerRows(RowsOp op) {
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  if (std::optional<Tiled> tiled = Tiled::match(op)) {
+    emitTiled(Nest(b, op), *tiled);
+    return success();
+  }
   allowApproximations(op);
   lengthenRows(op);
-
-  ImplicitLocOpBuilder b(op.getLoc(), op);
   Nest nest(b, op);
   if (op.contracts()) {
     emitAttention(nest);

@@ -4,6 +4,7 @@
 #include "TileChoice.h"
 #include "TuningTable.h"
 #include "softmax/Analysis/Geometry.h"
+#include "softmax/Analysis/Tiled.h"
 #include "softmax/Dialect/Forms.h"
 #include "softmax/Support/Remark.h"
 #include "softmax/Transforms/Passes.h"
@@ -185,6 +186,9 @@ struct ScheduleRows : softmax::impl::SchedulePassBase<ScheduleRows> {
 
   void runOnOperation() override {
     getOperation()->walk([&](RowsOp op) {
+      if (Tiled::match(op))
+        return explain("Schedule", op.getLoc(),
+                       "is tiled, and stores no scores", remarks);
       if (getForm(op) == Form::General) {
         Form nearest = op.contracts() ? Form::Attention : Form::Rows;
         explain("Schedule", op.getLoc(),

@@ -1,4 +1,4 @@
-"""Scaled dot-product attention, forward."""
+"""Scaled dot-product attention."""
 
 import math
 from collections.abc import Sequence
@@ -6,97 +6,15 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.attention.bias import CausalBias, CausalVariant
 
 from .._function import define
-from ._arguments import bring_scalar, check_float, check_storage, check_tensor, convert
-from ._layout import Dimension, View, merge
-from ._operator import Gradient, Operator
+from ._arguments import bring_scalar, check_float, check_storage, check_tensor
+from ._attention_operands import NAMES, allocate_result, broadcast_batch, cast_operands, check_operands, fold_batch
+from ._attention_training import attend, weigh_values
+from ._layout import Dimension, View
+from ._operator import Operator
 from ._program import ELEMENTS, Binding, TensorType, write_types
-
-MAX_HEAD_SIZE = 256
-NAMES = ("query", "key", "value", "attn_mask")
-
-
-def _count_heads(tensor: Tensor) -> int:
-    return int(tensor.shape[-3]) if tensor.dim() > 2 else 1
-
-
-def _check_operands(query: Tensor, key: Tensor, value: Tensor) -> None:
-    for name, each in zip(NAMES, (query, key, value), strict=False):
-        check_float(name, each)
-        if each.dtype != query.dtype:
-            raise TypeError(f"{name} must hold {query.dtype} as query does, not {each.dtype}")
-        if each.dim() < 2:
-            raise ValueError(f"{name} must have 2 or more dimensions, not {each.dim()}")
-        if each.shape[-1] > MAX_HEAD_SIZE:
-            raise ValueError(
-                f"{name} must have a head size of at most {MAX_HEAD_SIZE}, not {each.shape[-1]}"
-            )
-    if key.shape[-1] != query.shape[-1]:
-        raise ValueError(f"key must have query's head size, {query.shape[-1]}, not {key.shape[-1]}")
-    if value.shape[-2] != key.shape[-2]:
-        raise ValueError(f"value must have key's length, {key.shape[-2]}, not {value.shape[-2]}")
-
-
-def _broadcast_batch(query: Tensor, key: Tensor, value: Tensor, enable_gqa: bool) -> list[int]:
-    """The result's sizes but for the last two. The last of these counts the heads."""
-    batch = list(query.shape[:-2])
-    for name, each in (("key", key), ("value", value)):
-        own = list(each.shape[:-2])
-        if enable_gqa and own and batch and own[-1] != 0 and query.shape[-3:][0] % own[-1] == 0:
-            own[-1] = 1
-        batch, own = [1] * (len(own) - len(batch)) + batch, [1] * (len(batch) - len(own)) + own
-        if any(n != size and n != 1 and size != 1 for n, size in zip(own, batch, strict=True)):
-            raise ValueError(
-                f"{name} has shape {tuple(each.shape)}, which does not broadcast with the batch "
-                f"and heads {tuple(batch)}; with enable_gqa, its heads may divide those of query"
-            )
-        batch = [n if size == 1 else size for n, size in zip(own, batch, strict=True)]
-    return batch
-
-
-def _check_mask(mask: Tensor, scores: Sequence[int]) -> None:
-    if mask.dtype != torch.bool:
-        check_float("attn_mask, if not boolean,", mask)
-    pairs = zip(reversed(mask.shape), reversed(scores), strict=False)
-    if mask.dim() > len(scores) or any(n != size and n != 1 for n, size in pairs):
-        raise ValueError(
-            f"attn_mask has shape {tuple(mask.shape)}, "
-            f"which does not broadcast to the scores' {tuple(scores)}"
-        )
-
-
-def _fold_batch(results: Sequence[Tensor], inputs: Sequence[Tensor]) -> tuple[list[Dimension], int]:
-    """The batch and the heads, and how many of their last dimensions share keys and values.
-
-    Nearly every call folds into two dimensions that do not share them, and one that does.
-    """
-    result = results[0]
-    tensors, rank, heads = [*inputs, *results], result.dim(), _count_heads(result)
-    counts = {_count_heads(each) for each in inputs[1:3]} - {1, heads}
-    if len(counts) > 1:
-        raise ValueError(f"key and value must have one number of heads, not {sorted(counts)}")
-    groups = max(counts, default=heads)
-    members = heads // groups if groups else 1
-
-    def get_strides(tensor: Tensor) -> list[int]:
-        """With the heads as groups and their members."""
-        steps = [0 if n == 1 else s for n, s in zip(tensor.shape, tensor.stride(), strict=True)]
-        *outer, step = ([0] * (max(rank, 3) - len(steps)) + steps)[:-2]
-        return [*outer, *((step * members, step) if _count_heads(tensor) == heads else (step, 0))]
-
-    sizes = [*result.shape[:-3], groups, members]
-    dimensions = [
-        Dimension(size, False, strides)
-        for size, strides in zip(sizes, zip(*map(get_strides, tensors), strict=True), strict=True)
-        if size != 1
-    ]
-    own = merge([each for each in dimensions if any(each.strides[1:3])])
-    shared = merge([each for each in dimensions if not any(each.strides[1:3])])
-    unit = Dimension(1, False, (0,) * len(tensors))
-    return [unit] * (2 - len(own)) + own + (shared or [unit]), len(shared) or 1
 
 
 def _view(tensor: Tensor, number: int, batch: Sequence[Dimension], shared: int) -> View:
@@ -124,83 +42,27 @@ def _view_mask(mask: Tensor, query: View, keys: int, batch: Sequence[Dimension])
     )
 
 
-def view_operands(
-    results: Sequence[Tensor], tensors: Sequence[Tensor | None]
-) -> tuple[list[tuple[Tensor, View]], list[tuple[Tensor, View]]]:
-    """The query, key, value and mask, and the results, as a program takes them."""
-    inputs = [each for each in tensors if each is not None]
-    batch, shared = _fold_batch(results, inputs)
-    views = [_view(each, n, batch, shared) for n, each in enumerate(inputs[:3])]
-    views += [_view_mask(mask, views[0], inputs[1].shape[-2], batch) for mask in inputs[3:]]
-    outputs = [(each, _view(each, n, batch, shared)) for n, each in enumerate(results, len(inputs))]
-    return list(zip(inputs, views, strict=True)), outputs
-
-
-def allocate_result(
-    query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, enable_gqa: bool
-) -> Tensor:
-    """Checks the operands. The heads of a query lie together."""
-    _check_operands(query, key, value)
-    batch = _broadcast_batch(query, key, value, enable_gqa)
-    queries, features = query.shape[-2], value.shape[-1]
-    if mask is not None:
-        _check_mask(mask, [*batch, queries, key.shape[-2]])
-    order = list(range(len(batch) + 2))
-    if len(batch) > 1:
-        order[-3], order[-2] = order[-2], order[-3]
-    shape = [*batch, queries, features]
-    return torch.empty_permuted(shape, order, dtype=query.dtype, device=query.device)
-
-
-def cast_operands(args: tuple[Any, ...]) -> tuple[Any, ...]:
-    """Autocast as in PyTorch, but a mask is read as it is."""
-    dtype = torch.get_autocast_dtype(args[0].device.type)
-    cast = [
-        convert(name, x, dtype) if x.is_floating_point() and x.dtype != torch.float64 else x
-        for name, x in zip(NAMES, args[:3], strict=False)
-    ]
-    return (*cast, *args[3:])
-
-
-class _Refusal(Operator):
-    """Stands for a gradient. It can be traced, so a compiled forward pass runs without it."""
-
-    def __init__(self) -> None:
-        super().__init__("_scaled_dot_product_attention_backward", "(Tensor grad) -> Tensor")
-
-    def allocate(self, grad: Tensor) -> Tensor:
-        return grad.new_empty(())
-
-    def bind(self, result: Tensor, grad: Tensor) -> Binding:
-        raise NotImplementedError(
-            "softmax_mlir.torch.scaled_dot_product_attention has no backward pass: "
-            "train with torch.nn.functional.scaled_dot_product_attention"
-        )
-
-    def stand_for(self, index: int) -> Gradient:
-        return lambda grad, *shapes: self.op(grad.detach()).expand(shapes[index])
+def _get_scale(query: Tensor, scale: float | None) -> float:
+    if scale is not None and not math.isfinite(scale):
+        raise ValueError(f"scale must be finite, not {scale}")
+    return 1 / math.sqrt(int(query.shape[-1])) if scale is None else scale
 
 
 class _Attention(Operator):
-    def __init__(self) -> None:
-        refusal = _Refusal()
-        super().__init__(
-            "scaled_dot_product_attention",
-            "(Tensor query, Tensor key, Tensor value, Tensor? attn_mask=None, bool is_causal=False,"
-            " float? scale=None, bool enable_gqa=False, bool lower_right=False) -> Tensor",
-            [refusal.stand_for(n) for n in range(len(NAMES))],
-            autocast=["cpu", "cuda"],
-        )
+    """Where no gradient is needed. It gives no more than the result."""
 
     def allocate(self, query: Tensor, key: Tensor, value: Tensor, *args: Any) -> Tensor:
         mask, _, scale, enable_gqa, _ = args
-        if scale is not None and not math.isfinite(scale):
-            raise ValueError(f"scale must be finite, not {scale}")
+        _get_scale(query, scale or 0)
         return allocate_result(query, key, value, mask, enable_gqa)
 
     def bind(self, result: Tensor, *args: Any) -> Binding:
         *tensors, is_causal, scale, _, lower_right = args
-        pairs, [(_, out)] = view_operands([result], tensors)
+        inputs = [each for each in tensors if each is not None]
+        batch, shared = fold_batch(result, [*inputs, result], keys=(1, 2))
+        views = [_view(each, n, batch, shared) for n, each in enumerate(inputs[:3])]
+        views += [_view_mask(mask, views[0], inputs[1].shape[-2], batch) for mask in inputs[3:]]
+        pairs, out = list(zip(inputs, views, strict=True)), _view(result, len(inputs), batch, shared)
         options = []
         for mask, _ in pairs[3:]:
             options.append(f"{'mask' if mask.dtype == torch.bool else 'bias'} %attn_mask")
@@ -220,31 +82,59 @@ class _Attention(Operator):
 """
         return Binding(define(text, names=NAMES), pairs, [(result, out)])
 
-    def formula(self, query: Tensor, key: Tensor, value: Tensor, *args: Any) -> Tensor:
+    @staticmethod
+    def _widen(query: Tensor, key: Tensor, value: Tensor, *args: Any) -> tuple[Any, ...]:
+        """The arguments of `attend`."""
         mask, is_causal, scale, enable_gqa, lower_right = args
-        if mask is not None and mask.is_floating_point():
-            mask = mask.to(torch.promote_types(query.dtype, torch.float32))
-        if is_causal:
-            queries, keys = query.shape[-2], key.shape[-2]
-            seen = torch.ones(queries, keys, dtype=torch.bool, device=query.device)
-            seen = seen.tril(keys - queries if lower_right else 0)
-            if mask is None:
-                mask = seen
-            else:
-                mask = mask.where(seen, -math.inf if mask.is_floating_point() else False)
-        with sdpa_kernel(SDPBackend.MATH):
-            return torch.nn.functional.scaled_dot_product_attention(
-                query, key, value, mask, scale=scale, enable_gqa=enable_gqa
-            )
+        options = is_causal, _get_scale(query, scale), enable_gqa, lower_right, None, 0.0
+        return query, key, value, mask, None, None, *options
 
-    def keep(self, results: Any, args: Sequence[Any]) -> Sequence[Any]:
-        return [None if each is None else each.shape for each in args[: len(NAMES)]]
+    def formula(self, *args: Any) -> Tensor:
+        return weigh_values(*self._widen(*args))[0]
+
+    def record(self, args: tuple[Any, ...]) -> Tensor:
+        return attend(*self._widen(*args))[0]
 
     def apply_autocast(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
         return cast_operands(args)
 
 
-_attention_op = _Attention().op
+_attention_op = _Attention(
+    "scaled_dot_product_attention",
+    "(Tensor query, Tensor key, Tensor value, Tensor? attn_mask=None, bool is_causal=False,"
+    " float? scale=None, bool enable_gqa=False, bool lower_right=False) -> Tensor",
+    autocast=["cpu", "cuda"],
+).op
+
+
+def _read_mask(mask: Any, query: Tensor, key: Tensor, is_causal: bool) -> tuple[Tensor | None, bool, bool]:
+    """The mask as a tensor, whether there is a causal one, and whether that is lower right."""
+    if not isinstance(mask, CausalBias):
+        if mask is not None:
+            check_tensor("attn_mask", mask)
+            mask = bring_scalar("attn_mask", mask, query)
+        return mask, is_causal, False
+    if is_causal:
+        raise ValueError("is_causal must be False if attn_mask is a CausalBias")
+    lengths, found = (mask.seq_len_q, mask.seq_len_kv), (query.shape[-2], key.shape[-2])
+    lower_right = mask.variant == CausalVariant.LOWER_RIGHT and lengths[0] != lengths[1]
+    if lower_right and lengths != found:
+        raise ValueError(f"attn_mask is for the lengths {lengths}, not {found}")
+    return None, True, lower_right
+
+
+def _add_sinks(result: Tensor, logsumexp: Tensor, sinks: Tensor) -> tuple[Tensor, Tensor]:
+    """A sink is one more logit in the sum, so it scales the result by the keys' share."""
+    check_tensor("sinks", sinks)
+    check_float("sinks", sinks)
+    if torch.broadcast_shapes(sinks.shape, logsumexp.shape) != logsumexp.shape:
+        raise ValueError(
+            f"sinks has shape {tuple(sinks.shape)}, which does not broadcast to {tuple(logsumexp.shape)}"
+        )
+    is_blind, sinks = logsumexp.isneginf(), sinks.to(logsumexp.dtype)
+    seen = logsumexp.masked_fill(is_blind, 0)
+    share = (seen - sinks).sigmoid().unsqueeze(-1)
+    return (result * share).to(result.dtype), torch.where(is_blind, sinks, seen.logaddexp(sinks))
 
 
 def scaled_dot_product_attention(
@@ -256,45 +146,53 @@ def scaled_dot_product_attention(
     is_causal: bool = False,
     scale: float | None = None,
     enable_gqa: bool = False,
-) -> Tensor:
+    *,
+    softcap: float | None = None,
+    alibi_slopes: Tensor | None = None,
+    sinks: Tensor | None = None,
+    return_logsumexp: bool = False,
+) -> Any:
     """Takes the arguments of `torch.nn.functional.scaled_dot_product_attention`.
 
-    There is no dropout, and a backward pass through the result raises an error.
+    docs/pytorch.md describes the others.
     """
     check_tensor("query", query)
     check_tensor("key", key)
     check_tensor("value", value)
-    if dropout_p != 0:
-        raise NotImplementedError(f"dropout_p must be 0, not {dropout_p}: there is no dropout")
+    if not 0 <= dropout_p <= 1:
+        raise ValueError(f"dropout_p must be from 0 to 1, not {dropout_p}")
+    if softcap is not None and not 0 < softcap < math.inf:
+        raise ValueError(f"softcap must be finite and above 0, not {softcap}")
     if query.dim() < 2 or key.dim() < 2 or value.dim() < 2:
-        _check_operands(query, key, value)
-    lower_right = False
-    if isinstance(attn_mask, CausalBias):
-        lengths = attn_mask.seq_len_q, attn_mask.seq_len_kv
-        if is_causal:
-            raise ValueError("is_causal must be False if attn_mask is a CausalBias")
-        if attn_mask.variant == CausalVariant.LOWER_RIGHT and lengths[0] != lengths[1]:
-            lower_right = True
-            if lengths != (query.shape[-2], key.shape[-2]):
-                raise ValueError(
-                    f"attn_mask is for the lengths {lengths}, "
-                    f"not {(query.shape[-2], key.shape[-2])}"
-                )
-        attn_mask, is_causal = None, True
-    elif attn_mask is not None:
-        check_tensor("attn_mask", attn_mask)
-        attn_mask = bring_scalar("attn_mask", attn_mask, query)
+        check_operands(query, key, value)
+    attn_mask, is_causal, lower_right = _read_mask(attn_mask, query, key, is_causal)
     if enable_gqa and min(query.dim(), key.dim(), value.dim()) > 2:
         heads, own = query.shape[-3], value.shape[-3]
         # Strides cannot group the heads in two ways at once.
         if own != key.shape[-3] and 1 < own < heads and heads % own == 0:
             check_storage("value", value)
             value = value.repeat_interleave(heads // own, -3)
+    # Kernels need a head size.
     if query.shape[-1] == 0 and key.shape[-1] == 0:
-        # Kernels need a head size.
-        query, key = (x.new_zeros(*x.shape[:-1], 1) for x in (query, key))
+        query, key = (torch.nn.functional.pad(x, (0, 1)) for x in (query, key))
     is_hollow = value.shape[-1] == 0
     if is_hollow:
-        value = value.new_zeros(*value.shape[:-1], 1)
-    result = _attention_op(query, key, value, attn_mask, is_causal, scale, enable_gqa, lower_right)
-    return result[..., :0] if is_hollow else result
+        value = torch.nn.functional.pad(value, (0, 1))
+    operands = query, key, value, attn_mask
+    if not (dropout_p or softcap or return_logsumexp) and alibi_slopes is None and sinks is None:
+        result = _attention_op(*operands, is_causal, scale, enable_gqa, lower_right)
+        return result[..., :0] if is_hollow else result
+
+    seeds = None
+    if dropout_p:
+        batch = broadcast_batch(query, key, value, enable_gqa)
+        seeds = torch.randint(-(2**63), 2**63 - 1, (*batch, 1, 1), device=query.device)
+    if alibi_slopes is not None:
+        check_tensor("alibi_slopes", alibi_slopes)
+        alibi_slopes = alibi_slopes[..., None, None]
+    options = is_causal, _get_scale(query, scale), enable_gqa, lower_right, softcap, dropout_p
+    result, logsumexp = attend(*operands, alibi_slopes, seeds, *options)[:2]
+    result, logsumexp = result[..., :0] if is_hollow else result, logsumexp.squeeze(-1)
+    if sinks is not None:
+        result, logsumexp = _add_sinks(result, logsumexp, sinks)
+    return (result, logsumexp) if return_logsumexp else result

@@ -64,6 +64,9 @@ class Operator:
     at least float32. Inputs are not cast: kernels compute in float32 whatever they read.
     """
 
+    differentiable_results = 0
+    """For an op that overrides `pull_back`, in place of `gradients`."""
+
     def __init__(
         self,
         name: str,
@@ -120,6 +123,17 @@ class Operator:
     def keep(self, results: Any, args: Sequence[Any]) -> Sequence[Any]:
         """What the gradients need."""
         return args
+
+    def pull_back(
+        self, grads: Sequence[Tensor | None], kept: Sequence[Any], needed: Sequence[bool]
+    ) -> Sequence[Tensor | None]:
+        """The gradients of the leading arguments, from those of the results."""
+        pairs = zip(self._gradients, needed, strict=False)
+        return [each(grads[0], *kept) if each and is_needed else None for each, is_needed in pairs]
+
+    def record(self, args: tuple[Any, ...]) -> Any:
+        """A call that needs a gradient, of an op that has none by itself."""
+        return self._run_formula(args)
 
     def get_default_dtype(self, *args: Any) -> torch.dtype:
         """The result's type if `dtype` is None. It takes the arguments before that."""
@@ -178,8 +192,8 @@ class Operator:
         if not (torch.is_grad_enabled() and torch._C._any_requires_grad(*args)):
             return self._run_below_autograd(keys, args)
         args = self._complete(args)
-        if not self._gradients:
-            return self._run_formula(args)
+        if not (self._gradients or self.differentiable_results):
+            return self.record(args)
         return call_watched(self._apply, keys, *args)
 
     def _run_below_autograd(self, keys: torch.DispatchKeySet, args: Sequence[Any]) -> Any:
@@ -194,17 +208,18 @@ class Operator:
         context.save_for_backward(*[each if isinstance(each, Tensor) else None for each in kept])
         context.others = [None if isinstance(each, Tensor) else each for each in kept]
         if isinstance(results, tuple):
-            context.mark_non_differentiable(*results[1:])
+            context.mark_non_differentiable(*results[self.differentiable_results or 1 :])
+            context.set_materialize_grads(False)
         return results
 
-    def _backward(self, context: Any, grad: Tensor, *_: Tensor) -> tuple[Tensor | None, ...]:
+    def _backward(self, context: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
+        needed = context.needs_input_grad[1:]
+        if all(grad is None for grad in grads):
+            return (None,) * (1 + len(needed))
         saved = zip(context.saved_tensors, context.others, strict=True)
         kept = [other if tensor is None else tensor for tensor, other in saved]
-        found: list[Tensor | None] = [None] * len(context.needs_input_grad)
-        for n, gradient in enumerate(self._gradients, 1):
-            if gradient and context.needs_input_grad[n]:
-                found[n] = gradient(grad, *kept)
-        return tuple(found)
+        found = self.pull_back(grads, kept, needed)
+        return None, *found, *(None,) * (len(needed) - len(found))
 
 
 class GradientOperator(Operator):

@@ -53,56 +53,21 @@ Position Partition::locate(const Domain &domain, const Int &group,
   return position;
 }
 
-AttentionContext::AttentionContext(ImplicitLocOpBuilder &b,
-                                   gpu::GPUFuncOp kernel,
-                                   const Attention &attention,
-                                   const Partition &partition, int64_t threads)
-    : b(b), f(b), hardware(b, kernel), instructions(b), attention(attention),
-      partition(partition), tiles(partition.tiles),
-      thread(b, gpu::ThreadIdOp::create(b, gpu::Dimension::x), 0, threads - 1),
-      lane(thread % kWarpSize) {
-  for (const Buffer &buffer : attention.buffers)
-    bases.push_back(buffer.getBase(hardware));
+SharedTiles::SharedTiles(AttentionContext &context)
+    : queries(context, context.hardware.getLaunchedShared(),
+              context.attention.parts.query, context.attention.parts.depthDim,
+              context.tiles.queries),
+      keys(context, queries.getEnd(), context.attention.parts.key,
+           context.attention.parts.depthDim, context.tiles.keys),
+      // The lanes of the plain engine read along a row of values, not down it.
+      values(context, keys.getEnd(), context.attention.parts.value,
+             context.attention.parts.featureDim, context.tiles.keys,
+             /*isSwizzled=*/context.tiles.engine != Engine::Fma) {}
+
+SharedTile SharedTiles::getKeys(const Int &stage) const {
+  return keys.after(stage * (keys.countBytes() + values.countBytes()));
 }
 
-Value AttentionContext::getPointer(unsigned operand, const Position &position) {
-  const Buffer &buffer = attention.buffers[operand];
-  Int offset;
-  for (auto [coordinate, stride] : llvm::zip(position, buffer.strides))
-    offset = offset + coordinate * stride;
-  return hardware.advance(bases[operand], buffer.element, offset);
-}
-
-Int AttentionContext::getBlock(const Int &blocks) const {
-  return {b, gpu::BlockIdOp::create(b, gpu::Dimension::x), 0,
-          std::min<int64_t>(blocks.getHigh(), INT32_MAX) - 1};
-}
-
-Peers AttentionContext::getLanes(const Int &count) {
-  return {count, [this](Value value, const Int &distance) {
-            return hardware.shuffle(value, distance);
-          }};
-}
-
-Values softmax::flatten(const Grid &grid) {
-  Values values;
-  for (const Values &row : grid)
-    values.append(row);
-  return values;
-}
-
-Grid softmax::toGrid(ValueRange values, size_t rows) {
-  Grid grid;
-  size_t length = values.size() / rows;
-  for (size_t row = 0; row < rows; ++row)
-    grid.emplace_back(values.slice(row * length, length));
-  return grid;
-}
-
-Places Places::inRuns(const Int &first, int64_t count, int64_t run,
-                      int64_t step) {
-  Places places{first};
-  for (int64_t number = 0; number < count; ++number)
-    places.offsets.push_back(number / run * step + number % run);
-  return places;
+SharedTile SharedTiles::getValues(const Int &stage) const {
+  return values.after(stage * (keys.countBytes() + values.countBytes()));
 }

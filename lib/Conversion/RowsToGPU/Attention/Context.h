@@ -6,12 +6,8 @@
 #ifndef SOFTMAX_LIB_CONVERSION_ROWSTOGPU_ATTENTION_CONTEXT_H
 #define SOFTMAX_LIB_CONVERSION_ROWSTOGPU_ATTENTION_CONTEXT_H
 
-#include "../../../Codegen/RegisterSlice.h"
-#include "../Problem.h"
-#include "Instructions.h"
+#include "../Tiles/SharedTile.h"
 #include "softmax/Analysis/Walks.h"
-#include "softmax/Dialect/TileSchedule.h"
-#include "softmax/Support/Float.h"
 
 namespace mlir::softmax {
 
@@ -49,53 +45,25 @@ struct Work {
   Int group, firstQuery;
 };
 
-struct AttentionContext {
+struct AttentionContext : TileContext {
   AttentionContext(ImplicitLocOpBuilder &b, gpu::GPUFuncOp kernel,
                    const Attention &attention, const Partition &partition,
-                   int64_t threads);
+                   int64_t threads)
+      : TileContext(b, kernel, attention, partition.tiles, threads),
+        attention(attention), partition(partition) {}
 
-  /// The element of `operand` at `position`.
-  Value getPointer(unsigned operand, const Position &position);
-  Int getBlock(const Int &blocks) const;
-  /// `count` neighbouring lanes, a power of two.
-  Peers getLanes(const Int &count);
-
-  ImplicitLocOpBuilder &b;
-  FloatBuilder f;
-  Hardware hardware;
-  Instructions instructions;
   const Attention &attention;
   const Partition &partition;
-  const TileSchedule &tiles;
-  Int thread, lane;
-  /// The first element of each operand.
-  Values bases;
 };
 
-/// Numbers for each of a thread's queries.
-using Grid = SmallVector<Values>;
+/// The queries, and then stages that each hold a tile of keys and of values.
+struct SharedTiles {
+  explicit SharedTiles(AttentionContext &context);
 
-Values flatten(const Grid &grid);
-/// Cuts `values` into `rows` of equal length.
-Grid toGrid(ValueRange values, size_t rows);
+  SharedTile getKeys(const Int &stage) const;
+  SharedTile getValues(const Int &stage) const;
 
-/// Places along a dimension: `first` plus each of `offsets`.
-struct Places {
-  Int first;
-  SmallVector<int64_t> offsets;
-
-  /// `count` places in runs of `run` neighbours, which start `step` apart.
-  static Places inRuns(const Int &first, int64_t count, int64_t run,
-                       int64_t step);
-  Int operator[](size_t number) const { return first + offsets[number]; }
-  size_t size() const { return offsets.size(); }
-};
-
-/// What one thread holds of a block's tiles: the scores of its queries for its
-/// keys, and their sums for its features. `peers` lanes share each query.
-struct Fragment {
-  Places queries, keys, features;
-  int64_t peers;
+  SharedTile queries, keys, values;
 };
 
 } // namespace mlir::softmax

@@ -2,9 +2,7 @@
 
 #include "Kernels.h"
 #include "Splits.h"
-#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
-#include "softmax/Conversion/HostFunction.h"
 
 using namespace mlir;
 using namespace mlir::softmax;
@@ -21,7 +19,6 @@ public:
 private:
   Bool isAligned() const;
   Bool allows(const Partition &partition) const;
-  gpu::GPUFuncOp createKernel(const TileSchedule &tiles);
   void launch(gpu::GPUFuncOp kernel, const Partition &partition,
               const Int &blocks, int64_t threads, int64_t sharedBytes,
               function_ref<void(AttentionContext &)> body);
@@ -44,15 +41,11 @@ Bool AttentionDispatcher::isAligned() const {
         llvm::is_contained({parts.query, parts.key, parts.value}, operand);
     if (!isCopied && !(buffer.isOutput && buffer.span.test(parts.featureDim)))
       continue;
-    int64_t unit = isCopied ? kMaxAccessBytes / buffer.getBytes() : 2;
-    aligned = aligned & (buffer.address % (unit * buffer.getBytes())).equals(0);
-    for (int dim : buffer.span.set_bits()) {
-      const Int &stride = buffer.strides[dim];
-      Bool fits = llvm::is_contained({parts.depthDim, parts.featureDim}, dim)
-                      ? stride.equals(1)
-                      : (stride % unit).equals(0);
-      aligned = aligned & (attention.domain.sizes[dim].equals(1) | fits);
-    }
+    aligned = aligned &
+              softmax::isAligned(attention, operand,
+                                 buffer.span.test(parts.depthDim) ? parts.depthDim
+                                                                  : parts.featureDim,
+                                 isCopied ? kMaxAccessBytes / buffer.getBytes() : 2);
   }
   return aligned;
 }
@@ -69,16 +62,6 @@ Bool AttentionDispatcher::allows(const Partition &partition) const {
   return allowed;
 }
 
-gpu::GPUFuncOp AttentionDispatcher::createKernel(const TileSchedule &tiles) {
-  gpu::GPUFuncOp kernel = addKernel(destination.kernels, attention.op,
-                                    "_attention", tiles.countThreads());
-  kernel->setAttr(kScheduleAttr, tiles.toAttr(b.getContext()));
-  // Without this, ptxas saves registers for blocks that could not fit anyway.
-  kernel->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
-                  b.getI32IntegerAttr(1));
-  return kernel;
-}
-
 void AttentionDispatcher::launch(gpu::GPUFuncOp kernel,
                                  const Partition &partition, const Int &blocks,
                                  int64_t threads, int64_t sharedBytes,
@@ -93,7 +76,7 @@ void AttentionDispatcher::launch(gpu::GPUFuncOp kernel,
 
 void AttentionDispatcher::launch(const Partition &partition) {
   const TileSchedule &tiles = partition.tiles;
-  gpu::GPUFuncOp kernel = createKernel(tiles);
+  gpu::GPUFuncOp kernel = addTileKernel(destination, attention.op, "_attention", tiles);
   int64_t threads = tiles.countThreads();
   int64_t sharedBytes = tiles.countSharedBytes(attention.op);
   if (tiles.engine == Engine::Wgmma) {

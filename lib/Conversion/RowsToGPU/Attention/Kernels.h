@@ -4,6 +4,7 @@
 #ifndef SOFTMAX_LIB_CONVERSION_ROWSTOGPU_ATTENTION_KERNELS_H
 #define SOFTMAX_LIB_CONVERSION_ROWSTOGPU_ATTENTION_KERNELS_H
 
+#include "../Tiles/Channel.h"
 #include "Query.h"
 
 namespace mlir::softmax {
@@ -25,7 +26,7 @@ struct PersistentLaunch {
   /// A turn is one tile of queries, or a long one and a short one.
   Int turnTiles, groupTurns, turns, blocks;
   /// Of the queries, the keys and the values.
-  Values maps;
+  SmallVector<Box, 3> boxes;
 };
 void emitWarpgroupKernel(AttentionContext &context,
                          const PersistentLaunch &persistentLaunch);

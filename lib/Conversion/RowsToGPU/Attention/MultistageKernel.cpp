@@ -3,7 +3,7 @@
 
 #include "Kernels.h"
 
-#include "Multiplier.h"
+#include "../Tiles/Multiplier.h"
 #include "Online.h"
 #include "Splits.h"
 
@@ -24,9 +24,9 @@ private:
   AttentionContext &context;
   ImplicitLocOpBuilder &b;
   const Partition &partition;
+  SharedTiles shared;
   std::unique_ptr<Multiplier> multiplier;
   Fragment fragment;
-  SharedTiles shared;
   Work work;
   Int split;
   std::deque<Query> queries;
@@ -36,10 +36,10 @@ private:
 
 MultistageKernel::MultistageKernel(AttentionContext &context)
     : context(context), b(context.b), partition(context.partition),
-      multiplier(context.tiles.engine == Engine::Fma
-                     ? createFmaMultiplier(context)
-                     : createMmaMultiplier(context)),
-      fragment(multiplier->getFragment()), shared(context) {
+      shared(context),
+      multiplier(createMultiplier(context, shared.values,
+                                  DotOp(context.attention.parts.dot).getType())),
+      fragment(multiplier->getFragment()) {
   Int block = context.getBlock(partition.allTiles * partition.splits);
   Int tile = block / partition.splits;
   split = block % partition.splits;
@@ -77,9 +77,9 @@ void MultistageKernel::walkKeys(const Walk &walk) {
   auto fetch = [&](const Int &tile) {
     emitIf(b, tile < count, [&] {
       Int key = getFirstKey(range, keys, first + tile), stage = tile % stages;
-      shared.getKeys(stage).fillKeys(firstKey, key, range.begin);
+      shared.getKeys(stage).fillKeys(firstKey, parts.keyDim, key, range.begin);
       if (walk.product)
-        shared.getValues(stage).fillKeys(firstValue, key, range.begin);
+        shared.getValues(stage).fillKeys(firstValue, parts.keyDim, key, range.begin);
     });
     instructions.commitCopies();
   };

@@ -31,7 +31,9 @@ Online::Online(AttentionContext &context, const Walk &walk,
     factor = [this, pivot](size_t query, Value from, Value to) {
       return mergers[query].emitFactor(*pivot, from, to);
     };
-  spilled.emplace(context, fragment, factor);
+  const Attention &attention = context.attention;
+  spilled.emplace(context, fragment, attention.buffers[attention.parts.value].element,
+                  attention.keys.getHigh(), factor);
 }
 
 /// Beside tensor cores a product for each score would show. Their weights are
@@ -170,6 +172,11 @@ Online::Step Online::step(ValueRange state, const Grid &scores,
         weight = f.select(tiles[key].valid.emit(context.b), weight, zero);
       } else if (walk.headroom && !power) {
         weight = f.mul(weight, query.getRow().get(walk.headroom));
+      }
+      for (const LinearStep &mask : walk.isPlain ? walk.dropouts : ArrayRef<LinearStep>()) {
+        Value condition = tiles[key].evaluator->get(mask.other), zero = f.like(weight, 0);
+        weight = mask.holds ? f.select(condition, weight, zero)
+                            : f.select(condition, zero, weight);
       }
       weights.push_back(weight);
     }

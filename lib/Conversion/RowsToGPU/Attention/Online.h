@@ -5,7 +5,7 @@
 #define SOFTMAX_LIB_CONVERSION_ROWSTOGPU_ATTENTION_ONLINE_H
 
 #include "Query.h"
-#include "SpilledSums.h"
+#include "../Tiles/SpilledSums.h"
 #include <deque>
 
 namespace mlir::softmax {

@@ -1,51 +1,29 @@
 #include "Producer.h"
 
 #include "Online.h"
-#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 
 using namespace mlir;
 using namespace mlir::softmax;
 
-/// The 16-bit elements in a row of a panel.
-constexpr int64_t kPanelWidth = kPanelBytes / 2;
-constexpr int64_t kBarrierBytes = 8;
-
-/// The dimensions of a tensor map after the contiguous one, with nothing for a
-/// query that stands alone.
-static SmallVector<std::optional<unsigned>>
-getMapDims(const Attention &attention, const Partition &partition,
-           unsigned input) {
-  SmallVector<std::optional<unsigned>> dims(1);
-  if (input != attention.parts.query)
-    dims[0] = attention.parts.keyDim;
-  else if (!partition.queryDims.empty())
-    dims[0] = partition.queryDims.front();
-  for (unsigned dim : llvm::reverse(partition.groupDims))
-    if (attention.buffers[input].span.test(dim))
-      dims.emplace_back(dim);
-  return dims;
+/// Of the queries, the keys and the values.
+static SmallVector<Box, 3> listBoxes(const Attention &attention,
+                                     const Partition &partition) {
+  const Contraction &parts = attention.parts;
+  std::optional<unsigned> queryDim;
+  if (!partition.queryDims.empty())
+    queryDim = partition.queryDims.front();
+  ArrayRef<unsigned> outer = partition.groupDims;
+  const TileSchedule &tiles = partition.tiles;
+  return {{attention, parts.query, parts.depthDim, queryDim, outer, tiles.queries},
+          {attention, parts.key, parts.depthDim, parts.keyDim, outer, tiles.keys},
+          {attention, parts.value, parts.featureDim, parts.keyDim, outer, tiles.keys}};
 }
 
 Bool PersistentLaunch::isPossible(const Attention &attention,
                                   const Partition &partition) {
-  constexpr size_t kMaxRank = 5;
-  constexpr int64_t kMaxStride = int64_t{1} << 38;
-  const Contraction &parts = attention.parts;
   Bool possible = 0 < attention.keys;
-  for (unsigned input : {parts.query, parts.key, parts.value}) {
-    const Buffer &buffer = attention.buffers[input];
-    auto dims = getMapDims(attention, partition, input);
-    if (buffer.constant || dims.size() >= kMaxRank)
-      return false;
-    for (std::optional<unsigned> dim : dims) {
-      if (!dim)
-        continue;
-      Bool irrelevant = attention.domain.sizes[*dim].equals(1);
-      Bool isForward = 0 < buffer.strides[*dim];
-      possible = possible & (irrelevant |
-                             (isForward & (buffer.strides[*dim] < kMaxStride)));
-    }
-  }
+  for (const Box &box : listBoxes(attention, partition))
+    possible = possible & box.isPossible();
   return possible;
 }
 
@@ -65,64 +43,16 @@ PersistentLaunch::PersistentLaunch(ImplicitLocOpBuilder &b,
   turns = (partition.groups * groupTurns).assume(0, kMaxQueries);
   blocks = max(min(turns, most), 1);
 
-  const Contraction &parts = attention.parts;
-  for (unsigned input : {parts.query, parts.key, parts.value}) {
-    const Buffer &buffer = attention.buffers[input];
-    Values sizes{
-        Int(input == parts.value ? parts.features : parts.depth).emit(b)};
-    Values strides;
-    for (std::optional<unsigned> dim :
-         getMapDims(attention, partition, input)) {
-      Int size = dim ? attention.domain.sizes[*dim] : 1;
-      Int stride = dim ? buffer.strides[*dim] * buffer.getBytes() : 0;
-      sizes.push_back(size.emit(b));
-      strides.push_back(
-          Int::select(size.equals(1), kMaxAccessBytes, stride).emit(b));
-    }
-    maps.push_back(TensorMapOp::create(
-        b, LLVM::LLVMPointerType::get(b.getContext()), buffer.address.emit(b),
-        sizes, strides,
-        input == parts.query ? partition.tiles.queries : partition.tiles.keys));
-  }
-}
-
-Value Channel::getBarrier(const Int &tile, bool isFull) const {
-  return context.hardware.advance(barriers, context.b.getI64Type(),
-                                  getStage(tile) + (isFull ? 0 : stages));
-}
-
-void Channel::initialize() const {
-  for (int64_t stage = 0; stage < stages; ++stage) {
-    context.instructions.initBarrier(getBarrier(stage, true), 1);
-    context.instructions.initBarrier(getBarrier(stage, false),
-                                     context.tiles.warps);
-  }
-}
-
-/// A new barrier counts as just past a phase of parity 1, so it starts empty.
-Value Channel::claim(const Int &tile, int64_t bytes) const {
-  context.instructions.waitForPhase(getBarrier(tile, false),
-                                    1 - tile / stages % 2);
-  Value full = getBarrier(tile, true);
-  context.instructions.announce(full, bytes);
-  return full;
-}
-
-void Channel::await(const Int &tile) const {
-  context.instructions.waitForPhase(getBarrier(tile, true), tile / stages % 2);
-}
-
-void Channel::release(const Int &tile) const {
-  Value empty = getBarrier(tile, false);
-  emitIf(context.b, context.lane.equals(0),
-         [&] { context.instructions.arrive(empty); });
+  boxes = listBoxes(attention, partition);
+  for (Box &box : boxes)
+    box.emitMap(b);
 }
 
 /// The barriers follow the last stage, and those of `earlier` stages.
 static Value placeBarriers(const SharedTiles &shared, const TileSchedule &tiles,
                            int64_t earlier) {
   return shared.getKeys(tiles.stages)
-      .after(2 * earlier * kBarrierBytes)
+      .after(earlier * Channel::kStageBytes)
       .getStart();
 }
 
@@ -181,20 +111,8 @@ void Pipeline::produce() {
         attention.domain, turn.work.group, turn.work.firstQuery);
     auto copy = [&](unsigned number, const Channel &channel, const Int &tile,
                     const SharedTile &to) {
-      unsigned input = std::array{parts.query, parts.key, parts.value}[number];
-      SmallVector<Int> coordinates(1);
-      for (std::optional<unsigned> dim :
-           getMapDims(attention, context.partition, input))
-        coordinates.push_back(dim ? position[*dim] : 0);
-      Value barrier = channel.claim(tile, to.countBytes());
-      for (int64_t column = 0;
-           column < (number == 2 ? parts.features : parts.depth);
-           column += kPanelWidth) {
-        coordinates[0] = column;
-        context.instructions.copyBox(to.locate(0, 0, 0, 2 * column),
-                                     persistentLaunch.maps[number], coordinates,
-                                     barrier);
-      }
+      persistentLaunch.boxes[number].copy(context, position, to,
+                                          channel.claim(tile, to.countBytes()));
     };
     auto copyKeys = [&](const Int &tile, bool isValues) {
       position[parts.keyDim] =

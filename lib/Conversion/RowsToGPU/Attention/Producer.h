@@ -5,32 +5,8 @@
 #define SOFTMAX_LIB_CONVERSION_ROWSTOGPU_ATTENTION_PRODUCER_H
 
 #include "Kernels.h"
-#include "SharedTile.h"
 
 namespace mlir::softmax {
-
-/// The two barriers of each stage of one operand. The producer waits until a
-/// stage is empty and fills it; consumers wait until it is full and release it.
-/// Both count tiles, modulo twice the stages, to know a barrier's phase.
-class Channel {
-public:
-  Channel(AttentionContext &context, Value barriers, int64_t stages)
-      : context(context), barriers(barriers), stages(stages) {}
-
-  void initialize() const;
-  Int getStage(const Int &tile) const { return tile % stages; }
-  /// Gives the barrier that the copies of `bytes` report to.
-  Value claim(const Int &tile, int64_t bytes) const;
-  void await(const Int &tile) const;
-  void release(const Int &tile) const;
-
-private:
-  Value getBarrier(const Int &tile, bool isFull) const;
-
-  AttentionContext &context;
-  Value barriers;
-  int64_t stages;
-};
 
 /// What both sides know.
 struct Pipeline {

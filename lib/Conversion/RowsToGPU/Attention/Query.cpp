@@ -43,7 +43,7 @@ Value Query::emitRowLeaf(Value value, int64_t feature) {
 }
 
 KeyRange Query::findRange(const Walk &walk) {
-  return KeyRange::find(context.b, walk, row, attention.keys);
+  return KeyRange::find(context.b, walk.limits, row, attention.keys);
 }
 
 /// ALiBi converts a distance for each score, which is as slow as the

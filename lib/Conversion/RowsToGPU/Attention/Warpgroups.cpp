@@ -1,17 +1,12 @@
 // The kernel for `wgmma`: one warp produces tiles, and warpgroups of 64 queries
 // each consume them.
 
-#include "Multiplier.h"
-
+#include "../Tiles/Wgmma.h"
 #include "Online.h"
 #include "Producer.h"
 
 using namespace mlir;
 using namespace mlir::softmax;
-
-constexpr int64_t kGroupThreads = kGroupWarps * kWarpSize, kGroupQueries = 64;
-/// The elements along the depth or the keys that one product takes.
-constexpr int64_t kStep = 16;
 
 namespace {
 
@@ -21,10 +16,10 @@ public:
   void consume();
 
 private:
-  Value describe(const SharedTile &tile, int64_t moreBytes) const;
   Values startScores(const Int &tile);
   Values startSums(Values sums, ValueRange weights, const Int &tile);
-  Values pack(const Grid &weights);
+  Values pack(const Grid &weights) {
+ return wgmma.pack(weights, pipeline.shared.values.getElement()); }
   Values walkKeys(const Pipeline::Turn &turn, Online &online, ValueRange start);
   void takeTurn();
   void passTurn();
@@ -32,71 +27,24 @@ private:
   Pipeline &pipeline;
   AttentionContext &context;
   Instructions &instructions;
-  const Contraction &parts;
-  Type element;
   int64_t groups;
   Int group;
+  Wgmma wgmma;
   Fragment fragment;
 };
 
 } // namespace
 
-/// A product's registers alternate between two queries, in pairs.
-static Grid byQuery(ValueRange registers) {
-  Grid grid(2);
-  for (auto [number, value] : llvm::enumerate(registers))
-    grid[number / 2 % 2].push_back(value);
-  return grid;
-}
-
-static Values byRegister(const Grid &grid) {
-  Values registers;
-  for (size_t number = 0; number < 2 * grid[0].size(); ++number)
-    registers.push_back(grid[number / 2 % 2][number / 4 * 2 + number % 2]);
-  return registers;
-}
-
 Consumer::Consumer(Pipeline &pipeline, const Int &group)
     : pipeline(pipeline), context(pipeline.context),
-      instructions(context.instructions), parts(context.attention.parts),
-      element(pipeline.shared.keys.getElement()),
-      groups(context.tiles.warps / kGroupWarps), group(group) {
-  Int warp = context.thread / kWarpSize % kGroupWarps;
-  fragment = getMatrixFragment(
-      context, group * kGroupQueries + warp * kStep, kStep,
-      countTileBytes(1, parts.features, element) / getStorageBytes(element));
-}
-
-/// A matrix descriptor counts in 16 bytes. It has the start, the distance
-/// between panels, that between groups of 8 rows, and the 128-byte swizzle. The
-/// second matters only for values, whose product runs across panels.
-Value Consumer::describe(const SharedTile &tile, int64_t moreBytes) const {
-  constexpr int64_t kHigh = int64_t{1} << 62 | (8 * kPanelBytes / 16) << 32;
-  ImplicitLocOpBuilder &b = context.b;
-  Int start = context.hardware.getAddress(tile.getStart()).assume(0, 1 << 18);
-  Int low = start / 16 +
-            (moreBytes / 16 + (context.tiles.keys * kPanelBytes / 16 << 16));
-  return arith::OrIOp::create(b, low.emit(b), Int(kHigh).emit(b));
-}
+      instructions(context.instructions), groups(context.tiles.warps / kGroupWarps),
+      group(group), wgmma(context, group),
+      fragment(wgmma.getFragment(pipeline.shared.values.getPaddedWidth())) {}
 
 Values Consumer::startScores(const Int &tile) {
-  const TileSchedule &tiles = context.tiles;
-  SharedTile queries =
-      pipeline.shared.queries.after(group * (kGroupQueries * kPanelBytes));
   SharedTile keys = pipeline.shared.getKeys(pipeline.keys.getStage(tile));
-  Values scores(tiles.keys / 2, context.f.constant(context.b.getF32Type(), 0));
   instructions.beginProducts({});
-  for (int64_t byte = 0; byte < 2 * parts.depth; byte += 2 * kStep) {
-    auto describeStep = [&](const SharedTile &operand, int64_t rows) {
-      return describe(operand, byte / kPanelBytes * rows * kPanelBytes +
-                                   byte % kPanelBytes);
-    };
-    Value left = describeStep(queries, tiles.queries);
-    scores = instructions.multiplyAsync(element, left,
-                                        describeStep(keys, tiles.keys),
-                                        /*transposesRight=*/false, scores,
-                                        /*accumulates=*/byte > 0);
-  }
+  Values scores = wgmma.startScores(pipeline.shared.queries, keys);
   instructions.commitProducts();
   return scores;
 }
@@ -107,21 +55,10 @@ Values Consumer::startSums(Values sums, ValueRange weights, const Int &tile) {
   size_t count = sums.size();
   llvm::append_range(sums, weights);
   Values ready = instructions.beginProducts(sums);
-  sums.assign(ready.begin(), ready.begin() + count);
-  for (int64_t step = 0; step * kStep < context.tiles.keys; ++step)
-    sums = instructions.multiplyAsync(
-        element, ArrayRef(ready).slice(count + 4 * step, 4),
-        describe(values, step * kStep * kPanelBytes), /*transposesRight=*/true,
-        sums, /*accumulates=*/true);
+  sums = wgmma.startSums(Values(ArrayRef(ready).take_front(count)),
+                         ArrayRef(ready).drop_front(count), values);
   instructions.commitProducts();
   return sums;
-}
-
-Values Consumer::pack(const Grid &weights) {
-  Values words;
-  for (int64_t block = 0; block * kStep < context.tiles.keys; ++block)
-    words.append(packWeights(context, weights, 0, block));
-  return words;
 }
 
 /// The warpgroups start their products in turn, so that one takes exponentials
@@ -229,28 +166,16 @@ void softmax::emitWarpgroupKernel(AttentionContext &context,
   emitIf(b, context.thread.equals(0), [&] {
     for (const Channel &channel :
          {pipeline.queries, pipeline.keys, pipeline.values})
-      channel.initialize();
+      channel.initialize(1, context.tiles.warps);
     instructions.publishBarriers();
   });
   // The barriers are set up before any thread uses them.
   gpu::BarrierOp::create(b);
 
-  // The producer's warpgroup gives most of its registers to the others.
-  int64_t groups = context.tiles.warps / kGroupWarps;
-  int64_t few = groups == 2 ? 40 : 32, many = groups == 2 ? 232 : 160;
-  Int warp = instructions.maxOverLanes(context.thread / kWarpSize);
-  auto produce = [&] {
-    if (groups > 1)
-      instructions.setRegisters(few, /*increases=*/false);
-    emitIf(b, warp.equals(0), [&] { pipeline.produce(); });
-    return Values();
-  };
-  auto consume = [&] {
-    if (groups > 1)
-      instructions.setRegisters(many, /*increases=*/true);
-    Consumer(pipeline, (warp / kGroupWarps - 1).assume(0, groups - 1))
-        .consume();
-    return Values();
-  };
-  emitEither(b, warp < kGroupWarps, produce, consume);
+  specializeWarps(
+      context, /*few=*/context.tiles.warps == 2 * kGroupWarps ? 40 : 32,
+      [&](const Int &warp) {
+        emitIf(b, warp.equals(0), [&] { pipeline.produce(); });
+      },
+      [&](const Int &group) { Consumer(pipeline, group).consume(); });
 }

@@ -31,15 +31,17 @@ struct Plan {
 } // namespace
 
 void Plan::emitTask(Queries &queries) const {
-  Products products(queries);
+  Lines transposed = Products(queries).transpose(parts.query, parts.depthDim, DotOp(parts.dot).getType());
   SmallVector<Total, 1> totals;
   for (const Walk &walk : walks) {
     queries.row.emitRowValues(walk.depth);
-    if (std::optional<Total> total = Walker(queries, products, walk).emit())
+    if (std::optional<Total> total = Walker(queries, parts, transposed, walk).emit())
       totals.push_back(*total);
   }
   queries.row.emitRowValues(nest.sweeps.size());
-  queries.store(totals);
+  RowsOp op = nest.op;
+  queries.store(totals, llvm::to_vector(llvm::seq<unsigned>(op.getInputs().size(), op.getNumOperands())),
+                parts.featureDim, 0, parts.features);
 }
 
 void Plan::emitTasks(const Spread &spread, const Bool &condition) const {
@@ -66,7 +68,7 @@ void Plan::emitTasks(const Spread &spread, const Bool &condition) const {
       tiles.delinearize(task, tiles.rowDims, origin);
       if (spread.dim)
         origin[*spread.dim] = origin[*spread.dim] * spread.lanes;
-      Queries queries(nest, parts, spread, origin);
+      Queries queries(nest, parts.keyDim, spread, origin);
       emitTask(queries);
     });
   });

@@ -5,10 +5,14 @@
 #define SOFTMAX_LIB_CONVERSION_ROWSTOLOOPS_ATTENTION_ATTENTION_H
 
 #include "../Nest.h"
+#include "softmax/Analysis/Tiled.h"
 
 namespace mlir::softmax {
 
 void emitAttention(const Nest &nest);
+
+/// The same for a tiled program, whose lines stand for the queries.
+void emitTiled(const Nest &nest, const Tiled &tiled);
 
 } // namespace mlir::softmax
 

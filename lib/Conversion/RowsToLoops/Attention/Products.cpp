@@ -30,6 +30,13 @@ Values softmax::sumInBlocks(ImplicitLocOpBuilder &b, const Int &count,
       });
 }
 
+Value softmax::flushWeight(const FloatBuilder &f, Value weight, bool mayBeNegative) {
+  bool isF64 = getElementTypeOrSelf(weight).isF64();
+  Value isTiny = f.compare(FloatBuilder::Compare::OLT, mayBeNegative ? f.abs(weight) : weight,
+                           isF64 ? 0x1p-1022 : 0x1p-126);
+  return f.select(isTiny, f.like(weight, 0), weight);
+}
+
 /// Lane `i` of the result is lane `i / each % n` of the `n` that `value` has.
 static Value repeat(ImplicitLocOpBuilder &b, Value value, int64_t each,
                     int64_t lanes) {
@@ -52,12 +59,10 @@ static Value addProduct(ImplicitLocOpBuilder &b, Value sum, Value x,
   return f.fma(x, repeat(b, y, lanes / run, lanes), sum);
 }
 
-Products::Products(const Queries &queries)
-    : queries(queries), parts(queries.parts), b(queries.nest.b), f(b), cpu(b),
-      lanes(queries.spread.lanes),
-      transposed(convert(queries.transpose(queries.getPatch(
-                             parts.query, parts.depthDim, 0, parts.depth)),
-                         parts.depth, DotOp(parts.dot).getType())) {}
+Lines Products::transpose(unsigned operand, unsigned dim, Type type) const {
+  const Int &depth = queries.nest.domain.sizes[dim];
+  return convert(queries.transpose(queries.getPatch(operand, dim, 0, depth)), depth, type);
+}
 
 /// Runs divide a line, so nothing is padded.
 int64_t Products::getRun(int64_t length) const {
@@ -84,11 +89,10 @@ Lines Products::convert(const Lines &lines, const Int &count, Type type) const {
   return wide;
 }
 
-/// Keys or values, by key. They stay in place if they can. A single element is
+/// Keys or values stay in place if they can. A single element is
 /// slow to widen, so with no runs they are widened beforehand.
-Lines Products::stage(unsigned operand, unsigned dim, const KeyTile &tile,
-                      Type type) const {
-  Patch patch = queries.getPatch(operand, parts.keyDim, tile.first, tile.count);
+Lines Products::stage(unsigned operand, unsigned dim, const KeyTile &tile, Type type, bool isValues) const {
+  Patch patch = queries.getPatch(operand, queries.keyDim, tile.first, tile.count);
   patch.rows = queries.nest.domain.sizes[dim];
   patch.rowStride = queries.nest.operands[operand].strides[dim];
   int64_t length = patch.rows.getHigh();
@@ -97,7 +101,7 @@ Lines Products::stage(unsigned operand, unsigned dim, const KeyTile &tile,
   emitIf(b, !direct, [&] { cpu.pack(patch, lines.address, length); });
   // Each block reads a little of every value. Values that lie far apart, as
   // with heads side by side, would evict each other from the cache.
-  if (operand == parts.value && lanes >= kLanes && patch.element == type) {
+  if (isValues && lanes >= kLanes && patch.element == type) {
     Bool isDense = patch.columnStride.equals(lines.stride);
     emitIf(b, direct & !isDense, [&] {
       copy({type, patch.address, patch.columnStride, length}, lines,
@@ -127,17 +131,16 @@ void Products::forEachBlock(Type type,
   emitIf(b, !isLarge, [&] { emit(perVector, kSmallHeight); });
 }
 
-Lines Products::emitDots(const KeyTile &tile) const {
+Lines Products::emitDots(const Lines &transposed, const Lines &keys, const Int &count) const {
   Type type = transposed.element;
-  Lines keys = stage(parts.key, parts.depthDim, tile, type);
   Lines dots = Lines::allocate(cpu, type, kTileKeys, lanes);
-  int64_t run = getRun(parts.depth);
+  int64_t run = getRun(keys.length);
   auto add = [&](Value x, Value y) { return f.add(x, y); };
   forEachBlock(type, [&](const Block &block) {
-    emitFor(b, 0, tile.count, block.height, [&](const Int &first) {
+    emitFor(b, 0, count, block.height, [&](const Int &first) {
       // A block that reaches past the tile repeats its last key.
       auto lines = llvm::map_to_vector(llvm::seq(block.height), [&](int64_t n) {
-        return min(first + n, tile.count - 1);
+        return min(first + n, count - 1);
       });
       auto addRun = [&](const Int &depth, ValueRange soFar) {
         Value query = transposed.load(b, depth, block.lane, run * block.lanes);
@@ -148,7 +151,7 @@ Lines Products::emitDots(const KeyTile &tile) const {
       };
       Values sums(block.height,
                   f.constant(withLanes(type, run * block.lanes), 0));
-      sums = emitFor(b, 0, parts.depth, run, sums, addRun);
+      sums = emitFor(b, 0, keys.length, run, sums, addRun);
       for (int64_t key = 0; key < block.height; ++key)
         dots.store(b, foldLanes(b, sums[key], block.lanes, add), first + key,
                    block.lane);
@@ -157,10 +160,10 @@ Lines Products::emitDots(const KeyTile &tile) const {
   return dots;
 }
 
-ValueSums Products::beginSums(Type type) const {
+ValueSums Products::beginSums(Type type, int64_t features) const {
   auto clear = [&] {
-    Lines lines = Lines::allocate(cpu, type, parts.features, lanes);
-    emitFor(b, 0, parts.features, 1, [&](const Int &feature) {
+    Lines lines = Lines::allocate(cpu, type, features, lanes);
+    emitFor(b, 0, features, 1, [&](const Int &feature) {
       lines.store(b, f.constant(withLanes(type, lanes), 0), feature);
     });
     return lines;
@@ -174,7 +177,7 @@ void Products::accumulate(const ValueSums &sums,
                           const Lines &weights, const Lines &values,
                           const Int &keys, const Block &block,
                           const Int &feature) const {
-  int64_t run = getRun(parts.features), width = run * block.lanes;
+  int64_t run = getRun(values.length), width = run * block.lanes;
   auto loadRepeated = [&](const Lines &lines, const Int &line) {
     return repeat(b, lines.load(b, line, block.lane, block.lanes), 1, width);
   };
@@ -204,23 +207,22 @@ void Products::accumulate(const ValueSums &sums,
 }
 
 void Products::accumulate(const ValueSums &sums, Value factor,
-                          const Lines &weights, const KeyTile &tile) const {
+                          const Lines &weights, const Lines &values, const Int &count) const {
   Type type = weights.element;
-  Lines values = stage(parts.value, parts.featureDim, tile, type);
   std::optional<Lines> factors;
   if (factor) {
     factors = Lines::allocate(cpu, type, 1, lanes);
     factors->store(b, factor, 0);
   }
-  int64_t run = getRun(parts.features);
+  int64_t run = getRun(values.length);
   forEachBlock(type, [&](Block block) {
     auto emit = [&](const Int &feature) {
-      accumulate(sums, factors, weights, values, tile.count, block, feature);
+      accumulate(sums, factors, weights, values, count, block, feature);
     };
-    int64_t step = block.height * run, rest = parts.features % step;
-    emitFor(b, 0, parts.features - rest, step, emit);
+    int64_t step = block.height * run, rest = values.length % step;
+    emitFor(b, 0, values.length - rest, step, emit);
     block.height = rest / run;
     if (rest)
-      emit(parts.features - rest);
+      emit(values.length - rest);
   });
 }

@@ -19,6 +19,9 @@ struct KeyTile {
 Values sumInBlocks(ImplicitLocOpBuilder &b, const Int &count, int64_t block,
                    ValueRange zeros, function_ref<Values(Int, ValueRange)> add);
 
+/// A subnormal weight would make each of its products a hundred times slower.
+Value flushWeight(const FloatBuilder &f, Value weight, bool mayBeNegative);
+
 /// Sums of values, by feature, and the rounding error of each so far.
 struct ValueSums {
   Lines sums, excess;
@@ -29,16 +32,22 @@ struct ValueSums {
 /// fill a vector, it holds them for a *run* of neighbouring elements.
 class Products {
 public:
-  /// Emits a copy of the queries.
-  explicit Products(const Queries &queries);
+  explicit Products(const Queries &queries)
+      : queries(queries), b(queries.nest.b), f(b), cpu(b), lanes(queries.spread.lanes) {}
+
+  /// A copy of an input that spans the queries, by place along `dim`.
+  Lines transpose(unsigned operand, unsigned dim, Type type) const;
+  /// An input that spans the keys, by key.
+  Lines stage(unsigned operand, unsigned dim, const KeyTile &tile, Type type,
+              bool isValues) const;
 
   /// The dot products, by key.
-  Lines emitDots(const KeyTile &tile) const;
+  Lines emitDots(const Lines &transposed, const Lines &keys, const Int &count) const;
 
-  ValueSums beginSums(Type type) const;
+  ValueSums beginSums(Type type, int64_t features) const;
   /// `sums = sums * factor + weights . values`, where null stands for 1.
   void accumulate(const ValueSums &sums, Value factor, const Lines &weights,
-                  const KeyTile &tile) const;
+                  const Lines &values, const Int &count) const;
 
 private:
   /// What stays in registers: `lanes` queries from `lane` on, times `height`
@@ -52,20 +61,15 @@ private:
   int64_t getRun(int64_t length) const;
   void copy(const Lines &from, const Lines &to, const Int &count) const;
   Lines convert(const Lines &lines, const Int &count, Type type) const;
-  Lines stage(unsigned operand, unsigned dim, const KeyTile &tile,
-              Type type) const;
   void accumulate(const ValueSums &sums, const std::optional<Lines> &factors,
                   const Lines &weights, const Lines &values, const Int &keys,
                   const Block &block, const Int &feature) const;
 
   const Queries &queries;
-  const Contraction &parts;
   ImplicitLocOpBuilder &b;
   FloatBuilder f;
   Cpu cpu;
   int64_t lanes;
-  /// By depth, in the type of the dot product.
-  Lines transposed;
 };
 
 } // namespace mlir::softmax

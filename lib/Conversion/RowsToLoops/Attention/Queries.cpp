@@ -27,9 +27,9 @@ void Lines::store(ImplicitLocOpBuilder &b, Value value, const Int &line,
   Cpu(b).store(value, locate(line, place).emit(b));
 }
 
-Queries::Queries(const Nest &nest, const Contraction &parts,
+Queries::Queries(const Nest &nest, unsigned keyDim,
                  const Spread &spread, Position origin)
-    : nest(nest), parts(parts), spread(spread),
+    : nest(nest), keyDim(keyDim), spread(spread),
       row(nest.b, nest.op, nest.variation, spread.lanes,
           [this](Value value, int64_t) { return emitLeaf(value); }),
       b(nest.b), cpu(b), origin(std::move(origin)) {
@@ -65,7 +65,7 @@ Lines Queries::read(const Patch &patch) const {
 
 Value Queries::emitLeaf(Value value) const {
   if (auto input = dyn_cast<BlockArgument>(value))
-    return read(getPatch(input.getArgNumber(), parts.keyDim, 0, 1)).load(b, 0);
+    return read(getPatch(input.getArgNumber(), keyDim, 0, 1)).load(b, 0);
   if (auto size = value.getDefiningOp<SizeOp>())
     return nest.domain.sizes[size.getDim()].emit(b, b.getIndexType());
   auto index = value.getDefiningOp<IndexOp>();
@@ -80,16 +80,16 @@ Value Queries::emitLeaf(Value value) const {
   return cpu.apply<arith::AddIOp>(lane, first);
 }
 
-KeyRange Queries::findRange(const Walk &walk) const {
-  const Int &keys = nest.domain.width;
-  if (walk.limits.empty())
+KeyRange Queries::findRange(ArrayRef<Limit> limits) const {
+  const Int &keys = nest.domain.sizes[keyDim];
+  if (limits.empty())
     return {0, keys};
   auto widen = [&](const Int &lane, ValueRange ends) -> Values {
     Position position = origin;
     if (spread.dim)
       position[*spread.dim] = position[*spread.dim] + lane;
-    Queries one(nest, parts, {}, position);
-    KeyRange own = KeyRange::find(b, walk, one.row, keys);
+    Queries one(nest, keyDim, {}, position);
+    KeyRange own = KeyRange::find(b, limits, one.row, keys);
     Bool counts = own.begin < own.end;
     Int begin = min(Int(b, ends[0]), Int::select(counts, own.begin, keys));
     Int end = max(Int(b, ends[1]), Int::select(counts, own.end, 0));
@@ -101,35 +101,50 @@ KeyRange Queries::findRange(const Walk &walk) const {
 }
 
 /// Every result comes before any store: an output may replace an input.
-void Queries::store(ArrayRef<Total> totals) {
+void Queries::store(ArrayRef<Total> totals, ArrayRef<unsigned> stored, unsigned dim,
+                    const Int &first, const Int &places) {
   RowsOp op = nest.op;
   auto getWhole = [&](unsigned operand) {
-    return getPatch(operand, parts.featureDim, 0, op.getSideSize(operand));
+    return getPatch(operand, dim, first, op.getSpan(operand).test(dim) ? places : 1);
   };
+  auto isReduced = [](Value value) {
+    Operation *source = value.getDefiningOp();
+    return source && (source->hasTrait<Reduction>() || isa<DotOp>(source));
+  };
+  SetVector<Value> sources;
+  for (unsigned output : stored)
+    sources.insert(op.getYielded()[output - op.getInputs().size()]);
   DenseMap<Value, Lines> inputs;
-  for (BlockArgument input : op.getBody()->getArguments())
-    if (nest.variation.getDims(input).test(parts.featureDim) &&
-        !nest.variation.variesInRow(input))
-      inputs.try_emplace(input, read(getWhole(input.getArgNumber())));
+  for (size_t next = 0; next < sources.size(); ++next) {
+    Value source = sources[next];
+    if (source.getParentBlock() != op.getBody() || isReduced(source))
+      continue;
+    if (Operation *inner = source.getDefiningOp())
+      sources.insert_range(inner->getOperands());
+    else if (unsigned input = cast<BlockArgument>(source).getArgNumber();
+             op.getSpan(input).test(dim))
+      inputs.try_emplace(source, read(getWhole(input)));
+  }
 
   SmallVector<std::pair<Patch, Int>, 2> outputs;
-  for (Value result : op.getYielded()) {
-    Patch patch = getWhole(op.getInputs().size() + outputs.size());
+  for (unsigned output : stored) {
+    Value result = op.getYielded()[output - op.getInputs().size()];
+    Patch patch = getWhole(output);
     Lines lines = Lines::allocate(cpu, patch.element, patch.columns.getHigh(),
                                   spread.lanes);
     emitFor(b, 0, patch.columns, 1, [&](const Int &feature) {
       auto leaf = [&](Value value, int64_t) -> Value {
         if (auto found = inputs.find(value); found != inputs.end())
           return found->second.load(b, feature);
-        if (value.getDefiningOp<IndexOp>())
-          return feature.emit(b, b.getIndexType());
+        if (auto index = value.getDefiningOp<IndexOp>(); index && index.getDim() == dim)
+          return (first + feature).emit(b, b.getIndexType());
         for (const Total &total : totals) {
           if (!llvm::is_contained(total.results, value))
             continue;
           Value sum = total.sums.load(b, feature);
           return total.factor ? FloatBuilder(b).mul(sum, total.factor) : sum;
         }
-        return nullptr;
+        return emitLeaf(value);
       };
       Evaluator element(b, op, nest.variation, spread.lanes, leaf, &row);
       lines.store(b, element.get(result), feature);

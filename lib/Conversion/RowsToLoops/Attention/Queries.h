@@ -44,9 +44,8 @@ struct Total {
 /// Lanes that are left over repeat the last query, so each holds real data.
 class Queries {
 public:
-  /// `origin` is the position of the first query.
-  Queries(const Nest &nest, const Contraction &parts, const Spread &spread,
-          Position origin);
+  /// `origin` is the position of the first query, and of key 0 along `keyDim`.
+  Queries(const Nest &nest, unsigned keyDim, const Spread &spread, Position origin);
   Queries(const Queries &) = delete;
 
   /// The elements of `operand` at `columns` places along `dim`, from `first`
@@ -59,18 +58,21 @@ public:
   Lines read(const Patch &patch) const;
 
   /// The keys that count for any of the queries.
-  KeyRange findRange(const Walk &walk) const;
-  void store(ArrayRef<Total> totals);
+  KeyRange findRange(ArrayRef<Limit> limits) const;
+  /// Stores `count` places of these outputs along `dim`, from `first` on.
+  void store(ArrayRef<Total> totals, ArrayRef<unsigned> outputs, unsigned dim,
+             const Int &first, const Int &count);
 
   const Nest &nest;
-  const Contraction &parts;
+  const unsigned keyDim;
   const Spread spread;
   /// Evaluates what is the same for all keys and all features.
   Evaluator row;
 
-private:
+  /// An input, an index or a size at the origin. Null for any other value.
   Value emitLeaf(Value value) const;
 
+private:
   ImplicitLocOpBuilder &b;
   Cpu cpu;
   Position origin;

@@ -7,16 +7,8 @@ using namespace mlir::softmax;
 /// shorter.
 constexpr int64_t kSumBlock = 8;
 
-/// A subnormal weight would make each of its products a hundred times slower.
-static Value flush(const FloatBuilder &f, Value exponential) {
-  bool isF64 = getElementTypeOrSelf(exponential).isF64();
-  Value isTiny = f.compare(FloatBuilder::Compare::OLT, exponential,
-                           isF64 ? 0x1p-1022 : 0x1p-126);
-  return f.select(isTiny, f.like(exponential, 0), exponential);
-}
-
-Walker::Walker(Queries &queries, const Products &products, const Walk &walk)
-    : queries(queries), products(products), walk(walk), nest(queries.nest),
+Walker::Walker(Queries &queries, const Contraction &parts, const Lines &transposed, const Walk &walk)
+    : queries(queries), parts(parts), transposed(transposed), products(queries), walk(walk), nest(queries.nest),
       b(nest.b), f(b), merger(b, walk.sweep, queries.row, nullptr) {
   auto allocate = [&](Type type) {
     return Lines::allocate(Cpu(b), type, kTileKeys, queries.spread.lanes);
@@ -27,7 +19,7 @@ Walker::Walker(Queries &queries, const Products &products, const Walk &walk)
     return;
   std::optional<unsigned> pivot = walk.product->pivot;
   weights = pivot ? scores[*pivot] : allocate(walk.product->type);
-  sums = products.beginSums(walk.product->type);
+  sums = products.beginSums(walk.product->type, parts.features);
 }
 
 void Walker::readInputs(const KeyTile &tile) {
@@ -40,11 +32,11 @@ void Walker::readInputs(const KeyTile &tile) {
     reduced.push_back(walk.product->weight);
   for (Value source : nest.findSources(reduced)) {
     if (source.getDefiningOp<DotOp>())
-      inputs.try_emplace(source, products.emitDots(tile));
+      inputs.try_emplace(source, products.emitDots(transposed, products.stage(parts.key, parts.depthDim, tile, transposed.element, /*isValues=*/false), tile.count));
     auto input = dyn_cast<BlockArgument>(source);
     if (input && !nest.variation.variesOnSide(input))
       inputs.try_emplace(input, queries.read(queries.getPatch(
-                                    input.getArgNumber(), queries.parts.keyDim,
+                                    input.getArgNumber(), parts.keyDim,
                                     tile.first, tile.count)));
   }
 }
@@ -94,8 +86,8 @@ Values Walker::emitSums(const KeyTile &tile, ValueRange pivots) const {
     if (!walk.product || !weights)
       return terms;
     std::optional<unsigned> pivot = walk.product->pivot;
-    Value weight = pivot ? flush(f, exponentials[*pivot].front()) : nullptr;
-    if (!walk.isPlain) {
+    Value weight = pivot ? flushWeight(f, exponentials[*pivot].front(), /*mayBeNegative=*/false) : nullptr;
+    if (!walk.isPlain || !walk.dropouts.empty()) {
       Value factor = element.get(walk.product->weight);
       weight = weight ? f.mul(weight, factor) : factor;
     } else if (walk.headroom) {
@@ -124,12 +116,12 @@ Values Walker::step(const KeyTile &tile, ValueRange state) {
     products.accumulate(
         *sums,
         emitFactor(merger.getStreamPivots(state), merger.getStreamPivots(next)),
-        *weights, tile);
+        *weights, products.stage(parts.value, parts.featureDim, tile, weights->element, /*isValues=*/true), tile.count);
   return next;
 }
 
 std::optional<Total> Walker::emit() {
-  KeyRange range = queries.findRange(walk);
+  KeyRange range = queries.findRange(walk.limits);
   Values last =
       emitFor(b, range.begin, range.end, kTileKeys, merger.begin(),
               [&](const Int &first, ValueRange state) {

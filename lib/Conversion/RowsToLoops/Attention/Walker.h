@@ -11,7 +11,8 @@ namespace mlir::softmax {
 
 class Walker {
 public:
-  Walker(Queries &queries, const Products &products, const Walk &walk);
+  /// `transposed` holds the queries.
+  Walker(Queries &queries, const Contraction &parts, const Lines &transposed, const Walk &walk);
 
   /// Gives the reductions their results, and returns the sum of values.
   std::optional<Total> emit();
@@ -25,7 +26,9 @@ private:
   Value emitFactor(ValueRange from, ValueRange to) const;
 
   Queries &queries;
-  const Products &products;
+  const Contraction &parts;
+  const Lines &transposed;
+  Products products;
   const Walk &walk;
   const Nest &nest;
   ImplicitLocOpBuilder &b;

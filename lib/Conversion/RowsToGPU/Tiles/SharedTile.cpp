@@ -5,15 +5,11 @@ using namespace mlir::softmax;
 
 constexpr int64_t kChunkBytes = kMaxAccessBytes, kPaddingBytes = 32;
 
-SharedTile::SharedTile(AttentionContext &context, Value start, unsigned input,
-                       int64_t rows)
-    : context(&context), start(start), input(input), rows(rows),
-      element(context.attention.buffers[input].element) {
-  const Contraction &parts = context.attention.parts;
-  width = input == parts.value ? parts.features : parts.depth;
-  // The lanes of the plain engine read along a row of values, not down it.
-  isSwizzled = context.tiles.engine != Engine::Fma || input != parts.value;
-}
+SharedTile::SharedTile(TileContext &context, Value start, unsigned input,
+                       unsigned sideDim, int64_t rows, bool isSwizzled)
+    : context(&context), start(start), input(input), sideDim(sideDim), rows(rows),
+      width(context.problem.domain.sizes[sideDim].getLow()),
+      element(context.problem.buffers[input].element), isSwizzled(isSwizzled) {}
 
 SharedTile SharedTile::after(const Int &bytes) const {
   SharedTile moved = *this;
@@ -47,10 +43,8 @@ int64_t SharedTile::countChunks() const {
 Value SharedTile::gatherChunk(Value row, const Int &chunk,
                               const Bool &isRead) const {
   Hardware &hardware = context->hardware;
-  const Contraction &parts = context->attention.parts;
-  const Buffer &buffer = context->attention.buffers[input];
-  Int stride =
-      buffer.strides[input == parts.value ? parts.featureDim : parts.depthDim];
+  const Buffer &buffer = context->problem.buffers[input];
+  Int stride = buffer.strides[sideDim];
   int64_t count = kChunkBytes / buffer.getBytes();
   Values lanes;
   for (int64_t lane = 0; lane < count; ++lane) {
@@ -83,12 +77,11 @@ void SharedTile::fill(Source source) const {
           context->tiles.countThreads(), fillChunk);
 }
 
-void SharedTile::fillKeys(Value origin, const Int &firstKey,
+void SharedTile::fillKeys(Value origin, unsigned dim, const Int &firstKey,
                           const Int &begin) const {
   ImplicitLocOpBuilder &b = context->b;
   Hardware &hardware = context->hardware;
-  Int stride = context->attention.buffers[input]
-                   .strides[context->attention.parts.keyDim];
+  Int stride = context->problem.buffers[input].strides[dim];
   auto fillRagged = [&] {
     fill([&](const Int &row) {
       Int key = firstKey + row;
@@ -128,20 +121,4 @@ void SharedTile::fillKeys(Value origin, const Int &firstKey,
     return Values();
   };
   emitEither(b, firstKey < begin, fillRagged, fillWhole);
-}
-
-SharedTiles::SharedTiles(AttentionContext &context)
-    : queries(context, context.hardware.getLaunchedShared(),
-              context.attention.parts.query, context.tiles.queries),
-      keys(context, queries.after(queries.countBytes()).getStart(),
-           context.attention.parts.key, context.tiles.keys),
-      values(context, keys.after(keys.countBytes()).getStart(),
-             context.attention.parts.value, context.tiles.keys) {}
-
-SharedTile SharedTiles::getKeys(const Int &stage) const {
-  return keys.after(stage * (keys.countBytes() + values.countBytes()));
-}
-
-SharedTile SharedTiles::getValues(const Int &stage) const {
-  return values.after(stage * (keys.countBytes() + values.countBytes()));
 }

@@ -8,7 +8,7 @@ using namespace mlir::softmax;
 /// The side of the square that one `ldmatrix` loads, and a row of it in bytes.
 constexpr int64_t kSide = 16, kSideBytes = 32;
 
-Fragment softmax::getMatrixFragment(AttentionContext &context, const Int &first,
+Fragment softmax::getMatrixFragment(TileContext &context, const Int &first,
                                     int64_t count, int64_t features) {
   constexpr int64_t kPeers = 4;
   Int pair = context.lane % kPeers * 2;
@@ -17,15 +17,14 @@ Fragment softmax::getMatrixFragment(AttentionContext &context, const Int &first,
           Places::inRuns(pair, features / kPeers, 2, 8), kPeers};
 }
 
-Values softmax::packWeights(AttentionContext &context, const Grid &weights,
-                            size_t query, size_t block) {
-  const Attention &attention = context.attention;
+Values softmax::packWeights(TileContext &context, const Grid &weights, Type element,
+ size_t query, size_t block) {
   Values words;
   for (size_t key : {4 * block, 4 * block + 2})
     for (size_t row : {query, query + 1})
       words.push_back(context.hardware.toWords(context.f.convert(
           joinLanes(context.b, ArrayRef(weights[row]).slice(key, 2)),
-          attention.buffers[attention.parts.value].element)));
+          element)));
   return words;
 }
 
@@ -33,14 +32,14 @@ namespace {
 
 class Mma final : public Multiplier {
 public:
-  explicit Mma(AttentionContext &context)
-      : context(context), count(context.tiles.queries / context.tiles.warps),
+  Mma(TileContext &context, int64_t features)
+      : context(context), features(features), count(context.tiles.queries / context.tiles.warps),
         first(context.thread / kWarpSize * count) {}
 
   Fragment getFragment() const override {
     return getMatrixFragment(
         context, first, count,
-        llvm::divideCeilSigned(context.attention.parts.features, kSide) *
+        llvm::divideCeilSigned(features, kSide) *
             kSide);
   }
   Grid emitScores(const SharedTile &queries,
@@ -52,7 +51,8 @@ private:
   void multiply(Grid &sums, size_t block, const Grid &left, ValueRange right,
                 Type element) const;
 
-  AttentionContext &context;
+  TileContext &context;
+  int64_t features;
   /// The warp's queries.
   int64_t count;
   Int first;
@@ -84,7 +84,7 @@ Grid Mma::emitScores(const SharedTile &queries, const SharedTile &keys) const {
   Grid scores(count / 8, Values(context.tiles.keys / 4, zero));
   Int queryRow = first + lane % kSide, queryByte = lane / kSide * kSide;
   Int keyRow = lane % 8 + lane / kSide * 8, keyByte = lane / 8 % 2 * kSide;
-  for (int64_t byte = 0; byte < 2 * context.attention.parts.depth;
+  for (int64_t byte = 0; byte < 2 * keys.getWidth();
        byte += kSideBytes) {
     Grid left;
     for (int64_t query = 0; query < count; query += kSide)
@@ -105,8 +105,8 @@ Grid Mma::accumulate(Grid sums, const Grid &weights,
   for (int64_t key = 0; key < context.tiles.keys; key += kSide) {
     Grid left;
     for (size_t query = 0; query < weights.size(); query += 2)
-      left.push_back(packWeights(context, weights, query, key / kSide));
-    for (int64_t byte = 0; byte < 2 * context.attention.parts.features;
+      left.push_back(packWeights(context, weights, values.getElement(), query, key / kSide));
+    for (int64_t byte = 0; byte < 2 * features;
          byte += kSideBytes)
       multiply(sums, byte / kSideBytes, left,
                context.instructions.loadMatrices(
@@ -117,6 +117,6 @@ Grid Mma::accumulate(Grid sums, const Grid &weights,
 }
 
 std::unique_ptr<Multiplier>
-softmax::createMmaMultiplier(AttentionContext &context) {
-  return std::make_unique<Mma>(context);
+softmax::createMmaMultiplier(TileContext &context, const SharedTile &values) {
+  return std::make_unique<Mma>(context, values.getWidth());
 }

@@ -95,17 +95,22 @@ void Instructions::announce(Value barrier, int64_t bytes) {
                                          /*predicate=*/nullptr);
 }
 
-void Instructions::waitForPhase(Value barrier, const Int &parity) {
-  Value phase = word(parity);
+void Instructions::spinUntil(function_ref<Bool()> isDone) {
   auto loop =
       scf::WhileOp::create(b, TypeRange(), ValueRange(), nullptr, nullptr);
   OpBuilder::InsertionGuard guard(b);
   b.setInsertionPointToStart(loop.getBeforeBody());
-  Bool ended(b, NVVM::MBarrierTryWaitOp::create(b, b.getI1Type(), barrier,
-                                                phase, /*ticks=*/nullptr));
-  scf::ConditionOp::create(b, (!ended).emit(b), ValueRange());
+  scf::ConditionOp::create(b, (!isDone()).emit(b), ValueRange());
   b.setInsertionPointToStart(loop.getAfterBody());
   scf::YieldOp::create(b);
+}
+
+void Instructions::waitForPhase(Value barrier, const Int &parity) {
+  Value phase = word(parity);
+  spinUntil([&] {
+    return Bool(b, NVVM::MBarrierTryWaitOp::create(b, b.getI1Type(), barrier, phase,
+                                                   /*ticks=*/nullptr));
+  });
 }
 
 void Instructions::copyBox(Value to, Value map, ArrayRef<Int> coordinates,
@@ -124,6 +129,65 @@ void Instructions::copyBox(Value to, Value map, ArrayRef<Int> coordinates,
       /*multicastMask=*/nullptr, /*l2CacheHint=*/nullptr,
       NVVM::TMALoadMode::TILE, /*isCTAOnly=*/false, /*group=*/nullptr,
       /*predicate=*/nullptr);
+}
+
+void Instructions::syncWarp() { NVVM::SyncWarpOp::create(b, word(-1)); }
+
+void Instructions::publishStores() {
+  NVVM::FenceProxyOp::create(
+      b, NVVM::ProxyKind::async_shared,
+      NVVM::SharedSpaceAttr::get(b.getContext(), NVVM::SharedSpace::shared_cta));
+}
+
+/// NVVM has the sum only for tensor maps.
+void Instructions::sendBulk(Value global, Value from, int64_t bytes, bool adds) {
+  if (adds) {
+    Values operands{LLVM::PtrToIntOp::create(b, b.getI64Type(), global),
+                    LLVM::PtrToIntOp::create(b, b.getI32Type(), from), word(bytes)};
+    LLVM::InlineAsmOp::create(
+        b, TypeRange(), operands,
+        "cp.reduce.async.bulk.global.shared::cta.bulk_group.add.f32 [$0], [$1], $2;",
+        "l,r,r,~{memory}", /*has_side_effects=*/true, /*is_align_stack=*/false,
+        LLVM::tailcallkind::TailCallKind::None, /*asm_dialect=*/nullptr,
+        /*operand_attrs=*/nullptr);
+  } else {
+    NVVM::CpAsyncBulkSharedCTAToGlobalOp::create(b, global, from, word(bytes),
+                                                 /*l2CacheHint=*/nullptr,
+                                                 /*byteMask=*/nullptr);
+  }
+  NVVM::CpAsyncBulkCommitGroupOp::create(b);
+}
+
+void Instructions::waitForBulk(bool hasLanded) {
+  NVVM::CpAsyncBulkWaitGroupOp::create(b, 0, hasLanded ? nullptr : b.getUnitAttr());
+}
+
+Int Instructions::take(Value counter) {
+  return {b,
+          LLVM::AtomicRMWOp::create(b, LLVM::AtomicBinOp::add, counter, word(1),
+                                    LLVM::AtomicOrdering::monotonic, "device"),
+          0, INT32_MAX};
+}
+
+void Instructions::fenceCopies() {
+  NVVM::FenceProxyOp::create(b, NVVM::ProxyKind::async_global, /*space=*/nullptr);
+}
+
+void Instructions::post(Value counter, const Int &number) {
+  fenceCopies();
+  auto store = LLVM::StoreOp::create(b, word(number), counter, 4);
+  store.setOrdering(LLVM::AtomicOrdering::release);
+  store.setSyncscope("device");
+}
+
+void Instructions::await(Value counter, const Int &number) {
+  spinUntil([&] {
+    auto load = LLVM::LoadOp::create(b, b.getI32Type(), counter, 4);
+    load.setOrdering(LLVM::AtomicOrdering::acquire);
+    load.setSyncscope("device");
+    return Int(b, load).equals(number);
+  });
+  fenceCopies();
 }
 
 void Instructions::waitAt(const Int &barrier, int64_t threads) {
@@ -175,7 +239,7 @@ Values Instructions::assemble(StringRef text, ValueRange updated,
 
 /// NVVM has no form of this with `left` in registers.
 Values Instructions::multiplyAsync(Type element, ValueRange left, Value right,
-                                   bool transposesRight, ValueRange sums,
+                                   Transposed transposed, ValueRange sums,
                                    bool accumulates) {
   size_t next = 0;
   auto take = [&](size_t count) {
@@ -189,8 +253,8 @@ Values Instructions::multiplyAsync(Type element, ValueRange left, Value right,
       "wgmma.mma_async.sync.aligned.m64n{0}k16.f32.{1}.{1} {2}, {3}, {4}, {5}, "
       "1, 1, {6}{7};",
       2 * sums.size(), element.isBF16() ? "bf16" : "f16", results, first,
-      take(1), accumulates ? 1 : 0, left.size() == 1 ? "0, " : "",
-      transposesRight ? 1 : 0);
+      take(1), accumulates ? 1 : 0, left.size() > 1 ? "" : transposed == Transposed::Both ? "1, " : "0, ",
+      transposed == Transposed::Neither ? 0 : 1);
   Values read = left;
   read.push_back(right);
   return assemble(text, sums, read, accumulates);

@@ -3,19 +3,16 @@
 using namespace mlir;
 using namespace mlir::softmax;
 
-SpilledSums::SpilledSums(AttentionContext &context, const Fragment &fragment,
-                         Factor factor)
+SpilledSums::SpilledSums(TileContext &context, const Fragment &fragment,
+Type element, int64_t mostKeys, Factor factor)
     : context(context), factor(std::move(factor)),
       features(fragment.features.size()) {
-  const Attention &attention = context.attention;
   if (context.tiles.engine == Engine::Fma)
     return;
   // A run then loses under a third of the last place of the values' type.
-  auto element =
-      cast<FloatType>(attention.buffers[attention.parts.value].element);
-  int64_t keys = int64_t{1} << (23 - element.getFPMantissaWidth());
+  int64_t keys = int64_t{1} << (23 - cast<FloatType>(element).getFPMantissaWidth());
   run = keys / context.tiles.keys;
-  if (attention.keys.getHigh() > keys)
+  if (mostKeys > keys)
     memory = context.hardware.allocateLocal(
         context.b.getF32Type(),
         static_cast<int64_t>((features + 1) * fragment.queries.size()));

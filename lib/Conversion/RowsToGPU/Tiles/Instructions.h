@@ -1,12 +1,15 @@
 // The GPU's instructions for tiles: asynchronous copies, their barriers, and
-// matrix products. The attention generator's use of NVVM is all here.
+// matrix products. The use of NVVM for tiles is all here.
 
-#ifndef SOFTMAX_LIB_CONVERSION_ROWSTOGPU_ATTENTION_INSTRUCTIONS_H
-#define SOFTMAX_LIB_CONVERSION_ROWSTOGPU_ATTENTION_INSTRUCTIONS_H
+#ifndef SOFTMAX_LIB_CONVERSION_ROWSTOGPU_TILES_INSTRUCTIONS_H
+#define SOFTMAX_LIB_CONVERSION_ROWSTOGPU_TILES_INSTRUCTIONS_H
 
 #include "softmax/Support/Int.h"
 
 namespace mlir::softmax {
+
+/// The operands of a warpgroup's product whose terms run down a tile's rows.
+enum class Transposed : uint8_t { Neither, Right, Both };
 
 /// Pointers are to shared memory unless they are called global.
 class Instructions {
@@ -30,6 +33,9 @@ public:
   /// The greatest `number` in the warp, which ptxas knows all lanes to share.
   Int maxOverLanes(const Int &number);
 
+  /// Orders the accesses to memory of a warp's lanes.
+  void syncWarp();
+
   /// A barrier in memory. A phase ends when `count` threads have arrived and
   /// the bytes that they announced have landed.
   void initBarrier(Value barrier, int64_t count);
@@ -42,6 +48,19 @@ public:
   /// Starts to copy the box of a tensor map at `coordinates`.
   void copyBox(Value to, Value map, ArrayRef<Int> coordinates, Value barrier);
 
+  /// Shows this thread's stores to products and to the copy engine.
+  void publishStores();
+  /// Starts to copy f32 numbers to global memory, or to add them there.
+  void sendBulk(Value global, Value from, int64_t bytes, bool adds);
+  /// Waits until these copies have read their source, or have also landed.
+  void waitForBulk(bool hasLanded);
+
+  /// Counters in global memory. `take` adds 1, and gives the number before.
+  Int take(Value counter);
+  /// What copies have written before a `post` shows to those after its `await`.
+  void post(Value counter, const Int &number);
+  void await(Value counter, const Int &number);
+
   /// A numbered barrier among `threads` threads, of which some do not wait.
   void waitAt(const Int &barrier, int64_t threads);
   void signal(const Int &barrier, int64_t threads);
@@ -53,7 +72,7 @@ public:
   /// `left` is one, or four words. Nothing but another such product may use the
   /// result before `waitForProducts`.
   Values multiplyAsync(Type element, ValueRange left, Value right,
-                       bool transposesRight, ValueRange sums, bool accumulates);
+                       Transposed transposed, ValueRange sums, bool accumulates);
   /// Goes before products whose registers other instructions have written.
   Values beginProducts(ValueRange registers);
   void commitProducts();
@@ -62,6 +81,8 @@ public:
 
 private:
   Value word(const Int &number) { return number.emit(b, b.getI32Type()); }
+  void spinUntil(function_ref<Bool()> isDone);
+  void fenceCopies();
   Values unpack(Value structure);
   Values assemble(StringRef text, ValueRange updated, ValueRange read,
                   bool keepsOld = true);
@@ -71,4 +92,4 @@ private:
 
 } // namespace mlir::softmax
 
-#endif // SOFTMAX_LIB_CONVERSION_ROWSTOGPU_ATTENTION_INSTRUCTIONS_H
+#endif // SOFTMAX_LIB_CONVERSION_ROWSTOGPU_TILES_INSTRUCTIONS_H

@@ -12,7 +12,7 @@ namespace {
 
 class Fma final : public Multiplier {
 public:
-  explicit Fma(AttentionContext &context);
+  Fma(TileContext &context, const SharedTile &values, Type scoreType);
 
   Fragment getFragment() const override { return fragment; }
   Grid emitScores(const SharedTile &queries,
@@ -26,8 +26,8 @@ private:
   Values load(const SharedTile &tile, const Int &row, const Int &column,
               int64_t run, Type type) const;
 
-  AttentionContext &context;
-  const Contraction &parts;
+  TileContext &context;
+  Type scoreType;
   Fragment fragment;
   /// How many features a lane reads at once.
   int64_t featureRun;
@@ -35,12 +35,12 @@ private:
 
 } // namespace
 
-Fma::Fma(AttentionContext &context)
-    : context(context), parts(context.attention.parts) {
+Fma::Fma(TileContext &context, const SharedTile &values, Type scoreType)
+    : context(context), scoreType(scoreType) {
   const TileSchedule &tiles = context.tiles;
-  int64_t features = llvm::divideCeilSigned(parts.features, kFmaPeers);
+  int64_t features = llvm::divideCeilSigned(values.getWidth(), kFmaPeers);
   featureRun = std::min<int64_t>(
-      kMaxAccessBytes / context.attention.buffers[parts.value].getBytes(),
+      kMaxAccessBytes / getStorageBytes(values.getElement()),
       llvm::bit_ceil<uint64_t>(features));
   int64_t teams = tiles.countThreads() / kFmaPeers;
   Int peer = context.lane % kFmaPeers;
@@ -70,7 +70,7 @@ Values Fma::load(const SharedTile &tile, const Int &row, const Int &column,
 }
 
 Grid Fma::emitScores(const SharedTile &queries, const SharedTile &keys) const {
-  Type type = DotOp(parts.dot).getType();
+  Type type = scoreType;
   int64_t run =
       kMaxAccessBytes / std::max(getStorageBytes(queries.getElement()),
                                  getStorageBytes(keys.getElement()));
@@ -88,7 +88,7 @@ Grid Fma::emitScores(const SharedTile &queries, const SharedTile &keys) const {
     }
     return flatten(scores);
   };
-  return toGrid(emitFor(context.b, 0, parts.depth, run, zeros, addRun), count);
+  return toGrid(emitFor(context.b, 0, keys.getWidth(), run, zeros, addRun), count);
 }
 
 /// Each lane takes the weights of each of its peers in turn.
@@ -97,7 +97,7 @@ Grid Fma::accumulate(Grid sums, const Grid &weights,
   ImplicitLocOpBuilder &b = context.b;
   Type type = weights[0][0].getType();
   size_t features = fragment.features.size();
-  int64_t lastRun = (parts.features - 1) / featureRun * featureRun;
+  int64_t lastRun = (values.getWidth() - 1) / featureRun * featureRun;
   auto addPeer = [&](const Int &distance, ValueRange soFar) {
     Grid terms = toGrid(soFar, sums.size());
     Value own = fragment.keys.first.emit(b, b.getI32Type());
@@ -127,6 +127,6 @@ Grid Fma::accumulate(Grid sums, const Grid &weights,
 }
 
 std::unique_ptr<Multiplier>
-softmax::createFmaMultiplier(AttentionContext &context) {
-  return std::make_unique<Fma>(context);
+softmax::createFmaMultiplier(TileContext &context, const SharedTile &values, Type type) {
+  return std::make_unique<Fma>(context, values, type);
 }

@@ -3,10 +3,10 @@
 // walk therefore takes its keys in runs. After each, a thread adds its sums to
 // a reserve in its local memory, and starts them again from zero.
 
-#ifndef SOFTMAX_LIB_CONVERSION_ROWSTOGPU_ATTENTION_SPILLEDSUMS_H
-#define SOFTMAX_LIB_CONVERSION_ROWSTOGPU_ATTENTION_SPILLEDSUMS_H
+#ifndef SOFTMAX_LIB_CONVERSION_ROWSTOGPU_TILES_SPILLEDSUMS_H
+#define SOFTMAX_LIB_CONVERSION_ROWSTOGPU_TILES_SPILLEDSUMS_H
 
-#include "Context.h"
+#include "TileContext.h"
 
 namespace mlir::softmax {
 
@@ -15,10 +15,15 @@ public:
   /// What moves a sum of one query from one pivot to another.
   using Factor = std::function<Value(size_t query, Value from, Value to)>;
 
+  /// `element` is the type of the values, and a walk has at most `mostKeys`.
   /// `factor` is empty for sums that have no pivot.
-  SpilledSums(AttentionContext &context, const Fragment &fragment,
-              Factor factor);
+  SpilledSums(TileContext &context, const Fragment &fragment, Type element,
+              int64_t mostKeys, Factor factor = nullptr);
 
+  /// The tiles in a run, if a walk may have more than one.
+  std::optional<int64_t> getRun() const {
+    return memory ? std::optional(run) : std::nullopt;
+  }
   /// Whether a run ends before the products of `tile`.
   Bool isDue(const Int &tile) const;
   /// Takes in `sums` where a run ends. Gives the sums to go on with.
@@ -31,7 +36,7 @@ private:
   Value locate(Value start, size_t query, size_t place) const;
   Value add(const Grid &sums, ValueRange pivots, const Bool &isFirst);
 
-  AttentionContext &context;
+  TileContext &context;
   Factor factor;
   size_t features;
   /// The tiles in a run. No memory is taken where no walk has as many.
@@ -41,4 +46,4 @@ private:
 
 } // namespace mlir::softmax
 
-#endif // SOFTMAX_LIB_CONVERSION_ROWSTOGPU_ATTENTION_SPILLEDSUMS_H
+#endif // SOFTMAX_LIB_CONVERSION_ROWSTOGPU_TILES_SPILLEDSUMS_H

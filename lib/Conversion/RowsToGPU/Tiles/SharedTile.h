@@ -5,24 +5,36 @@
 // of its panel, so that a column of chunks touches every bank once. This is the
 // layout that the copy engine writes and that `wgmma` reads.
 
-#ifndef SOFTMAX_LIB_CONVERSION_ROWSTOGPU_ATTENTION_SHAREDTILE_H
-#define SOFTMAX_LIB_CONVERSION_ROWSTOGPU_ATTENTION_SHAREDTILE_H
+#ifndef SOFTMAX_LIB_CONVERSION_ROWSTOGPU_TILES_SHAREDTILE_H
+#define SOFTMAX_LIB_CONVERSION_ROWSTOGPU_TILES_SHAREDTILE_H
 
-#include "Context.h"
+#include "TileContext.h"
 
 namespace mlir::softmax {
 
 class SharedTile {
 public:
-  /// `rows` rows of input number `input`, from `start` on.
-  SharedTile(AttentionContext &context, Value start, unsigned input,
-             int64_t rows);
+  /// `rows` rows of input number `input` along `sideDim`, from `start` on.
+  SharedTile(TileContext &context, Value start, unsigned input, unsigned sideDim,
+             int64_t rows, bool isSwizzled = true);
+  /// One that threads write, and that is not filled.
+  SharedTile(TileContext &context, Value start, Type element, int64_t rows,
+             int64_t width)
+      : context(&context), start(start), rows(rows), width(width),
+        element(element) {}
 
   /// The same tile, some bytes further.
   SharedTile after(const Int &bytes) const;
   int64_t countBytes() const { return countTileBytes(rows, width, element); }
   Type getElement() const { return element; }
+  int64_t getRows() const { return rows; }
+  int64_t getWidth() const { return width; }
+  /// With the padding to whole panels.
+  int64_t getPaddedWidth() const {
+    return countTileBytes(1, width, element) / getStorageBytes(element);
+  }
   Value getStart() const { return start; }
+  Value getEnd() const { return after(countBytes()).start; }
 
   /// Byte `byte + moreBytes` of row `row + moreRows`. The constants stay apart
   /// so that accesses share their arithmetic: `moreRows` must be a multiple of
@@ -35,32 +47,23 @@ public:
   using Source = function_ref<std::pair<Value, Bool>(const Int &row)>;
   /// The whole block starts to fill it. Rows are padded with zeros to 32 bytes.
   void fill(Source source) const;
-  /// The same for the keys or values from `firstKey` on. Those before `begin`
-  /// are zeros. `origin` is key 0.
-  void fillKeys(Value origin, const Int &firstKey, const Int &begin) const;
+  /// The same for the places along `dim` from `firstKey` on. Those before `begin`
+  /// are zeros. `origin` is place 0.
+  void fillKeys(Value origin, unsigned dim, const Int &firstKey,
+                const Int &begin) const;
 
 private:
   Value gatherChunk(Value row, const Int &chunk, const Bool &isRead) const;
   int64_t countChunks() const;
 
-  AttentionContext *context;
+  TileContext *context;
   Value start;
-  unsigned input;
+  unsigned input = 0, sideDim = 0;
   int64_t rows, width;
   Type element;
-  bool isSwizzled;
-};
-
-/// The queries, and then stages that each hold a tile of keys and of values.
-struct SharedTiles {
-  explicit SharedTiles(AttentionContext &context);
-
-  SharedTile getKeys(const Int &stage) const;
-  SharedTile getValues(const Int &stage) const;
-
-  SharedTile queries, keys, values;
+  bool isSwizzled = true;
 };
 
 } // namespace mlir::softmax
 
-#endif // SOFTMAX_LIB_CONVERSION_ROWSTOGPU_ATTENTION_SHAREDTILE_H
+#endif // SOFTMAX_LIB_CONVERSION_ROWSTOGPU_TILES_SHAREDTILE_H

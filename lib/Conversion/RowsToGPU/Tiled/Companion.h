@@ -1,0 +1,54 @@
+// A second tiled program that has the weights of the first, with lines and
+// columns exchanged, as the gradients of attention's queries and keys do.
+//
+// The first program's blocks then also take its product, for their own lines.
+// They add these parts to a workspace in the order of their lines, so that each
+// call gives the same bits. A counter for each tile of columns says whose turn
+// it is. Blocks draw their numbers as they start, so none waits for one that has
+// not started.
+
+#ifndef SOFTMAX_LIB_CONVERSION_ROWSTOGPU_TILED_COMPANION_H
+#define SOFTMAX_LIB_CONVERSION_ROWSTOGPU_TILED_COMPANION_H
+
+#include "Plan.h"
+
+namespace mlir::softmax {
+
+struct Companion {
+  /// Null unless a launch for `plan` can take all of `other` along.
+  static std::optional<Companion> match(const Plan &plan, const Problem &problem,
+                                        const Tiled &other);
+
+  /// Host code. The first two go before the launch, and the last after it.
+  void allocate(ImplicitLocOpBuilder &b, const Plan &plan);
+  void clear(ImplicitLocOpBuilder &b, const Destination &destination) const;
+  void finish(ImplicitLocOpBuilder &b, const Destination &destination,
+              const Plan &plan) const;
+  /// Emits whether its outputs are stored in whole chunks.
+  Bool isAligned() const;
+
+  /// Each of two warpgroups takes 64 columns and this many features.
+  int64_t countFeatures() const { return partBytes / 4 / 128; }
+  /// For two tiles of weights and a part, then for barriers and a number.
+  int64_t countSharedBytes() const { return 2 * weightBytes + partBytes + 48; }
+
+  /// The number of a tile of columns.
+  static Int getTile(const Plan &plan, const Int &group, const Int &walk,
+                     const Int &columnTile);
+  Value getCounter(TileContext &context, const Int &tile) const;
+  Value getPart(TileContext &context, const Int &tile) const;
+
+  const Problem *problem;
+  Tiled tiled;
+  /// The first program's sum that has the weights, and its lines' factor.
+  size_t sum;
+  Tiled::Matrix factor;
+  int64_t weightBytes, partBytes;
+  Int tiles;
+  /// `counters` starts with the next block's number.
+  Value counters, parts;
+};
+
+} // namespace mlir::softmax
+
+#endif // SOFTMAX_LIB_CONVERSION_ROWSTOGPU_TILED_COMPANION_H

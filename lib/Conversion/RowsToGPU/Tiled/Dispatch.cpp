@@ -1,0 +1,166 @@
+// Chooses the kernels for a tiled program, by its types and at run time by its
+// layouts.
+
+#include "Kernels.h"
+
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+
+using namespace mlir;
+using namespace mlir::softmax;
+
+int tune(const char *name, int otherwise) {
+  const char *found = getenv((std::string("TUNE_") + name).c_str());
+  return found ? atoi(found) : otherwise;
+}
+
+namespace {
+
+class Dispatcher {
+public:
+  Dispatcher(ImplicitLocOpBuilder &b, const Tiled &tiled, const Destination &destination)
+      : problem(b, tiled.op), tiled(tiled), b(b), destination(destination) {}
+
+  std::optional<Plan> planWarpgroups(const Tiled &part) const {
+    if (!destination.arch.hasWarpgroups || !part.findNarrowType())
+      return std::nullopt;
+    return choosePlan(problem, part, Engine::Wgmma, /*aligned=*/true,
+                      destination.arch.sharedBytes);
+  }
+  Bool allows(const Plan &plan) const;
+  void launch(const Plan &plan, const Companion *companion = nullptr) const;
+  /// Emits the best launches that the layouts allow. With `isLastResort`, it
+  /// emits only those that any do.
+  void emit(bool isLastResort = false) const;
+
+  Problem problem;
+  Tiled tiled;
+
+private:
+  ImplicitLocOpBuilder &b;
+  const Destination &destination;
+};
+
+} // namespace
+
+static SmallVector<Box> listBoxes(const Plan &plan) {
+  SmallVector<unsigned> outer = plan.tiled.groupDims;
+  outer.append(plan.tiled.walkDims);
+  return llvm::map_to_vector(plan.tiled.listMatrices(), [&](const Tiled::Matrix &matrix) {
+    return Box(*plan.problem, matrix.input, matrix.sideDim, matrix.dim, outer,
+               plan.getRows(matrix));
+  });
+}
+
+Bool Dispatcher::allows(const Plan &plan) const {
+  Bool allowed = plan.isAligned();
+  if (plan.tiles.engine != Engine::Wgmma)
+    return allowed;
+  for (const Box &box : listBoxes(plan))
+    allowed = allowed & box.isPossible();
+  return allowed & (0 < plan.blocks) & (0 < plan.columns) & (0 < plan.walks);
+}
+
+void Dispatcher::launch(const Plan &plan, const Companion *companion) const {
+  const TileSchedule &tiles = plan.tiles;
+  SmallVector<Box> boxes;
+  if (tiles.engine == Engine::Wgmma)
+    boxes = listBoxes(plan);
+  for (Box &box : boxes)
+    box.emitMap(b);
+  gpu::GPUFuncOp kernel = addTileKernel(destination, problem.op, "_tiled", tiles);
+  int64_t sharedBytes = plan.countSharedBytes() + (companion ? companion->countSharedBytes() : 0);
+  launchFlat(b, kernel, plan.blocks, tiles.countThreads(), sharedBytes, [&] {
+    TileContext context(b, kernel, problem, tiles, tiles.countThreads());
+    if (destination.arch.hasClusters)
+      context.hardware.awaitPredecessor();
+    if (tiles.engine == Engine::Wgmma)
+      emitWarpgroupKernel(context, plan, boxes, companion);
+    else
+      emitMultistageKernel(context, plan);
+  });
+}
+
+void Dispatcher::emit(bool isLastResort) const {
+  for (const Tiled &part : splitSums(tiled)) {
+    auto planMultistage = [&](bool aligned) {
+      int64_t bytes = destination.arch.sharedBytes;
+      std::optional<Plan> plan;
+      if (part.findNarrowType())
+        plan = choosePlan(problem, part, Engine::Mma, aligned, bytes);
+      return plan ? plan : choosePlan(problem, part, Engine::Fma, aligned, bytes);
+    };
+    std::optional<Plan> best = planWarpgroups(part);
+    if (!best)
+      best = planMultistage(/*aligned=*/true);
+    Bool isBest = best && !isLastResort ? allows(*best) : false;
+    for (bool takesBest : {true, false})
+      if (std::optional<Plan> plan = takesBest ? best : planMultistage(/*aligned=*/false))
+        emitIf(b, (takesBest ? isBest : !isBest) & (0 < plan->blocks), [&] { launch(*plan); });
+  }
+}
+
+/// The next row program, if `op` may as well run just before it.
+static RowsOp findSuccessor(RowsOp op) {
+  auto findBuffer = [](Value memref) {
+    while (auto view = memref.getDefiningOp<ViewLikeOpInterface>())
+      memref = view.getViewSource();
+    return memref;
+  };
+  auto meet = [&](ValueRange written, ValueRange read) {
+    auto buffers = llvm::map_to_vector(written, findBuffer);
+    return llvm::any_of(read, [&](Value each) {
+      return llvm::is_contained(buffers, findBuffer(each));
+    });
+  };
+  for (Operation *next = op; (next = next->getNextNode());) {
+    if (auto rows = dyn_cast<RowsOp>(next))
+      return meet(op.getOutputs(), rows.getOperands()) || meet(rows.getOutputs(), op.getInputs())
+                 ? nullptr
+                 : rows;
+    if (!isMemoryEffectFree(next) && !isa<memref::AllocOp, ExpectSizeOp, cf::AssertOp>(next))
+      break;
+  }
+  return nullptr;
+}
+
+/// One launch for both, if `first` can take `second` along.
+static bool emitTogether(ImplicitLocOpBuilder &b, const Dispatcher &first,
+                         const Dispatcher &second, const Destination &destination) {
+  std::optional<Plan> plan = first.planWarpgroups(first.tiled);
+  if (!plan || splitSums(first.tiled).size() > 1 || !tune("FUSE", 1))
+    return false;
+  std::optional<Companion> companion = Companion::match(*plan, second.problem, second.tiled);
+  if (!companion)
+    return false;
+  plan->tiles.stages = tune("STAGES", 3);
+  while (plan->countSharedBytes() + companion->countSharedBytes() > destination.arch.sharedBytes)
+    if (--plan->tiles.stages < 2)
+      return false;
+  companion->allocate(b, *plan);
+  Bool allowed = first.allows(*plan) & companion->isAligned();
+  emitIf(b, allowed, [&] {
+    companion->clear(b, destination);
+    first.launch(*plan, &*companion);
+    companion->finish(b, destination, *plan);
+  });
+  emitIf(b, !allowed, [&] {
+    first.emit(/*isLastResort=*/true);
+    second.emit(/*isLastResort=*/true);
+  });
+  return true;
+}
+
+RowsOp softmax::emitTiledDispatch(const Tiled &tiled, const Destination &destination) {
+  RowsOp next = findSuccessor(tiled.op);
+  std::optional<Tiled> later = next ? Tiled::match(next) : std::nullopt;
+  ImplicitLocOpBuilder b(RowsOp(tiled.op).getLoc(), later ? next : tiled.op);
+  Dispatcher own(b, tiled, destination);
+  if (later) {
+    Dispatcher other(b, *later, destination);
+    if (emitTogether(b, other, own, destination) || emitTogether(b, own, other, destination))
+      return next;
+  }
+  own.emit();
+  return nullptr;
+}

@@ -1,0 +1,50 @@
+// What a thread computes between a step's products: scores go in, and a weight
+// for each sum comes out.
+
+#ifndef SOFTMAX_LIB_CONVERSION_ROWSTOGPU_TILED_WEIGHTS_H
+#define SOFTMAX_LIB_CONVERSION_ROWSTOGPU_TILED_WEIGHTS_H
+
+#include "Share.h"
+
+namespace mlir::softmax {
+
+class Weights {
+public:
+  /// Emits what is the same in all steps.
+  Weights(const Share &share, const Fragment &fragment);
+
+  /// Starts the loads of a step, so that its first products hide them.
+  void prepare(const Share::Step &step);
+  /// `scores` has a grid for each dot, and `use` takes one for each sum.
+  /// `staged` points to the stage's inputs per column, if it has any.
+  Values emit(ArrayRef<Grid> scores, Value staged,
+              function_ref<Values(ArrayRef<Grid>)> use);
+
+private:
+  using Known = DenseMap<Value, Value>;
+
+  Position locate(Position position, size_t line) const;
+  Int getColumn(size_t column) const {
+    return step.firstColumn + fragment.keys.first + fragment.keys.offsets[column];
+  }
+  void emitPerLine(const Position &position, bool perStep);
+  Values load(bool isInside) const;
+  void readStaged(Value staged, size_t column, Known &known) const;
+  SmallVector<Grid> weigh(ArrayRef<Grid> scores, Value staged, bool isInside) const;
+
+  const Share &share;
+  TileContext &context;
+  const Plan &plan;
+  const Tiled &tiled;
+  Fragment fragment;
+  /// The inputs along the columns that a thread loads by itself.
+  SmallVector<BlockArgument> inputs;
+  Share::Step step;
+  SmallVector<Known> perLine;
+  /// A row for each input and line.
+  Grid loaded;
+};
+
+} // namespace mlir::softmax
+
+#endif // SOFTMAX_LIB_CONVERSION_ROWSTOGPU_TILED_WEIGHTS_H

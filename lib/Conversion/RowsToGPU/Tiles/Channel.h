@@ -1,0 +1,66 @@
+// How tiles pass from the warps that produce them to those that consume them.
+
+#ifndef SOFTMAX_LIB_CONVERSION_ROWSTOGPU_TILES_CHANNEL_H
+#define SOFTMAX_LIB_CONVERSION_ROWSTOGPU_TILES_CHANNEL_H
+
+#include "SharedTile.h"
+
+namespace mlir::softmax {
+
+/// The two barriers of each stage of one operand. The producer waits until a
+/// stage is empty and fills it; consumers wait until it is full and release it.
+/// Both count tiles, modulo twice the stages, to know a barrier's phase.
+class Channel {
+public:
+  static constexpr int64_t kStageBytes = 16;
+
+  Channel(TileContext &context, Value barriers, int64_t stages)
+      : context(context), barriers(barriers), stages(stages) {}
+
+  /// With how many warps produce each tile, and consume it.
+  void initialize(int64_t producers, int64_t consumers) const;
+  Int getStage(const Int &tile) const { return tile % stages; }
+  void awaitEmpty(const Int &tile) const;
+  /// The same, and gives the barrier that the copies of `bytes` report to.
+  Value claim(const Int &tile, int64_t bytes) const;
+  /// For a warp that has stored its part of the tile by itself.
+  void publish(const Int &tile) const;
+  void await(const Int &tile) const;
+  void release(const Int &tile) const;
+
+private:
+  Value getBarrier(const Int &tile, bool isFull) const;
+
+  TileContext &context;
+  Value barriers;
+  int64_t stages;
+};
+
+/// An input as the copy engine sees it.
+class Box {
+public:
+  /// A copy takes `rows` places along `rowDim`, which a lone row lacks. Those of
+  /// `outerDims` that the input spans follow, the last one first.
+  Box(const Problem &problem, unsigned input, unsigned sideDim,
+      std::optional<unsigned> rowDim, ArrayRef<unsigned> outerDims, int64_t rows);
+
+  /// These two emit host code.
+  Bool isPossible() const;
+  void emitMap(ImplicitLocOpBuilder &b);
+
+  /// Starts to copy the rows from `position` on.
+  void copy(TileContext &context, const Position &position, const SharedTile &to,
+            Value barrier) const;
+
+private:
+  const Problem *problem;
+  unsigned input, sideDim;
+  int64_t rows;
+  /// Those of the tensor map, after the contiguous one.
+  SmallVector<std::optional<unsigned>> dims;
+  Value map;
+};
+
+} // namespace mlir::softmax
+
+#endif // SOFTMAX_LIB_CONVERSION_ROWSTOGPU_TILES_CHANNEL_H
