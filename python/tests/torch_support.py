@@ -52,6 +52,64 @@ def assert_attends(found, query, key, value, *args, **kwargs):
     assert ((found.detach() - exact).abs() <= 2 * relative * terms + absolute).all()
 
 
+def attend_exactly(q, k, v, attn_mask=None, dropout_p=0, is_causal=False, scale=None, **more):
+    """Gives the results, and a function from their cotangents to the sum of the magnitudes of the
+    terms of each operand's gradient. `factor` multiplies the weights."""
+    if more.get("enable_gqa"):
+        k, v = (x.repeat_interleave(q.shape[-3] // x.shape[-3], -3) for x in (k, v))
+    scale = q.shape[-1] ** -0.5 if scale is None else scale
+    dots = q @ k.mT * scale
+    s = (dots / cap).tanh() * cap if (cap := more.get("softcap")) else dots
+    i, j = (torch.arange(size, device=s.device) for size in s.shape[-2:])
+    added = [torch.zeros_like(s)]
+    if attn_mask is not None and attn_mask.is_floating_point():
+        added.append(attn_mask)
+    elif attn_mask is not None:
+        s = s.where(attn_mask, -torch.inf)
+    if (slopes := more.get("alibi_slopes")) is not None:
+        added.append(-slopes[..., None, None] * (i[:, None] - j).abs())
+    s = (s + sum(added)).where((j <= i[:, None]) | (not is_causal), -torch.inf)
+    is_blind = s.isneginf().all(-1, keepdim=True)
+    logsumexp = s.masked_fill(is_blind, 0).logsumexp(-1)
+    if more.get("sinks") is not None:
+        logsumexp = logsumexp.logaddexp(more["sinks"])
+    p = (s - logsumexp[..., None]).exp()
+    weights = p * more.get("factor", 1)
+    results = [weights @ v, logsumexp][: 1 + more.get("return_logsumexp", False)]
+
+    def add_up(leaf, grad, *grad_logsumexp):
+        with torch.no_grad():
+            products = weights * (grad.abs() @ v.abs().mT)
+            per_row = products.sum(-1) + sum(each.abs() for each in grad_logsumexp)
+            ds = products + p * per_row[..., None]
+        total = (ds * (q @ k.detach().abs().mT + q.detach().abs() @ k.mT) * abs(scale)).sum()
+        total += (weights.detach() @ v * grad.abs()).sum() + (ds * sum(added)).sum()
+        if leaf is more.get("sinks"):
+            total = (per_row * leaf).sum()
+        return torch.autograd.grad(total, leaf, retain_graph=True)[0].abs()
+
+    return results, add_up
+
+
+def assert_trains(ours, *args, exact=attend_exactly, size=1, **kwargs):
+    """Checks attention's gradients, for cotangents of that `size`."""
+    wide = widen((args, kwargs))
+    found, (expected, add_up) = tree_leaves(ours(*args, **kwargs)), exact(*wide[0], **wide[1])
+    relative = TOLERANCES[args[0].dtype][0]
+    for own, other in zip(found, expected, strict=True):
+        assert (own - other).abs().max() <= 4 * relative * other.abs().max()
+    grads = [(torch.randn(each.shape) * size).to(each) for each in found]
+    wide_grads, leaves = [each.double() for each in grads], get_leaves(wide)
+    gradients = torch.autograd.grad(found, get_leaves((args, kwargs)), grads)
+    others = torch.autograd.grad(expected, leaves, wide_grads, retain_graph=True)
+    for own, other, leaf in zip(gradients, others, leaves, strict=True):
+        assert own.shape == other.shape
+        terms, smallest = add_up(leaf, *wide_grads), torch.finfo(own.dtype).tiny
+        assert ((own - other).abs() <= 2 * relative * (terms + smallest)).all()
+        # Roundings are far smaller on average, so a bias shows here.
+        assert (own - other).norm() <= relative * (other.norm() + terms.norm() / 20 + smallest * own.numel() ** 0.5)
+
+
 def get_leaves(tree):
     return [t for t in tree_leaves(tree) if isinstance(t, torch.Tensor) and t.requires_grad]
 

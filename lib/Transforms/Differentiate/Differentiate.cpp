@@ -74,7 +74,7 @@ public:
 
 private:
   void prepare(ValueRange outputs);
-  LogicalResult expectSaved(TypeRange types);
+  FailureOr<Values> convertSaved(ValueRange tensors, TypeRange types);
   void add(Value tensor, Value gradient);
   LogicalResult visitProgram(const Forward &forward, ArrayRef<Value> own);
   LogicalResult visit(Operation *op);
@@ -105,16 +105,15 @@ void Request::prepare(ValueRange outputs) {
   }
 }
 
-LogicalResult Request::expectSaved(TypeRange types) {
-  TypeRange expected = ValueRange(saved).getTypes();
-  if (types.size() == expected.size() &&
-      llvm::all_of(llvm::zip(types, expected), [](auto pair) {
-        auto [type, other] = pair;
-        return tensor::CastOp::areCastCompatible(type, other);
-      }))
-    return success();
+/// From the request's types to those of `saved`, or back.
+FailureOr<Values> Request::convertSaved(ValueRange tensors, TypeRange types) {
+  Values converted;
+  for (auto [tensor, type] : llvm::zip(tensors, types))
+    converted.push_back(emitAlike(b, tensor, cast<RankedTensorType>(type)));
+  if (tensors.size() == types.size() && !llvm::is_contained(converted, Value()))
+    return converted;
   return request->emitOpError() << "expects the saved tensors to be ("
-                                << expected << "), but got (" << types << ")";
+                                << ValueRange(saved).getTypes() << ")";
 }
 
 void Request::add(Value tensor, Value gradient) {
@@ -185,10 +184,13 @@ LogicalResult Request::visit(Operation *op) {
 
 LogicalResult Request::answer(GradientOp op) {
   prepare(op.getOutputs());
-  if (!op.getSaved().empty() && failed(expectSaved(op.getSaved().getTypes())))
-    return failure();
-  for (auto [own, tensor] : llvm::zip(saved, op.getSaved()))
-    given[own] = b.createOrFold<tensor::CastOp>(own.getType(), tensor);
+  if (!op.getSaved().empty()) {
+    FailureOr<Values> tensors = convertSaved(op.getSaved(), ValueRange(saved).getTypes());
+    if (failed(tensors))
+      return failure();
+    for (auto [own, tensor] : llvm::zip(saved, *tensors))
+      given[own] = tensor;
+  }
 
   active.insert_range(op.getInputs());
   for (Operation *each : path)
@@ -212,11 +214,10 @@ LogicalResult Request::answer() {
   if (auto gradient = dyn_cast<GradientOp>(request))
     return answer(gradient);
   prepare(request->getOperands());
-  if (failed(expectSaved(request->getResultTypes())))
+  FailureOr<Values> results = convertSaved(saved, request->getResultTypes());
+  if (failed(results))
     return failure();
-  for (auto [result, own] : llvm::zip(request->getResults(), saved))
-    result.replaceAllUsesWith(
-        b.createOrFold<tensor::CastOp>(result.getType(), own));
+  request->replaceAllUsesWith(*results);
   return success();
 }
 

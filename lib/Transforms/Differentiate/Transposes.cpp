@@ -26,6 +26,36 @@ Value softmax::emitZeros(ImplicitLocOpBuilder &b, Value model) {
       model.getType(), decomposeMixedValues(measure(b, model)).second);
 }
 
+/// `type` without its dimensions of size 1, and the groups that collapse it so.
+static std::pair<RankedTensorType, SmallVector<ReassociationIndices>>
+squeeze(RankedTensorType type) {
+  SmallVector<int64_t> shape;
+  SmallVector<ReassociationIndices> groups(1);
+  for (auto [dim, size] : llvm::enumerate(type.getShape())) {
+    if (size != 1) {
+      groups.resize(shape.size() + 1);
+      shape.push_back(size);
+    }
+    groups.back().push_back(static_cast<int64_t>(dim));
+  }
+  groups.resize(shape.size());
+  return {type.clone(shape), groups};
+}
+
+Value softmax::emitAlike(ImplicitLocOpBuilder &b, Value tensor, RankedTensorType type) {
+  auto canCast = [](Type from, Type to) { return tensor::CastOp::areCastCompatible(from, to); };
+  if (canCast(tensor.getType(), type))
+    return b.createOrFold<tensor::CastOp>(type, tensor);
+  auto [from, joined] = squeeze(cast<RankedTensorType>(tensor.getType()));
+  auto [to, split] = squeeze(type);
+  if (!canCast(from, to))
+    return nullptr;
+  if (from != tensor.getType())
+    tensor = tensor::CollapseShapeOp::create(b, from, tensor, joined);
+  tensor = b.createOrFold<tensor::CastOp>(to, tensor);
+  return to == type ? tensor : tensor::ExpandShapeOp::create(b, type, tensor, split);
+}
+
 /// The part of `whole` from `offsets` on that has the shape of `model`.
 static Value cut(ImplicitLocOpBuilder &b, Value whole, const Sizes &offsets,
                  Value model) {
