@@ -38,6 +38,7 @@ softmax_library(SoftmaxTransforms
   Transforms/Differentiate/Forward.cpp
   Transforms/Differentiate/Joint.cpp
   Transforms/Differentiate/Reverse.cpp
+  Transforms/Differentiate/Scales.cpp
   Transforms/Differentiate/Transposes.cpp
   Transforms/ExternalModels.cpp
   Transforms/Fuse/AttentionRules.cpp
@@ -141,6 +142,7 @@ softmax_library(SoftmaxConversion
   Conversion/RowsToGPU/Tiled/Places.cpp
   Conversion/RowsToGPU/Tiled/Plan.cpp
   Conversion/RowsToGPU/Tiled/Share.cpp
+  Conversion/RowsToGPU/Tiled/Stages.cpp
   Conversion/RowsToGPU/Tiled/Sums.cpp
   Conversion/RowsToGPU/Tiled/WarpgroupKernel.cpp
   Conversion/RowsToGPU/Tiled/Weights.cpp

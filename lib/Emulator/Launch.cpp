@@ -41,6 +41,9 @@ static Error checkTensorMaps(const HostKernel &kernel,
   if (launch.tensorMaps != kernel.tensorMaps)
     return makeError("expected {0} tensor maps, but found {1}",
                      kernel.tensorMaps, launch.tensorMaps);
+  if (launch.tensorMaps > kSoftmaxRtMaxTensorMaps)
+    return makeError("expected at most {0} tensor maps, but found {1}",
+                     kSoftmaxRtMaxTensorMaps, launch.tensorMaps);
   for (int64_t index = 0; index < launch.tensorMaps; ++index)
     if (Error error =
             checkTensorMap(*reinterpret_cast<const SoftmaxRtTensorMap *>(

@@ -12,7 +12,6 @@ using namespace softmaxrt;
 
 constexpr int64_t kPortableClusterBlocks = 8;
 /// Queries, keys and values.
-constexpr int64_t kMaxTensorMaps = 3;
 
 namespace {
 
@@ -189,7 +188,7 @@ static bool checkLimits(const SoftmaxRtLaunch &launch) {
                   "the inputs need %" PRId64 " blocks along axis %d of a grid, "
                   "but CUDA allows %" PRId64,
                   launch.grid[axis], axis, kMaxGrid[axis]);
-  return launch.tensorMaps <= kMaxTensorMaps ||
+  return launch.tensorMaps <= kSoftmaxRtMaxTensorMaps ||
          fail(SOFTMAX_INCOMPATIBLE, "the kernel takes too many tensor maps");
 }
 
@@ -223,7 +222,7 @@ void softmaxRtLaunch(SoftmaxRtKernel *kernel, const SoftmaxRtLaunch *launch) {
       alloca((launch->argumentCount + 1) * sizeof(void *)));
   for (int64_t i = 0; i < launch->argumentCount; ++i)
     arguments[i] = const_cast<int64_t *>(launch->getArguments() + i);
-  TensorMap encoded[kMaxTensorMaps];
+  TensorMap encoded[kSoftmaxRtMaxTensorMaps];
   for (int64_t i = 0; i < launch->tensorMaps; ++i) {
     arguments[i] = &encoded[i];
     if (!encode(*driver,

@@ -48,6 +48,9 @@ struct SoftmaxRtTensorMap {
   int64_t sizes[5], strides[4];
 };
 
+/// The most that one kernel takes.
+constexpr int64_t kSoftmaxRtMaxTensorMaps = 8;
+
 /// Followed in memory by the kernel's arguments, one word each.
 struct SoftmaxRtLaunch {
   int64_t grid[3], block[3];

@@ -67,7 +67,8 @@ bool Extractor::dependsOn(Value value,
       continue;
     if (isSource(op))
       return true;
-    reached.insert_range(op->getOperands());
+    if (!joint.apart.contains(reached[next]))
+      reached.insert_range(op->getOperands());
   }
   return false;
 }
@@ -76,14 +77,17 @@ bool Extractor::isRead(Value value, const Slice &slice) {
   Operation *op = value.getDefiningOp();
   if (!op || joint.stored.contains(value))
     return true;
-  if (slice.scope != Scope::Elements)
-    return slice.scope == Scope::Rows && op->hasTrait<Reduction>();
   auto isOwn = [&](Operation *each) {
     return llvm::any_of(slice.targets,
                         [&](const Target &target) { return target.sum == each; });
   };
-  auto reduces = [](Operation *each) {
-    return each->hasTrait<Reduction>() || isa<SideSumOp>(each);
+  if (Operation *reduction = joint.apart.lookup(value))
+    return !isOwn(reduction);
+  if (slice.scope != Scope::Elements)
+    return slice.scope == Scope::Rows && op->hasTrait<Reduction>();
+  auto reduces = [&](Operation *each) {
+    return (each->hasTrait<Reduction>() || isa<SideSumOp>(each)) &&
+           !joint.apart.contains(each->getResult(0));
   };
   if (joint.variesInRow(value) || dependsOn(value, isOwn))
     return false;
@@ -118,9 +122,11 @@ void Extractor::collect(Slice &slice) {
   slice.code.erase(llvm::unique(slice.code), slice.code.end());
 }
 
-/// A tensor for a value that is the same along the row.
+/// A tensor for a value that is stored.
 Target Extractor::describe(Value value) {
-  DimSet dims = joint.program.getRowDims() | joint.getDims(value);
+  DimSet dims = joint.getDims(value);
+  if (!joint.apart.contains(value))
+    dims |= joint.program.getRowDims();
   SmallVector<int64_t> domain = joint.program.getStaticDomain(), shape;
   for (unsigned dim : dims.set_bits())
     shape.push_back(domain[dim]);
@@ -140,7 +146,7 @@ void Extractor::store(ArrayRef<Value> values) {
     if (tensors.contains(value))
       continue;
     Target target = describe(value);
-    target.sum = joint.fused ? value.getDefiningOp<SumOp>() : nullptr;
+    target.sum = joint.fused && value.getDefiningOp<SumOp>() ? value.getDefiningOp() : joint.apart.lookup(value);
     (target.sum ? sums : perRow).push_back(target);
   }
   auto keep = [&](Scope scope, const DimSet &axes, ArrayRef<Target> targets) {
@@ -175,12 +181,15 @@ Value Extractor::allocate(const Target &target) {
 }
 
 DimSet Extractor::findDomain(const Slice &slice) {
-  DimSet domain = joint.program.getRowDims();
-  for (Value read : slice.reads)
-    domain |= joint.getDims(read);
-  for (const Target &target : slice.targets)
+  DimSet domain(joint.axes.size());
+  auto add = [&](AffineMap map) {
     for (unsigned dim = 0; dim < domain.size(); ++dim)
-      domain[dim] = domain[dim] || target.map.isFunctionOfDim(dim);
+      domain[dim] = domain[dim] || map.isFunctionOfDim(dim);
+  };
+  for (Value read : slice.reads)
+    add(tensors.at(read).map);
+  for (const Target &target : slice.targets)
+    add(target.map);
   for (Operation *op : slice.code) {
     for (Value result : op->getResults())
       domain |= joint.getDims(result);

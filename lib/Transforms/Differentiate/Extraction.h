@@ -12,8 +12,8 @@ struct Target {
   Value value;
   AffineMap map;
   RankedTensorType type;
-  /// The sum that it ends with, if that is to be in the same program.
-  SumOp sum;
+  /// The reduction that it ends with, if that is to be in the same program.
+  Operation *sum;
 };
 
 /// Emits programs before `anchor`, and gives a tensor for each target. Targets

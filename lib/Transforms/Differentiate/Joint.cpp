@@ -1,6 +1,6 @@
 #include "Joint.h"
 
-#include "../Tidy.h"
+#include "Scales.h"
 #include "softmax/Analysis/Caps.h"
 #include "softmax/Analysis/Expansion.h"
 #include "softmax/Analysis/Shift.h"
@@ -206,14 +206,20 @@ Product Joint::sumSide(Product product, unsigned dim) {
 }
 
 /// What a sum adds up. Beside a 16-bit input, the weight may be rounded.
-Value Joint::emitTerm(Product product) {
+Value Joint::emitTerm(Product product, const DimSet &along, Product &outside) {
   Product wide = product.take([&](Value part) { return variesOnSide(part); });
   if (wide.isNumber())
     return emit(product);
   if (product.isNumber())
     return emit(wide);
   Value factor = emitOperand(wide), weight = emit(product);
-  if (factor.getType().getIntOrFloatBitWidth() == 16 && compute.isF32()) {
+  bool isRounded = factor.getType().isBF16() && compute.isF32();
+  if (Value scale = factor.getType().isF16() && compute.isF32() ? emitScale(*this, weight, along) : nullptr) {
+    weight = emit(product.times(scale));
+    outside = outside.over(scale);
+    isRounded = true;
+  }
+  if (isRounded) {
     Value rounded = f.convert(weight, factor.getType());
     rounded.getDefiningOp()->setDiscardableAttr(kStorage, b.getUnitAttr());
     weight = widen(rounded);
@@ -228,9 +234,16 @@ Product Joint::sum(Product product, const DimSet &along) {
   if (!fused)
     for (Value divisor : std::exchange(product.divisors, {}))
       varying = varying.over(divisor);
-  auto total = SumOp::create(b, fused ? emitTerm(varying) : emit(varying));
+  auto total = SumOp::create(b, fused ? emitTerm(varying, along, product) : emit(varying));
   ownAxes[total] = along;
   return product.times(total);
+}
+
+Value Joint::findMaximum(Value value, const DimSet &along) {
+  auto largest = MaxOp::create(b, value);
+  ownAxes[largest] = along;
+  apart[largest] = largest;
+  return largest;
 }
 
 DenseMap<Value, Value> Joint::mergeEqualOps() {
@@ -238,12 +251,12 @@ DenseMap<Value, Value> Joint::mergeEqualOps() {
   DenseMap<Value, Value> merged;
   DenseMap<llvm::hash_code, Operation *> seen;
   for (Operation &op : *copy->getBody()) {
-    if (op.getNumResults() != 1 || op.hasTrait<Reduction>())
+    if (op.getNumResults() != 1 || (op.hasTrait<Reduction>() && !apart.contains(op.getResult(0))))
       continue;
     Operation *&twin = seen[Equivalence::computeHash(
         &op, Equivalence::directHashValue, Equivalence::ignoreHashValue,
         Equivalence::IgnoreLocations)];
-    if (twin && Equivalence::isEquivalentTo(twin, &op,
+    if (twin && getAxes(twin) == getAxes(&op) && Equivalence::isEquivalentTo(twin, &op,
                                             Equivalence::exactValueMatch, nullptr,
                                             Equivalence::IgnoreLocations)) {
       op.replaceAllUsesWith(twin);

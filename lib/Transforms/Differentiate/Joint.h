@@ -70,6 +70,8 @@ public:
   Product sumSide(Product product, unsigned dim);
   /// The sum along dimensions that are not on the side.
   Product sum(Product product, const DimSet &dims);
+  /// The maximum along any dimensions, which takes a program of its own.
+  Value findMaximum(Value value, const DimSet &dims);
   /// `value` as a product of its own parts, where that helps.
   Product factorize(Value value);
 
@@ -91,11 +93,13 @@ public:
   DimSet axes, sides;
   /// The arguments that hold values of the forward pass.
   DenseMap<Value, Value> stored;
+  /// Values that a program of their own stores, with the reduction that it takes.
+  DenseMap<Value, Operation *> apart;
 
 private:
   Value multiply(const Product &product, Value first, bool guards);
   Value emitOperand(const Product &product);
-  Value emitTerm(Product product);
+  Value emitTerm(Product product, const DimSet &along, Product &outside);
 
   SmallVector<Operand> operands;
   DenseMap<Value, DimSet> dims;

@@ -174,7 +174,7 @@ Values Sweep::finish(Operation *anchor) {
       last = adjoint->factors.back().getDefiningOp<SumOp>();
     targets.push_back({joint.emit(*adjoint), program.getMap(number),
                        cast<RankedTensorType>(input.getType()),
-                       joint.stored.contains(last) ? nullptr : last});
+                       last && !joint.stored.contains(last) ? last.getOperation() : nullptr});
     numbers.push_back(number);
   }
   DenseMap<Value, Value> merged = joint.mergeEqualOps();

@@ -46,12 +46,13 @@ Value softmax::emitAlike(ImplicitLocOpBuilder &b, Value tensor, RankedTensorType
   auto canCast = [](Type from, Type to) { return tensor::CastOp::areCastCompatible(from, to); };
   if (canCast(tensor.getType(), type))
     return b.createOrFold<tensor::CastOp>(type, tensor);
-  auto [from, joined] = squeeze(cast<RankedTensorType>(tensor.getType()));
+  RankedTensorType from = squeeze(cast<RankedTensorType>(tensor.getType())).first;
   auto [to, split] = squeeze(type);
   if (!canCast(from, to))
     return nullptr;
+  // A collapse would copy an argument, whose strides are not known.
   if (from != tensor.getType())
-    tensor = tensor::CollapseShapeOp::create(b, from, tensor, joined);
+    tensor = tensor::createCanonicalRankReducingExtractSliceOp(b, b.getLoc(), tensor, from);
   tensor = b.createOrFold<tensor::CastOp>(to, tensor);
   return to == type ? tensor : tensor::ExpandShapeOp::create(b, type, tensor, split);
 }

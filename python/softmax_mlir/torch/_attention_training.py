@@ -58,7 +58,8 @@ class _Layout:
         for dim, each in enumerate(self._batch):
             # A gradient is summed along what its tensor lacks.
             lacks = role in ("key", "value") and dim >= len(self._batch) - self._shared
-            lacks |= gradient is not None and each.strides[gradient] == 0
+            if gradient is not None or role == "bias":
+                lacks |= each.strides[self._numbers[name] if gradient is None else gradient] == 0
             own = each.size, each.strides[self._numbers[name]], dim, each.size == 1
             found.append((1, 0, None, True) if lacks and each.size != 1 else own)
 
@@ -169,6 +170,7 @@ def _make_dense(x: Tensor | None) -> Tensor | None:
     """The fast kernels read no tensor that is repeated, as the gradient of a sum is."""
     if x is None or (x.stride(-1) == 1 and all(x.stride())):
         return x
+    check_storage("a tensor saved for the backward pass", x)
     return x.contiguous()
 
 
@@ -199,8 +201,6 @@ class _Attention(Operator):
     def pull_back(
         self, grads: Sequence[Tensor | None], kept: Sequence[Any], needed: Sequence[bool]
     ) -> Sequence[Tensor | None]:
-        for each in kept:
-            check_storage("a tensor saved for the backward pass", each)
         wanted, count = list(needed[: len(_DIFFERENTIABLE)]), len(_INPUTS) + len(SAVED)
         tensors = *map(_make_dense, kept[:3]), *kept[3:count], _make_dense(grads[0]), grads[1]
         found = _backward(*tensors, *kept[count:], wanted)

@@ -56,12 +56,12 @@ Position Partition::locate(const Domain &domain, const Int &group,
 SharedTiles::SharedTiles(AttentionContext &context)
     : queries(context, context.hardware.getLaunchedShared(),
               context.attention.parts.query, context.attention.parts.depthDim,
-              context.tiles.queries),
+              context.tiles.queries, context.attention.parts.depth),
       keys(context, queries.getEnd(), context.attention.parts.key,
-           context.attention.parts.depthDim, context.tiles.keys),
+           context.attention.parts.depthDim, context.tiles.keys, context.attention.parts.depth),
       // The lanes of the plain engine read along a row of values, not down it.
       values(context, keys.getEnd(), context.attention.parts.value,
-             context.attention.parts.featureDim, context.tiles.keys,
+             context.attention.parts.featureDim, context.tiles.keys, context.attention.parts.features,
              /*isSwizzled=*/context.tiles.engine != Engine::Fma) {}
 
 SharedTile SharedTiles::getKeys(const Int &stage) const {

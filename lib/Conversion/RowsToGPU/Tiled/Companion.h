@@ -4,8 +4,8 @@
 // The first program's blocks then also take its product, for their own lines.
 // They add these parts to a workspace in the order of their lines, so that each
 // call gives the same bits. A counter for each tile of columns says whose turn
-// it is. Blocks draw their numbers as they start, so none waits for one that has
-// not started.
+// it is. Blocks stay, and draw the number of each next share, so none waits for
+// a share that no block has.
 
 #ifndef SOFTMAX_LIB_CONVERSION_ROWSTOGPU_TILED_COMPANION_H
 #define SOFTMAX_LIB_CONVERSION_ROWSTOGPU_TILED_COMPANION_H
@@ -29,8 +29,8 @@ struct Companion {
 
   /// Each of two warpgroups takes 64 columns and this many features.
   int64_t countFeatures() const { return partBytes / 4 / 128; }
-  /// For two tiles of weights and a part, then for barriers and a number.
-  int64_t countSharedBytes() const { return 2 * weightBytes + partBytes + 48; }
+  /// For two tiles of weights and a part, then for barriers and two numbers.
+  int64_t countSharedBytes() const { return 2 * weightBytes + partBytes + 80; }
 
   /// The number of a tile of columns.
   static Int getTile(const Plan &plan, const Int &group, const Int &walk,
@@ -45,7 +45,7 @@ struct Companion {
   Tiled::Matrix factor;
   int64_t weightBytes, partBytes;
   Int tiles;
-  /// `counters` starts with the next block's number.
+  /// `counters` starts with the next share's number.
   Value counters, parts;
 };
 

@@ -5,6 +5,7 @@
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "softmax/Runtime/Abi.h"
 
 using namespace mlir;
 using namespace mlir::softmax;
@@ -21,12 +22,9 @@ public:
   Dispatcher(ImplicitLocOpBuilder &b, const Tiled &tiled, const Destination &destination)
       : problem(b, tiled.op), tiled(tiled), b(b), destination(destination) {}
 
-  std::optional<Plan> planWarpgroups(const Tiled &part) const {
-    if (!destination.arch.hasWarpgroups || !part.findNarrowType())
-      return std::nullopt;
-    return choosePlan(problem, part, Engine::Wgmma, /*aligned=*/true,
-                      destination.arch.sharedBytes);
-  }
+  /// The plans for `wgmma` that `fit`, the best first.
+  SmallVector<Plan, 0> planWarpgroups(const Tiled &part,
+                                      function_ref<bool(const Plan &)> fit) const;
   Bool allows(const Plan &plan) const;
   void launch(const Plan &plan, const Companion *companion = nullptr) const;
   /// Emits the best launches that the layouts allow. With `isLastResort`, it
@@ -46,10 +44,24 @@ private:
 static SmallVector<Box> listBoxes(const Plan &plan) {
   SmallVector<unsigned> outer = plan.tiled.groupDims;
   outer.append(plan.tiled.walkDims);
-  return llvm::map_to_vector(plan.tiled.listMatrices(), [&](const Tiled::Matrix &matrix) {
+  return llvm::map_to_vector(plan.matrices, [&](const Tiled::Matrix &matrix) {
     return Box(*plan.problem, matrix.input, matrix.sideDim, matrix.dim, outer,
                plan.getRows(matrix));
   });
+}
+
+SmallVector<Plan, 0> Dispatcher::planWarpgroups(const Tiled &part,
+                                                function_ref<bool(const Plan &)> fit) const {
+  SmallVector<Plan, 0> plans;
+  if (!destination.arch.hasWarpgroups || !part.findNarrowType())
+    return plans;
+  for (bool hasPatches : {true, false})
+    if (std::optional<Plan> plan =
+            choosePlan(problem, part, Engine::Wgmma, /*aligned=*/true, hasPatches, fit);
+        plan && std::ssize(plan->matrices) <= kSoftmaxRtMaxTensorMaps &&
+        (!hasPatches || plan->matrices.size() > part.listMatrices().size()))
+      plans.push_back(*plan);
+  return plans;
 }
 
 Bool Dispatcher::allows(const Plan &plan) const {
@@ -70,7 +82,10 @@ void Dispatcher::launch(const Plan &plan, const Companion *companion) const {
     box.emitMap(b);
   gpu::GPUFuncOp kernel = addTileKernel(destination, problem.op, "_tiled", tiles);
   int64_t sharedBytes = plan.countSharedBytes() + (companion ? companion->countSharedBytes() : 0);
-  launchFlat(b, kernel, plan.blocks, tiles.countThreads(), sharedBytes, [&] {
+  Int blocks = plan.blocks;
+  if (companion)
+    blocks = min(blocks, max(countResidentBlocks(b, kernel, tiles.countThreads()), 1));
+  launchFlat(b, kernel, blocks, tiles.countThreads(), sharedBytes, [&] {
     TileContext context(b, kernel, problem, tiles, tiles.countThreads());
     if (destination.arch.hasClusters)
       context.hardware.awaitPredecessor();
@@ -82,21 +97,28 @@ void Dispatcher::launch(const Plan &plan, const Companion *companion) const {
 }
 
 void Dispatcher::emit(bool isLastResort) const {
+  auto fit = [&](const Plan &plan) {
+    return plan.countSharedBytes() <= destination.arch.sharedBytes;
+  };
   for (const Tiled &part : splitSums(tiled)) {
-    auto planMultistage = [&](bool aligned) {
-      int64_t bytes = destination.arch.sharedBytes;
-      std::optional<Plan> plan;
-      if (part.findNarrowType())
-        plan = choosePlan(problem, part, Engine::Mma, aligned, bytes);
-      return plan ? plan : choosePlan(problem, part, Engine::Fma, aligned, bytes);
+    SmallVector<Plan, 0> plans;
+    auto addMultistage = [&](bool aligned) {
+      for (Engine engine : {Engine::Mma, Engine::Fma})
+        if (std::optional<Plan> plan = choosePlan(problem, part, engine, aligned, /*hasPatches=*/false, fit);
+            plan && (engine == Engine::Fma || part.findNarrowType()))
+          return plans.push_back(*plan);
     };
-    std::optional<Plan> best = planWarpgroups(part);
-    if (!best)
-      best = planMultistage(/*aligned=*/true);
-    Bool isBest = best && !isLastResort ? allows(*best) : false;
-    for (bool takesBest : {true, false})
-      if (std::optional<Plan> plan = takesBest ? best : planMultistage(/*aligned=*/false))
-        emitIf(b, (takesBest ? isBest : !isBest) & (0 < plan->blocks), [&] { launch(*plan); });
+    if (!isLastResort)
+      plans = planWarpgroups(part, fit);
+    if (!isLastResort && plans.empty())
+      addMultistage(/*aligned=*/true);
+    addMultistage(/*aligned=*/false);
+    Bool pending = 0 < plans.front().blocks;
+    for (const Plan &plan : plans) {
+      Bool allowed = plan.tiles.aligned ? allows(plan) : true;
+      emitIf(b, pending & allowed, [&] { launch(plan); });
+      pending = pending & !allowed;
+    }
   }
 }
 
@@ -127,24 +149,31 @@ static RowsOp findSuccessor(RowsOp op) {
 /// One launch for both, if `first` can take `second` along.
 static bool emitTogether(ImplicitLocOpBuilder &b, const Dispatcher &first,
                          const Dispatcher &second, const Destination &destination) {
-  std::optional<Plan> plan = first.planWarpgroups(first.tiled);
-  if (!plan || splitSums(first.tiled).size() > 1 || !tune("FUSE", 1))
-    return false;
-  std::optional<Companion> companion = Companion::match(*plan, second.problem, second.tiled);
-  if (!companion)
-    return false;
-  plan->tiles.stages = tune("STAGES", 3);
-  while (plan->countSharedBytes() + companion->countSharedBytes() > destination.arch.sharedBytes)
-    if (--plan->tiles.stages < 2)
-      return false;
-  companion->allocate(b, *plan);
-  Bool allowed = first.allows(*plan) & companion->isAligned();
-  emitIf(b, allowed, [&] {
-    companion->clear(b, destination);
-    first.launch(*plan, &*companion);
-    companion->finish(b, destination, *plan);
+  auto match = [&](const Plan &plan) {
+    return Companion::match(plan, second.problem, second.tiled);
+  };
+  SmallVector<Plan, 0> plans = first.planWarpgroups(first.tiled, [&](const Plan &plan) {
+    std::optional<Companion> companion = match(plan);
+    return companion && plan.countSharedBytes() + companion->countSharedBytes() <=
+                            destination.arch.sharedBytes;
   });
-  emitIf(b, !allowed, [&] {
+  if (plans.empty() || splitSums(first.tiled).size() > 1)
+    return false;
+  Bool pending = true;
+  for (const Plan &plan : plans) {
+    std::optional<Companion> companion = match(plan);
+    if (!companion)
+      continue;
+    Bool allowed = first.allows(plan) & companion->isAligned();
+    companion->allocate(b, plan);
+    emitIf(b, pending & allowed, [&] {
+      companion->clear(b, destination);
+      first.launch(plan, &*companion);
+      companion->finish(b, destination, plan);
+    });
+    pending = pending & !allowed;
+  }
+  emitIf(b, pending, [&] {
     first.emit(/*isLastResort=*/true);
     second.emit(/*isLastResort=*/true);
   });

@@ -15,7 +15,7 @@ static void fill(const Share &share, const Int &number, bool streamed) {
   TileContext &context = share.context;
   const Plan &plan = share.plan;
   Share::Step step = share.getStep(number);
-  for (const Tiled::Matrix &matrix : plan.tiled.listMatrices()) {
+  for (const Tiled::Matrix &matrix : plan.matrices) {
     if (plan.isStreamed(matrix) != streamed)
       continue;
     SharedTile tile = share.getTile(matrix, number % plan.tiles.stages);
@@ -58,7 +58,7 @@ void softmax::emitMultistageKernel(TileContext &context, const Plan &plan) {
   }
   Weights weights(share, fragments.front());
   Sums sums(share, fragments, multipliers.front()->countPerSum());
-  sums.walk([&](const Int &step, Sums::State state) {
+  Sums::State totals = sums.walk([&](const Int &step, Sums::State state) {
     if (stages == 1) {
       // All threads are done with the one stage.
       gpu::BarrierOp::create(b);
@@ -71,12 +71,12 @@ void softmax::emitMultistageKernel(TileContext &context, const Plan &plan) {
       fetch(step + (stages - 1));
 
     Int stage = step % stages;
-    weights.prepare(share.getStep(step));
+    weights.prepare(share.getStep(step), stage, /*staged=*/nullptr);
     auto scores = llvm::map_to_vector(tiled.dots, [&](const Tiled::Dot &dot) {
       return multipliers.front()->emitScores(share.getTile(dot.lines, stage),
                                              share.getTile(dot.columns, stage));
     });
-    Grid all = toGrid(weights.emit(scores, /*staged=*/nullptr,
+    Grid all = toGrid(weights.emit(scores,
                                    [](ArrayRef<Grid> grids) {
                                      return flatten(llvm::map_to_vector(grids, flatten));
                                    }),
@@ -89,4 +89,5 @@ void softmax::emitMultistageKernel(TileContext &context, const Plan &plan) {
     }
     return state;
   });
+  sums.store(totals);
 }

@@ -6,12 +6,42 @@
 using namespace mlir;
 using namespace mlir::softmax;
 
+int tune(const char *name, int otherwise);
 /// What sums may take of a thread's registers, and what they and a tile of
 /// scores may.
 constexpr int64_t kSumRegisters = 128, kTileRegisters = 192;
 
-Plan::Plan(const Problem &problem, Tiled part, const TileSchedule &tiles)
-    : problem(&problem), tiled(std::move(part)), tiles(tiles) {
+static SmallVector<BlockArgument> listInputs(const Tiled &tiled) {
+  SmallVector<BlockArgument> inputs;
+  for (Value source : tiled.listSources())
+    if (auto input = dyn_cast<BlockArgument>(source))
+      inputs.push_back(input);
+  return inputs;
+}
+
+/// Null unless each tile's rows of `input` can start on a chunk.
+static std::optional<Tiled::Matrix> describePatch(const Tiled &tiled, const TileSchedule &tiles,
+                                                  BlockArgument input) {
+  AffineMap map = RowsOp(tiled.op).getMap(input.getArgNumber());
+  if (input.getType().getIntOrFloatBitWidth() != 16 || !map.isFunctionOfDim(tiled.lineDim) ||
+      !map.isFunctionOfDim(tiled.columnDim))
+    return std::nullopt;
+  AffineExpr last = map.getResults().back();
+  if (last.isFunctionOfDim(tiled.lineDim))
+    return Tiled::Matrix{input.getArgNumber(), tiled.columnDim, tiled.lineDim, tiles.queries,
+                         input.getType()};
+  if (last.isFunctionOfDim(tiled.columnDim) && (!tiled.reducesColumns || tiled.limits.empty()))
+    return Tiled::Matrix{input.getArgNumber(), tiled.lineDim, tiled.columnDim, tiles.keys,
+                         input.getType()};
+  return std::nullopt;
+}
+
+Plan::Plan(const Problem &problem, Tiled part, const TileSchedule &tiles, bool hasPatches)
+    : problem(&problem), tiled(std::move(part)), tiles(tiles), hasPatches(hasPatches),
+      matrices(tiled.listMatrices()) {
+  for (BlockArgument input : hasPatches ? listInputs(tiled) : SmallVector<BlockArgument>())
+    if (std::optional<Tiled::Matrix> patch = describePatch(tiled, tiles, input))
+      matrices.push_back(*patch);
   auto count = [&](ArrayRef<unsigned> dims) {
     Int product = 1;
     for (unsigned dim : dims)
@@ -28,35 +58,50 @@ Plan::Plan(const Problem &problem, Tiled part, const TileSchedule &tiles)
            (tiled.reducesColumns ? 1 : columnTiles);
 }
 
+const Tiled::Matrix *Plan::findPatch(Value input) const {
+  const auto *found = llvm::find_if(matrices, [&](const Tiled::Matrix &matrix) {
+    return matrix.input == cast<BlockArgument>(input).getArgNumber();
+  });
+  return found == matrices.end() ? nullptr : found;
+}
+
 bool Plan::isStreamed(const Tiled::Matrix &matrix) const {
-  return matrix.dim == tiled.columnDim ||
-         llvm::any_of(tiled.walkDims, [&](unsigned dim) {
-           return problem->buffers[matrix.input].span.test(dim);
-         });
+  return problem->buffers[matrix.input].span.anyCommon(RowsOp(tiled.op).getReducedDims()) ||
+         (matrix.dim == tiled.columnDim && matrix.sideDim != tiled.lineDim);
 }
 
 int64_t Plan::countMatrixBytes(bool streamed) const {
   int64_t bytes = 0;
-  for (const Tiled::Matrix &matrix : tiled.listMatrices())
+  for (const Tiled::Matrix &matrix : matrices)
     if (isStreamed(matrix) == streamed)
       bytes += countTileBytes(getRows(matrix), matrix.width, matrix.element);
   return bytes;
 }
 
-SmallVector<BlockArgument> Plan::listInputs(bool spansLines) const {
-  SmallVector<BlockArgument> inputs;
-  for (Value source : tiled.listSources()) {
-    DimSet dims = problem->variation.getDims(source);
-    if (auto input = dyn_cast<BlockArgument>(source);
-        input && dims.test(tiled.columnDim) && dims.test(tiled.lineDim) == spansLines)
-      inputs.push_back(input);
-  }
-  return inputs;
+SmallVector<BlockArgument> Plan::listStaged(unsigned dim) const {
+  return llvm::filter_to_vector(listInputs(tiled), [&](Value input) {
+    DimSet dims = problem->variation.getDims(input);
+    return tiles.engine == Engine::Wgmma && input.getType().isF32() && dims.test(dim) &&
+           !dims.test(tiled.lineDim + tiled.columnDim - dim) &&
+           (dim == tiled.columnDim || problem->variation.variesInRow(input));
+  });
 }
 
-SmallVector<BlockArgument> Plan::listStaged() const {
-  return llvm::filter_to_vector(listInputs(/*spansLines=*/false), [&](Value input) {
-    return tiles.engine == Engine::Wgmma && input.getType().isF32();
+int64_t Plan::locateStaged(Value input) const {
+  int64_t place = 0;
+  for (unsigned dim : {tiled.columnDim, tiled.lineDim})
+    for (Value each : listStaged(dim)) {
+      if (each == input)
+        return place;
+      place += dim == tiled.lineDim ? tiles.queries : tiles.keys;
+    }
+  return place;
+}
+
+SmallVector<BlockArgument> Plan::listLoaded() const {
+  return llvm::filter_to_vector(listInputs(tiled), [&](Value input) {
+    return problem->variation.getDims(input).test(tiled.columnDim) && !findPatch(input) &&
+           !llvm::is_contained(listStaged(tiled.columnDim), input);
   });
 }
 
@@ -64,7 +109,7 @@ int64_t Plan::countSharedBytes() const {
   int64_t stage = countMatrixBytes(/*streamed=*/true);
   int64_t fixed = countMatrixBytes(/*streamed=*/false);
   if (tiles.engine == Engine::Wgmma) {
-    stage += std::ssize(listStaged()) * tiles.keys * 4 + Channel::kStageBytes;
+    stage += locateStaged(nullptr) * 4 + Channel::kStageBytes;
     fixed += Channel::kStageBytes;
   }
   return fixed + tiles.stages * stage;
@@ -72,9 +117,11 @@ int64_t Plan::countSharedBytes() const {
 
 Bool Plan::isAligned() const {
   Bool aligned = true;
-  for (const Tiled::Matrix &matrix : tiled.listMatrices()) {
+  for (const Tiled::Matrix &matrix : matrices) {
     int64_t unit = kMaxAccessBytes / getStorageBytes(matrix.element);
-    aligned = aligned & Bool(matrix.width % unit == 0) &
+    // Tiles are counted back from the last column.
+    Int length = matrix.sideDim == tiled.columnDim ? columns : matrix.width;
+    aligned = aligned & (length % unit).equals(0) &
               softmax::isAligned(*problem, matrix.input, matrix.sideDim, unit);
   }
   for (const Tiled::Sum &sum : tiled.sums)
@@ -82,6 +129,9 @@ Bool Plan::isAligned() const {
       if (sum.factor)
         aligned = aligned &
                   softmax::isAligned(*problem, output, sum.factor->sideDim, 2);
+      else if (hasPatches && !tiled.reducesColumns)
+        aligned = aligned & (columns % 2).equals(0) &
+                  softmax::isAligned(*problem, output, tiled.columnDim, 2);
   return aligned;
 }
 
@@ -122,8 +172,7 @@ SmallVector<Tiled, 1> softmax::splitSums(const Tiled &tiled) {
 }
 
 std::optional<Plan> softmax::choosePlan(const Problem &problem, const Tiled &tiled,
-                                        Engine engine, bool aligned,
-                                        int64_t sharedBytes) {
+                                        Engine engine, bool aligned, bool hasPatches, function_ref<bool(const Plan &)> fit) {
   using enum Engine;
   // Lines and warps, the best first.
   using Shape = std::pair<int64_t, int64_t>;
@@ -131,19 +180,21 @@ std::optional<Plan> softmax::choosePlan(const Problem &problem, const Tiled &til
   if (engine != Fma)
     shapes = engine == Wgmma ? SmallVector<Shape>{{128, 8}, {64, 4}}
                              : SmallVector<Shape>{{64, 4}, {16, 1}};
-  int64_t mostColumns = engine == Wgmma ? 128 : engine == Mma ? 64 : 32;
+  int64_t mostColumns = engine == Wgmma ? tune("COLS", 128) : engine == Mma ? 64 : 32;
   for (auto [lines, warps] : shapes)
     for (int64_t columns = mostColumns; columns >= (engine == Wgmma ? 32 : 16);
          columns /= 2)
-      for (int64_t stages = engine == Wgmma ? 3 : 1 + aligned;
+      for (int64_t stages = engine == Wgmma ? tune("STAGES", 3) : 1 + aligned;
            stages > (engine == Wgmma); --stages) {
-        Plan plan(problem, tiled, {engine, lines, columns, warps, stages, aligned});
-        int64_t perScore = std::ssize(tiled.dots) + std::ssize(plan.listInputs(true));
+        Plan plan(problem, tiled, {engine, lines, columns, warps, stages, aligned}, hasPatches);
+        int64_t perScore = std::ssize(tiled.dots) + llvm::count_if(plan.listLoaded(), [&](Value input) {
+          return problem.variation.getDims(input).test(tiled.lineDim);
+        });
         // Without a producer, threads also hold addresses and what is per column.
         int64_t registers = countSumRegisters(tiled, columns) +
                             (perScore + (engine != Wgmma)) * columns / 2;
         if ((registers <= kTileRegisters || columns <= 32) &&
-            plan.countSharedBytes() <= sharedBytes)
+            fit(plan))
           return plan;
       }
   return std::nullopt;

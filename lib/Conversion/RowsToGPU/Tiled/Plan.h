@@ -13,7 +13,12 @@
 namespace mlir::softmax {
 
 struct Plan {
-  Plan(const Problem &problem, Tiled tiled, const TileSchedule &tiles);
+  /// With `hasPatches`, 16-bit operands per score are taken to be dense: the copy
+  /// engine brings *patches* of the inputs, and outputs are stored in pairs.
+  Plan(const Problem &problem, Tiled tiled, const TileSchedule &tiles, bool hasPatches);
+
+  /// The patch of `input`, or null.
+  const Tiled::Matrix *findPatch(Value input) const;
 
   /// Whether each step needs another tile of `matrix`.
   bool isStreamed(const Tiled::Matrix &matrix) const;
@@ -22,10 +27,13 @@ struct Plan {
   }
   /// Of the tiles that stay, or of one stage.
   int64_t countMatrixBytes(bool streamed) const;
-  /// The inputs of the weights that span the columns, and the lines or not.
-  SmallVector<BlockArgument> listInputs(bool spansLines) const;
-  /// Those that span no lines and hold floats. `wgmma` has them in its stages.
-  SmallVector<BlockArgument> listStaged() const;
+  /// The inputs of the weights that change from step to step and hold a float
+  /// for each place along `dim`. `wgmma` has them in its stages.
+  SmallVector<BlockArgument> listStaged(unsigned dim) const;
+  /// The place of one among a stage's floats, or with null their number.
+  int64_t locateStaged(Value input) const;
+  /// The inputs along the columns that each thread loads by itself.
+  SmallVector<BlockArgument> listLoaded() const;
   int64_t countSharedBytes() const;
 
   /// Emits whether the operands' layouts allow `tiles.aligned`.
@@ -36,15 +44,19 @@ struct Plan {
   const Problem *problem;
   Tiled tiled;
   TileSchedule tiles;
+  bool hasPatches;
+  /// The tiles in shared memory. The rows of a patch run along its `sideDim`.
+  SmallVector<Tiled::Matrix> matrices;
   Int groups = 1, walks = 1, lines, columns, lineTiles, columnTiles, blocks;
 };
 
 /// The parts of `tiled` whose sums fit a thread's registers.
 SmallVector<Tiled, 1> splitSums(const Tiled &tiled);
 
-/// The best tiles for `engine` that fit `sharedBytes`.
-std::optional<Plan> choosePlan(const Problem &problem, const Tiled &tiled,
-                               Engine engine, bool aligned, int64_t sharedBytes);
+/// The best tiles for `engine` that `fit`.
+std::optional<Plan> choosePlan(const Problem &problem, const Tiled &tiled, Engine engine,
+                               bool aligned, bool hasPatches,
+                               function_ref<bool(const Plan &)> fit);
 
 } // namespace mlir::softmax
 

@@ -5,11 +5,12 @@
 using namespace mlir;
 using namespace mlir::softmax;
 
+int tune(const char *name, int otherwise);
 /// The groups whose blocks take turns to start. Neighbouring tiles of lines then
 /// start about two steps apart on an H100: late enough not to wait for each
 /// other, and soon enough to find their columns in the L2 cache.
 static Int countSection(const Plan &plan) {
-  constexpr int64_t kStepsAtOnce = 264;
+  int64_t kStepsAtOnce = tune("SECTION", 264);
   if (!plan.tiled.reducesColumns)
     return 1;
   Int steps = (plan.columnTiles * plan.walks).assume(0, kMaxKeys);
@@ -93,13 +94,13 @@ Bool Share::isOnEdge(const Step &step) const {
 SharedTile Share::getTile(const Tiled::Matrix &matrix, const Int &stage) const {
   bool isStreamed = plan.isStreamed(matrix);
   int64_t offset = isStreamed ? plan.countMatrixBytes(/*streamed=*/false) : 0;
-  for (const Tiled::Matrix &earlier : plan.tiled.listMatrices()) {
+  for (const Tiled::Matrix &earlier : plan.matrices) {
     if (earlier == matrix)
       break;
     if (plan.isStreamed(earlier) == isStreamed)
       offset += countTileBytes(plan.getRows(earlier), earlier.width, earlier.element);
   }
-  return SharedTile(context, context.hardware.getLaunchedShared(), matrix.input, matrix.sideDim, plan.getRows(matrix))
+  return SharedTile(context, context.hardware.getLaunchedShared(), matrix.input, matrix.sideDim, plan.getRows(matrix), matrix.width)
       .after(isStreamed ? stage * plan.countMatrixBytes(/*streamed=*/true) : 0)
       .after(offset);
 }

@@ -87,6 +87,7 @@ void Sums::store(size_t number, Grid values) const {
     totals.places = {0, {0}};
   } else {
     totals.places.first = totals.places.first + (share.end - context.tiles.keys);
+    totals.run = share.plan.hasPatches ? 2 : 1;
   }
   for (Values &row : values)
     row.truncate(totals.places.size());
@@ -94,7 +95,7 @@ void Sums::store(size_t number, Grid values) const {
   storeOutputs(context, tiled, sum, share.plan.locate(share.group), totals, stores);
 }
 
-void Sums::walk(function_ref<State(const Int &, State)> body) {
+Sums::State Sums::walk(function_ref<State(const Int &, State)> body) {
   ImplicitLocOpBuilder &b = context.b;
   State start = begin();
   auto walkRun = [&](const Int &first, const Int &end, ValueRange carried) {
@@ -113,9 +114,12 @@ void Sums::walk(function_ref<State(const Int &, State)> body) {
         grid = reserve->deposit(grid, {}, (end - 1).assume(0, kMaxKeys));
     return join(state);
   };
-  State state = split(run ? emitFor(b, 0, share.steps, *run, join(start), walkAndSpill)
+  return split(run ? emitFor(b, 0, share.steps, *run, join(start), walkAndSpill)
                           : walkRun(0, share.steps, join(start)),
                       start);
+}
+
+void Sums::store(const State &state) {
   for (auto [number, grid, reserve] : llvm::enumerate(state, spilled))
     store(number, reserve ? reserve->withdraw(grid, {}, share.steps) : grid);
 }

@@ -15,8 +15,9 @@ public:
 
   /// A grid for each sum.
   using State = SmallVector<Grid>;
-  /// Emits all steps, and stores the outputs.
-  void walk(function_ref<State(const Int &step, State)> body);
+  /// Emits all steps.
+  State walk(function_ref<State(const Int &step, State)> body);
+  void store(const State &state);
 
   /// Adds a step's weights to a sum that has no factor.
   Grid add(Grid sums, const Grid &weights) const;

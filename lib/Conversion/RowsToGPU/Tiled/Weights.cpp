@@ -7,11 +7,8 @@ using namespace mlir::softmax;
 
 Weights::Weights(const Share &share, const Fragment &fragment)
     : share(share), context(share.context), plan(share.plan), tiled(plan.tiled),
-      fragment(fragment), inputs(plan.listInputs(/*spansLines=*/true)),
+      fragment(fragment), inputs(plan.listLoaded()),
       perLine(fragment.queries.size()) {
-  for (BlockArgument input : plan.listInputs(/*spansLines=*/false))
-    if (!llvm::is_contained(plan.listStaged(), input))
-      inputs.push_back(input);
   emitPerLine(plan.locate(share.group), /*perStep=*/false);
 }
 
@@ -31,6 +28,11 @@ void Weights::emitPerLine(const Position &position, bool perStep) {
   for (auto [line, known] : llvm::enumerate(perLine)) {
     Evaluator row = evaluateAt(context, locate(position, line),
                                [&known = known](Value value) { return known.lookup(value); });
+    for (Value input : perStep ? plan.listStaged(tiled.lineDim) : SmallVector<BlockArgument>())
+      row.bind(input, context.hardware.load(
+                          context.hardware.advance(staged, input.getType(),
+                                                   fragment.queries[line] + plan.locateStaged(input)),
+                          input.getType()));
     for (Value source : sources) {
       Value emitted = row.get(source);
       known[source] = emitted;
@@ -63,8 +65,10 @@ Values Weights::load(bool isInside) const {
   return elements;
 }
 
-void Weights::prepare(const Share::Step &next) {
+void Weights::prepare(const Share::Step &next, const Int &ownStage, Value floats) {
   step = next;
+  stage = ownStage;
+  staged = floats;
   emitPerLine(step.position, /*perStep=*/true);
   if (inputs.empty())
     return;
@@ -75,11 +79,11 @@ void Weights::prepare(const Share::Step &next) {
 }
 
 /// A thread's columns come in pairs.
-void Weights::readStaged(Value staged, size_t column, Known &known) const {
+void Weights::readStaged(size_t column, Known &known) const {
   Type type = context.b.getF32Type();
-  for (auto [number, input] : llvm::enumerate(plan.listStaged())) {
+  for (Value input : plan.listStaged(tiled.columnDim)) {
     Value own = context.hardware.advance(staged, type, fragment.keys.first);
-    int64_t offset = static_cast<int64_t>(number) * plan.tiles.keys +
+    int64_t offset = plan.locateStaged(input) +
                      fragment.keys.offsets[column - column % 2];
     Value pair = context.hardware.load(context.hardware.advance(own, type, offset),
                                        withLanes(type, 2));
@@ -87,20 +91,44 @@ void Weights::readStaged(Value staged, size_t column, Known &known) const {
   }
 }
 
-SmallVector<Grid> Weights::weigh(ArrayRef<Grid> scores, Value staged,
+/// By line, a thread's four elements among the `block`-th 16 columns.
+Grid Weights::readPatch(const Tiled::Matrix &patch, int64_t block) const {
+  const Int &lane = context.lane;
+  SharedTile tile = share.getTile(patch, stage);
+  Int first = fragment.queries.first / 16 * 16;
+  bool isTransposed = patch.dim == tiled.columnDim;
+  Value row = isTransposed ? tile.locate(lane / 16 * 8 + lane % 8, first * 2 + lane / 8 % 2 * 16,
+                                         block * 16)
+                           : tile.locate(first + lane % 16, lane / 16 * 16, 0, block * 32);
+  Values words = context.instructions.loadMatrices(row, isTransposed);
+  Grid elements(2);
+  for (auto [number, word] : llvm::enumerate(words))
+    elements[number % 2].append(
+        splitLanes(context.b, context.hardware.fromWords(word, withLanes(patch.element, 2))));
+  return elements;
+}
+
+SmallVector<Grid> Weights::weigh(ArrayRef<Grid> scores,
                                  bool isInside) const {
   ImplicitLocOpBuilder &b = context.b;
   SmallVector<Grid> weights(tiled.sums.size(), Grid(perLine.size()));
   Known known;
   for (const Limit &limit : isInside ? tiled.limits : ArrayRef<Limit>())
     known[limit.comparison] = Bool(limit.holds).emit(b);
+  llvm::MapVector<Value, Grid> patches;
   for (size_t column = 0; column < fragment.keys.size(); ++column) {
-    readStaged(staged, column, known);
+    readStaged(column, known);
+    for (const Tiled::Matrix &patch : ArrayRef(plan.matrices).drop_front(tiled.listMatrices().size()))
+      if (column % 4 == 0)
+        patches[RowsOp(tiled.op).getBody()->getArgument(patch.input)] =
+            readPatch(patch, static_cast<int64_t>(column / 4));
     for (auto [line, own] : llvm::enumerate(perLine)) {
       for (auto [dot, grid] : llvm::zip(tiled.dots, scores))
         known[dot.result] = grid[line][column];
       for (auto [number, input] : llvm::enumerate(inputs))
         known[input] = loaded[number * perLine.size() + line][column];
+      for (auto &[input, grid] : patches)
+        known[input] = grid[line][column % 4];
       Position position = locate(step.position, line);
       position[tiled.columnDim] = getColumn(column);
       Evaluator element = evaluateAt(context, position, [&, &own = own](Value value) {
@@ -121,10 +149,10 @@ SmallVector<Grid> Weights::weigh(ArrayRef<Grid> scores, Value staged,
   return weights;
 }
 
-Values Weights::emit(ArrayRef<Grid> scores, Value staged,
+Values Weights::emit(ArrayRef<Grid> scores,
                      function_ref<Values(ArrayRef<Grid>)> use) {
   return emitEither(
       context.b, share.isOnEdge(step),
-      [&] { return use(weigh(scores, staged, /*isInside=*/false)); },
-      [&] { return use(weigh(scores, staged, /*isInside=*/true)); });
+      [&] { return use(weigh(scores, /*isInside=*/false)); },
+      [&] { return use(weigh(scores, /*isInside=*/true)); });
 }

@@ -13,12 +13,11 @@ public:
   /// Emits what is the same in all steps.
   Weights(const Share &share, const Fragment &fragment);
 
-  /// Starts the loads of a step, so that its first products hide them.
-  void prepare(const Share::Step &step);
+  /// Starts the loads of a step, so that its first products hide them. `staged`
+  /// points to the floats of its stage, if that has any.
+  void prepare(const Share::Step &step, const Int &stage, Value staged);
   /// `scores` has a grid for each dot, and `use` takes one for each sum.
-  /// `staged` points to the stage's inputs per column, if it has any.
-  Values emit(ArrayRef<Grid> scores, Value staged,
-              function_ref<Values(ArrayRef<Grid>)> use);
+  Values emit(ArrayRef<Grid> scores, function_ref<Values(ArrayRef<Grid>)> use);
 
 private:
   using Known = DenseMap<Value, Value>;
@@ -29,17 +28,19 @@ private:
   }
   void emitPerLine(const Position &position, bool perStep);
   Values load(bool isInside) const;
-  void readStaged(Value staged, size_t column, Known &known) const;
-  SmallVector<Grid> weigh(ArrayRef<Grid> scores, Value staged, bool isInside) const;
+  void readStaged(size_t column, Known &known) const;
+  Grid readPatch(const Tiled::Matrix &patch, int64_t block) const;
+  SmallVector<Grid> weigh(ArrayRef<Grid> scores, bool isInside) const;
 
   const Share &share;
   TileContext &context;
   const Plan &plan;
   const Tiled &tiled;
   Fragment fragment;
-  /// The inputs along the columns that a thread loads by itself.
   SmallVector<BlockArgument> inputs;
   Share::Step step;
+  Int stage;
+  Value staged;
   SmallVector<Known> perLine;
   /// A row for each input and line.
   Grid loaded;

@@ -16,7 +16,7 @@ class SharedTile {
 public:
   /// `rows` rows of input number `input` along `sideDim`, from `start` on.
   SharedTile(TileContext &context, Value start, unsigned input, unsigned sideDim,
-             int64_t rows, bool isSwizzled = true);
+             int64_t rows, int64_t width, bool isSwizzled = true);
   /// One that threads write, and that is not filled.
   SharedTile(TileContext &context, Value start, Type element, int64_t rows,
              int64_t width)

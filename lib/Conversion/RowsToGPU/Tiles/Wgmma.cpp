@@ -20,6 +20,12 @@ Values softmax::byRegister(const Grid &grid) {
   return registers;
 }
 
+/// Descriptors then stay in the registers that a warp's lanes share.
+Wgmma::Wgmma(TileContext &context, const Int &group)
+    : context(context), group(group),
+      origin(context.instructions.maxOverLanes(
+          context.hardware.getAddress(context.hardware.getLaunchedShared()).assume(0, 1 << 18) / 16)) {}
+
 Fragment Wgmma::getFragment(int64_t features) const {
   Int warp = context.thread / kWarpSize % kGroupWarps;
   return getMatrixFragment(context, group * kGroupQueries + warp * kStep, kStep,
@@ -39,8 +45,10 @@ Values Wgmma::pack(const Grid &weights, Type element) const {
 Value Wgmma::describe(const SharedTile &tile, int64_t moreBytes) const {
   constexpr int64_t kHigh = int64_t{1} << 62 | (8 * kPanelBytes / 16) << 32;
   ImplicitLocOpBuilder &b = context.b;
-  Int start = context.hardware.getAddress(tile.getStart()).assume(0, 1 << 18);
-  Int low = start / 16 +
+  Hardware &hardware = context.hardware;
+  Int end = hardware.getAddress(tile.getStart());
+  Int start = (end - hardware.getAddress(hardware.getLaunchedShared())).assume(0, 1 << 18);
+  Int low = origin + start / 16 +
             (moreBytes / 16 + (tile.getRows() * kPanelBytes / 16 << 16));
   return arith::OrIOp::create(b, low.emit(b), Int(kHigh).emit(b));
 }

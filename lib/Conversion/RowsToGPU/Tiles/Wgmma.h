@@ -17,7 +17,7 @@ Values byRegister(const Grid &grid);
 class Wgmma {
 public:
   /// For the warpgroup that has the `group`-th 64 queries of a tile.
-  Wgmma(TileContext &context, const Int &group) : context(context), group(group) {}
+  Wgmma(TileContext &context, const Int &group);
 
   Fragment getFragment(int64_t features) const;
   /// `weights` as the left operand of `startSums`.
@@ -36,6 +36,8 @@ private:
 
   TileContext &context;
   Int group;
+  /// The start of shared memory, in 16 bytes.
+  Int origin;
 };
 
 /// Lets the first warpgroup of a block produce, with a warp's number, and the

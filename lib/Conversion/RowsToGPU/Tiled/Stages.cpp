@@ -1,0 +1,175 @@
+#include "Stages.h"
+
+#include "Places.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
+using namespace mlir;
+using namespace mlir::softmax;
+
+Stages::Layout::Layout(const Plan &plan, const Companion *companion)
+    : weights(plan.countMatrixBytes(/*streamed=*/false) +
+              plan.tiles.stages * plan.countMatrixBytes(/*streamed=*/true)),
+      part(weights + (companion ? 2 * companion->weightBytes : 0)),
+      floats(part + (companion ? companion->partBytes : 0)),
+      floatBytes(plan.locateStaged(nullptr) * 4),
+      barriers(floats + plan.tiles.stages * floatBytes),
+      numbers(barriers + (plan.tiles.stages + 5) * Channel::kStageBytes) {}
+
+Stages::Stages(TileContext &context, const Plan &plan, const Companion *companion)
+    : context(context), b(context.b), plan(plan), companion(companion), layout(plan, companion),
+      fixed(context, at(layout.barriers), 1),
+      stream(context, at(layout.barriers + Channel::kStageBytes), plan.tiles.stages),
+      parts(context, at(layout.numbers - 4 * Channel::kStageBytes), 2),
+      numbers(context, at(layout.numbers - 2 * Channel::kStageBytes), 2) {
+  int64_t warps = plan.tiles.warps, stagers = layout.floatBytes > 0;
+  emitIf(b, context.thread.equals(0), [&] {
+    fixed.initialize(1, warps);
+    stream.initialize(1 + stagers, warps);
+    if (companion) {
+      parts.initialize(warps, 1);
+      numbers.initialize(1, warps + stagers + 3);
+    }
+    context.instructions.publishBarriers();
+  });
+  // The barriers are set up before any thread uses them.
+  gpu::BarrierOp::create(b);
+}
+
+Value Stages::at(int64_t offset, const Int &more) const {
+  Hardware &hardware = context.hardware;
+  return hardware.advance(
+      hardware.advance(hardware.getLaunchedShared(), b.getI8Type(), more),
+      b.getI8Type(), offset);
+}
+
+Value Stages::getFloats(const Int &step) const {
+  return at(layout.floats, stream.getStage(step) * layout.floatBytes);
+}
+
+SharedTile Stages::getWeights(const Int &step) const {
+  return {context, at(layout.weights, step % 2 * companion->weightBytes),
+          companion->factor.element, plan.tiles.queries, plan.tiles.keys};
+}
+
+Int Stages::getNumber(const Int &turn, bool draws) const {
+  Hardware &hardware = context.hardware;
+  Value place = at(layout.numbers, turn % 2 * 4);
+  if (draws) {
+    numbers.awaitEmpty(turn);
+    emitIf(b, context.lane.equals(0), [&] {
+      hardware.store(place, context.instructions.take(companion->counters).emit(b, b.getI32Type()));
+    });
+    numbers.publish(turn);
+  }
+  numbers.await(turn);
+  Int number(b, hardware.load(place, b.getI32Type()), 0, INT32_MAX);
+  context.instructions.syncWarp();
+  numbers.release(turn);
+  return context.instructions.maxOverLanes(number);
+}
+
+void Stages::forEachTurn(function_ref<void(const Turn &)> body, bool draws) const {
+  if (!companion)
+    return body({Share(context, plan, context.getBlock(plan.blocks)), 0, 0});
+  // The counts matter only modulo twice the stages of each channel.
+  int64_t period = 4 * plan.tiles.stages;
+  Type word = b.getI32Type();
+  Values zeros(3, Int(0).emit(b, word));
+  SmallVector<Type> types(4, word);
+  auto draw = [&](OpBuilder &, Location, ValueRange counts) {
+    Int number = getNumber({b, counts[0], 0, 3}, draws);
+    Values passed = counts;
+    passed.push_back(number.emit(b, word));
+    scf::ConditionOp::create(b, (number < plan.blocks).emit(b), passed);
+  };
+  auto take = [&](OpBuilder &, Location, ValueRange counts) {
+    Share share(context, plan, {b, counts[3], 0, kMaxQueries}, /*isOnGrid=*/true);
+    Turn turn{share, {b, counts[1], 0, 1}, {b, counts[2], 0, period - 1}};
+    body(turn);
+    scf::YieldOp::create(b, Values{((Int(b, counts[0], 0, 3) + 1) % 4).emit(b, word),
+                                   ((turn.shares + min(share.steps, 1)) % 2).emit(b, word),
+                                   ((turn.steps + share.steps) % period).emit(b, word)});
+  };
+  scf::WhileOp::create(b, types, zeros, draw, take);
+}
+
+/// The first step's tiles can come while the last share still needs its own.
+void Stages::copy(const Turn &turn, ArrayRef<Box> boxes) const {
+  const Share &share = turn.share;
+  auto fill = [&](const Int &step, bool streamed) {
+    Int passed = turn.steps + step;
+    Value barrier = (streamed ? stream : fixed)
+                        .claim(streamed ? passed : turn.shares, plan.countMatrixBytes(streamed));
+    Position position = share.getStep(step).position;
+    for (auto [matrix, box] : llvm::zip(plan.matrices, boxes))
+      if (plan.isStreamed(matrix) == streamed)
+        box.copy(context, position, share.getTile(matrix, stream.getStage(passed)), barrier);
+  };
+  emitIf(b, context.lane.equals(0), [&] {
+    emitFor(b, 0, share.steps, 1, [&](const Int &step) {
+      fill(step, /*streamed=*/true);
+      emitIf(b, step.equals(0), [&] { fill(0, /*streamed=*/false); });
+    });
+  });
+}
+
+void Stages::stage(const Turn &turn) const {
+  const Tiled &tiled = plan.tiled;
+  Hardware &hardware = context.hardware;
+  emitFor(b, 0, turn.share.steps, 1, [&](const Int &number) {
+    Position origin = turn.share.getStep(number).position;
+    Values elements;
+    for (auto [dim, count, length] : {std::tuple(tiled.columnDim, plan.tiles.keys, plan.columns),
+                                      {tiled.lineDim, plan.tiles.queries, plan.lines}})
+      for (Value input : plan.listStaged(dim))
+        for (int64_t first = 0; first < count; first += kWarpSize) {
+          Position position = origin;
+          position[dim] = max(min(origin[dim] + context.lane + first, length - 1), 0);
+          elements.push_back(evaluateAt(context, position).get(input));
+        }
+    Int passed = turn.steps + number;
+    stream.awaitEmpty(passed);
+    Value own = hardware.advance(getFloats(passed), b.getF32Type(), context.lane);
+    for (auto [place, element] : llvm::enumerate(elements))
+      hardware.store(hardware.advance(own, b.getF32Type(), static_cast<int64_t>(place) * kWarpSize),
+                     element);
+    stream.publish(passed);
+  });
+}
+
+/// Sending takes longer than a step, so each of two warps has every other one.
+void Stages::send(const Turn &turn, const Int &parity) const {
+  const Share &share = turn.share;
+  Instructions &instructions = context.instructions;
+  int64_t width = plan.tiles.keys;
+  KeyRange before = share.findColumns(max(share.lineTile - 1, 0)).any;
+  auto sendPart = [&](const Int &number) {
+    Share::Step step = share.getStep(number);
+    Int tile = Companion::getTile(plan, share.group, step.walk, step.firstColumn / width);
+    Value counter = companion->getCounter(context, tile);
+    Bool follows = (0 < share.lineTile) & (before.begin < step.firstColumn + width) &
+                   (step.firstColumn < before.end);
+    emitIf(b, follows, [&] { instructions.await(counter, share.lineTile); });
+    parts.await(turn.steps + number);
+    for (bool adds : {true, false})
+      emitIf(b, adds ? follows : !follows, [&] {
+        instructions.sendBulk(companion->getPart(context, tile), at(layout.part),
+                              companion->partBytes, adds);
+      });
+    instructions.waitForBulk(/*hasLanded=*/false);
+    parts.release(turn.steps + number);
+    instructions.waitForBulk(/*hasLanded=*/true);
+    instructions.post(counter, share.lineTile + 1);
+  };
+  emitIf(b, context.lane.equals(0), [&] { emitFor(b, (turn.steps + parity) % 2, share.steps, 2, sendPart); });
+}
+
+void Stages::produce(const Int &warp, ArrayRef<Box> boxes) const {
+  emitIf(b, warp.equals(0), [&] {
+    forEachTurn([&](const Turn &turn) { copy(turn, boxes); }, /*draws=*/true);
+  });
+  if (layout.floatBytes)
+    emitIf(b, warp.equals(1), [&] { forEachTurn([&](const Turn &turn) { stage(turn); }); });
+  if (companion)
+    emitIf(b, 2 <= warp, [&] { forEachTurn([&](const Turn &turn) { send(turn, warp % 2); }); });
+}
