@@ -40,7 +40,9 @@ class Case:
 
     @property
     def name(self) -> str:
-        return f"{self.batch}, {self.heads}/{self.key_heads}, {self.length}, {self.size}, {self.kind}"
+        return (
+            f"{self.batch}, {self.heads}/{self.key_heads}, {self.length}, {self.size}, {self.kind}"
+        )
 
     @property
     def is_causal(self) -> bool:
@@ -99,14 +101,18 @@ class Bench:
 
         blocks, length = None, self.case.length
         if self.case.is_causal:
-            blocks = flex_attention.create_block_mask(lambda b, h, i, j: j <= i, None, None, length, length)
+            blocks = flex_attention.create_block_mask(
+                lambda b, h, i, j: j <= i, None, None, length, length
+            )
         compiled = torch.compile(flex_attention.flex_attention, dynamic=False)
         return partial(compiled, *self.inputs[:3], change, blocks)
 
     def make_step(self, name: str) -> Step:
         attend: Callable[[], Tensor]
         if name == "ours":
-            attend = partial(ours.scaled_dot_product_attention, *self.inputs, softcap=self.cap, **self.options)
+            attend = partial(
+                ours.scaled_dot_product_attention, *self.inputs, softcap=self.cap, **self.options
+            )
         else:
             attend = self.make_flex() if name == "flex" else getattr(self, f"attend_{name}")
         return lambda: torch.autograd.grad(attend(), self.inputs, self.grad)
@@ -159,12 +165,18 @@ def format_report(results: Sequence[Result]) -> str:
             r.case.name,
             *(r.format_cell(name) for name in ("ours", *PEERS)),
             *(format_speedup(r.ratio(peer, "ours")) for peer in PEERS),
-            ", ".join(peer for peer, least in r.case.targets if (r.ratio(peer, "ours") or 0) < least),
+            ", ".join(
+                peer for peer, least in r.case.targets if (r.ratio(peer, "ours") or 0) < least
+            ),
         ]
         for r in results
     ]
-    text = f"Microseconds for a step, on {stages.name_device('cuda')}.\n\n{format_rows(header, rows)}"
-    ratios = [ratio for r in results if r.case in LONG_CASES and (ratio := r.ratio("cudnn", "ours"))]
+    text = (
+        f"Microseconds for a step, on {stages.name_device('cuda')}.\n\n{format_rows(header, rows)}"
+    )
+    ratios = [
+        ratio for r in results if r.case in LONG_CASES and (ratio := r.ratio("cudnn", "ours"))
+    ]
     if len(ratios) == len(LONG_CASES):
         text += f"\nThe first four over cuDNN: {statistics.geometric_mean(ratios):.3f}x.\n"
     return text + format_failures((r.case.name, r) for r in results)
@@ -181,7 +193,9 @@ def main() -> None:
     context = multiprocessing.get_context("spawn")
     with context.Manager() as manager, ProcessPoolExecutor(len(cases), context) as pool:
         shared = manager.Barrier(len(cases)), manager.Lock()
-        results = [each.result() for each in [pool.submit(measure, case, *shared) for case in cases]]
+        results = [
+            each.result() for each in [pool.submit(measure, case, *shared) for case in cases]
+        ]
     report = format_report(results)
     print(report)
     stages.save(arguments.output / "attention_step.md", report, results)

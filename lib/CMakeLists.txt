@@ -32,6 +32,7 @@ softmax_library(SoftmaxTransforms
   Transforms/Decompose/Masks.cpp
   Transforms/Decompose/NamedOps.cpp
   Transforms/Decompose/StateOps.cpp
+  Transforms/Differentiate/Cancellation.cpp
   Transforms/Differentiate/Derivatives.cpp
   Transforms/Differentiate/Differentiate.cpp
   Transforms/Differentiate/Extraction.cpp

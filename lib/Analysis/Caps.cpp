@@ -19,11 +19,16 @@ static bool isCap(Value factor) {
 /// Stabilizing may have moved the cap past a mask, and made it the rate.
 static bool isCapped(OpOperand &use) {
   return TypeSwitch<Operation *, bool>(use.getOwner())
-      .Case([](arith::MulFOp op) { return llvm::any_of(op->getOperands(), isCap); })
-      .Case([](arith::SelectOp op) { return llvm::all_of(op->getUses(), isCapped); })
+      .Case([](arith::MulFOp op) {
+        return llvm::any_of(op->getOperands(), isCap);
+      })
+      .Case([](arith::SelectOp op) {
+        return llvm::all_of(op->getUses(), isCapped);
+      })
       .Case([](MaxOp) { return true; })
-      .Case<ShiftOp, OnlineSumOp>(
-          [&](auto op) { return use.getOperandNumber() == 0 && isCap(op.getRate()); })
+      .Case<ShiftOp, OnlineSumOp>([&](auto op) {
+        return use.getOperandNumber() == 0 && isCap(op.getRate());
+      })
       .Default(false);
 }
 

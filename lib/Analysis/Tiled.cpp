@@ -15,7 +15,8 @@ static SmallVector<Value> findSources(RowsOp op, ValueRange roots,
   auto isNeeded = [&](Value value) { return needed.contains(value); };
   for (Operation &inner : llvm::reverse(*op.getBody())) {
     size_t before = found.size();
-    llvm::append_range(found, llvm::make_filter_range(inner.getResults(), isNeeded));
+    llvm::append_range(found,
+                       llvm::make_filter_range(inner.getResults(), isNeeded));
     if (found.size() > before && !stops(&inner))
       needed.insert_range(inner.getOperands());
   }
@@ -136,7 +137,8 @@ std::optional<Tiled::Sum> Matcher::matchSum(Value result, Value term) {
   if (!sum.factor || variation.variesOnSide(weight))
     return std::nullopt;
   auto widened = weight.getDefiningOp<arith::ExtFOp>();
-  auto rounded = widened ? widened.getIn().getDefiningOp<arith::TruncFOp>() : nullptr;
+  auto rounded =
+      widened ? widened.getIn().getDefiningOp<arith::TruncFOp>() : nullptr;
   sum.isRounded = rounded && rounded->hasAttr(kStorage) &&
                   rounded.getType() == factor.getType() &&
                   rounded.getIn().getType() == tiled.type;
@@ -192,12 +194,14 @@ std::optional<Tiled> Tiled::match(RowsOp op) {
     return isa<SideSumOp>(inner) ||
            (inner.hasTrait<Reduction>() && !isa<SumOp>(inner));
   };
-  if (getForm(op) != Form::General || llvm::any_of(op.getOps(), isOtherwiseReduced))
+  if (getForm(op) != Form::General ||
+      llvm::any_of(op.getOps(), isOtherwiseReduced))
     return std::nullopt;
   Matcher matcher(op);
   if (!matcher.findDims() || !matcher.matchDots() ||
-      !llvm::all_of(llvm::seq<unsigned>(op.getOutputs().size()),
-                    [&](unsigned number) { return matcher.matchOutput(number); }) ||
+      !llvm::all_of(
+          llvm::seq<unsigned>(op.getOutputs().size()),
+          [&](unsigned number) { return matcher.matchOutput(number); }) ||
       !matcher.fitsSharedMemory())
     return std::nullopt;
   return matcher.tiled.keep(matcher.tiled.sums);
@@ -246,10 +250,13 @@ SmallVector<Tiled::Matrix> Tiled::listMatrices() const {
 Type Tiled::findNarrowType() const {
   SmallVector<Matrix> matrices = listMatrices();
   Type element = matrices.empty() ? type : matrices.front().element;
-  bool suits =
-      type.isF32() && element.getIntOrFloatBitWidth() == 16 &&
-      llvm::all_of(matrices,
-                   [&](const Matrix &each) { return each.element == element; }) &&
-      llvm::all_of(sums, [](const Sum &sum) { return !sum.factor || sum.isRounded; });
+  bool suits = type.isF32() && element.getIntOrFloatBitWidth() == 16 &&
+               llvm::all_of(matrices,
+                            [&](const Matrix &each) {
+                              return each.element == element;
+                            }) &&
+               llvm::all_of(sums, [](const Sum &sum) {
+                 return !sum.factor || sum.isRounded;
+               });
   return suits ? element : nullptr;
 }

@@ -136,7 +136,8 @@ void Finder::whereMinusInfinity(Value value) {
   if (auto select = dyn_cast<arith::SelectOp>(op)) {
     if (Value kept = followSelect(select, -kInfinity))
       whereMinusInfinity(kept);
-  } else if (isa<arith::AddFOp, arith::MinimumFOp, arith::ExtFOp, arith::TruncFOp>(op)) {
+  } else if (isa<arith::AddFOp, arith::MinimumFOp, arith::ExtFOp,
+                 arith::TruncFOp>(op)) {
     for (Value operand : op->getOperands())
       whereMinusInfinity(operand);
   } else if (isa<arith::MulFOp, arith::DivFOp>(op)) {
@@ -259,8 +260,9 @@ SmallVector<Walk, 0> softmax::planWalks(RowsOp op, const Variation &variation) {
       walk.headroom = values ? findHeadroom(values) : nullptr;
       if (walk.headroom)
         values = values.getDefiningOp()->getOperand(0);
-      walk.hasBareValues = !product || (product->pivot &&
-                                        isBare(values, walk.limits, variation, walk.dropouts));
+      walk.hasBareValues =
+          !product || (product->pivot &&
+                       isBare(values, walk.limits, variation, walk.dropouts));
       walk.isPlain = walk.hasBareValues &&
                      llvm::all_of(sweep.sums, [](const Sweep::Sum &sum) {
                        return sum.pivot && !sum.weight && !sum.mask;

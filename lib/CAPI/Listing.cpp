@@ -86,6 +86,12 @@ static std::string printAlone(func::FuncOp callee) {
   return text;
 }
 
+static json::Value printType(Type type) {
+  std::string text;
+  llvm::raw_string_ostream(text) << type;
+  return text;
+}
+
 static json::Object describeCallee(func::FuncOp callee, SymbolTable &symbols) {
   RowsOp op = *callee.getOps<RowsOp>().begin();
   auto describe = [&](AffineMap map) {
@@ -100,11 +106,13 @@ static json::Object describeCallee(func::FuncOp callee, SymbolTable &symbols) {
     results.push_back(describe(op.getMap(operand)));
   return json::Object{
       {"text", printAlone(callee)},
+      {"arguments",
+       json::Array(llvm::map_range(callee.getArgumentTypes(), printType))},
       {"results", std::move(results)},
       {"domain", describe(AffineMap::getMultiDimIdentityMap(op.getDomainRank(),
                                                             op.getContext()))},
       {"axes", json::Array(op.getAxes())},
-      {"contracts", op.contracts()},
+      {"side", json::Array(op.getSide())},
       {"maps", json::Array(llvm::map_range(
                    op.getMaps().getAsValueRange<AffineMapAttr>(), listDims))},
       {"body",
@@ -149,11 +157,9 @@ static json::Array listOps(Block &block, SymbolTable &symbols) {
       operands.push_back(numbers.at(operand));
     for (Value result : op.getResults()) {
       numbers.try_emplace(result, numbers.size());
-      std::string element;
-      llvm::raw_string_ostream(element) << getElementTypeOrSelf(result);
       auto type = dyn_cast<RankedTensorType>(result.getType());
       results.push_back(json::Object{
-          {"element", element},
+          {"element", printType(getElementTypeOrSelf(result))},
           {"shape", listSizes(type ? type.getShape() : ArrayRef<int64_t>())}});
     }
     json::Object entry{{"op", op.getName().getStringRef().str()},

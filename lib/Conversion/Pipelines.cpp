@@ -123,6 +123,9 @@ struct ToLinalg : softmax::impl::ToLinalgPassBase<ToLinalg> {
     lowerStableHLO(root);
     // A GPU schedule means nothing here, and may not suit the rewritten body.
     root->walk([](RowsOp op) { op.removeSchedulesAttr(); });
+    if (isa<ModuleOp>(root) &&
+        failed(run(createDifferentiatePass({/*onRequest=*/true}))))
+      return signalPassFailure();
     if (failed(rewrite(root)) || failed(run(createPlainSchedulePass())) ||
         failed(run(createRowsToLinalgPass({tile, wideSums}))))
       signalPassFailure();

@@ -117,7 +117,8 @@ Expected<Assembly> mlir::softmax::emulator::readAssembly(CallInst &call) {
   StringRef written = cast<InlineAsm>(call.getCalledOperand())->getAsmString();
   std::string text = written.str();
   erase_if(text, isSpace);
-  if (text == "cp.reduce.async.bulk.global.shared::cta.bulk_group.add.f32[$0],[$1],$2;")
+  if (text ==
+      "cp.reduce.async.bulk.global.shared::cta.bulk_group.add.f32[$0],[$1],$2;")
     return Assembly{kBulkSum, SmallVector<llvm::Value *>(call.args())};
   std::optional<Assembly> read = written.starts_with(kProduct)
                                      ? readProduct(call, text)

@@ -10,7 +10,8 @@
 namespace mlir::softmax::emulator {
 
 constexpr StringLiteral kProduct = "wgmma.mma_async", kFence = "wgmma.fence",
-                        kWait = "wgmma.wait_group", kBulkSum = "cp.reduce.async.bulk";
+                        kWait = "wgmma.wait_group",
+                        kBulkSum = "cp.reduce.async.bulk";
 
 /// The operands of the hook for `kProduct`.
 enum ProductOperand : uint8_t {

@@ -1,5 +1,5 @@
-// Asynchronous copies: of chunks and of a tensor's boxes to shared memory, and in
-// bulk from there. Each lands as late as it may: when a thread waits for it.
+// Asynchronous copies: of chunks and of a tensor's boxes to shared memory, and
+// in bulk from there. Each lands as late as it may: when a thread waits for it.
 
 #include "Assembly.h"
 #include "Hooks.h"
@@ -149,8 +149,10 @@ void emulator::landBoxes(MemoryBarrier &barrier) {
 template <bool Adds>
 static void sendBulk(Operands operands, Results) {
   if (operands[2] % kChunkBytes)
-    fault("expected a bulk copy of whole chunks, but found {0} bytes", operands[2]);
-  self().bulkCopies.push_back({operands[0], operands[1], operands[2], Adds, {}});
+    fault("expected a bulk copy of whole chunks, but found {0} bytes",
+          operands[2]);
+  self().bulkCopies.push_back(
+      {operands[0], operands[1], operands[2], Adds, {}});
 }
 
 template <bool Lands>
@@ -160,14 +162,16 @@ static void waitForBulk(uint32_t pending) {
   Machine &machine = Machine::get();
   for (BulkCopy &copy : self().bulkCopies) {
     if (copy.numbers.empty()) {
-      const char *from = machine.accessShared(copy.from, copy.bytes, kChunkBytes,
-                                              self().stamp(Action::Send), self());
+      const char *from =
+          machine.accessShared(copy.from, copy.bytes, kChunkBytes,
+                               self().stamp(Action::Send), self());
       copy.numbers.resize(copy.bytes / sizeof(float));
       std::memcpy(copy.numbers.data(), from, copy.bytes);
     }
     if (!Lands)
       continue;
-    auto *to = static_cast<float *>(machine.access(copy.to, copy.bytes, kChunkBytes, kWrite));
+    auto *to = static_cast<float *>(
+        machine.access(copy.to, copy.bytes, kChunkBytes, kWrite));
     for (auto [place, number] : llvm::enumerate(copy.numbers))
       to[place] = copy.adds ? to[place] + number : number;
   }

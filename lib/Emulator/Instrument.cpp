@@ -86,7 +86,9 @@ static void checkAccess(Instruction &access) {
       {b.CreatePtrToInt(pointer, word),
        b.getInt64(
            module.getDataLayout().getTypeStoreSize(access.getAccessType())),
-       b.getInt64((update ? update->getAlign() : getLoadStoreAlignment(&access)).value()), b.getInt64(flags)});
+       b.getInt64((update ? update->getAlign() : getLoadStoreAlignment(&access))
+                      .value()),
+       b.getInt64(flags)});
   pointer.set(checked);
   // The host's own memory need not be as aligned as the device's.
   if (!access.isAtomic())

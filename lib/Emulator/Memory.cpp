@@ -70,12 +70,13 @@ void Machine::checkRace(const Stamp &earlier, const Stamp &now,
     fault(std::move(message));
   }
   // Products and tensor copies reach memory by another path than threads do.
-  if ((now.action == Action::Product || now.action == Action::Send) && !earlier.isAsync &&
-      earlier.thread->storesFenced < earlier.time) {
+  if ((now.action == Action::Product || now.action == Action::Send) &&
+      !earlier.isAsync && earlier.thread->storesFenced < earlier.time) {
     std::string message = formatv(
         "race in shared memory: no proxy fence lies between this {0} at "
         "address {1} and a {2} by {3}",
-        getVerb(now.action), address, getVerb(earlier.action), describe(*earlier.thread));
+        getVerb(now.action), address, getVerb(earlier.action),
+        describe(*earlier.thread));
     fault(std::move(message));
   }
 }

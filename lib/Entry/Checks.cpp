@@ -3,12 +3,12 @@
 #include "../Codegen/KeyRange.h"
 #include "Divisions.h"
 #include "Entry.h"
-#include "softmax/Analysis/Tiled.h"
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "softmax/Analysis/Tiled.h"
 #include "softmax/Support/Int.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -107,8 +107,7 @@ static void expectCountable(RowsOp op) {
   DimSet keys = op.getReducedDims();
   if (std::optional<Tiled> tiled = Tiled::match(op))
     keys.set(tiled->columnDim);
-  expect(b, count(keys) <= kMaxKeys, op,
-         "expected at most 2^30 keys");
+  expect(b, count(keys) <= kMaxKeys, op, "expected at most 2^30 keys");
   expect(b, count(op.getRowDims() & ~keys) <= kMaxQueries, op,
          "expected at most 2^30 queries in all");
 }

@@ -1,11 +1,11 @@
 #include "Divisions.h"
 
 #include "PlainSchedule.h"
-#include "softmax/Dialect/Forms.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/IR/Matchers.h"
 #include "softmax/Analysis/ControlFlow.h"
+#include "softmax/Dialect/Forms.h"
 #include "softmax/Dialect/SoftmaxOps.h"
 #include "softmax/Dialect/Variation.h"
 

@@ -17,7 +17,8 @@ using namespace mlir::softmax;
 static Value expand(ImplicitLocOpBuilder &b, GatherOp op) {
   FloatBuilder f(b);
   ArrayRef<int64_t> axes = op->getParentOfType<RowsOp>().getAxes();
-  Value place = emitPlace(b, axes), count = arith::ConstantIndexOp::create(b, 1);
+  Value place = emitPlace(b, axes),
+        count = arith::ConstantIndexOp::create(b, 1);
   for (int64_t axis : axes)
     count = arith::MulIOp::create(b, count, SizeOp::create(b, axis));
   using enum arith::CmpIPredicate;

@@ -2,8 +2,8 @@
 
 #include "Scalar.h"
 
-#include "Random.h"
 #include "Contract.h"
+#include "Random.h"
 #include "Rounding.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -371,8 +371,8 @@ static ScalarFunction getOwnFunction(Operation *op, Type type) {
       })
       .Case([](RandomBitsOp) {
         return [](Operands x) -> Scalar {
-          return {.integer =
-                      getRandomBits(x[0]->integer, x[1]->integer, x[2]->integer)};
+          return {.integer = getRandomBits(x[0]->integer, x[1]->integer,
+                                           x[2]->integer)};
         };
       })
       .Case([](HeadroomOp op) {

@@ -7,6 +7,7 @@ function takes these back, and asks the compiler for the gradients.
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+MAX_HEAD_SIZE = 256
 SAVED = ("result", "maximum", "total")
 RESULTS = ("result", "logsumexp", "maximum", "total")
 _MINUS_INFINITY = {"f32": "0xFF800000", "f64": "0xFFF0000000000000"}
@@ -62,6 +63,15 @@ class _Body:
     def read(self, name: str) -> str:
         return self.convert(f"%{name}.i", self.inputs[name].element, self.wide)
 
+    def read_key(self) -> str:
+        if "high_seeds" not in self.inputs:
+            return "%seeds.i"
+        low, high = (
+            self.emit(f"arith.extui %{name}.i : i32 to i64") for name in ("seeds", "high_seeds")
+        )
+        high = self.emit(f"arith.shli {high}, {self.emit('arith.constant 32 : i64')} : i64")
+        return self.emit(f"arith.ori {low}, {high} : i64")
+
     def place(self, options: Options) -> tuple[str, str]:
         """The key that the query stands at, and the key."""
         i, j = (self.emit(f"softmax.index {self.query + n}") for n in (0, 1))
@@ -73,15 +83,21 @@ class _Body:
 
     def list_bounds(self, options: Options) -> list[str]:
         (i, j), seen = self.place(options), []
-        for distance, op, test in zip(options.window, ("subi", "addi"), ("sge", "sle"), strict=True):
+        for distance, op, test in zip(
+            options.window, ("subi", "addi"), ("sge", "sle"), strict=True
+        ):
             if distance is not None:
                 step = self.emit(f"arith.constant {distance} : index")
                 edge = self.emit(f"arith.{op} {i}, {step} : index") if distance else i
                 seen.append(self.emit(f"arith.cmpi {test}, {j}, {edge} : index"))
         for name, dim in (("query_lengths", self.query), ("key_lengths", self.query + 1)):
             if name in self.inputs:
-                end = self.emit(f"arith.index_cast %{name}.i : {self.inputs[name].element} to index")
-                seen.append(self.emit(f"arith.cmpi slt, {self.emit(f'softmax.index {dim}')}, {end} : index"))
+                end = self.emit(
+                    f"arith.index_cast %{name}.i : {self.inputs[name].element} to index"
+                )
+                seen.append(
+                    self.emit(f"arith.cmpi slt, {self.emit(f'softmax.index {dim}')}, {end} : index")
+                )
         return seen
 
     def score(self, options: Options) -> str:
@@ -94,7 +110,9 @@ class _Body:
             s = self.apply("arith.mulf", self.apply("math.tanh", s), self.number(cap))
         if "slopes" in self.inputs:
             gap = self.emit("arith.subi {}, {} : index".format(*self.place(options)))
-            gap = self.emit(f"math.absi {self.emit(f'arith.index_cast {gap} : index to i32')} : i32")
+            gap = self.emit(
+                f"math.absi {self.emit(f'arith.index_cast {gap} : index to i32')} : i32"
+            )
             distance = self.emit(f"arith.sitofp {gap} : i32 to {self.wide}")
             s = self.apply("arith.subf", s, self.apply("arith.mulf", self.read("slopes"), distance))
         if "bias" in self.inputs:
@@ -109,7 +127,7 @@ class _Body:
         total, value, zero = self.apply("softmax.sum", e), self.read("value"), self.number(0)
         if "seeds" in self.inputs:
             i, j = self.place(Options())
-            bits = self.emit(f"softmax.random_bits %seeds.i at {i}, {j}")
+            bits = self.emit(f"softmax.random_bits {self.read_key()} at {i}, {j}")
             least = self.emit(f"arith.constant {get_threshold(options.dropout)} : i32")
             is_kept = self.emit(f"arith.cmpi uge, {bits}, {least} : i32")
             value = self.apply("arith.select", is_kept, value, zero)
@@ -135,7 +153,8 @@ def get_gain(dropout: float) -> float:
 
 class Program:
     """`inputs` has the query, key and value, and any of `mask`, `bias`, `scale`, `slopes`,
-    `seeds`, `query_lengths` and `key_lengths`. `rows` is like the logsumexp."""
+    `seeds`, `query_lengths` and `key_lengths`. Seeds of 32 bits come with `high_seeds`. `rows` is
+    like the logsumexp."""
 
     def __init__(
         self, inputs: Mapping[str, Operand], result: Operand, rows: Operand, options: Options
@@ -166,7 +185,9 @@ class Program:
             maps.append(f"affine_map<({domain}) -> ({', '.join(own)})>")
         for name in outputs:
             each = self._types[name]
-            sizes = (f"n{dim}" for dim, size in zip(each.dims, each.sizes, strict=True) if size is None)
+            sizes = (
+                f"n{dim}" for dim, size in zip(each.dims, each.sizes, strict=True) if size is None
+            )
             lines.append(f"%{name}.init = tensor.empty({_join(sizes)}) : {each}")
         arguments = (f"%{name}.i: {each.element}" for name, each in self.inputs.items())
         return [
@@ -184,12 +205,16 @@ class Program:
         arguments = ", ".join(f"%{each}: {self._types[each]}" for each in (*self.inputs, *more))
         types = self._write_types(results)
         head = f"func.func @{name}({arguments}) -> ({types}) {{"
-        return "\n".join([head, *self._write_rows(), last, f"return {_join(results)} : {types}", "}"])
+        return "\n".join(
+            [head, *self._write_rows(), last, f"return {_join(results)} : {types}", "}"]
+        )
 
-    def write_forward(self) -> str:
-        """It takes the inputs, and gives `RESULTS`."""
+    def write_forward(self, results: Sequence[str] = RESULTS) -> str:
+        """It takes the inputs, and gives these among `RESULTS`."""
         types = f"{self._types['result']} -> {self._write_types(SAVED)}"
-        return self._write("attention", (), f"{_join(SAVED)} = softmax.saved %mean : {types}", RESULTS)
+        return self._write(
+            "attention", (), f"{_join(SAVED)} = softmax.saved %mean : {types}", results
+        )
 
     def write_backward(self, outputs: Sequence[str], wanted: Sequence[str]) -> str:
         """It takes the inputs, `SAVED` and the cotangents of `outputs`, and gives gradients."""

@@ -13,8 +13,8 @@ from torch.nn import functional
 from transformers.masking_utils import sdpa_mask
 from transformers.utils.output_capturing import _active_collector
 
+from ._attention import MAX_HEAD_SIZE
 from .torch import scaled_dot_product_attention, softmax
-from .torch._attention_operands import MAX_HEAD_SIZE
 
 __all__ = ["register"]
 

@@ -1,7 +1,7 @@
 """Runs functions through the torch.compile backend, and holds them to a stable form in f64."""
 
 import torch
-from softmax_mlir.torch._backend import TakeRegions
+from softmax_mlir.torch._backend import TakeRegions, take_attention
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.aot_autograd import make_boxed_func
 from torch._functorch.partitioners import min_cut_rematerialization_partition
@@ -19,6 +19,7 @@ class WithoutInductor:
         self.graphs = []
 
     def __call__(self, module, inputs):
+        take_attention(module)
         return aot_autograd(
             fw_compiler=self._keep,
             inference_compiler=lambda graph, inputs: self._keep(self._take(graph), inputs),

@@ -235,36 +235,6 @@ def test_mistakes_name_the_argument():
             ours.cross_entropy(X, np.int32([0, 40, 0, 0])).block_until_ready()
 
 
-ATTENTION = {
-    "plain": {},
-    "causal_window": {"is_causal": True, "local_window_size": (3, 0), "scale": 0.2},
-    "bias_mask": {"bias": uniform(2, 1, 4, 9, 11), "mask": np.arange(11) % 3 > 0},
-    "lengths": {"key_value_seq_lengths": np.int32([11, 4])},
-}
-
-
-@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
-@pytest.mark.parametrize("options", ATTENTION.values(), ids=ATTENTION)
-def test_attention_is_one_program_and_has_a_gradient(options, dtype):
-    shapes = [(2, 9, 4, 16), (2, 11, 2, 16), (2, 11, 2, 16)]
-    args = [jnp.asarray(uniform(2 + n, *shape) / 2, dtype) for n, shape in enumerate(shapes)]
-    function = partial(ours.dot_product_attention, **options)
-    text = jax.jit(function).lower(*args).as_text()
-    assert text.count("custom_call") == 1 and "dot_general" not in text
-    theirs = with_gradient(partial(nn.dot_product_attention, **options))[0]
-    wide = [x.astype("f4") for x in args]
-    tolerance = 3e-4 if dtype == "float32" else 0.15
-    close(function(*args), theirs(*wide)[0], tolerance)
-    close(with_gradient(function)[0](*args), theirs(*wide), tolerance)
-
-
-def test_a_query_that_sees_nothing_gives_zeros():
-    x = jnp.asarray(uniform(30, 3, 1, 4))
-    function = partial(ours.dot_product_attention, key=x, value=x, mask=np.bool_([[1], [0], [1]]))
-    gradient = jax.grad(lambda q: function(q).sum())(x)
-    assert not function(x)[1].any() and not gradient[1].any() and np.isfinite(gradient).all()
-
-
 @pytest.mark.parametrize("function", [ours.softmax, ours.compile(naive)], ids=["named", "compiled"])
 def test_inside_shard_map(function):
     mesh, rows = jax.make_mesh((1,), ("rows",), (jax.sharding.AxisType.Auto,)), jax.P("rows")

@@ -117,7 +117,10 @@ def test_shapes_share_a_program():
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
-        (lambda q, k, v: attend(q, k, v, dropout_p=0.1), NotImplementedError, "dropout_p must"),
+        (lambda q, k, v: attend(q, k, v, dropout_p=1.1), ValueError, "dropout_p must be from 0"),
+        (lambda q, k, v: attend(q, k, v, softcap=0), ValueError, "softcap must be finite"),
+        (lambda q, k, v: attend(q, k, v, sinks=torch.ones(9)), ValueError, "sinks has shape"),
+        (lambda q, k, v: attend(q, k, v, alibi_slopes=torch.ones(9)), ValueError, "slopes has"),
         (lambda q, k, v: attend(*make("cpu", d=257)), ValueError, "query .* at most 256, not 257"),
         (lambda q, k, v: attend(*make("cpu", e=300)), ValueError, "value .* at most 256"),
         (lambda q, k, v: attend(q, k.half(), v), TypeError, "key must hold torch.float32"),
@@ -138,16 +141,6 @@ def test_shapes_share_a_program():
 def test_mistakes(call, error, message):
     with pytest.raises(error, match=message):
         call(*make("cpu"))
-
-
-@pytest.mark.parametrize("backend", [None, "aot_eager"])
-def test_only_the_backward_pass_raises(backend, device):
-    q, k, v = make(device)
-    function = torch.compile(attend, backend=backend, fullgraph=True) if backend else attend
-    found = function(q, k, v.requires_grad_())
-    assert_attends(found, q, k, v)
-    with pytest.raises(NotImplementedError, match="has no backward pass"):
-        found.sum().backward()
 
 
 def test_opcheck(device):

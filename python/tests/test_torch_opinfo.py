@@ -8,7 +8,15 @@ pytest.importorskip("expecttest", reason="PyTorch's samples need it")
 import softmax_mlir.torch as ours
 import torch
 from torch.testing._internal.common_methods_invocations import op_db
-from torch_support import assert_attends, assert_near, compare, get_leaves, make_grad, widen
+from torch_support import (
+    assert_attends,
+    assert_near,
+    assert_trains,
+    compare,
+    get_leaves,
+    make_grad,
+    widen,
+)
 
 OPS = [op for op in op_db if op.name.removeprefix("nn.functional.") in ours.__all__]
 (ATTENTION,) = [op for op in OPS if op.name.endswith("attention")]
@@ -73,3 +81,4 @@ def test_attention(dtype, device):
         args = sample.input, *sample.args
         found = ours.scaled_dot_product_attention(*args, **sample.kwargs)
         assert_attends(found, *args, **sample.kwargs)
+        assert_trains(ours.scaled_dot_product_attention, *args, **sample.kwargs)

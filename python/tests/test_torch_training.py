@@ -136,7 +136,9 @@ def test_float16_weights_stay_in_range(size, device):
     assert_trains(attend, q, k, v, size=size)
 
 
-@pytest.mark.parametrize("sizes", [{"m": 0}, {"n": 0}, {"d": 0}, {"e": 0}, {"query": (0, 3)}], ids=str)
+@pytest.mark.parametrize(
+    "sizes", [{"m": 0}, {"n": 0}, {"d": 0}, {"e": 0}, {"query": (0, 3)}], ids=str
+)
 def test_empty(sizes, device):
     inputs = make(device, **sizes)
     found, exact = (
@@ -154,7 +156,10 @@ def test_layouts(device):
 
 def test_ring_attention(device):
     q, k, v = make(device, n=12)
-    parts = [attend(q, *kv, return_logsumexp=True) for kv in zip(k.chunk(3, 2), v.chunk(3, 2), strict=True)]
+    parts = [
+        attend(q, *kv, return_logsumexp=True)
+        for kv in zip(k.chunk(3, 2), v.chunk(3, 2), strict=True)
+    ]
     results, logsumexps = (torch.stack(each) for each in zip(*parts, strict=True))
     merged = (results * logsumexps.softmax(0).unsqueeze(-1)).sum(0)
     whole = get_numbers(attend(q, k, v), (q, k, v))
@@ -173,7 +178,9 @@ def test_dropout_is_the_same_in_both_passes(dtype, device):
     kept = drop(torch.zeros_like(q), k.detach(), identity) != 0
     assert kept.float().mean().item() == pytest.approx(0.7, abs=5e-3)
     assert (kept[0, 0] == kept[1, 2]).float().mean().item() == pytest.approx(0.58, abs=2e-2)
-    assert_trains(drop, q, k, v, exact=lambda *x, **more: attend_exactly(*x, factor=kept / 0.7, **more))
+    assert_trains(
+        drop, q, k, v, exact=lambda *x, **more: attend_exactly(*x, factor=kept / 0.7, **more)
+    )
 
 
 def test_dropout_follows_the_seed(device):
@@ -214,7 +221,9 @@ def test_the_same_bits(size, is_causal):
     grad = torch.randn_like(result)
     first = torch.autograd.grad(result, inputs, grad, retain_graph=True)
     for _ in range(20):
-        assert all(map(torch.equal, first, torch.autograd.grad(result, inputs, grad, retain_graph=True)))
+        assert all(
+            map(torch.equal, first, torch.autograd.grad(result, inputs, grad, retain_graph=True))
+        )
     assert_trains(attend, *inputs, is_causal=is_causal, enable_gqa=True)
 
 

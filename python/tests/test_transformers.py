@@ -51,8 +51,8 @@ MODELS = DECODERS | {
 FUSED = {"softmax_mlir::scaled_dot_product_attention"}
 OPS = {
     "GemmaForCausalLM": {"softmax_mlir::softmax"},
-    "Gemma2ForCausalLM": {"softmax_mlir::_capped_attention"},
-    "GptOssForCausalLM": {"softmax_mlir::_capped_attention"},
+    "Gemma2ForCausalLM": {"softmax_mlir::_attention"},
+    "GptOssForCausalLM": {"softmax_mlir::_attention"},
     "BloomForCausalLM": set(),
 }
 
@@ -136,16 +136,24 @@ def test_a_prompt_in_parts(name, device):
 
 @pytest.mark.parametrize("name", MODELS)
 def test_training(name, device):
-    """One seed drops the same weights, but on a GPU only if their strides are the same."""
     found = []
-    for model in build(name, device, attention_dropout=0.25 if device == "cpu" else 0.0):
-        torch.manual_seed(0)
-        output = model.train()(**make_inputs(model, "right"))[0]
+    for model in build(name, device):
+        output = model(**make_inputs(model, "right"))[0]
         weights, grad = list(model.parameters()), draw(*output.shape, device=device)
         gradients = torch.autograd.grad(output, weights, grad, materialize_grads=True)
         found.append([output, torch.cat([each.flatten() for each in gradients])])
     for ours, eager in zip(*found, strict=True):
         assert_close(ours, eager, atol=1e-4 * eager.abs().max().item())
+
+
+def test_dropout_is_fused_and_only_for_training(device):
+    ours, _ = build("LlamaForCausalLM", device, attention_dropout=0.25)
+    for is_training, rate in [(True, 0.25), (False, 0)]:
+        with Record() as record:
+            ours.train(is_training)(**make_inputs(ours))
+        assert [(op, args[-1]) for op, args in record.calls] == [
+            ("softmax_mlir::_attention", rate)
+        ] * 2
 
 
 @pytest.mark.parametrize("name", MODELS)

@@ -107,7 +107,9 @@ def assert_trains(ours, *args, exact=attend_exactly, size=1, **kwargs):
         terms, smallest = add_up(leaf, *wide_grads), torch.finfo(own.dtype).tiny
         assert ((own - other).abs() <= 2 * relative * (terms + smallest)).all()
         # Roundings are far smaller on average, so a bias shows here.
-        assert (own - other).norm() <= relative * (other.norm() + terms.norm() / 20 + smallest * own.numel() ** 0.5)
+        assert (own - other).norm() <= relative * (
+            other.norm() + terms.norm() / 20 + smallest * own.numel() ** 0.5
+        )
 
 
 def get_leaves(tree):

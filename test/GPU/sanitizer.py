@@ -2,6 +2,7 @@
 # RUN: %python %s
 
 import tilings
+from backward import check_ragged
 from harness import in_parallel
 from kinds import get_pairs, run_kind
 from server import Server
@@ -13,6 +14,8 @@ def check(tool):
         run_kind(kind, program, "bf16", device="cuda", call=server.call)
     for kind in tilings.KINDS:
         tilings.run_kind(kind, device="cuda", call=server.call)
+    for arch in ("sm_80", "sm_90a"):
+        check_ragged(f"--arch={arch}", device="cuda", call=server.call)
     status, summary = server.close()
     assert status == 0 and "SUMMARY: 0 " in summary, summary
 

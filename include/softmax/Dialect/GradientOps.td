@@ -44,8 +44,9 @@ def Softmax_SavedOp : Softmax_Op<"saved", [Pure]> {
     For each program of the form of attention that `outputs` come from, in order:
     its results that have features, and then its maxima and sums per query. For a
     plain softmax these are the result, the maximum and the sum of exponentials.
-    They have the dimensions of the row program, and an error names their types.
-    All else is computed again.
+    They have the dimensions of the row program, but those of size 1 may be left
+    out. If other types are asked for, the error names the right ones. All else is
+    computed again.
 
     ```mlir
     %o0, %m, %l = softmax.saved %o : !o -> !o, !row, !row

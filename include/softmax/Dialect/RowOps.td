@@ -46,7 +46,7 @@ def Softmax_RowsOp : Softmax_Op<"rows", [
     (R11) The side dimensions differ from each other, and are not reduced.
     (R12) A rate or a gather's position does not vary along the row.
 
-    Every such program runs on every device. One that has either of two forms
+    Every such program runs on every device. One that has one of three forms
     becomes a fused kernel; any other takes the *plain schedule*, which stores each
     reduction and dot product. The form of *rows*:
 
@@ -73,9 +73,9 @@ def Softmax_RowsOp : Softmax_Op<"rows", [
     In attention, a value whose factor is 0 may or may not be read, so a NaN there
     may or may not show. Keys past a bound that all queries share are never read.
 
-    A program of neither form is still fused if it is *tiled*, as the gradients of
-    attention are. Two dimensions of its domain then number the *lines* and the
-    *columns* of a matrix of scores, and the lines are not reduced:
+    The *tiled* form is that of attention's gradients. Two dimensions of the domain
+    number the *lines* and the *columns* of a matrix of scores, and the lines are not
+    reduced:
 
     (B1) The side dimensions have static sizes from 1 to 256. There is a
     `softmax.dot`. Each takes two inputs that span no other side dimension than its
@@ -304,13 +304,13 @@ def Softmax_RandomBitsOp : Softmax_BodyOp<"random_bits"> {
     arithmetic:
 
     ```
-    x = row * 0x9E3779B1 + column * 0x2C1B3C6D + low
-    x = (x ^ x >> 16 ^ high) * 0x85EBCA6B
-    x = (x ^ x >> 13) * 0xC2B2AE35
+    x = row * 0x9E3779B1 + column * 0x9C2AA27B + low
+    x = (x ^ x >> 16 ^ high) * 0x7FEB352D
+    x = (x ^ x >> 15) * 0x846CA68B
     ```
 
     The high bits are the best, so compare the result with a threshold. Two places
-    share their bits only if they are at least 40000 rows or columns apart.
+    share their bits only if they are at least 60000 rows or columns apart.
 
     ```mlir
     %bits = softmax.random_bits %key at %i, %j

@@ -92,8 +92,8 @@ Product Rules::choose(bool isMaximum) {
   Product kept = g.where(compare(isMaximum ? OLT : OGT, x, other), false);
   if (getConstant(other))
     return kept;
-  return kept.times(f.select(compare(OEQ, x, other), joint.constant(0.5),
-                             joint.constant(1)));
+  return kept.times(
+      f.select(compare(OEQ, x, other), joint.constant(0.5), joint.constant(1)));
 }
 
 Product Rules::clamp() {
@@ -122,7 +122,8 @@ Rules::Found Rules::applyArithmetic() {
       .Case([&](arith::SubFOp) { return g.times(number ? -1 : 1); })
       .Case([&](arith::NegFOp) { return g.times(-1); })
       .Case([&](arith::MulFOp) { return timesScore(getOther()); })
-      .Case([&](math::FmaOp) { return number < 2 ? timesScore(getOther()) : g; })
+      .Case(
+          [&](math::FmaOp) { return number < 2 ? timesScore(getOther()) : g; })
       .Case([&](arith::DivFOp) {
         return number ? timesScore(y).over(x).times(-1) : g.over(getOther());
       })
@@ -171,7 +172,8 @@ Rules::Found Rules::applyRowOp() {
         return (shift.getRate() ? times(shift.getRate()) : g)
             .times(number ? -1 : 1);
       })
-      .Case([&](GatherOp gather) { return g.where(isAt(gather.getPosition())); })
+      .Case(
+          [&](GatherOp gather) { return g.where(isAt(gather.getPosition())); })
       .Case([&](LargestOp largest) {
         return g.where(isAt(largest.getPosition()));
       })
@@ -221,9 +223,8 @@ Rules::Found Rules::applyTrigonometric() {
   };
   return TypeSwitch<Operation *, Found>(op)
       .Case([&](math::SinOp) { return g.times(apply<math::CosOp>(x)); })
-      .Case([&](math::CosOp) {
-        return g.times(apply<math::SinOp>(x)).times(-1);
-      })
+      .Case(
+          [&](math::CosOp) { return g.times(apply<math::SinOp>(x)).times(-1); })
       .Case([&](math::TanOp) { return g.times(plus(square(y), 1)); })
       .Case([&](math::SinhOp) { return g.times(apply<math::CoshOp>(x)); })
       .Case([&](math::CoshOp) { return g.times(apply<math::SinhOp>(x)); })

@@ -8,7 +8,8 @@
 namespace mlir::softmax {
 
 /// What the adjoint of an op's result adds to that of the operand `use`, before
-/// any sum. Its constant is 0 where that is nothing. Fails at an op with no rule.
+/// any sum. Its constant is 0 where that is nothing. Fails at an op with no
+/// rule.
 FailureOr<Product> pullBack(Joint &joint, OpOperand &use, Product adjoint);
 
 } // namespace mlir::softmax

@@ -161,7 +161,8 @@ LogicalResult Request::visit(Operation *op) {
     return visitProgram(forwards.lookup(op),
                         llvm::map_to_vector(op->getResults(), lookup));
   std::optional<Structured> structured = Structured::analyze(op);
-  if (OwningOpRef<RowsOp> rows = structured ? convertToRows(*structured) : nullptr)
+  if (OwningOpRef<RowsOp> rows =
+          structured ? convertToRows(*structured) : nullptr)
     return visitProgram(
         {*rows, rows->getNumResults()},
         llvm::map_to_vector(structured->results,
@@ -170,10 +171,12 @@ LogicalResult Request::visit(Operation *op) {
                             }));
   SetVector<Value> sources = getSources(op);
   for (OpOperand &use : op->getOpOperands()) {
-    if (!active.contains(use.get()) || !isa<RankedTensorType>(use.get().getType()))
+    if (!active.contains(use.get()) ||
+        !isa<RankedTensorType>(use.get().getType()))
       continue;
     if (Value gradient = transposeMove(b, use, lookup(op->getResult(0)))) {
-      add(use.get(), b.createOrFold<tensor::CastOp>(use.get().getType(), gradient));
+      add(use.get(),
+          b.createOrFold<tensor::CastOp>(use.get().getType(), gradient));
       sources.remove(use.get());
     }
   }
@@ -185,7 +188,8 @@ LogicalResult Request::visit(Operation *op) {
 LogicalResult Request::answer(GradientOp op) {
   prepare(op.getOutputs());
   if (!op.getSaved().empty()) {
-    FailureOr<Values> tensors = convertSaved(op.getSaved(), ValueRange(saved).getTypes());
+    FailureOr<Values> tensors =
+        convertSaved(op.getSaved(), ValueRange(saved).getTypes());
     if (failed(tensors))
       return failure();
     for (auto [own, tensor] : llvm::zip(saved, *tensors))
@@ -196,8 +200,10 @@ LogicalResult Request::answer(GradientOp op) {
   for (Operation *each : path)
     if (llvm::any_of(getSources(each),
                      [&](Value source) { return active.contains(source); }))
-      active.insert_range(llvm::make_filter_range(each->getResults(), holdsFloats));
-  for (auto [output, cotangent] : llvm::zip(op.getOutputs(), op.getCotangents()))
+      active.insert_range(
+          llvm::make_filter_range(each->getResults(), holdsFloats));
+  for (auto [output, cotangent] :
+       llvm::zip(op.getOutputs(), op.getCotangents()))
     if (active.contains(output))
       add(output, cotangent);
   for (Operation *each : llvm::reverse(path))
@@ -223,7 +229,8 @@ LogicalResult Request::answer() {
 
 static LogicalResult answerAll(Block &block) {
   llvm::MapVector<Operation *, Forward> forwards;
-  auto requests = llvm::filter_to_vector(llvm::make_pointer_range(block), isRequest);
+  auto requests =
+      llvm::filter_to_vector(llvm::make_pointer_range(block), isRequest);
   for (Operation *request : requests) {
     if (failed(Request(request, forwards).answer()))
       return failure();
@@ -256,16 +263,19 @@ static LogicalResult addGradient(func::FuncOp func) {
   func.getBody().cloneInto(&made.getBody(), copies);
   Block &body = made.front();
   Operation *exit = body.getTerminator();
-  Values inputs = llvm::filter_to_vector(ValueRange(body.getArguments()), isFloatTensor);
+  Values inputs =
+      llvm::filter_to_vector(ValueRange(body.getArguments()), isFloatTensor);
   Values outputs = llvm::filter_to_vector(exit->getOperands(), isFloatTensor);
   Values cotangents = llvm::map_to_vector(outputs, [&](Value output) -> Value {
     return body.addArgument(output.getType(), func.getLoc());
   });
   b.setInsertionPoint(exit);
-  exit->setOperands(GradientOp::create(b, ValueRange(inputs).getTypes(), outputs,
-                                       cotangents, inputs, ValueRange())
+  exit->setOperands(GradientOp::create(b, ValueRange(inputs).getTypes(),
+                                       outputs, cotangents, inputs,
+                                       ValueRange())
                         .getGradients());
-  made.setType(b.getFunctionType(body.getArgumentTypes(), exit->getOperandTypes()));
+  made.setType(
+      b.getFunctionType(body.getArgumentTypes(), exit->getOperandTypes()));
   return success();
 }
 

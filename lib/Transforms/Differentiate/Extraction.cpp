@@ -78,8 +78,9 @@ bool Extractor::isRead(Value value, const Slice &slice) {
   if (!op || joint.stored.contains(value))
     return true;
   auto isOwn = [&](Operation *each) {
-    return llvm::any_of(slice.targets,
-                        [&](const Target &target) { return target.sum == each; });
+    return llvm::any_of(slice.targets, [&](const Target &target) {
+      return target.sum == each;
+    });
   };
   if (Operation *reduction = joint.apart.lookup(value))
     return !isOwn(reduction);
@@ -130,10 +131,12 @@ Target Extractor::describe(Value value) {
   SmallVector<int64_t> domain = joint.program.getStaticDomain(), shape;
   for (unsigned dim : dims.set_bits())
     shape.push_back(domain[dim]);
-  Type type = value.getType().isIndex() ? outside.getI64Type() : value.getType();
+  Type type =
+      value.getType().isIndex() ? outside.getI64Type() : value.getType();
   return {value,
-          AffineMap::getMultiDimMapWithTargets(
-              dims.size(), llvm::to_vector(dims.set_bits()), value.getContext()),
+          AffineMap::getMultiDimMapWithTargets(dims.size(),
+                                               llvm::to_vector(dims.set_bits()),
+                                               value.getContext()),
           RankedTensorType::get(shape, type), nullptr};
 }
 
@@ -146,7 +149,9 @@ void Extractor::store(ArrayRef<Value> values) {
     if (tensors.contains(value))
       continue;
     Target target = describe(value);
-    target.sum = joint.fused && value.getDefiningOp<SumOp>() ? value.getDefiningOp() : joint.apart.lookup(value);
+    target.sum = joint.fused && value.getDefiningOp<SumOp>()
+                     ? value.getDefiningOp()
+                     : joint.apart.lookup(value);
     (target.sum ? sums : perRow).push_back(target);
   }
   auto keep = [&](Scope scope, const DimSet &axes, ArrayRef<Target> targets) {
@@ -232,9 +237,11 @@ void Extractor::copy(Operation *op, RowsBuilder &builder, const Slice &slice,
 
   Operation *made = b.clone(*op, copies);
   auto dot = dyn_cast<DotOp>(op);
-  if (auto dim = dyn_cast_if_present<IntegerAttr>(op->getAttr("dim")); dim || dot)
-    made->setAttr("dim", b.getI64IntegerAttr(renumber(
-                             domain, dot ? dot.getContractedDim() : dim.getInt())));
+  if (auto dim = dyn_cast_if_present<IntegerAttr>(op->getAttr("dim"));
+      dim || dot)
+    made->setAttr("dim",
+                  b.getI64IntegerAttr(renumber(
+                      domain, dot ? dot.getContractedDim() : dim.getInt())));
   if (auto exp = dyn_cast<math::ExpOp>(made);
       exp && joint.fused && op->getOperand(0).getDefiningOp<ShiftOp>())
     markQuick(exp);
@@ -266,7 +273,8 @@ Values Extractor::emit(Slice slice) {
   for (const Target &target : slice.targets) {
     Value value = copies.lookupOrDefault(target.value);
     if (value.getType().isIndex())
-      value = arith::IndexCastOp::create(builder.b, builder.b.getI64Type(), value);
+      value =
+          arith::IndexCastOp::create(builder.b, builder.b.getI64Type(), value);
     builder.write(allocate(target), compress(target.map), value);
   }
   // A dimension takes its size from an operand.

@@ -29,8 +29,9 @@ static SmallVector<Output> listOutputs(RowsOp op) {
 }
 
 static RowsOp replaceOutputs(RowsOp op, ArrayRef<Output> outputs) {
-  auto maps = llvm::map_to_vector(llvm::seq<unsigned>(op.getInputs().size()),
-                                  [&](unsigned input) { return op.getMap(input); });
+  auto maps =
+      llvm::map_to_vector(llvm::seq<unsigned>(op.getInputs().size()),
+                          [&](unsigned input) { return op.getMap(input); });
   Values inits, yielded;
   for (const Output &output : outputs) {
     maps.push_back(output.map);
@@ -38,8 +39,8 @@ static RowsOp replaceOutputs(RowsOp op, ArrayRef<Output> outputs) {
     yielded.push_back(output.yielded);
   }
   OpBuilder b(op);
-  auto made = RowsOp::create(b, op.getLoc(), op.getInputs(), inits, op.getAxes(),
-                             maps, op.getSide());
+  auto made = RowsOp::create(b, op.getLoc(), op.getInputs(), inits,
+                             op.getAxes(), maps, op.getSide());
   made->setDiscardableAttrs(op->getDiscardableAttrDictionary());
   made.setSchedulesAttr(op.getSchedulesAttr());
   made.getRegion().takeBody(op.getRegion());
@@ -95,10 +96,10 @@ Forward Forward::prepare(RowsOp op) {
       auto [operand, own] = stable.findOperandDim(dim);
       return emitSize(b, stable.getOperand(operand), own);
     });
-    outputs.push_back(
-        {tensor::EmptyOp::create(b, sizes, value.getType()),
-         AffineMap::getMultiDimMapWithTargets(domain.size(), dims, b.getContext()),
-         value, nullptr});
+    outputs.push_back({tensor::EmptyOp::create(b, sizes, value.getType()),
+                       AffineMap::getMultiDimMapWithTargets(domain.size(), dims,
+                                                            b.getContext()),
+                       value, nullptr});
   }
   forward.op = replaceOutputs(stable, outputs);
   return forward;

@@ -214,7 +214,9 @@ Value Joint::emitTerm(Product product, const DimSet &along, Product &outside) {
     return emit(wide);
   Value factor = emitOperand(wide), weight = emit(product);
   bool isRounded = factor.getType().isBF16() && compute.isF32();
-  if (Value scale = factor.getType().isF16() && compute.isF32() ? emitScale(*this, weight, along) : nullptr) {
+  if (Value scale = factor.getType().isF16() && compute.isF32()
+                        ? emitScale(*this, weight, along)
+                        : nullptr) {
     weight = emit(product.times(scale));
     outside = outside.over(scale);
     isRounded = true;
@@ -234,7 +236,8 @@ Product Joint::sum(Product product, const DimSet &along) {
   if (!fused)
     for (Value divisor : std::exchange(product.divisors, {}))
       varying = varying.over(divisor);
-  auto total = SumOp::create(b, fused ? emitTerm(varying, along, product) : emit(varying));
+  auto total = SumOp::create(b, fused ? emitTerm(varying, along, product)
+                                      : emit(varying));
   ownAxes[total] = along;
   return product.times(total);
 }
@@ -251,14 +254,15 @@ DenseMap<Value, Value> Joint::mergeEqualOps() {
   DenseMap<Value, Value> merged;
   DenseMap<llvm::hash_code, Operation *> seen;
   for (Operation &op : *copy->getBody()) {
-    if (op.getNumResults() != 1 || (op.hasTrait<Reduction>() && !apart.contains(op.getResult(0))))
+    if (op.getNumResults() != 1 ||
+        (op.hasTrait<Reduction>() && !apart.contains(op.getResult(0))))
       continue;
     Operation *&twin = seen[Equivalence::computeHash(
         &op, Equivalence::directHashValue, Equivalence::ignoreHashValue,
         Equivalence::IgnoreLocations)];
-    if (twin && getAxes(twin) == getAxes(&op) && Equivalence::isEquivalentTo(twin, &op,
-                                            Equivalence::exactValueMatch, nullptr,
-                                            Equivalence::IgnoreLocations)) {
+    if (twin && getAxes(twin) == getAxes(&op) &&
+        Equivalence::isEquivalentTo(twin, &op, Equivalence::exactValueMatch,
+                                    nullptr, Equivalence::IgnoreLocations)) {
       op.replaceAllUsesWith(twin);
       merged[op.getResult(0)] = twin->getResult(0);
     } else {

@@ -40,8 +40,8 @@ struct Product {
 
 class Joint {
 public:
-  /// In a `fused` one, the program is stable attention, and its gradients are to
-  /// suit the generators for tiles.
+  /// In a `fused` one, the program is stable attention, and its gradients are
+  /// to suit the generators for tiles.
   Joint(RowsOp program, bool fused);
   Joint(const Joint &) = delete;
 
@@ -75,8 +75,8 @@ public:
   /// `value` as a product of its own parts, where that helps.
   Product factorize(Value value);
 
-  /// Lets one of equal elementwise ops stand for all, so that its value is stored
-  /// once. Gives what replaces each of the others.
+  /// Lets one of equal elementwise ops stand for all, so that its value is
+  /// stored once. Gives what replaces each of the others.
   DenseMap<Value, Value> mergeEqualOps();
 
   Value constant(double number) { return f.constant(compute, number); }
@@ -93,7 +93,8 @@ public:
   DimSet axes, sides;
   /// The arguments that hold values of the forward pass.
   DenseMap<Value, Value> stored;
-  /// Values that a program of their own stores, with the reduction that it takes.
+  /// Values that a program of their own stores, with the reduction that it
+  /// takes.
   DenseMap<Value, Operation *> apart;
 
 private:

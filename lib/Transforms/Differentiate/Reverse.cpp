@@ -4,6 +4,7 @@
 
 #include "Reverse.h"
 
+#include "Cancellation.h"
 #include "Derivatives.h"
 #include "Extraction.h"
 #include "softmax/Dialect/Linearity.h"
@@ -45,12 +46,15 @@ void Sweep::findActive(function_ref<bool(Value)> isWanted) {
        llvm::zip(body->getArguments(), joint.program.getInputs()))
     if (isa<FloatType>(argument.getType()) && isWanted(input))
       active.insert(argument);
+  ValueRange results = joint.copy->getYielded().take_front(forward.results);
   for (Operation *op : joint.forward) {
+    if (auto max = dyn_cast<MaxOp>(op);
+        max && (forward.holdsMaxima || cancels(max, results)))
+      continue;
     bool isActive = llvm::any_of(
         op->getOperands(), [&](Value each) { return active.contains(each); });
     if (isActive && op->getNumResults() > 0 &&
-        isa<FloatType>(op->getResult(0).getType()) &&
-        !(forward.holdsMaxima && isa<MaxOp>(op)))
+        isa<FloatType>(op->getResult(0).getType()))
       active.insert(op->getResult(0));
   }
 }
@@ -61,7 +65,8 @@ void Sweep::begin(ArrayRef<Value> cotangents,
   Operation *yield = joint.copy->getBody()->getTerminator();
   for (Operation *op : joint.forward) {
     auto uses = llvm::make_filter_range(op->getUses(), [&](OpOperand &use) {
-      return use.getOwner() != yield || use.getOperandNumber() < forward.results;
+      return use.getOwner() != yield ||
+             use.getOperandNumber() < forward.results;
     });
     if (llvm::hasSingleElement(uses))
       onlyUses[uses.begin()->get()] = &*uses.begin();
@@ -70,7 +75,8 @@ void Sweep::begin(ArrayRef<Value> cotangents,
     unsigned operand = program.getInputs().size() + number;
     AffineMap map = program.getMap(operand);
     if (joint.fused && forward.isReadAgain(number))
-      joint.stored[value] = joint.read({replace(program.getResult(number)), map});
+      joint.stored[value] =
+          joint.read({replace(program.getResult(number)), map});
     if (number < cotangents.size() && cotangents[number])
       add(value, Product().times(joint.read({cotangents[number], map})),
           program.getSpan(operand));
@@ -119,15 +125,16 @@ std::optional<Product> Sweep::getAdjoint(Value value) {
 }
 
 /// A divisor gets `-sum(adjoint * quotient) / divisor`. That sum stays the same
-/// through linear ops, so it can be taken at their end. For a softmax's sum this
-/// is the cotangent times the result, and takes no walk along the keys.
+/// through linear ops, so it can be taken at their end. For a softmax's sum
+/// this is the cotangent times the result, and takes no walk along the keys.
 bool Sweep::skipChain(OpOperand &use) {
   if (!joint.fused || !isa<arith::DivFOp>(use.getOwner()) ||
       use.getOperandNumber() != 1 || joint.variesInRow(use.get()))
     return false;
   Value end = use.getOwner()->getResult(0);
-  for (OpOperand *next; (next = onlyUses.lookup(end)) &&
-                        (isLinear(*next) || isa<arith::TruncFOp>(next->getOwner()));)
+  for (OpOperand *next;
+       (next = onlyUses.lookup(end)) &&
+       (isLinear(*next) || isa<arith::TruncFOp>(next->getOwner()));)
     end = next->getOwner()->getResult(0);
   std::optional<Product> adjoint = getAdjoint(end);
   if (!adjoint || joint.variesInRow(end))
@@ -172,9 +179,10 @@ Values Sweep::finish(Operation *anchor) {
     SumOp last;
     if ((lacking.any() || joint.fused) && !adjoint->factors.empty())
       last = adjoint->factors.back().getDefiningOp<SumOp>();
-    targets.push_back({joint.emit(*adjoint), program.getMap(number),
-                       cast<RankedTensorType>(input.getType()),
-                       last && !joint.stored.contains(last) ? last.getOperation() : nullptr});
+    targets.push_back(
+        {joint.emit(*adjoint), program.getMap(number),
+         cast<RankedTensorType>(input.getType()),
+         last && !joint.stored.contains(last) ? last.getOperation() : nullptr});
     numbers.push_back(number);
   }
   DenseMap<Value, Value> merged = joint.mergeEqualOps();

@@ -42,10 +42,12 @@ Value Bounds::findLargest(Value value, const DimSet &dims) {
 }
 
 Value Bounds::boundDot(DotOp dot) {
-  Value left = f.abs(joint.widen(dot.getQuery())), right = f.abs(joint.widen(dot.getKey()));
+  Value left = f.abs(joint.widen(dot.getQuery())),
+        right = f.abs(joint.widen(dot.getKey()));
   int64_t dim = dot.getContractedDim();
   Value perKey = findLargest(right, DimSet(joint.axes.size()).set(dim));
-  return f.mul(SideSumOp::create(joint.b, left, dim), joint.findMaximum(perKey, joint.axes));
+  return f.mul(SideSumOp::create(joint.b, left, dim),
+               joint.findMaximum(perKey, joint.axes));
 }
 
 Value Bounds::boundOp(Operation *op) {
@@ -58,13 +60,22 @@ Value Bounds::boundOp(Operation *op) {
       .Case([&](math::FmaOp) {
         return join<arith::AddFOp>(join<arith::MulFOp>(at(0), at(1)), at(2));
       })
-      .Case([&](arith::SelectOp) { return join<arith::MaximumFOp>(at(1), at(2)); })
-      .Case<math::TanhOp, math::SinOp, math::CosOp, math::CopySignOp>([&](auto) {
-        return isa<math::CopySignOp>(op) ? at(0) : joint.constant(1);
+      .Case([&](arith::SelectOp) {
+        return join<arith::MaximumFOp>(at(1), at(2));
       })
-      .Case([&](math::ExpOp exp) { return matchShiftedExp(exp) ? joint.constant(1) : nullptr; })
-      .Case([&](arith::DivFOp div) { return isNormalizer(div.getRhs()) ? at(0) : nullptr; })
-      .Case([&](DotOp dot) { return joint.variesInRow(dot) ? boundDot(dot) : nullptr; })
+      .Case<math::TanhOp, math::SinOp, math::CosOp, math::CopySignOp>(
+          [&](auto) {
+            return isa<math::CopySignOp>(op) ? at(0) : joint.constant(1);
+          })
+      .Case([&](math::ExpOp exp) {
+        return matchShiftedExp(exp) ? joint.constant(1) : nullptr;
+      })
+      .Case([&](arith::DivFOp div) {
+        return isNormalizer(div.getRhs()) ? at(0) : nullptr;
+      })
+      .Case([&](DotOp dot) {
+        return joint.variesInRow(dot) ? boundDot(dot) : nullptr;
+      })
       .Default(Value());
 }
 
@@ -93,7 +104,8 @@ Value softmax::emitScale(Joint &joint, Value weight, const DimSet &dims) {
   FloatBuilder &f = joint.f;
   Value largest = bounds.findLargest(
       bound, (Contraction(joint.program).queryDims | dims) & ~joint.axes);
-  Value scale = f.div(joint.constant(kTop), f.max(largest, joint.constant(kLeastBound)));
+  Value scale =
+      f.div(joint.constant(kTop), f.max(largest, joint.constant(kLeastBound)));
   joint.apart[scale] = largest.getDefiningOp();
   return scale;
 }

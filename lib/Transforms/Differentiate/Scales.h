@@ -7,8 +7,8 @@
 
 namespace mlir::softmax {
 
-/// A factor that takes a bound on `weight` to 2^15, and is the same along `dims`
-/// and for all queries that share their keys. Null if no bound is known.
+/// A factor that takes a bound on `weight` to 2^15, and is the same along
+/// `dims` and for all queries that share their keys. Null if no bound is known.
 Value emitScale(Joint &joint, Value weight, const DimSet &dims);
 
 } // namespace mlir::softmax

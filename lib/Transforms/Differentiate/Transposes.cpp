@@ -42,33 +42,41 @@ squeeze(RankedTensorType type) {
   return {type.clone(shape), groups};
 }
 
-Value softmax::emitAlike(ImplicitLocOpBuilder &b, Value tensor, RankedTensorType type) {
-  auto canCast = [](Type from, Type to) { return tensor::CastOp::areCastCompatible(from, to); };
+Value softmax::emitAlike(ImplicitLocOpBuilder &b, Value tensor,
+                         RankedTensorType type) {
+  auto canCast = [](Type from, Type to) {
+    return tensor::CastOp::areCastCompatible(from, to);
+  };
   if (canCast(tensor.getType(), type))
     return b.createOrFold<tensor::CastOp>(type, tensor);
-  RankedTensorType from = squeeze(cast<RankedTensorType>(tensor.getType())).first;
+  RankedTensorType from =
+      squeeze(cast<RankedTensorType>(tensor.getType())).first;
   auto [to, split] = squeeze(type);
   if (!canCast(from, to))
     return nullptr;
   // A collapse would copy an argument, whose strides are not known.
   if (from != tensor.getType())
-    tensor = tensor::createCanonicalRankReducingExtractSliceOp(b, b.getLoc(), tensor, from);
+    tensor = tensor::createCanonicalRankReducingExtractSliceOp(b, b.getLoc(),
+                                                               tensor, from);
   tensor = b.createOrFold<tensor::CastOp>(to, tensor);
-  return to == type ? tensor : tensor::ExpandShapeOp::create(b, type, tensor, split);
+  return to == type ? tensor
+                    : tensor::ExpandShapeOp::create(b, type, tensor, split);
 }
 
 /// The part of `whole` from `offsets` on that has the shape of `model`.
 static Value cut(ImplicitLocOpBuilder &b, Value whole, const Sizes &offsets,
                  Value model) {
-  return tensor::ExtractSliceOp::create(b, whole, offsets, measure(b, model),
-                                        Sizes(offsets.size(), b.getIndexAttr(1)));
+  return tensor::ExtractSliceOp::create(
+      b, whole, offsets, measure(b, model),
+      Sizes(offsets.size(), b.getIndexAttr(1)));
 }
 
 static Sizes locatePart(ImplicitLocOpBuilder &b, tensor::ConcatOp op,
                         unsigned number) {
   Value start = arith::ConstantIndexOp::create(b, 0);
   for (Value earlier : op.getInputs().take_front(number))
-    start = b.createOrFold<arith::AddIOp>(start, emitSize(b, earlier, op.getDim()));
+    start =
+        b.createOrFold<arith::AddIOp>(start, emitSize(b, earlier, op.getDim()));
   Sizes offsets(op.getRank(), b.getIndexAttr(0));
   offsets[op.getDim()] = getAsOpFoldResult(start);
   return offsets;
@@ -80,7 +88,8 @@ Value softmax::transposeMove(ImplicitLocOpBuilder &b, OpOperand &use,
   auto type = cast<RankedTensorType>(source.getType());
   auto insert = [&](auto op, Value part, Value whole) -> Value {
     return tensor::InsertSliceOp::create(b, part, whole, op.getMixedOffsets(),
-                                         op.getMixedSizes(), op.getMixedStrides());
+                                         op.getMixedSizes(),
+                                         op.getMixedStrides());
   };
   return TypeSwitch<Operation *, Value>(use.getOwner())
       .Case([&](tensor::CastOp) {
@@ -91,8 +100,9 @@ Value softmax::transposeMove(ImplicitLocOpBuilder &b, OpOperand &use,
                                                op.getReassociationIndices());
       })
       .Case([&](tensor::CollapseShapeOp op) {
-        return tensor::ExpandShapeOp::create(
-            b, type, cotangent, op.getReassociationIndices(), measure(b, source));
+        return tensor::ExpandShapeOp::create(b, type, cotangent,
+                                             op.getReassociationIndices(),
+                                             measure(b, source));
       })
       .Case([&](tensor::ExtractSliceOp op) {
         return insert(op, cotangent, emitZeros(b, source));
@@ -100,16 +110,16 @@ Value softmax::transposeMove(ImplicitLocOpBuilder &b, OpOperand &use,
       .Case([&](tensor::InsertSliceOp op) -> Value {
         if (&use == &op.getDestMutable())
           return insert(op, emitZeros(b, op.getSource()), cotangent);
-        return tensor::ExtractSliceOp::create(b, type, cotangent,
-                                              op.getMixedOffsets(),
-                                              op.getMixedSizes(),
-                                              op.getMixedStrides());
+        return tensor::ExtractSliceOp::create(
+            b, type, cotangent, op.getMixedOffsets(), op.getMixedSizes(),
+            op.getMixedStrides());
       })
       .Case([&](tensor::PadOp op) {
         return cut(b, cotangent, op.getMixedLowPad(), source);
       })
       .Case([&](tensor::ConcatOp op) {
-        return cut(b, cotangent, locatePart(b, op, use.getOperandNumber()), source);
+        return cut(b, cotangent, locatePart(b, op, use.getOperandNumber()),
+                   source);
       })
       .Default(Value());
 }

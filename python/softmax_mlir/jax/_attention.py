@@ -1,14 +1,17 @@
-"""Attention as its formula, in which the compiler finds one row program."""
+"""Dot-product attention."""
 
 import functools
+import math
+import numbers
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 
+from .._attention import Options
 from ._arguments import as_floats, check_shape
+from ._attention_kernels import attend
 from ._call import Array
-from ._compile import stabilize
 
 
 def _group(x: Array, heads: int, groups: int) -> Array:
@@ -18,34 +21,19 @@ def _group(x: Array, heads: int, groups: int) -> Array:
     return x.reshape(x.shape[0], *split, *x.shape[2:])
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1, 2))
-def _attend(
-    is_causal: bool, window: tuple[int, int] | None, cap: float | None, scale: Any, **x: Array
-) -> Array:
-    batch, queries, heads, depth = x["query"].shape
-    groups = x["key"].shape[2]
-    wide = jnp.promote_types(x["query"].dtype, "float32")
-
-    def formula() -> Array:
-        query = x["query"].reshape(batch, queries, groups, heads // groups, depth)
-        s = jnp.einsum("btkgh,bskh->bkgts", query, x["key"], preferred_element_type=wide)
-        s = s * (depth**-0.5 if scale is None else jnp.asarray(scale, wide))
-        s = s if cap is None else jnp.tanh(s * (1 / cap)) * cap
-        s = s if x["bias"] is None else s + _group(x["bias"], heads, groups).astype(wide)
-        i, j = (jax.lax.broadcasted_iota("int32", s.shape, dim) for dim in (3, 4))
-        seen = [j <= i] if is_causal else []
-        seen += [i - window[0] <= j, j <= i + window[1]] if window else []
-        seen += [] if x["mask"] is None else [_group(x["mask"], heads, groups)]
-        for place, lengths in ((i, x["query_lengths"]), (j, x["key_lengths"])):
-            seen += [] if lengths is None else [place < lengths.reshape(-1, 1, 1, 1, 1)]
-        for each in seen:
-            s = jnp.where(each, s, -jnp.inf)
-        e = jnp.exp(s)
-        total = e.sum(-1, keepdims=True)
-        p = (e / jnp.where(total == 0, 1, total)).astype(x["value"].dtype)
-        return jnp.einsum("bkgts,bskh->btkgh", p, x["value"]).reshape(batch, queries, heads, -1)
-
-    return stabilize(formula)
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _attend(options: Options, count: int, rng: Array | None, given: dict[str, Array]) -> Any:
+    batch, queries, heads, depth = given["query"].shape
+    groups, x = given["key"].shape[2], dict(given)
+    split = groups, heads // groups
+    x["query"] = x["query"].reshape(batch, queries, *split, depth)
+    x |= {name: _group(x[name], heads, groups) for name in ("bias", "mask") if name in x}
+    if options.dropout:
+        words = jax.random.bits(rng, (2, batch, *split), "uint32").astype("int32")
+        x["seeds"], x["high_seeds"] = words
+    result, *rest = attend(x, options, count)
+    result = result.reshape(batch, queries, heads, result.shape[-1])
+    return result, *(each.reshape(batch, heads, queries).mT for each in rest)
 
 
 def dot_product_attention(
@@ -60,8 +48,11 @@ def dot_product_attention(
     query_seq_lengths: Array | None = None,
     key_value_seq_lengths: Array | None = None,
     local_window_size: int | tuple[int, int] | None = None,
+    return_residual: bool = False,
     soft_cap: float | None = None,
-) -> Array:
+    dropout_rate: float = 0.0,
+    dropout_rng: Array | None = None,
+) -> Any:
     """As `jax.nn.dot_product_attention`. A query that sees no key gives zeros."""
     named = {"query": query, "key": key, "value": value}
     x = {name: as_floats(name, each) for name, each in named.items()}
@@ -89,11 +80,25 @@ def dot_product_attention(
         if x[name] is not None and jnp.broadcast_shapes(x[name].shape, scores) != scores:
             raise ValueError(f"{name}: cannot broadcast {x[name].shape} to {scores}")
     for name, lengths in (("query", query_seq_lengths), ("key", key_value_seq_lengths)):
-        x[f"{name}_lengths"] = lengths if lengths is None else jnp.asarray(lengths)
+        x[f"{name}_lengths"] = lengths if lengths is None else jnp.asarray(lengths, int)
         if lengths is not None:
             check_shape(f"the lengths of {name}", x[f"{name}_lengths"], (batch,))
     if soft_cap is not None and not soft_cap > 0:
         raise ValueError(f"soft_cap: expected a number above 0, but found {soft_cap}")
+    if not 0 <= dropout_rate <= 1:
+        raise ValueError(f"dropout_rate: expected 0 to 1, but found {dropout_rate}")
+    if dropout_rate and dropout_rng is None:
+        raise ValueError("dropout_rng: expected a key, since dropout_rate is not 0")
+    if scale is None:
+        scale = max(depth, 1) ** -0.5
+    elif not (isinstance(scale, numbers.Real) and math.isfinite(scale)):
+        wide = jnp.promote_types(x["query"].dtype, "float32")
+        x["scale"], scale = jnp.asarray(scale, wide).reshape(()), 1
     window = (local_window_size,) * 2 if isinstance(local_window_size, int) else local_window_size
-    result = _attend(bool(is_causal), window and tuple(window), soft_cap, scale, **x)
-    return result if is_batched else result[0]
+    left, right = window or (None, None)
+    right = min(right or 0, 0) if is_causal else right
+    options = Options(float(scale), soft_cap, (left, right), dropout=float(dropout_rate))
+    given = {name: each for name, each in x.items() if each is not None}
+    results = _attend(options, 1 + bool(return_residual), dropout_rng, given)
+    results = tuple(each if is_batched else each[0] for each in results)
+    return results if return_residual else results[0]

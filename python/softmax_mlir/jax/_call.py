@@ -55,6 +55,10 @@ def call_op(
   {outputs} = softmax.{op} {" ".join(words)} {options} : {", ".join(types)} -> {", ".join(given)}
   return {outputs} : {", ".join(given)}
 }}"""
+    return call_function(text, inputs, results)
+
+
+def call_function(text: str, inputs: Sequence[Array], results: Sequence[Array]) -> list[Array]:
     _native.verify(text.encode(), None)
     shapes = [jax.ShapeDtypeStruct(x.shape, x.dtype) for x in results]
     return list(jax.ffi.ffi_call(TARGET, shapes)(*inputs, program=text))

@@ -33,6 +33,8 @@ class Kernels:
     batches: bool = False
     # Takes the place of `forward` where `backward` will follow.
     before_backward: Flat | None = None
+    # Takes the place of `backward`, and gives one for just the variables that it is passed.
+    derive: Callable[[Sequence[int]], Flat] | None = None
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -105,8 +107,12 @@ class _Derivative:
         self.arity = len(region.jaxpr.in_avals)
         self._get_joint = functools.cache(functools.partial(_trace_joint, region, variables))
         kernels = region.kernels
-        is_named = kernels and kernels.backward and set(variables) <= set(kernels.variables)
-        self._kernels = kernels if is_named else None
+        if kernels and not set(variables) <= set(kernels.variables):
+            kernels = None
+        if kernels and kernels.derive:
+            backward = kernels.derive(variables)
+            kernels = dataclasses.replace(kernels, backward=backward, variables=tuple(variables))
+        self._kernels = kernels if kernels and kernels.backward else None
 
     def _run_forward(self, *args: Array) -> Sequence[Array]:
         results = self._region.jaxpr.out_avals

@@ -10,7 +10,14 @@ from torch.nn.attention.bias import CausalBias, CausalVariant
 
 from .._function import define
 from ._arguments import bring_scalar, check_float, check_storage, check_tensor
-from ._attention_operands import NAMES, allocate_result, broadcast_batch, cast_operands, check_operands, fold_batch
+from ._attention_operands import (
+    NAMES,
+    allocate_result,
+    broadcast_batch,
+    cast_operands,
+    check_operands,
+    fold_batch,
+)
 from ._attention_training import attend, weigh_values
 from ._layout import Dimension, View
 from ._operator import Operator
@@ -62,7 +69,10 @@ class _Attention(Operator):
         batch, shared = fold_batch(result, [*inputs, result], keys=(1, 2))
         views = [_view(each, n, batch, shared) for n, each in enumerate(inputs[:3])]
         views += [_view_mask(mask, views[0], inputs[1].shape[-2], batch) for mask in inputs[3:]]
-        pairs, out = list(zip(inputs, views, strict=True)), _view(result, len(inputs), batch, shared)
+        pairs, out = (
+            list(zip(inputs, views, strict=True)),
+            _view(result, len(inputs), batch, shared),
+        )
         options = []
         for mask, _ in pairs[3:]:
             options.append(f"{'mask' if mask.dtype == torch.bool else 'bias'} %attn_mask")
@@ -107,7 +117,9 @@ _attention_op = _Attention(
 ).op
 
 
-def _read_mask(mask: Any, query: Tensor, key: Tensor, is_causal: bool) -> tuple[Tensor | None, bool, bool]:
+def _read_mask(
+    mask: Any, query: Tensor, key: Tensor, is_causal: bool
+) -> tuple[Tensor | None, bool, bool]:
     """The mask as a tensor, whether there is a causal one, and whether that is lower right."""
     if not isinstance(mask, CausalBias):
         if mask is not None:

@@ -6,10 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .._attention import MAX_HEAD_SIZE
 from ._arguments import check_float, convert
 from ._layout import Dimension, merge
 
-MAX_HEAD_SIZE = 256
 NAMES = ("query", "key", "value", "attn_mask")
 
 

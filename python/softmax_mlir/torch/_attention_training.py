@@ -18,10 +18,10 @@ from ._layout import View
 from ._operator import Operator
 from ._program import ELEMENTS, Binding
 
-_OPERANDS = "Tensor query, Tensor key, Tensor value, Tensor? attn_mask, Tensor? slopes, Tensor? seeds"
-_OPTIONS = (
-    "bool is_causal, float scale, bool enable_gqa, bool lower_right, float? softcap, float dropout_p"
+_OPERANDS = (
+    "Tensor query, Tensor key, Tensor value, Tensor? attn_mask, Tensor? slopes, Tensor? seeds"
 )
+_OPTIONS = "bool is_causal, float scale, bool enable_gqa, bool lower_right, float? softcap, float dropout_p"
 _INPUTS = ("query", "key", "value", "bias", "slopes", "seeds")
 _DIFFERENTIABLE = _INPUTS[:-1]
 # Each tensor's last dimensions, counted from the query's in the domain.
@@ -40,7 +40,9 @@ class _Layout:
         }
         self._numbers = {name: n for n, name in enumerate(self._tensors)}
         keys = [n for name, n in self._numbers.items() if name.endswith(("key", "value"))]
-        self._batch, self._shared = fold_batch(self._tensors["result"], [*self._tensors.values()], keys)
+        self._batch, self._shared = fold_batch(
+            self._tensors["result"], [*self._tensors.values()], keys
+        )
         is_causal, scale, _, lower_right, softcap, dropout = options
         self.inputs = [name for name in self._tensors if name in (*_INPUTS, "mask")]
         self.program = Program(
@@ -75,7 +77,9 @@ class _Layout:
             else:
                 found.append((size, stride, query + place, False))
         sizes, strides, dims, static = zip(*found, strict=True)
-        known = tuple(size if is_static else None for size, is_static in zip(sizes, static, strict=True))
+        known = tuple(
+            size if is_static else None for size, is_static in zip(sizes, static, strict=True)
+        )
         view = View(sizes, strides, frozenset(n for n, is_static in enumerate(static) if is_static))
         return Operand(ELEMENTS[tensor.dtype], known, dims), view
 
@@ -130,13 +134,17 @@ class _Backward(Operator):
 
     def allocate(self, *args: Any) -> tuple[Tensor, ...]:
         pairs = zip(args, args[-1], strict=False)
-        return tuple(torch.empty_like(x) if is_wanted else args[0].new_empty(0) for x, is_wanted in pairs)
+        return tuple(
+            torch.empty_like(x) if is_wanted else args[0].new_empty(0) for x, is_wanted in pairs
+        )
 
     def bind(self, gradients: tuple[Tensor, ...], *args: Any) -> Binding:
         names = *_INPUTS, *SAVED, "grad_result", "grad_logsumexp"
         tensors = dict(zip(names, args, strict=False))
         outputs = [name for name in RESULTS[:2] if tensors[f"grad_{name}"] is not None]
-        wanted = [name for name, is_wanted in zip(_DIFFERENTIABLE, args[-1], strict=True) if is_wanted]
+        wanted = [
+            name for name, is_wanted in zip(_DIFFERENTIABLE, args[-1], strict=True) if is_wanted
+        ]
         tensors |= {f"grad_{name}": gradients[_INPUTS.index(name)] for name in wanted}
         layout = _Layout(tensors, args[len(names) : -1])
         return layout.bind(
@@ -150,7 +158,9 @@ class _Backward(Operator):
 
         def attend_to(*own: Tensor) -> tuple[Tensor, ...]:
             given = iter(own)
-            operands = [next(given) if w else x for x, w in zip(inputs, (*wanted, False), strict=True)]
+            operands = [
+                next(given) if w else x for x, w in zip(inputs, (*wanted, False), strict=True)
+            ]
             pairs = zip(weigh_values(*operands, *options), cotangents, strict=True)
             return tuple(y for y, cotangent in pairs if cotangent is not None)
 
@@ -211,5 +221,7 @@ class _Attention(Operator):
 
 
 attend = _Attention(
-    "_attention", f"({_OPERANDS}, {_OPTIONS}) -> (Tensor, Tensor, Tensor, Tensor)", autocast=["cpu", "cuda"]
+    "_attention",
+    f"({_OPERANDS}, {_OPTIONS}) -> (Tensor, Tensor, Tensor, Tensor)",
+    autocast=["cpu", "cuda"],
 ).op

@@ -58,10 +58,12 @@ SharedTiles::SharedTiles(AttentionContext &context)
               context.attention.parts.query, context.attention.parts.depthDim,
               context.tiles.queries, context.attention.parts.depth),
       keys(context, queries.getEnd(), context.attention.parts.key,
-           context.attention.parts.depthDim, context.tiles.keys, context.attention.parts.depth),
+           context.attention.parts.depthDim, context.tiles.keys,
+           context.attention.parts.depth),
       // The lanes of the plain engine read along a row of values, not down it.
       values(context, keys.getEnd(), context.attention.parts.value,
-             context.attention.parts.featureDim, context.tiles.keys, context.attention.parts.features,
+             context.attention.parts.featureDim, context.tiles.keys,
+             context.attention.parts.features,
              /*isSwizzled=*/context.tiles.engine != Engine::Fma) {}
 
 SharedTile SharedTiles::getKeys(const Int &stage) const {

@@ -41,11 +41,11 @@ Bool AttentionDispatcher::isAligned() const {
         llvm::is_contained({parts.query, parts.key, parts.value}, operand);
     if (!isCopied && !(buffer.isOutput && buffer.span.test(parts.featureDim)))
       continue;
-    aligned = aligned &
-              softmax::isAligned(attention, operand,
-                                 buffer.span.test(parts.depthDim) ? parts.depthDim
-                                                                  : parts.featureDim,
-                                 isCopied ? kMaxAccessBytes / buffer.getBytes() : 2);
+    aligned = aligned & softmax::isAligned(
+                            attention, operand,
+                            buffer.span.test(parts.depthDim) ? parts.depthDim
+                                                             : parts.featureDim,
+                            isCopied ? kMaxAccessBytes / buffer.getBytes() : 2);
   }
   return aligned;
 }
@@ -76,7 +76,8 @@ void AttentionDispatcher::launch(gpu::GPUFuncOp kernel,
 
 void AttentionDispatcher::launch(const Partition &partition) {
   const TileSchedule &tiles = partition.tiles;
-  gpu::GPUFuncOp kernel = addTileKernel(destination, attention.op, "_attention", tiles);
+  gpu::GPUFuncOp kernel =
+      addTileKernel(destination, attention.op, "_attention", tiles);
   int64_t threads = tiles.countThreads();
   int64_t sharedBytes = tiles.countSharedBytes(attention.op);
   if (tiles.engine == Engine::Wgmma) {

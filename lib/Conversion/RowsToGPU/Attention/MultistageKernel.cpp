@@ -36,9 +36,9 @@ private:
 
 MultistageKernel::MultistageKernel(AttentionContext &context)
     : context(context), b(context.b), partition(context.partition),
-      shared(context),
-      multiplier(createMultiplier(context, shared.values,
-                                  DotOp(context.attention.parts.dot).getType())),
+      shared(context), multiplier(createMultiplier(
+                           context, shared.values,
+                           DotOp(context.attention.parts.dot).getType())),
       fragment(multiplier->getFragment()) {
   Int block = context.getBlock(partition.allTiles * partition.splits);
   Int tile = block / partition.splits;
@@ -79,7 +79,8 @@ void MultistageKernel::walkKeys(const Walk &walk) {
       Int key = getFirstKey(range, keys, first + tile), stage = tile % stages;
       shared.getKeys(stage).fillKeys(firstKey, parts.keyDim, key, range.begin);
       if (walk.product)
-        shared.getValues(stage).fillKeys(firstValue, parts.keyDim, key, range.begin);
+        shared.getValues(stage).fillKeys(firstValue, parts.keyDim, key,
+                                         range.begin);
     });
     instructions.commitCopies();
   };

@@ -32,7 +32,8 @@ Online::Online(AttentionContext &context, const Walk &walk,
       return mergers[query].emitFactor(*pivot, from, to);
     };
   const Attention &attention = context.attention;
-  spilled.emplace(context, fragment, attention.buffers[attention.parts.value].element,
+  spilled.emplace(context, fragment,
+                  attention.buffers[attention.parts.value].element,
                   attention.keys.getHigh(), factor);
 }
 
@@ -173,8 +174,10 @@ Online::Step Online::step(ValueRange state, const Grid &scores,
       } else if (walk.headroom && !power) {
         weight = f.mul(weight, query.getRow().get(walk.headroom));
       }
-      for (const LinearStep &mask : walk.isPlain ? walk.dropouts : ArrayRef<LinearStep>()) {
-        Value condition = tiles[key].evaluator->get(mask.other), zero = f.like(weight, 0);
+      for (const LinearStep &mask :
+           walk.isPlain ? walk.dropouts : ArrayRef<LinearStep>()) {
+        Value condition = tiles[key].evaluator->get(mask.other),
+              zero = f.like(weight, 0);
         weight = mask.holds ? f.select(condition, weight, zero)
                             : f.select(condition, zero, weight);
       }

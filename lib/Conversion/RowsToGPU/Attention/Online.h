@@ -4,8 +4,8 @@
 #ifndef SOFTMAX_LIB_CONVERSION_ROWSTOGPU_ATTENTION_ONLINE_H
 #define SOFTMAX_LIB_CONVERSION_ROWSTOGPU_ATTENTION_ONLINE_H
 
-#include "Query.h"
 #include "../Tiles/SpilledSums.h"
+#include "Query.h"
 #include <deque>
 
 namespace mlir::softmax {

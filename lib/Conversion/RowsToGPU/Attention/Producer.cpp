@@ -14,9 +14,11 @@ static SmallVector<Box, 3> listBoxes(const Attention &attention,
     queryDim = partition.queryDims.front();
   ArrayRef<unsigned> outer = partition.groupDims;
   const TileSchedule &tiles = partition.tiles;
-  return {{attention, parts.query, parts.depthDim, queryDim, outer, tiles.queries},
-          {attention, parts.key, parts.depthDim, parts.keyDim, outer, tiles.keys},
-          {attention, parts.value, parts.featureDim, parts.keyDim, outer, tiles.keys}};
+  return {
+      {attention, parts.query, parts.depthDim, queryDim, outer, tiles.queries},
+      {attention, parts.key, parts.depthDim, parts.keyDim, outer, tiles.keys},
+      {attention, parts.value, parts.featureDim, parts.keyDim, outer,
+       tiles.keys}};
 }
 
 Bool PersistentLaunch::isPossible(const Attention &attention,

@@ -19,7 +19,8 @@ private:
   Values startScores(const Int &tile);
   Values startSums(Values sums, ValueRange weights, const Int &tile);
   Values pack(const Grid &weights) {
- return wgmma.pack(weights, pipeline.shared.values.getElement()); }
+    return wgmma.pack(weights, pipeline.shared.values.getElement());
+  }
   Values walkKeys(const Pipeline::Turn &turn, Online &online, ValueRange start);
   void takeTurn();
   void passTurn();
@@ -37,8 +38,9 @@ private:
 
 Consumer::Consumer(Pipeline &pipeline, const Int &group)
     : pipeline(pipeline), context(pipeline.context),
-      instructions(context.instructions), groups(context.tiles.warps / kGroupWarps),
-      group(group), wgmma(context, group),
+      instructions(context.instructions),
+      groups(context.tiles.warps / kGroupWarps), group(group),
+      wgmma(context, group),
       fragment(wgmma.getFragment(pipeline.shared.values.getPaddedWidth())) {}
 
 Values Consumer::startScores(const Int &tile) {

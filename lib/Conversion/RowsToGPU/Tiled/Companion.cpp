@@ -27,18 +27,20 @@ struct Comparison {
 bool Comparison::areEqual(Value x, Value y) {
   if (x == y || equal.contains({x, y}))
     return true;
-  if (x.getParentBlock() != first.getBody() || y.getParentBlock() != second.getBody())
+  if (x.getParentBlock() != first.getBody() ||
+      y.getParentBlock() != second.getBody())
     return false;
   Operation *left = x.getDefiningOp(), *right = y.getDefiningOp();
   if (!left || !right)
     return !left && !right &&
            areEqual(cast<BlockArgument>(x).getArgNumber(),
                     cast<BlockArgument>(y).getArgNumber());
-  bool isEqual = left->getName() == right->getName() && x.getType() == y.getType() &&
-                 left->getNumResults() == 1 &&
-                 left->getAttrDictionary() == right->getAttrDictionary() &&
-                 llvm::equal(left->getOperands(), right->getOperands(),
-                             [&](Value own, Value other) { return areEqual(own, other); });
+  bool isEqual =
+      left->getName() == right->getName() && x.getType() == y.getType() &&
+      left->getNumResults() == 1 &&
+      left->getAttrDictionary() == right->getAttrDictionary() &&
+      llvm::equal(left->getOperands(), right->getOperands(),
+                  [&](Value own, Value other) { return areEqual(own, other); });
   return isEqual && equal.insert({x, y}).second;
 }
 
@@ -64,12 +66,13 @@ static bool hasLoadedLimit(const Tiled &tiled) {
   return llvm::any_of(sources, llvm::IsaPred<BlockArgument>);
 }
 
-std::optional<Companion> Companion::match(const Plan &plan, const Problem &problem,
-                                          const Tiled &other) {
+std::optional<Companion>
+Companion::match(const Plan &plan, const Problem &problem, const Tiled &other) {
   const Tiled &tiled = plan.tiled;
-  if (other.sums.size() != 1 || !other.sums[0].isRounded || !other.walkDims.empty() ||
-      !tiled.reducesColumns || other.lineDim != tiled.columnDim ||
-      other.columnDim != tiled.lineDim || !isBanded(tiled) || hasLoadedLimit(other) ||
+  if (other.sums.size() != 1 || !other.sums[0].isRounded ||
+      !other.walkDims.empty() || !tiled.reducesColumns ||
+      other.lineDim != tiled.columnDim || other.columnDim != tiled.lineDim ||
+      !isBanded(tiled) || hasLoadedLimit(other) ||
       RowsOp(other.op).getSideDims() != RowsOp(tiled.op).getSideDims())
     return std::nullopt;
   const Tiled::Sum &wanted = other.sums.front();
@@ -78,9 +81,11 @@ std::optional<Companion> Companion::match(const Plan &plan, const Problem &probl
     return each.isRounded && comparison.areEqual(each.weight, wanted.weight);
   });
   const auto *dot = llvm::find_if(tiled.dots, [&](const Tiled::Dot &each) {
-    return wanted.factor && comparison.areEqual(each.lines.input, wanted.factor->input);
+    return wanted.factor &&
+           comparison.areEqual(each.lines.input, wanted.factor->input);
   });
-  if (sum == tiled.sums.end() || dot == tiled.dots.end() || plan.isStreamed(dot->lines))
+  if (sum == tiled.sums.end() || dot == tiled.dots.end() ||
+      plan.isStreamed(dot->lines))
     return std::nullopt;
   int64_t columns = plan.tiles.keys;
   Type element = dot->lines.element;
@@ -88,8 +93,11 @@ std::optional<Companion> Companion::match(const Plan &plan, const Problem &probl
   if (plan.tiles.queries != 2 * kGroupQueries || columns < kGroupQueries ||
       partBytes > 32 << 10)
     return std::nullopt;
-  return Companion{&problem, other, static_cast<size_t>(sum - tiled.sums.begin()),
-                   dot->lines, countTileBytes(plan.tiles.queries, columns, element),
+  return Companion{&problem,
+                   other,
+                   static_cast<size_t>(sum - tiled.sums.begin()),
+                   dot->lines,
+                   countTileBytes(plan.tiles.queries, columns, element),
                    partBytes};
 }
 
@@ -126,13 +134,16 @@ Value Companion::getCounter(TileContext &context, const Int &tile) const {
 }
 
 Value Companion::getPart(TileContext &context, const Int &tile) const {
-  return context.hardware.advance(parts, context.b.getI8Type(), tile * partBytes);
+  return context.hardware.advance(parts, context.b.getI8Type(),
+                                  tile * partBytes);
 }
 
 static void launch(ImplicitLocOpBuilder &b, const Destination &destination,
                    const Problem &problem, StringRef suffix, const Int &blocks,
-                   int64_t threads, function_ref<void(TileContext &, const Int &)> body) {
-  gpu::GPUFuncOp kernel = addKernel(destination.kernels, problem.op, suffix, threads);
+                   int64_t threads,
+                   function_ref<void(TileContext &, const Int &)> body) {
+  gpu::GPUFuncOp kernel =
+      addKernel(destination.kernels, problem.op, suffix, threads);
   launchFlat(b, kernel, blocks, threads, /*sharedBytes=*/0, [&] {
     TileSchedule unused{};
     TileContext context(b, kernel, problem, unused, threads);
@@ -141,10 +152,11 @@ static void launch(ImplicitLocOpBuilder &b, const Destination &destination,
   });
 }
 
-void Companion::clear(ImplicitLocOpBuilder &b, const Destination &destination) const {
+void Companion::clear(ImplicitLocOpBuilder &b,
+                      const Destination &destination) const {
   constexpr int64_t kThreads = 256;
-  launch(b, destination, *problem, "_clear", (tiles + 1).ceilDiv(kThreads), kThreads,
-         [&](TileContext &context, const Int &block) {
+  launch(b, destination, *problem, "_clear", (tiles + 1).ceilDiv(kThreads),
+         kThreads, [&](TileContext &context, const Int &block) {
            Int tile = block * kThreads + context.thread - 1;
            context.hardware.store(getCounter(context, tile),
                                   Int(0).emit(b, b.getI32Type()), tile < tiles);
@@ -162,8 +174,9 @@ void Companion::finish(ImplicitLocOpBuilder &b, const Destination &destination,
     Int run = context.thread % runs, quad = context.thread / runs % kQuads,
         half = context.thread / (runs * kQuads);
     Type vector = withLanes(b.getF32Type(), 4);
-    Value start = hardware.advance(getPart(context, tile), vector,
-                                   (half * runs + run) * kGroupThreads + quad * 4);
+    Value start =
+        hardware.advance(getPart(context, tile), vector,
+                         (half * runs + run) * kGroupThreads + quad * 4);
     auto load = [&] {
       Values registers;
       for (int64_t thread = 0; thread < 4; ++thread)
@@ -182,9 +195,10 @@ void Companion::finish(ImplicitLocOpBuilder &b, const Destination &destination,
     Int line = tile % columnTiles * plan.tiles.keys + quad / 8 * 16 + quad % 8 +
                (splitsColumns ? half * kGroupQueries : 0);
     Int feature = run * kRun + (splitsColumns ? 0 : half * countFeatures());
-    storeOutputs(context, tiled, tiled.sums.front(),
-                 plan.locate(head / walks, head % walks),
-                 {{line, {0, 8}}, Places::inRuns(feature, kRun, kRun, 0), kRun, values});
+    storeOutputs(
+        context, tiled, tiled.sums.front(),
+        plan.locate(head / walks, head % walks),
+        {{line, {0, 8}}, Places::inRuns(feature, kRun, kRun, 0), kRun, values});
   };
   launch(b, destination, *problem, "_finish", tiles, 2 * kQuads * runs, body);
 }

@@ -16,8 +16,8 @@ namespace mlir::softmax {
 
 struct Companion {
   /// Null unless a launch for `plan` can take all of `other` along.
-  static std::optional<Companion> match(const Plan &plan, const Problem &problem,
-                                        const Tiled &other);
+  static std::optional<Companion>
+  match(const Plan &plan, const Problem &problem, const Tiled &other);
 
   /// Host code. The first two go before the launch, and the last after it.
   void allocate(ImplicitLocOpBuilder &b, const Plan &plan);

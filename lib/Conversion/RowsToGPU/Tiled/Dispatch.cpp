@@ -19,12 +19,13 @@ namespace {
 
 class Dispatcher {
 public:
-  Dispatcher(ImplicitLocOpBuilder &b, const Tiled &tiled, const Destination &destination)
+  Dispatcher(ImplicitLocOpBuilder &b, const Tiled &tiled,
+             const Destination &destination)
       : problem(b, tiled.op), tiled(tiled), b(b), destination(destination) {}
 
   /// The plans for `wgmma` that `fit`, the best first.
-  SmallVector<Plan, 0> planWarpgroups(const Tiled &part,
-                                      function_ref<bool(const Plan &)> fit) const;
+  SmallVector<Plan, 0>
+  planWarpgroups(const Tiled &part, function_ref<bool(const Plan &)> fit) const;
   Bool allows(const Plan &plan) const;
   void launch(const Plan &plan, const Companion *companion = nullptr) const;
   /// Emits the best launches that the layouts allow. With `isLastResort`, it
@@ -50,14 +51,15 @@ static SmallVector<Box> listBoxes(const Plan &plan) {
   });
 }
 
-SmallVector<Plan, 0> Dispatcher::planWarpgroups(const Tiled &part,
-                                                function_ref<bool(const Plan &)> fit) const {
+SmallVector<Plan, 0>
+Dispatcher::planWarpgroups(const Tiled &part,
+                           function_ref<bool(const Plan &)> fit) const {
   SmallVector<Plan, 0> plans;
   if (!destination.arch.hasWarpgroups || !part.findNarrowType())
     return plans;
   for (bool hasPatches : {true, false})
-    if (std::optional<Plan> plan =
-            choosePlan(problem, part, Engine::Wgmma, /*aligned=*/true, hasPatches, fit);
+    if (std::optional<Plan> plan = choosePlan(
+            problem, part, Engine::Wgmma, /*aligned=*/true, hasPatches, fit);
         plan && std::ssize(plan->matrices) <= kSoftmaxRtMaxTensorMaps &&
         (!hasPatches || plan->matrices.size() > part.listMatrices().size()))
       plans.push_back(*plan);
@@ -80,11 +82,14 @@ void Dispatcher::launch(const Plan &plan, const Companion *companion) const {
     boxes = listBoxes(plan);
   for (Box &box : boxes)
     box.emitMap(b);
-  gpu::GPUFuncOp kernel = addTileKernel(destination, problem.op, "_tiled", tiles);
-  int64_t sharedBytes = plan.countSharedBytes() + (companion ? companion->countSharedBytes() : 0);
+  gpu::GPUFuncOp kernel =
+      addTileKernel(destination, problem.op, "_tiled", tiles);
+  int64_t sharedBytes =
+      plan.countSharedBytes() + (companion ? companion->countSharedBytes() : 0);
   Int blocks = plan.blocks;
   if (companion)
-    blocks = min(blocks, max(countResidentBlocks(b, kernel, tiles.countThreads()), 1));
+    blocks = min(blocks,
+                 max(countResidentBlocks(b, kernel, tiles.countThreads()), 1));
   launchFlat(b, kernel, blocks, tiles.countThreads(), sharedBytes, [&] {
     TileContext context(b, kernel, problem, tiles, tiles.countThreads());
     if (destination.arch.hasClusters)
@@ -104,7 +109,8 @@ void Dispatcher::emit(bool isLastResort) const {
     SmallVector<Plan, 0> plans;
     auto addMultistage = [&](bool aligned) {
       for (Engine engine : {Engine::Mma, Engine::Fma})
-        if (std::optional<Plan> plan = choosePlan(problem, part, engine, aligned, /*hasPatches=*/false, fit);
+        if (std::optional<Plan> plan = choosePlan(
+                problem, part, engine, aligned, /*hasPatches=*/false, fit);
             plan && (engine == Engine::Fma || part.findNarrowType()))
           return plans.push_back(*plan);
     };
@@ -137,10 +143,12 @@ static RowsOp findSuccessor(RowsOp op) {
   };
   for (Operation *next = op; (next = next->getNextNode());) {
     if (auto rows = dyn_cast<RowsOp>(next))
-      return meet(op.getOutputs(), rows.getOperands()) || meet(rows.getOutputs(), op.getInputs())
+      return meet(op.getOutputs(), rows.getOperands()) ||
+                     meet(rows.getOutputs(), op.getInputs())
                  ? nullptr
                  : rows;
-    if (!isMemoryEffectFree(next) && !isa<memref::AllocOp, ExpectSizeOp, cf::AssertOp>(next))
+    if (!isMemoryEffectFree(next) &&
+        !isa<memref::AllocOp, ExpectSizeOp, cf::AssertOp>(next))
       break;
   }
   return nullptr;
@@ -148,15 +156,18 @@ static RowsOp findSuccessor(RowsOp op) {
 
 /// One launch for both, if `first` can take `second` along.
 static bool emitTogether(ImplicitLocOpBuilder &b, const Dispatcher &first,
-                         const Dispatcher &second, const Destination &destination) {
+                         const Dispatcher &second,
+                         const Destination &destination) {
   auto match = [&](const Plan &plan) {
     return Companion::match(plan, second.problem, second.tiled);
   };
-  SmallVector<Plan, 0> plans = first.planWarpgroups(first.tiled, [&](const Plan &plan) {
-    std::optional<Companion> companion = match(plan);
-    return companion && plan.countSharedBytes() + companion->countSharedBytes() <=
-                            destination.arch.sharedBytes;
-  });
+  SmallVector<Plan, 0> plans =
+      first.planWarpgroups(first.tiled, [&](const Plan &plan) {
+        std::optional<Companion> companion = match(plan);
+        return companion &&
+               plan.countSharedBytes() + companion->countSharedBytes() <=
+                   destination.arch.sharedBytes;
+      });
   if (plans.empty() || splitSums(first.tiled).size() > 1)
     return false;
   Bool pending = true;
@@ -180,14 +191,16 @@ static bool emitTogether(ImplicitLocOpBuilder &b, const Dispatcher &first,
   return true;
 }
 
-RowsOp softmax::emitTiledDispatch(const Tiled &tiled, const Destination &destination) {
+RowsOp softmax::emitTiledDispatch(const Tiled &tiled,
+                                  const Destination &destination) {
   RowsOp next = findSuccessor(tiled.op);
   std::optional<Tiled> later = next ? Tiled::match(next) : std::nullopt;
   ImplicitLocOpBuilder b(RowsOp(tiled.op).getLoc(), later ? next : tiled.op);
   Dispatcher own(b, tiled, destination);
   if (later) {
     Dispatcher other(b, *later, destination);
-    if (emitTogether(b, other, own, destination) || emitTogether(b, own, other, destination))
+    if (emitTogether(b, other, own, destination) ||
+        emitTogether(b, own, other, destination))
       return next;
   }
   own.emit();

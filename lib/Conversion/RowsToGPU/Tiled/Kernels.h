@@ -12,11 +12,11 @@ namespace mlir::softmax {
 void emitMultistageKernel(TileContext &context, const Plan &plan);
 
 /// For `wgmma`. It takes a box for each matrix, and `companion` may be null.
-void emitWarpgroupKernel(TileContext &context, const Plan &plan, ArrayRef<Box> boxes,
-                         const Companion *companion);
+void emitWarpgroupKernel(TileContext &context, const Plan &plan,
+                         ArrayRef<Box> boxes, const Companion *companion);
 
-/// Emits the launches for `tiled`. Gives a later program that they cover too, or
-/// null.
+/// Emits the launches for `tiled`. Gives a later program that they cover too,
+/// or null.
 RowsOp emitTiledDispatch(const Tiled &tiled, const Destination &destination);
 
 } // namespace mlir::softmax

@@ -29,7 +29,8 @@ static void fill(const Share &share, const Int &number, bool streamed) {
     tile.fill([&](const Int &row) {
       Int line = share.firstLine + row;
       position[matrix.dim] = min(line, plan.lines - 1);
-      return std::pair{context.getPointer(matrix.input, position), line < plan.lines};
+      return std::pair{context.getPointer(matrix.input, position),
+                       line < plan.lines};
     });
   }
 }
@@ -42,7 +43,8 @@ void softmax::emitMultistageKernel(TileContext &context, const Plan &plan) {
   Share share(context, plan, context.getBlock(plan.blocks));
   // Each call ends a group of copies, also an empty one, so that they count.
   auto fetch = [&](const Int &step) {
-    emitIf(b, step < share.steps, [&] { fill(share, step, /*streamed=*/true); });
+    emitIf(b, step < share.steps,
+           [&] { fill(share, step, /*streamed=*/true); });
     instructions.commitCopies();
   };
   emitIf(b, 0 < share.steps, [&] { fill(share, 0, /*streamed=*/false); });
@@ -53,7 +55,8 @@ void softmax::emitMultistageKernel(TileContext &context, const Plan &plan) {
   SmallVector<Fragment, 2> fragments;
   for (const Tiled::Sum &sum : tiled.sums) {
     multipliers.push_back(createMultiplier(
-        context, share.getTile(sum.factor.value_or(tiled.dots.front().columns)), tiled.type));
+        context, share.getTile(sum.factor.value_or(tiled.dots.front().columns)),
+        tiled.type));
     fragments.push_back(multipliers.back()->getFragment());
   }
   Weights weights(share, fragments.front());
@@ -78,14 +81,16 @@ void softmax::emitMultistageKernel(TileContext &context, const Plan &plan) {
     });
     Grid all = toGrid(weights.emit(scores,
                                    [](ArrayRef<Grid> grids) {
-                                     return flatten(llvm::map_to_vector(grids, flatten));
+                                     return flatten(
+                                         llvm::map_to_vector(grids, flatten));
                                    }),
                       state.size());
-    for (auto [sum, grid, own, multiplier] : llvm::zip(tiled.sums, state, all, multipliers)) {
+    for (auto [sum, grid, own, multiplier] :
+         llvm::zip(tiled.sums, state, all, multipliers)) {
       Grid terms = toGrid(own, grid.size());
-      grid = sum.factor
-                 ? multiplier->accumulate(grid, terms, share.getTile(*sum.factor, stage))
-                 : sums.add(grid, terms);
+      grid = sum.factor ? multiplier->accumulate(
+                              grid, terms, share.getTile(*sum.factor, stage))
+                        : sums.add(grid, terms);
     }
     return state;
   });

@@ -13,15 +13,17 @@ Evaluator softmax::evaluateAt(TileContext &context, Position position,
     if (Value found = known ? known(value) : nullptr)
       return found;
     if (auto input = dyn_cast<BlockArgument>(value))
-      return context.hardware.load(context.getPointer(input.getArgNumber(), position),
-                                   value.getType());
+      return context.hardware.load(
+          context.getPointer(input.getArgNumber(), position), value.getType());
     if (auto index = value.getDefiningOp<IndexOp>())
       return position[index.getDim()].emit(b, b.getIndexType());
     if (auto size = value.getDefiningOp<SizeOp>())
-      return context.problem.domain.sizes[size.getDim()].emit(b, b.getIndexType());
+      return context.problem.domain.sizes[size.getDim()].emit(b,
+                                                              b.getIndexType());
     return nullptr;
   };
-  return {context.b, context.problem.op, context.problem.variation, /*lanes=*/1, leaf};
+  return {context.b, context.problem.op, context.problem.variation, /*lanes=*/1,
+          leaf};
 }
 
 void softmax::storeOutputs(TileContext &context, const Tiled &tiled,
@@ -42,26 +44,32 @@ void softmax::storeOutputs(TileContext &context, const Tiled &tiled,
           position[dim] = min(max(totals.places[first + lane], 0), length - 1);
           Evaluator element = evaluateAt(context, position);
           element.bind(sum.result, values[first + lane]);
-          lanes.push_back(element.get(op.getYielded()[output - op.getInputs().size()]));
+          lanes.push_back(
+              element.get(op.getYielded()[output - op.getInputs().size()]));
         }
         return joinLanes(context.b, lanes);
       };
-      emitIf(context.b, stores & (position[tiled.lineDim] < lines), [&, &values = values] {
-        Values runs;
-        for (size_t first = 0; first < values.size(); first += totals.run)
-          runs.push_back(emitRun(first));
-        position[dim] = 0;
-        Int stride = totals.run > 1 ? 1 : buffer.strides[dim];
-        Value start = context.hardware.advance(context.getPointer(output, position),
-                                               buffer.element, totals.places.first * stride);
-        for (auto [place, lanes] : llvm::enumerate(runs)) {
-          Int own = totals.places[place * totals.run];
-          context.hardware.store(
-              context.hardware.advance(start, buffer.element,
-                                       stride * totals.places.offsets[place * totals.run]),
-              lanes, buffer.span.test(dim) ? (0 <= own) & (own < length) : true);
-        }
-      });
+      emitIf(
+          context.b, stores & (position[tiled.lineDim] < lines),
+          [&, &values = values] {
+            Values runs;
+            for (size_t first = 0; first < values.size(); first += totals.run)
+              runs.push_back(emitRun(first));
+            position[dim] = 0;
+            Int stride = totals.run > 1 ? 1 : buffer.strides[dim];
+            Value start = context.hardware.advance(
+                context.getPointer(output, position), buffer.element,
+                totals.places.first * stride);
+            for (auto [place, lanes] : llvm::enumerate(runs)) {
+              Int own = totals.places[place * totals.run];
+              context.hardware.store(
+                  context.hardware.advance(
+                      start, buffer.element,
+                      stride * totals.places.offsets[place * totals.run]),
+                  lanes,
+                  buffer.span.test(dim) ? (0 <= own) & (own < length) : true);
+            }
+          });
     }
   }
 }

@@ -21,9 +21,9 @@ struct Totals {
 };
 
 /// Stores the outputs of `sum`, for the group at `position`.
-void storeOutputs(TileContext &context, const Tiled &tiled, const Tiled::Sum &sum,
-                  Position position, const Totals &totals,
-                  const Bool &stores = true);
+void storeOutputs(TileContext &context, const Tiled &tiled,
+                  const Tiled::Sum &sum, Position position,
+                  const Totals &totals, const Bool &stores = true);
 
 } // namespace mlir::softmax
 

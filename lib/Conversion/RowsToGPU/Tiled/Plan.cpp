@@ -20,26 +20,31 @@ static SmallVector<BlockArgument> listInputs(const Tiled &tiled) {
 }
 
 /// Null unless each tile's rows of `input` can start on a chunk.
-static std::optional<Tiled::Matrix> describePatch(const Tiled &tiled, const TileSchedule &tiles,
+static std::optional<Tiled::Matrix> describePatch(const Tiled &tiled,
+                                                  const TileSchedule &tiles,
                                                   BlockArgument input) {
   AffineMap map = RowsOp(tiled.op).getMap(input.getArgNumber());
-  if (input.getType().getIntOrFloatBitWidth() != 16 || !map.isFunctionOfDim(tiled.lineDim) ||
+  if (input.getType().getIntOrFloatBitWidth() != 16 ||
+      !map.isFunctionOfDim(tiled.lineDim) ||
       !map.isFunctionOfDim(tiled.columnDim))
     return std::nullopt;
   AffineExpr last = map.getResults().back();
   if (last.isFunctionOfDim(tiled.lineDim))
-    return Tiled::Matrix{input.getArgNumber(), tiled.columnDim, tiled.lineDim, tiles.queries,
-                         input.getType()};
-  if (last.isFunctionOfDim(tiled.columnDim) && (!tiled.reducesColumns || tiled.limits.empty()))
-    return Tiled::Matrix{input.getArgNumber(), tiled.lineDim, tiled.columnDim, tiles.keys,
-                         input.getType()};
+    return Tiled::Matrix{input.getArgNumber(), tiled.columnDim, tiled.lineDim,
+                         tiles.queries, input.getType()};
+  if (last.isFunctionOfDim(tiled.columnDim) &&
+      (!tiled.reducesColumns || tiled.limits.empty()))
+    return Tiled::Matrix{input.getArgNumber(), tiled.lineDim, tiled.columnDim,
+                         tiles.keys, input.getType()};
   return std::nullopt;
 }
 
-Plan::Plan(const Problem &problem, Tiled part, const TileSchedule &tiles, bool hasPatches)
-    : problem(&problem), tiled(std::move(part)), tiles(tiles), hasPatches(hasPatches),
-      matrices(tiled.listMatrices()) {
-  for (BlockArgument input : hasPatches ? listInputs(tiled) : SmallVector<BlockArgument>())
+Plan::Plan(const Problem &problem, Tiled part, const TileSchedule &tiles,
+           bool hasPatches)
+    : problem(&problem), tiled(std::move(part)), tiles(tiles),
+      hasPatches(hasPatches), matrices(tiled.listMatrices()) {
+  for (BlockArgument input :
+       hasPatches ? listInputs(tiled) : SmallVector<BlockArgument>())
     if (std::optional<Tiled::Matrix> patch = describePatch(tiled, tiles, input))
       matrices.push_back(*patch);
   auto count = [&](ArrayRef<unsigned> dims) {
@@ -66,7 +71,8 @@ const Tiled::Matrix *Plan::findPatch(Value input) const {
 }
 
 bool Plan::isStreamed(const Tiled::Matrix &matrix) const {
-  return problem->buffers[matrix.input].span.anyCommon(RowsOp(tiled.op).getReducedDims()) ||
+  return problem->buffers[matrix.input].span.anyCommon(
+             RowsOp(tiled.op).getReducedDims()) ||
          (matrix.dim == tiled.columnDim && matrix.sideDim != tiled.lineDim);
 }
 
@@ -81,7 +87,8 @@ int64_t Plan::countMatrixBytes(bool streamed) const {
 SmallVector<BlockArgument> Plan::listStaged(unsigned dim) const {
   return llvm::filter_to_vector(listInputs(tiled), [&](Value input) {
     DimSet dims = problem->variation.getDims(input);
-    return tiles.engine == Engine::Wgmma && input.getType().isF32() && dims.test(dim) &&
+    return tiles.engine == Engine::Wgmma && input.getType().isF32() &&
+           dims.test(dim) &&
            !dims.test(tiled.lineDim + tiled.columnDim - dim) &&
            (dim == tiled.columnDim || problem->variation.variesInRow(input));
   });
@@ -100,7 +107,8 @@ int64_t Plan::locateStaged(Value input) const {
 
 SmallVector<BlockArgument> Plan::listLoaded() const {
   return llvm::filter_to_vector(listInputs(tiled), [&](Value input) {
-    return problem->variation.getDims(input).test(tiled.columnDim) && !findPatch(input) &&
+    return problem->variation.getDims(input).test(tiled.columnDim) &&
+           !findPatch(input) &&
            !llvm::is_contained(listStaged(tiled.columnDim), input);
   });
 }
@@ -141,8 +149,10 @@ Position Plan::locate(const Int &group, const Int &walk) const {
     size = size.assume(0, kMaxKeys);
   Position position(domain.sizes.size());
   auto isLong = [&](unsigned dim) { return !domain.sizes[dim].is(1); };
-  domain.delinearize(group, llvm::filter_to_vector(tiled.groupDims, isLong), position);
-  domain.delinearize(walk, llvm::filter_to_vector(tiled.walkDims, isLong), position);
+  domain.delinearize(group, llvm::filter_to_vector(tiled.groupDims, isLong),
+                     position);
+  domain.delinearize(walk, llvm::filter_to_vector(tiled.walkDims, isLong),
+                     position);
   for (Int &coordinate : position)
     coordinate = coordinate.assume(0, kMaxKeys);
   return position;
@@ -162,8 +172,8 @@ SmallVector<Tiled, 1> softmax::splitSums(const Tiled &tiled) {
   SmallVector<Tiled, 1> parts;
   for (ArrayRef<Tiled::Sum> rest = tiled.sums; !rest.empty();) {
     size_t count = rest.size();
-    while (count > 1 &&
-           countSumRegisters(tiled.keep(rest.take_front(count)), 64) > kSumRegisters)
+    while (count > 1 && countSumRegisters(tiled.keep(rest.take_front(count)),
+                                          64) > kSumRegisters)
       --count;
     parts.push_back(tiled.keep(rest.take_front(count)));
     rest = rest.drop_front(count);
@@ -171,8 +181,10 @@ SmallVector<Tiled, 1> softmax::splitSums(const Tiled &tiled) {
   return parts;
 }
 
-std::optional<Plan> softmax::choosePlan(const Problem &problem, const Tiled &tiled,
-                                        Engine engine, bool aligned, bool hasPatches, function_ref<bool(const Plan &)> fit) {
+std::optional<Plan> softmax::choosePlan(const Problem &problem,
+                                        const Tiled &tiled, Engine engine,
+                                        bool aligned, bool hasPatches,
+                                        function_ref<bool(const Plan &)> fit) {
   using enum Engine;
   // Lines and warps, the best first.
   using Shape = std::pair<int64_t, int64_t>;
@@ -180,21 +192,26 @@ std::optional<Plan> softmax::choosePlan(const Problem &problem, const Tiled &til
   if (engine != Fma)
     shapes = engine == Wgmma ? SmallVector<Shape>{{128, 8}, {64, 4}}
                              : SmallVector<Shape>{{64, 4}, {16, 1}};
-  int64_t mostColumns = engine == Wgmma ? tune("COLS", 128) : engine == Mma ? 64 : 32;
+  int64_t mostColumns = engine == Wgmma ? tune("COLS", 128)
+                        : engine == Mma ? 64
+                                        : 32;
   for (auto [lines, warps] : shapes)
     for (int64_t columns = mostColumns; columns >= (engine == Wgmma ? 32 : 16);
          columns /= 2)
       for (int64_t stages = engine == Wgmma ? tune("STAGES", 3) : 1 + aligned;
            stages > (engine == Wgmma); --stages) {
-        Plan plan(problem, tiled, {engine, lines, columns, warps, stages, aligned}, hasPatches);
-        int64_t perScore = std::ssize(tiled.dots) + llvm::count_if(plan.listLoaded(), [&](Value input) {
-          return problem.variation.getDims(input).test(tiled.lineDim);
-        });
-        // Without a producer, threads also hold addresses and what is per column.
+        Plan plan(problem, tiled,
+                  {engine, lines, columns, warps, stages, aligned}, hasPatches);
+        int64_t perScore =
+            std::ssize(tiled.dots) +
+            llvm::count_if(plan.listLoaded(), [&](Value input) {
+              return problem.variation.getDims(input).test(tiled.lineDim);
+            });
+        // Without a producer, threads also hold addresses and what is per
+        // column.
         int64_t registers = countSumRegisters(tiled, columns) +
                             (perScore + (engine != Wgmma)) * columns / 2;
-        if ((registers <= kTileRegisters || columns <= 32) &&
-            fit(plan))
+        if ((registers <= kTileRegisters || columns <= 32) && fit(plan))
           return plan;
       }
   return std::nullopt;

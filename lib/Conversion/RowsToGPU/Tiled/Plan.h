@@ -13,9 +13,11 @@
 namespace mlir::softmax {
 
 struct Plan {
-  /// With `hasPatches`, 16-bit operands per score are taken to be dense: the copy
-  /// engine brings *patches* of the inputs, and outputs are stored in pairs.
-  Plan(const Problem &problem, Tiled tiled, const TileSchedule &tiles, bool hasPatches);
+  /// With `hasPatches`, 16-bit operands per score are taken to be dense: the
+  /// copy engine brings *patches* of the inputs, and outputs are stored in
+  /// pairs.
+  Plan(const Problem &problem, Tiled tiled, const TileSchedule &tiles,
+       bool hasPatches);
 
   /// The patch of `input`, or null.
   const Tiled::Matrix *findPatch(Value input) const;
@@ -54,8 +56,8 @@ struct Plan {
 SmallVector<Tiled, 1> splitSums(const Tiled &tiled);
 
 /// The best tiles for `engine` that `fit`.
-std::optional<Plan> choosePlan(const Problem &problem, const Tiled &tiled, Engine engine,
-                               bool aligned, bool hasPatches,
+std::optional<Plan> choosePlan(const Problem &problem, const Tiled &tiled,
+                               Engine engine, bool aligned, bool hasPatches,
                                function_ref<bool(const Plan &)> fit);
 
 } // namespace mlir::softmax

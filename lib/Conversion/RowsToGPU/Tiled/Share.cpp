@@ -6,9 +6,9 @@ using namespace mlir;
 using namespace mlir::softmax;
 
 int tune(const char *name, int otherwise);
-/// The groups whose blocks take turns to start. Neighbouring tiles of lines then
-/// start about two steps apart on an H100: late enough not to wait for each
-/// other, and soon enough to find their columns in the L2 cache.
+/// The groups whose blocks take turns to start. Neighbouring tiles of lines
+/// then start about two steps apart on an H100: late enough not to wait for
+/// each other, and soon enough to find their columns in the L2 cache.
 static Int countSection(const Plan &plan) {
   int64_t kStepsAtOnce = tune("SECTION", 264);
   if (!plan.tiled.reducesColumns)
@@ -18,7 +18,8 @@ static Int countSection(const Plan &plan) {
   return min(max(Int(wanted).ceilDiv(max(steps, 1)), 2), max(plan.groups, 1));
 }
 
-Share::Share(TileContext &context, const Plan &plan, const Int &block, bool isOnGrid)
+Share::Share(TileContext &context, const Plan &plan, const Int &block,
+             bool isOnGrid)
     : context(context), plan(plan), isOnGrid(isOnGrid) {
   const Tiled &tiled = plan.tiled;
   int64_t width = plan.tiles.keys;
@@ -30,7 +31,9 @@ Share::Share(TileContext &context, const Plan &plan, const Int &block, bool isOn
   group = (first + number % span % count).assume(0, kMaxQueries);
   lineTile = number % span / count;
   // Under a causal mask, the lines that have the most columns go first.
-  if (!isOnGrid && llvm::all_of(tiled.limits, [](const Limit &limit) { return limit.isUpper; }))
+  if (!isOnGrid && llvm::all_of(tiled.limits, [](const Limit &limit) {
+        return limit.isUpper;
+      }))
     lineTile = (plan.lineTiles - 1 - lineTile).assume(0, kMaxQueries);
   firstLine = (lineTile * plan.tiles.queries).assume(0, kMaxQueries);
 
@@ -58,8 +61,10 @@ Share::Columns Share::findColumns(const Int &tile) const {
   std::array<Int, 4> ends;
   Position position = plan.locate(group);
   for (int64_t first = 0; first < plan.tiles.queries; first += kWarpSize) {
-    Int line = tile * plan.tiles.queries + min(context.lane + first, plan.tiles.queries - 1);
-    position[plan.tiled.lineDim] = min(line, plan.lines - 1).assume(0, kMaxQueries);
+    Int line = tile * plan.tiles.queries +
+               min(context.lane + first, plan.tiles.queries - 1);
+    position[plan.tiled.lineDim] =
+        min(line, plan.lines - 1).assume(0, kMaxQueries);
     Evaluator row = evaluateAt(context, position);
     KeyRange own = KeyRange::find(context.b, plan.tiled.limits, row, count);
     std::array found{count - own.begin, own.end, own.begin, count - own.end};
@@ -68,7 +73,9 @@ Share::Columns Share::findColumns(const Int &tile) const {
   }
   for (Int &most : ends)
     most = context.instructions.maxOverLanes(most);
-  auto countBack = [&](const Int &distance) { return (count - distance).assume(0, kMaxKeys); };
+  auto countBack = [&](const Int &distance) {
+    return (count - distance).assume(0, kMaxKeys);
+  };
   return {{countBack(ends[0]), ends[1]}, {ends[2], countBack(ends[3])}};
 }
 
@@ -87,7 +94,8 @@ Share::Step Share::getStep(const Int &number) const {
 Bool Share::isOnEdge(const Step &step) const {
   Bool isEdge = (step.firstColumn < columns.all.begin) |
                 (columns.all.end < step.firstColumn + plan.tiles.keys);
-  return isOnGrid ? isEdge | (plan.lines < firstLine + plan.tiles.queries) : isEdge;
+  return isOnGrid ? isEdge | (plan.lines < firstLine + plan.tiles.queries)
+                  : isEdge;
 }
 
 /// The tiles that stay come first, and then the stages.
@@ -98,9 +106,11 @@ SharedTile Share::getTile(const Tiled::Matrix &matrix, const Int &stage) const {
     if (earlier == matrix)
       break;
     if (plan.isStreamed(earlier) == isStreamed)
-      offset += countTileBytes(plan.getRows(earlier), earlier.width, earlier.element);
+      offset +=
+          countTileBytes(plan.getRows(earlier), earlier.width, earlier.element);
   }
-  return SharedTile(context, context.hardware.getLaunchedShared(), matrix.input, matrix.sideDim, plan.getRows(matrix), matrix.width)
+  return SharedTile(context, context.hardware.getLaunchedShared(), matrix.input,
+                    matrix.sideDim, plan.getRows(matrix), matrix.width)
       .after(isStreamed ? stage * plan.countMatrixBytes(/*streamed=*/true) : 0)
       .after(offset);
 }

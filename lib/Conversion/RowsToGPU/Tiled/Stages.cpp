@@ -15,10 +15,12 @@ Stages::Layout::Layout(const Plan &plan, const Companion *companion)
       barriers(floats + plan.tiles.stages * floatBytes),
       numbers(barriers + (plan.tiles.stages + 5) * Channel::kStageBytes) {}
 
-Stages::Stages(TileContext &context, const Plan &plan, const Companion *companion)
-    : context(context), b(context.b), plan(plan), companion(companion), layout(plan, companion),
-      fixed(context, at(layout.barriers), 1),
-      stream(context, at(layout.barriers + Channel::kStageBytes), plan.tiles.stages),
+Stages::Stages(TileContext &context, const Plan &plan,
+               const Companion *companion)
+    : context(context), b(context.b), plan(plan), companion(companion),
+      layout(plan, companion), fixed(context, at(layout.barriers), 1),
+      stream(context, at(layout.barriers + Channel::kStageBytes),
+             plan.tiles.stages),
       parts(context, at(layout.numbers - 4 * Channel::kStageBytes), 2),
       numbers(context, at(layout.numbers - 2 * Channel::kStageBytes), 2) {
   int64_t warps = plan.tiles.warps, stagers = layout.floatBytes > 0;
@@ -57,7 +59,8 @@ Int Stages::getNumber(const Int &turn, bool draws) const {
   if (draws) {
     numbers.awaitEmpty(turn);
     emitIf(b, context.lane.equals(0), [&] {
-      hardware.store(place, context.instructions.take(companion->counters).emit(b, b.getI32Type()));
+      hardware.store(place, context.instructions.take(companion->counters)
+                                .emit(b, b.getI32Type()));
     });
     numbers.publish(turn);
   }
@@ -68,7 +71,8 @@ Int Stages::getNumber(const Int &turn, bool draws) const {
   return context.instructions.maxOverLanes(number);
 }
 
-void Stages::forEachTurn(function_ref<void(const Turn &)> body, bool draws) const {
+void Stages::forEachTurn(function_ref<void(const Turn &)> body,
+                         bool draws) const {
   if (!companion)
     return body({Share(context, plan, context.getBlock(plan.blocks)), 0, 0});
   // The counts matter only modulo twice the stages of each channel.
@@ -83,12 +87,14 @@ void Stages::forEachTurn(function_ref<void(const Turn &)> body, bool draws) cons
     scf::ConditionOp::create(b, (number < plan.blocks).emit(b), passed);
   };
   auto take = [&](OpBuilder &, Location, ValueRange counts) {
-    Share share(context, plan, {b, counts[3], 0, kMaxQueries}, /*isOnGrid=*/true);
+    Share share(context, plan, {b, counts[3], 0, kMaxQueries},
+                /*isOnGrid=*/true);
     Turn turn{share, {b, counts[1], 0, 1}, {b, counts[2], 0, period - 1}};
     body(turn);
-    scf::YieldOp::create(b, Values{((Int(b, counts[0], 0, 3) + 1) % 4).emit(b, word),
-                                   ((turn.shares + min(share.steps, 1)) % 2).emit(b, word),
-                                   ((turn.steps + share.steps) % period).emit(b, word)});
+    scf::YieldOp::create(
+        b, Values{((Int(b, counts[0], 0, 3) + 1) % 4).emit(b, word),
+                  ((turn.shares + min(share.steps, 1)) % 2).emit(b, word),
+                  ((turn.steps + share.steps) % period).emit(b, word)});
   };
   scf::WhileOp::create(b, types, zeros, draw, take);
 }
@@ -99,11 +105,13 @@ void Stages::copy(const Turn &turn, ArrayRef<Box> boxes) const {
   auto fill = [&](const Int &step, bool streamed) {
     Int passed = turn.steps + step;
     Value barrier = (streamed ? stream : fixed)
-                        .claim(streamed ? passed : turn.shares, plan.countMatrixBytes(streamed));
+                        .claim(streamed ? passed : turn.shares,
+                               plan.countMatrixBytes(streamed));
     Position position = share.getStep(step).position;
     for (auto [matrix, box] : llvm::zip(plan.matrices, boxes))
       if (plan.isStreamed(matrix) == streamed)
-        box.copy(context, position, share.getTile(matrix, stream.getStage(passed)), barrier);
+        box.copy(context, position,
+                 share.getTile(matrix, stream.getStage(passed)), barrier);
   };
   emitIf(b, context.lane.equals(0), [&] {
     emitFor(b, 0, share.steps, 1, [&](const Int &step) {
@@ -119,19 +127,23 @@ void Stages::stage(const Turn &turn) const {
   emitFor(b, 0, turn.share.steps, 1, [&](const Int &number) {
     Position origin = turn.share.getStep(number).position;
     Values elements;
-    for (auto [dim, count, length] : {std::tuple(tiled.columnDim, plan.tiles.keys, plan.columns),
-                                      {tiled.lineDim, plan.tiles.queries, plan.lines}})
+    for (auto [dim, count, length] :
+         {std::tuple(tiled.columnDim, plan.tiles.keys, plan.columns),
+          {tiled.lineDim, plan.tiles.queries, plan.lines}})
       for (Value input : plan.listStaged(dim))
         for (int64_t first = 0; first < count; first += kWarpSize) {
           Position position = origin;
-          position[dim] = max(min(origin[dim] + context.lane + first, length - 1), 0);
+          position[dim] =
+              max(min(origin[dim] + context.lane + first, length - 1), 0);
           elements.push_back(evaluateAt(context, position).get(input));
         }
     Int passed = turn.steps + number;
     stream.awaitEmpty(passed);
-    Value own = hardware.advance(getFloats(passed), b.getF32Type(), context.lane);
+    Value own =
+        hardware.advance(getFloats(passed), b.getF32Type(), context.lane);
     for (auto [place, element] : llvm::enumerate(elements))
-      hardware.store(hardware.advance(own, b.getF32Type(), static_cast<int64_t>(place) * kWarpSize),
+      hardware.store(hardware.advance(own, b.getF32Type(),
+                                      static_cast<int64_t>(place) * kWarpSize),
                      element);
     stream.publish(passed);
   });
@@ -145,23 +157,27 @@ void Stages::send(const Turn &turn, const Int &parity) const {
   KeyRange before = share.findColumns(max(share.lineTile - 1, 0)).any;
   auto sendPart = [&](const Int &number) {
     Share::Step step = share.getStep(number);
-    Int tile = Companion::getTile(plan, share.group, step.walk, step.firstColumn / width);
+    Int tile = Companion::getTile(plan, share.group, step.walk,
+                                  step.firstColumn / width);
     Value counter = companion->getCounter(context, tile);
-    Bool follows = (0 < share.lineTile) & (before.begin < step.firstColumn + width) &
+    Bool follows = (0 < share.lineTile) &
+                   (before.begin < step.firstColumn + width) &
                    (step.firstColumn < before.end);
     emitIf(b, follows, [&] { instructions.await(counter, share.lineTile); });
     parts.await(turn.steps + number);
     for (bool adds : {true, false})
       emitIf(b, adds ? follows : !follows, [&] {
-        instructions.sendBulk(companion->getPart(context, tile), at(layout.part),
-                              companion->partBytes, adds);
+        instructions.sendBulk(companion->getPart(context, tile),
+                              at(layout.part), companion->partBytes, adds);
       });
     instructions.waitForBulk(/*hasLanded=*/false);
     parts.release(turn.steps + number);
     instructions.waitForBulk(/*hasLanded=*/true);
     instructions.post(counter, share.lineTile + 1);
   };
-  emitIf(b, context.lane.equals(0), [&] { emitFor(b, (turn.steps + parity) % 2, share.steps, 2, sendPart); });
+  emitIf(b, context.lane.equals(0), [&] {
+    emitFor(b, (turn.steps + parity) % 2, share.steps, 2, sendPart);
+  });
 }
 
 void Stages::produce(const Int &warp, ArrayRef<Box> boxes) const {
@@ -169,7 +185,10 @@ void Stages::produce(const Int &warp, ArrayRef<Box> boxes) const {
     forEachTurn([&](const Turn &turn) { copy(turn, boxes); }, /*draws=*/true);
   });
   if (layout.floatBytes)
-    emitIf(b, warp.equals(1), [&] { forEachTurn([&](const Turn &turn) { stage(turn); }); });
+    emitIf(b, warp.equals(1),
+           [&] { forEachTurn([&](const Turn &turn) { stage(turn); }); });
   if (companion)
-    emitIf(b, 2 <= warp, [&] { forEachTurn([&](const Turn &turn) { send(turn, warp % 2); }); });
+    emitIf(b, 2 <= warp, [&] {
+      forEachTurn([&](const Turn &turn) { send(turn, warp % 2); });
+    });
 }

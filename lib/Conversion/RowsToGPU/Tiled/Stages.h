@@ -1,5 +1,5 @@
-// What the warps of a `wgmma` kernel pass to each other in shared memory, and the
-// first warpgroup, which feeds the others.
+// What the warps of a `wgmma` kernel pass to each other in shared memory, and
+// the first warpgroup, which feeds the others.
 
 #ifndef SOFTMAX_LIB_CONVERSION_ROWSTOGPU_TILED_STAGES_H
 #define SOFTMAX_LIB_CONVERSION_ROWSTOGPU_TILED_STAGES_H
@@ -22,7 +22,8 @@ public:
   };
   /// Emits `body` for each of the block's shares, in a whole warp. One warp
   /// `draws` their numbers.
-  void forEachTurn(function_ref<void(const Turn &)> body, bool draws = false) const;
+  void forEachTurn(function_ref<void(const Turn &)> body,
+                   bool draws = false) const;
   /// One warp drives the copy engine, one stages floats, and two add the
   /// companion's parts to the workspace.
   void produce(const Int &warp, ArrayRef<Box> boxes) const;
@@ -53,7 +54,8 @@ private:
   Layout layout;
 
 public:
-  /// `parts` has two stages of barriers for its one buffer, one for each sender.
+  /// `parts` has two stages of barriers for its one buffer, one for each
+  /// sender.
   Channel fixed, stream, parts, numbers;
 };
 

@@ -7,12 +7,16 @@
 using namespace mlir;
 using namespace mlir::softmax;
 
-Sums::Sums(const Share &share, SmallVector<Fragment, 2> own, int64_t countPerSum)
+Sums::Sums(const Share &share, SmallVector<Fragment, 2> own,
+           int64_t countPerSum)
     : share(share), context(share.context), tiled(share.plan.tiled),
-      fragments(std::move(own)), countPerSum(countPerSum), spilled(tiled.sums.size()) {
+      fragments(std::move(own)), countPerSum(countPerSum),
+      spilled(tiled.sums.size()) {
   const Plan &plan = share.plan;
-  int64_t most = plan.columnTiles.getHigh() * plan.tiles.keys * plan.walks.getHigh();
-  for (auto [sum, fragment, reserve] : llvm::zip(tiled.sums, fragments, spilled))
+  int64_t most =
+      plan.columnTiles.getHigh() * plan.tiles.keys * plan.walks.getHigh();
+  for (auto [sum, fragment, reserve] :
+       llvm::zip(tiled.sums, fragments, spilled))
     if (sum.factor)
       reserve.emplace(context, fragment, sum.factor->element, most);
 }
@@ -21,7 +25,7 @@ Sums::Sums(const Share &share, SmallVector<Fragment, 2> own, int64_t countPerSum
 Sums::State Sums::begin() const {
   State state;
   for (auto [sum, fragment] : llvm::zip(tiled.sums, fragments)) {
-    size_t count = sum.factor             ? countPerSum * fragment.features.size()
+    size_t count = sum.factor ? countPerSum * fragment.features.size()
                    : tiled.reducesColumns ? 2
                                           : countPerSum * fragment.keys.size();
     state.emplace_back(fragment.queries.size(),
@@ -72,7 +76,8 @@ static Sums::State split(ValueRange values, Sums::State state) {
 void Sums::store(size_t number, Grid values) const {
   const Tiled::Sum &sum = tiled.sums[number];
   const Fragment &fragment = fragments[number];
-  Totals totals{fragment.queries, sum.factor ? fragment.features : fragment.keys, 1, {}};
+  Totals totals{
+      fragment.queries, sum.factor ? fragment.features : fragment.keys, 1, {}};
   totals.lines.first = totals.lines.first + share.firstLine;
   Bool stores = true;
   if (sum.factor) {
@@ -82,26 +87,30 @@ void Sums::store(size_t number, Grid values) const {
   } else if (tiled.reducesColumns) {
     for (Values &row : values)
       for (int64_t distance = 1; distance < fragment.peers; distance *= 2)
-        row[0] = context.f.add(row[0], context.hardware.shuffle(row[0], distance));
+        row[0] =
+            context.f.add(row[0], context.hardware.shuffle(row[0], distance));
     stores = fragment.keys.first.equals(0);
     totals.places = {0, {0}};
   } else {
-    totals.places.first = totals.places.first + (share.end - context.tiles.keys);
+    totals.places.first =
+        totals.places.first + (share.end - context.tiles.keys);
     totals.run = share.plan.hasPatches ? 2 : 1;
   }
   for (Values &row : values)
     row.truncate(totals.places.size());
   totals.values = std::move(values);
-  storeOutputs(context, tiled, sum, share.plan.locate(share.group), totals, stores);
+  storeOutputs(context, tiled, sum, share.plan.locate(share.group), totals,
+               stores);
 }
 
 Sums::State Sums::walk(function_ref<State(const Int &, State)> body) {
   ImplicitLocOpBuilder &b = context.b;
   State start = begin();
   auto walkRun = [&](const Int &first, const Int &end, ValueRange carried) {
-    return emitFor(b, first, end, 1, carried, [&](const Int &step, ValueRange old) {
-      return join(body(step, split(old, start)));
-    });
+    return emitFor(b, first, end, 1, carried,
+                   [&](const Int &step, ValueRange old) {
+                     return join(body(step, split(old, start)));
+                   });
   };
   std::optional<int64_t> run;
   for (const std::optional<SpilledSums> &reserve : spilled)
@@ -115,8 +124,8 @@ Sums::State Sums::walk(function_ref<State(const Int &, State)> body) {
     return join(state);
   };
   return split(run ? emitFor(b, 0, share.steps, *run, join(start), walkAndSpill)
-                          : walkRun(0, share.steps, join(start)),
-                      start);
+                   : walkRun(0, share.steps, join(start)),
+               start);
 }
 
 void Sums::store(const State &state) {

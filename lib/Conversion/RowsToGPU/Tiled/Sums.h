@@ -11,7 +11,8 @@ namespace mlir::softmax {
 class Sums {
 public:
   /// A fragment for each sum. `countPerSum` is as in `Multiplier`.
-  Sums(const Share &share, SmallVector<Fragment, 2> fragments, int64_t countPerSum);
+  Sums(const Share &share, SmallVector<Fragment, 2> fragments,
+       int64_t countPerSum);
 
   /// A grid for each sum.
   using State = SmallVector<Grid>;

@@ -14,14 +14,16 @@ int tune(const char *name, int otherwise);
 
 namespace {
 
-/// One warpgroup's work on one share. A `step` counts those of earlier shares too.
+/// One warpgroup's work on one share. A `step` counts those of earlier shares
+/// too.
 class Consumer {
 public:
-  Consumer(const Stages &stages, const Stages::Turn &turn, const Companion *companion,
-           const Int &group)
-      : stages(stages), turn(turn), share(turn.share), context(share.context), b(context.b),
-        instructions(context.instructions), plan(share.plan), tiled(plan.tiled),
-        companion(companion), group(group), wgmma(context, group) {}
+  Consumer(const Stages &stages, const Stages::Turn &turn,
+           const Companion *companion, const Int &group)
+      : stages(stages), turn(turn), share(turn.share), context(share.context),
+        b(context.b), instructions(context.instructions), plan(share.plan),
+        tiled(plan.tiled), companion(companion), group(group),
+        wgmma(context, group) {}
 
   void emit() const;
 
@@ -33,8 +35,10 @@ private:
   void shareWeights(const Int &step, ValueRange words) const;
   Values startPart(const Int &step) const;
   void storePart(const Int &step, ValueRange part) const;
-  Sums::State multiply(const Int &step, Sums::State state, ValueRange weights) const;
-  Sums::State add(const Int &step, Sums::State state, ArrayRef<Value> found) const;
+  Sums::State multiply(const Int &step, Sums::State state,
+                       ValueRange weights) const;
+  Sums::State add(const Int &step, Sums::State state,
+                  ArrayRef<Value> found) const;
 
   const Stages &stages;
   const Stages::Turn &turn;
@@ -56,13 +60,14 @@ Values Consumer::startScores(const Int &step) const {
   instructions.beginProducts({});
   Values scores;
   for (const Tiled::Dot &dot : tiled.dots)
-    scores.append(wgmma.startScores(getTile(dot.lines, step), getTile(dot.columns, step)));
+    scores.append(wgmma.startScores(getTile(dot.lines, step),
+                                    getTile(dot.columns, step)));
   instructions.commitProducts();
   return scores;
 }
 
-/// Each warpgroup has a barrier for even steps and one for odd ones, at which it
-/// waits for the other's weights. Barrier 0 is the block's own.
+/// Each warpgroup has a barrier for even steps and one for odd ones, at which
+/// it waits for the other's weights. Barrier 0 is the block's own.
 static Int getBarrier(const Int &step, const Int &group) {
   return step % 2 * 2 + group + 1;
 }
@@ -72,20 +77,23 @@ void Consumer::shareWeights(const Int &step, ValueRange words) const {
   Fragment fragment = wgmma.getFragment(/*features=*/0);
   for (int64_t word = 0; word < std::ssize(words); ++word)
     context.hardware.storeWords(
-        tile.locate(fragment.queries.first, fragment.keys.first * 2, word % 2 * 8,
-                    word / 2 * kMaxAccessBytes),
+        tile.locate(fragment.queries.first, fragment.keys.first * 2,
+                    word % 2 * 8, word / 2 * kMaxAccessBytes),
         words[word]);
   instructions.publishStores();
   instructions.signal(getBarrier(step, 1 - group), 2 * kGroupThreads);
 }
 
 Values Consumer::startPart(const Int &step) const {
-  SharedTile weights = stages.getWeights(step), factor = share.getTile(companion->factor);
-  int64_t features = companion->countFeatures(), panel = plan.tiles.queries * kPanelBytes;
+  SharedTile weights = stages.getWeights(step),
+             factor = share.getTile(companion->factor);
+  int64_t features = companion->countFeatures(),
+          panel = plan.tiles.queries * kPanelBytes;
   if (plan.tiles.keys > kGroupQueries)
     weights = weights.after(group * panel);
   else
-    factor = factor.after(group * (2 * features < kPanelBytes ? 2 * features : panel));
+    factor = factor.after(group *
+                          (2 * features < kPanelBytes ? 2 * features : panel));
   instructions.waitAt(getBarrier(step, group), 2 * kGroupThreads);
   instructions.beginProducts({});
   Values part = wgmma.startTransposed(weights, factor, features);
@@ -99,18 +107,21 @@ void Consumer::storePart(const Int &step, ValueRange part) const {
   Type vector = withLanes(b.getF32Type(), kLanes);
   // The last step's part has left the buffer.
   stages.parts.awaitEmpty(step + 1);
-  Value own = hardware.advance(stages.getPart(), vector,
-                               group * (companion->partBytes / 2 / kMaxAccessBytes) +
-                                   context.thread % kGroupThreads);
+  Value own =
+      hardware.advance(stages.getPart(), vector,
+                       group * (companion->partBytes / 2 / kMaxAccessBytes) +
+                           context.thread % kGroupThreads);
   for (int64_t first = 0; first < std::ssize(part); first += kLanes)
-    hardware.store(hardware.advance(own, vector, first / kLanes * kGroupThreads),
-                   joinLanes(b, part.slice(first, kLanes)));
+    hardware.store(
+        hardware.advance(own, vector, first / kLanes * kGroupThreads),
+        joinLanes(b, part.slice(first, kLanes)));
   instructions.publishStores();
   stages.parts.publish(step);
 }
 
 /// `weights` has those of each sum with a factor.
-Sums::State Consumer::multiply(const Int &step, Sums::State state, ValueRange weights) const {
+Sums::State Consumer::multiply(const Int &step, Sums::State state,
+                               ValueRange weights) const {
   size_t words = plan.tiles.keys / 4, next = 0;
   Values registers = weights, totals, part;
   for (auto [sum, grid] : llvm::zip(tiled.sums, state))
@@ -123,8 +134,10 @@ Sums::State Consumer::multiply(const Int &step, Sums::State state, ValueRange we
     // The part is stored while the last product runs.
     if (companion && next + words == weights.size())
       part = startPart(step);
-    Values own(ArrayRef(ready).slice(weights.size() + totals.size(), 2 * grid[0].size()));
-    totals.append(wgmma.startSums(own, ArrayRef(ready).slice(next, words), getTile(*sum.factor, step)));
+    Values own(ArrayRef(ready).slice(weights.size() + totals.size(),
+                                     2 * grid[0].size()));
+    totals.append(wgmma.startSums(own, ArrayRef(ready).slice(next, words),
+                                  getTile(*sum.factor, step)));
     instructions.commitProducts();
     next += words;
   }
@@ -140,11 +153,14 @@ Sums::State Consumer::multiply(const Int &step, Sums::State state, ValueRange we
   return state;
 }
 
-/// `found` has the packed weights of each product, and the new state of any other sum.
-Sums::State Consumer::add(const Int &step, Sums::State state, ArrayRef<Value> found) const {
+/// `found` has the packed weights of each product, and the new state of any
+/// other sum.
+Sums::State Consumer::add(const Int &step, Sums::State state,
+                          ArrayRef<Value> found) const {
   Values packed;
   for (auto [number, sum, grid] : llvm::enumerate(tiled.sums, state)) {
-    ArrayRef<Value> own = found.take_front(sum.factor ? plan.tiles.keys / 4 : 2 * grid[0].size());
+    ArrayRef<Value> own =
+        found.take_front(sum.factor ? plan.tiles.keys / 4 : 2 * grid[0].size());
     found = found.drop_front(own.size());
     if (sum.factor)
       llvm::append_range(packed, own);
@@ -157,19 +173,22 @@ Sums::State Consumer::add(const Int &step, Sums::State state, ArrayRef<Value> fo
 }
 
 void Consumer::emit() const {
-  auto fragments = llvm::map_to_vector<2>(tiled.sums, [&](const Tiled::Sum &sum) {
-    return wgmma.getFragment(sum.factor ? share.getTile(*sum.factor).getPaddedWidth() : 0);
-  });
+  auto fragments =
+      llvm::map_to_vector<2>(tiled.sums, [&](const Tiled::Sum &sum) {
+        return wgmma.getFragment(
+            sum.factor ? share.getTile(*sum.factor).getPaddedWidth() : 0);
+      });
   Weights weights(share, fragments.front());
   Sums sums(share, fragments, /*countPerSum=*/1);
   emitIf(b, 0 < share.steps, [&] { stages.fixed.await(turn.shares); });
   Sums::State totals = sums.walk([&](const Int &number, Sums::State state) {
     Int step = turn.steps + number;
     Values started = startScores(step);
-    weights.prepare(share.getStep(number), stages.stream.getStage(step), stages.getFloats(step));
-    auto scores =
-        llvm::map_to_vector(toGrid(instructions.waitForProducts(0, started), tiled.dots.size()),
-                            [](const Values &registers) { return byQuery(registers); });
+    weights.prepare(share.getStep(number), stages.stream.getStage(step),
+                    stages.getFloats(step));
+    auto scores = llvm::map_to_vector(
+        toGrid(instructions.waitForProducts(0, started), tiled.dots.size()),
+        [](const Values &registers) { return byQuery(registers); });
     Values found = weights.emit(scores, [&](ArrayRef<Grid> grids) {
       Values results;
       for (auto [sum, own, grid] : llvm::zip(tiled.sums, grids, state))
@@ -187,12 +206,15 @@ void Consumer::emit() const {
 }
 
 void softmax::emitWarpgroupKernel(TileContext &context, const Plan &plan,
-                                  ArrayRef<Box> boxes, const Companion *companion) {
+                                  ArrayRef<Box> boxes,
+                                  const Companion *companion) {
   Stages stages(context, plan, companion);
   specializeWarps(
-      context, /*few=*/tune("FEW", 40), [&](const Int &warp) { stages.produce(warp, boxes); },
+      context, /*few=*/tune("FEW", 40),
+      [&](const Int &warp) { stages.produce(warp, boxes); },
       [&](const Int &group) {
-        stages.forEachTurn(
-            [&](const Stages::Turn &turn) { Consumer(stages, turn, companion, group).emit(); });
+        stages.forEachTurn([&](const Stages::Turn &turn) {
+          Consumer(stages, turn, companion, group).emit();
+        });
       });
 }

@@ -15,7 +15,8 @@ Weights::Weights(const Share &share, const Fragment &fragment)
 /// Threads past the last line repeat it.
 Position Weights::locate(Position position, size_t line) const {
   position[tiled.lineDim] =
-      min(share.firstLine + fragment.queries[line], plan.lines - 1).assume(0, kMaxQueries);
+      min(share.firstLine + fragment.queries[line], plan.lines - 1)
+          .assume(0, kMaxQueries);
   return position;
 }
 
@@ -23,16 +24,21 @@ void Weights::emitPerLine(const Position &position, bool perStep) {
   auto sources = llvm::filter_to_vector(tiled.listSources(), [&](Value source) {
     DimSet dims = context.problem.variation.getDims(source);
     return !dims.test(tiled.columnDim) &&
-           perStep == llvm::any_of(tiled.walkDims, [&](unsigned dim) { return dims.test(dim); });
+           perStep == llvm::any_of(tiled.walkDims, [&](unsigned dim) {
+             return dims.test(dim);
+           });
   });
   for (auto [line, known] : llvm::enumerate(perLine)) {
-    Evaluator row = evaluateAt(context, locate(position, line),
-                               [&known = known](Value value) { return known.lookup(value); });
-    for (Value input : perStep ? plan.listStaged(tiled.lineDim) : SmallVector<BlockArgument>())
-      row.bind(input, context.hardware.load(
-                          context.hardware.advance(staged, input.getType(),
-                                                   fragment.queries[line] + plan.locateStaged(input)),
-                          input.getType()));
+    Evaluator row = evaluateAt(
+        context, locate(position, line),
+        [&known = known](Value value) { return known.lookup(value); });
+    for (Value input : perStep ? plan.listStaged(tiled.lineDim)
+                               : SmallVector<BlockArgument>())
+      row.bind(input, context.hardware.load(context.hardware.advance(
+                                                staged, input.getType(),
+                                                fragment.queries[line] +
+                                                    plan.locateStaged(input)),
+                                            input.getType()));
     for (Value source : sources) {
       Value emitted = row.get(source);
       known[source] = emitted;
@@ -46,16 +52,19 @@ Values Weights::load(bool isInside) const {
   Values elements;
   for (BlockArgument input : inputs) {
     Type type = input.getType();
-    const Int &stride = context.problem.buffers[input.getArgNumber()].strides[tiled.columnDim];
+    const Int &stride =
+        context.problem.buffers[input.getArgNumber()].strides[tiled.columnDim];
     for (size_t line = 0; line < perLine.size(); ++line) {
       Position position = locate(step.position, line);
       Value pointer;
       for (auto [column, offset] : llvm::enumerate(fragment.keys.offsets)) {
         if (isInside && pointer) {
-          pointer = hardware.advance(pointer, type,
-                                     stride * (offset - fragment.keys.offsets[column - 1]));
+          pointer = hardware.advance(
+              pointer, type,
+              stride * (offset - fragment.keys.offsets[column - 1]));
         } else {
-          position[tiled.columnDim] = max(min(getColumn(column), plan.columns - 1), 0);
+          position[tiled.columnDim] =
+              max(min(getColumn(column), plan.columns - 1), 0);
           pointer = context.getPointer(input.getArgNumber(), position);
         }
         elements.push_back(hardware.load(pointer, type));
@@ -65,16 +74,19 @@ Values Weights::load(bool isInside) const {
   return elements;
 }
 
-void Weights::prepare(const Share::Step &next, const Int &ownStage, Value floats) {
+void Weights::prepare(const Share::Step &next, const Int &ownStage,
+                      Value floats) {
   step = next;
   stage = ownStage;
   staged = floats;
   emitPerLine(step.position, /*perStep=*/true);
   if (inputs.empty())
     return;
-  Bool isInside = (0 <= step.firstColumn) & (step.firstColumn + plan.tiles.keys <= plan.columns);
-  loaded = toGrid(emitEither(context.b, isInside, [&] { return load(true); },
-                             [&] { return load(false); }),
+  Bool isInside = (0 <= step.firstColumn) &
+                  (step.firstColumn + plan.tiles.keys <= plan.columns);
+  loaded = toGrid(emitEither(
+                      context.b, isInside, [&] { return load(true); },
+                      [&] { return load(false); }),
                   inputs.size() * perLine.size());
 }
 
@@ -83,10 +95,10 @@ void Weights::readStaged(size_t column, Known &known) const {
   Type type = context.b.getF32Type();
   for (Value input : plan.listStaged(tiled.columnDim)) {
     Value own = context.hardware.advance(staged, type, fragment.keys.first);
-    int64_t offset = plan.locateStaged(input) +
-                     fragment.keys.offsets[column - column % 2];
-    Value pair = context.hardware.load(context.hardware.advance(own, type, offset),
-                                       withLanes(type, 2));
+    int64_t offset =
+        plan.locateStaged(input) + fragment.keys.offsets[column - column % 2];
+    Value pair = context.hardware.load(
+        context.hardware.advance(own, type, offset), withLanes(type, 2));
     known[input] = splitLanes(context.b, pair)[column % 2];
   }
 }
@@ -97,19 +109,21 @@ Grid Weights::readPatch(const Tiled::Matrix &patch, int64_t block) const {
   SharedTile tile = share.getTile(patch, stage);
   Int first = fragment.queries.first / 16 * 16;
   bool isTransposed = patch.dim == tiled.columnDim;
-  Value row = isTransposed ? tile.locate(lane / 16 * 8 + lane % 8, first * 2 + lane / 8 % 2 * 16,
-                                         block * 16)
-                           : tile.locate(first + lane % 16, lane / 16 * 16, 0, block * 32);
+  Value row =
+      isTransposed
+          ? tile.locate(lane / 16 * 8 + lane % 8, first * 2 + lane / 8 % 2 * 16,
+                        block * 16)
+          : tile.locate(first + lane % 16, lane / 16 * 16, 0, block * 32);
   Values words = context.instructions.loadMatrices(row, isTransposed);
   Grid elements(2);
   for (auto [number, word] : llvm::enumerate(words))
-    elements[number % 2].append(
-        splitLanes(context.b, context.hardware.fromWords(word, withLanes(patch.element, 2))));
+    elements[number % 2].append(splitLanes(
+        context.b,
+        context.hardware.fromWords(word, withLanes(patch.element, 2))));
   return elements;
 }
 
-SmallVector<Grid> Weights::weigh(ArrayRef<Grid> scores,
-                                 bool isInside) const {
+SmallVector<Grid> Weights::weigh(ArrayRef<Grid> scores, bool isInside) const {
   ImplicitLocOpBuilder &b = context.b;
   SmallVector<Grid> weights(tiled.sums.size(), Grid(perLine.size()));
   Known known;
@@ -118,7 +132,8 @@ SmallVector<Grid> Weights::weigh(ArrayRef<Grid> scores,
   llvm::MapVector<Value, Grid> patches;
   for (size_t column = 0; column < fragment.keys.size(); ++column) {
     readStaged(column, known);
-    for (const Tiled::Matrix &patch : ArrayRef(plan.matrices).drop_front(tiled.listMatrices().size()))
+    for (const Tiled::Matrix &patch :
+         ArrayRef(plan.matrices).drop_front(tiled.listMatrices().size()))
       if (column % 4 == 0)
         patches[RowsOp(tiled.op).getBody()->getArgument(patch.input)] =
             readPatch(patch, static_cast<int64_t>(column / 4));
@@ -131,18 +146,22 @@ SmallVector<Grid> Weights::weigh(ArrayRef<Grid> scores,
         known[input] = grid[line][column % 4];
       Position position = locate(step.position, line);
       position[tiled.columnDim] = getColumn(column);
-      Evaluator element = evaluateAt(context, position, [&, &own = own](Value value) {
-        return known.lookup_or(value, own.lookup(value));
-      });
+      Evaluator element =
+          evaluateAt(context, position, [&, &own = own](Value value) {
+            return known.lookup_or(value, own.lookup(value));
+          });
       Bool exists = true;
       if (!isInside)
         exists = (0 <= getColumn(column)) & (getColumn(column) < plan.columns) &
-                 (share.isOnGrid ? share.firstLine + fragment.queries[line] < plan.lines : true);
+                 (share.isOnGrid
+                      ? share.firstLine + fragment.queries[line] < plan.lines
+                      : true);
       for (auto [sum, grid] : llvm::zip(tiled.sums, weights)) {
         Value weight = element.get(sum.weight);
-        grid[line].push_back(exists.isTrue() ? weight
-                                             : context.f.select(exists.emit(b), weight,
-                                                                context.f.like(weight, 0)));
+        grid[line].push_back(exists.isTrue()
+                                 ? weight
+                                 : context.f.select(exists.emit(b), weight,
+                                                    context.f.like(weight, 0)));
       }
     }
   }

@@ -24,7 +24,8 @@ private:
 
   Position locate(Position position, size_t line) const;
   Int getColumn(size_t column) const {
-    return step.firstColumn + fragment.keys.first + fragment.keys.offsets[column];
+    return step.firstColumn + fragment.keys.first +
+           fragment.keys.offsets[column];
   }
   void emitPerLine(const Position &position, bool perStep);
   Values load(bool isInside) const;

@@ -48,10 +48,13 @@ void Channel::release(const Int &tile) const {
 }
 
 Box::Box(const Problem &problem, unsigned input, unsigned sideDim,
-         std::optional<unsigned> rowDim, ArrayRef<unsigned> outerDims, int64_t rows)
-    : problem(&problem), input(input), sideDim(sideDim), rows(rows), dims{rowDim} {
+         std::optional<unsigned> rowDim, ArrayRef<unsigned> outerDims,
+         int64_t rows)
+    : problem(&problem), input(input), sideDim(sideDim), rows(rows),
+      dims{rowDim} {
   for (unsigned dim : llvm::reverse(outerDims))
-    if (problem.buffers[input].span.test(dim) && !problem.domain.sizes[dim].is(1))
+    if (problem.buffers[input].span.test(dim) &&
+        !problem.domain.sizes[dim].is(1))
       dims.emplace_back(dim);
 }
 
@@ -67,8 +70,8 @@ Bool Box::isPossible() const {
       continue;
     Bool irrelevant = problem->domain.sizes[*dim].equals(1);
     Bool isForward = 0 < buffer.strides[*dim];
-    possible =
-        possible & (irrelevant | (isForward & (buffer.strides[*dim] < kMaxStride)));
+    possible = possible &
+               (irrelevant | (isForward & (buffer.strides[*dim] < kMaxStride)));
   }
   return possible;
 }
@@ -80,7 +83,8 @@ void Box::emitMap(ImplicitLocOpBuilder &b) {
     Int size = dim ? problem->domain.sizes[*dim] : 1;
     Int stride = dim ? buffer.strides[*dim] * buffer.getBytes() : 0;
     sizes.push_back(size.emit(b));
-    strides.push_back(Int::select(size.equals(1), kMaxAccessBytes, stride).emit(b));
+    strides.push_back(
+        Int::select(size.equals(1), kMaxAccessBytes, stride).emit(b));
   }
   map = TensorMapOp::create(b, LLVM::LLVMPointerType::get(b.getContext()),
                             buffer.address.emit(b), sizes, strides, rows);
@@ -93,7 +97,7 @@ void Box::copy(TileContext &context, const Position &position,
     coordinates.push_back(dim ? position[*dim] : 0);
   for (int64_t column = 0; column < to.getWidth(); column += kPanelBytes / 2) {
     coordinates[0] = position[sideDim] + column;
-    context.instructions.copyBox(to.locate(0, 0, 0, 2 * column), map, coordinates,
-                                 barrier);
+    context.instructions.copyBox(to.locate(0, 0, 0, 2 * column), map,
+                                 coordinates, barrier);
   }
 }

@@ -39,18 +39,19 @@ private:
 /// An input as the copy engine sees it.
 class Box {
 public:
-  /// A copy takes `rows` places along `rowDim`, which a lone row lacks. Those of
-  /// `outerDims` that the input spans follow, the last one first.
+  /// A copy takes `rows` places along `rowDim`, which a lone row lacks. Those
+  /// of `outerDims` that the input spans follow, the last one first.
   Box(const Problem &problem, unsigned input, unsigned sideDim,
-      std::optional<unsigned> rowDim, ArrayRef<unsigned> outerDims, int64_t rows);
+      std::optional<unsigned> rowDim, ArrayRef<unsigned> outerDims,
+      int64_t rows);
 
   /// These two emit host code.
   Bool isPossible() const;
   void emitMap(ImplicitLocOpBuilder &b);
 
   /// Starts to copy the rows from `position` on.
-  void copy(TileContext &context, const Position &position, const SharedTile &to,
-            Value barrier) const;
+  void copy(TileContext &context, const Position &position,
+            const SharedTile &to, Value barrier) const;
 
 private:
   const Problem *problem;

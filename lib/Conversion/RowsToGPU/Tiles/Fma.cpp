@@ -39,9 +39,9 @@ Fma::Fma(TileContext &context, const SharedTile &values, Type scoreType)
     : context(context), scoreType(scoreType) {
   const TileSchedule &tiles = context.tiles;
   int64_t features = llvm::divideCeilSigned(values.getWidth(), kFmaPeers);
-  featureRun = std::min<int64_t>(
-      kMaxAccessBytes / getStorageBytes(values.getElement()),
-      llvm::bit_ceil<uint64_t>(features));
+  featureRun =
+      std::min<int64_t>(kMaxAccessBytes / getStorageBytes(values.getElement()),
+                        llvm::bit_ceil<uint64_t>(features));
   int64_t teams = tiles.countThreads() / kFmaPeers;
   Int peer = context.lane % kFmaPeers;
   fragment = {
@@ -88,7 +88,8 @@ Grid Fma::emitScores(const SharedTile &queries, const SharedTile &keys) const {
     }
     return flatten(scores);
   };
-  return toGrid(emitFor(context.b, 0, keys.getWidth(), run, zeros, addRun), count);
+  return toGrid(emitFor(context.b, 0, keys.getWidth(), run, zeros, addRun),
+                count);
 }
 
 /// Each lane takes the weights of each of its peers in turn.
@@ -127,6 +128,7 @@ Grid Fma::accumulate(Grid sums, const Grid &weights,
 }
 
 std::unique_ptr<Multiplier>
-softmax::createFmaMultiplier(TileContext &context, const SharedTile &values, Type type) {
+softmax::createFmaMultiplier(TileContext &context, const SharedTile &values,
+                             Type type) {
   return std::make_unique<Fma>(context, values, type);
 }

@@ -108,7 +108,8 @@ void Instructions::spinUntil(function_ref<Bool()> isDone) {
 void Instructions::waitForPhase(Value barrier, const Int &parity) {
   Value phase = word(parity);
   spinUntil([&] {
-    return Bool(b, NVVM::MBarrierTryWaitOp::create(b, b.getI1Type(), barrier, phase,
+    return Bool(b, NVVM::MBarrierTryWaitOp::create(b, b.getI1Type(), barrier,
+                                                   phase,
                                                    /*ticks=*/nullptr));
   });
 }
@@ -136,17 +137,21 @@ void Instructions::syncWarp() { NVVM::SyncWarpOp::create(b, word(-1)); }
 void Instructions::publishStores() {
   NVVM::FenceProxyOp::create(
       b, NVVM::ProxyKind::async_shared,
-      NVVM::SharedSpaceAttr::get(b.getContext(), NVVM::SharedSpace::shared_cta));
+      NVVM::SharedSpaceAttr::get(b.getContext(),
+                                 NVVM::SharedSpace::shared_cta));
 }
 
 /// NVVM has the sum only for tensor maps.
-void Instructions::sendBulk(Value global, Value from, int64_t bytes, bool adds) {
+void Instructions::sendBulk(Value global, Value from, int64_t bytes,
+                            bool adds) {
   if (adds) {
     Values operands{LLVM::PtrToIntOp::create(b, b.getI64Type(), global),
-                    LLVM::PtrToIntOp::create(b, b.getI32Type(), from), word(bytes)};
+                    LLVM::PtrToIntOp::create(b, b.getI32Type(), from),
+                    word(bytes)};
     LLVM::InlineAsmOp::create(
         b, TypeRange(), operands,
-        "cp.reduce.async.bulk.global.shared::cta.bulk_group.add.f32 [$0], [$1], $2;",
+        "cp.reduce.async.bulk.global.shared::cta.bulk_group.add.f32 [$0], "
+        "[$1], $2;",
         "l,r,r,~{memory}", /*has_side_effects=*/true, /*is_align_stack=*/false,
         LLVM::tailcallkind::TailCallKind::None, /*asm_dialect=*/nullptr,
         /*operand_attrs=*/nullptr);
@@ -159,7 +164,8 @@ void Instructions::sendBulk(Value global, Value from, int64_t bytes, bool adds) 
 }
 
 void Instructions::waitForBulk(bool hasLanded) {
-  NVVM::CpAsyncBulkWaitGroupOp::create(b, 0, hasLanded ? nullptr : b.getUnitAttr());
+  NVVM::CpAsyncBulkWaitGroupOp::create(b, 0,
+                                       hasLanded ? nullptr : b.getUnitAttr());
 }
 
 Int Instructions::take(Value counter) {
@@ -170,7 +176,8 @@ Int Instructions::take(Value counter) {
 }
 
 void Instructions::fenceCopies() {
-  NVVM::FenceProxyOp::create(b, NVVM::ProxyKind::async_global, /*space=*/nullptr);
+  NVVM::FenceProxyOp::create(b, NVVM::ProxyKind::async_global,
+                             /*space=*/nullptr);
 }
 
 void Instructions::post(Value counter, const Int &number) {
@@ -253,7 +260,10 @@ Values Instructions::multiplyAsync(Type element, ValueRange left, Value right,
       "wgmma.mma_async.sync.aligned.m64n{0}k16.f32.{1}.{1} {2}, {3}, {4}, {5}, "
       "1, 1, {6}{7};",
       2 * sums.size(), element.isBF16() ? "bf16" : "f16", results, first,
-      take(1), accumulates ? 1 : 0, left.size() > 1 ? "" : transposed == Transposed::Both ? "1, " : "0, ",
+      take(1), accumulates ? 1 : 0,
+      left.size() > 1                  ? ""
+      : transposed == Transposed::Both ? "1, "
+                                       : "0, ",
       transposed == Transposed::Neither ? 0 : 1);
   Values read = left;
   read.push_back(right);

@@ -72,7 +72,8 @@ public:
   /// `left` is one, or four words. Nothing but another such product may use the
   /// result before `waitForProducts`.
   Values multiplyAsync(Type element, ValueRange left, Value right,
-                       Transposed transposed, ValueRange sums, bool accumulates);
+                       Transposed transposed, ValueRange sums,
+                       bool accumulates);
   /// Goes before products whose registers other instructions have written.
   Values beginProducts(ValueRange registers);
   void commitProducts();

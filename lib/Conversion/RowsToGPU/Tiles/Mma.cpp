@@ -17,8 +17,8 @@ Fragment softmax::getMatrixFragment(TileContext &context, const Int &first,
           Places::inRuns(pair, features / kPeers, 2, 8), kPeers};
 }
 
-Values softmax::packWeights(TileContext &context, const Grid &weights, Type element,
- size_t query, size_t block) {
+Values softmax::packWeights(TileContext &context, const Grid &weights,
+                            Type element, size_t query, size_t block) {
   Values words;
   for (size_t key : {4 * block, 4 * block + 2})
     for (size_t row : {query, query + 1})
@@ -33,14 +33,13 @@ namespace {
 class Mma final : public Multiplier {
 public:
   Mma(TileContext &context, int64_t features)
-      : context(context), features(features), count(context.tiles.queries / context.tiles.warps),
+      : context(context), features(features),
+        count(context.tiles.queries / context.tiles.warps),
         first(context.thread / kWarpSize * count) {}
 
   Fragment getFragment() const override {
-    return getMatrixFragment(
-        context, first, count,
-        llvm::divideCeilSigned(features, kSide) *
-            kSide);
+    return getMatrixFragment(context, first, count,
+                             llvm::divideCeilSigned(features, kSide) * kSide);
   }
   Grid emitScores(const SharedTile &queries,
                   const SharedTile &keys) const override;
@@ -84,8 +83,7 @@ Grid Mma::emitScores(const SharedTile &queries, const SharedTile &keys) const {
   Grid scores(count / 8, Values(context.tiles.keys / 4, zero));
   Int queryRow = first + lane % kSide, queryByte = lane / kSide * kSide;
   Int keyRow = lane % 8 + lane / kSide * 8, keyByte = lane / 8 % 2 * kSide;
-  for (int64_t byte = 0; byte < 2 * keys.getWidth();
-       byte += kSideBytes) {
+  for (int64_t byte = 0; byte < 2 * keys.getWidth(); byte += kSideBytes) {
     Grid left;
     for (int64_t query = 0; query < count; query += kSide)
       left.push_back(instructions.loadMatrices(
@@ -105,9 +103,9 @@ Grid Mma::accumulate(Grid sums, const Grid &weights,
   for (int64_t key = 0; key < context.tiles.keys; key += kSide) {
     Grid left;
     for (size_t query = 0; query < weights.size(); query += 2)
-      left.push_back(packWeights(context, weights, values.getElement(), query, key / kSide));
-    for (int64_t byte = 0; byte < 2 * features;
-         byte += kSideBytes)
+      left.push_back(packWeights(context, weights, values.getElement(), query,
+                                 key / kSide));
+    for (int64_t byte = 0; byte < 2 * features; byte += kSideBytes)
       multiply(sums, byte / kSideBytes, left,
                context.instructions.loadMatrices(
                    values.locate(row, own, key, byte), true),

@@ -21,9 +21,10 @@ public:
                           const SharedTile &values) const = 0;
 };
 
-/// `values` gives the features of the fragment, and `type` is that of the scores.
-std::unique_ptr<Multiplier> createFmaMultiplier(TileContext &context,
-                                                const SharedTile &values, Type type);
+/// `values` gives the features of the fragment, and `type` is that of the
+/// scores.
+std::unique_ptr<Multiplier>
+createFmaMultiplier(TileContext &context, const SharedTile &values, Type type);
 std::unique_ptr<Multiplier> createMmaMultiplier(TileContext &context,
                                                 const SharedTile &values);
 inline std::unique_ptr<Multiplier>
@@ -41,8 +42,8 @@ Fragment getMatrixFragment(TileContext &context, const Int &first,
 
 /// The weights of two queries, from `query` on, for the `block`-th 16 keys, as
 /// the left operand of a product.
-Values packWeights(TileContext &context, const Grid &weights, Type element, size_t query,
-                   size_t block);
+Values packWeights(TileContext &context, const Grid &weights, Type element,
+                   size_t query, size_t block);
 
 } // namespace mlir::softmax
 

@@ -6,10 +6,11 @@ using namespace mlir::softmax;
 constexpr int64_t kChunkBytes = kMaxAccessBytes, kPaddingBytes = 32;
 
 SharedTile::SharedTile(TileContext &context, Value start, unsigned input,
-                       unsigned sideDim, int64_t rows, int64_t width, bool isSwizzled)
-    : context(&context), start(start), input(input), sideDim(sideDim), rows(rows),
-      width(width),
-      element(context.problem.buffers[input].element), isSwizzled(isSwizzled) {}
+                       unsigned sideDim, int64_t rows, int64_t width,
+                       bool isSwizzled)
+    : context(&context), start(start), input(input), sideDim(sideDim),
+      rows(rows), width(width), element(context.problem.buffers[input].element),
+      isSwizzled(isSwizzled) {}
 
 SharedTile SharedTile::after(const Int &bytes) const {
   SharedTile moved = *this;

@@ -15,8 +15,9 @@ namespace mlir::softmax {
 class SharedTile {
 public:
   /// `rows` rows of input number `input` along `sideDim`, from `start` on.
-  SharedTile(TileContext &context, Value start, unsigned input, unsigned sideDim,
-             int64_t rows, int64_t width, bool isSwizzled = true);
+  SharedTile(TileContext &context, Value start, unsigned input,
+             unsigned sideDim, int64_t rows, int64_t width,
+             bool isSwizzled = true);
   /// One that threads write, and that is not filled.
   SharedTile(TileContext &context, Value start, Type element, int64_t rows,
              int64_t width)
@@ -47,8 +48,8 @@ public:
   using Source = function_ref<std::pair<Value, Bool>(const Int &row)>;
   /// The whole block starts to fill it. Rows are padded with zeros to 32 bytes.
   void fill(Source source) const;
-  /// The same for the places along `dim` from `firstKey` on. Those before `begin`
-  /// are zeros. `origin` is place 0.
+  /// The same for the places along `dim` from `firstKey` on. Those before
+  /// `begin` are zeros. `origin` is place 0.
   void fillKeys(Value origin, unsigned dim, const Int &firstKey,
                 const Int &begin) const;
 

@@ -4,13 +4,14 @@ using namespace mlir;
 using namespace mlir::softmax;
 
 SpilledSums::SpilledSums(TileContext &context, const Fragment &fragment,
-Type element, int64_t mostKeys, Factor factor)
+                         Type element, int64_t mostKeys, Factor factor)
     : context(context), factor(std::move(factor)),
       features(fragment.features.size()) {
   if (context.tiles.engine == Engine::Fma)
     return;
   // A run then loses under a third of the last place of the values' type.
-  int64_t keys = int64_t{1} << (23 - cast<FloatType>(element).getFPMantissaWidth());
+  int64_t keys = int64_t{1}
+                 << (23 - cast<FloatType>(element).getFPMantissaWidth());
   run = keys / context.tiles.keys;
   if (mostKeys > keys)
     memory = context.hardware.allocateLocal(

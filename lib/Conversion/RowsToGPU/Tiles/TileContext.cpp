@@ -18,7 +18,8 @@ TileContext::TileContext(ImplicitLocOpBuilder &b, gpu::GPUFuncOp kernel,
 }
 
 gpu::GPUFuncOp softmax::addTileKernel(const Destination &destination, RowsOp op,
-                                      StringRef suffix, const TileSchedule &tiles) {
+                                      StringRef suffix,
+                                      const TileSchedule &tiles) {
   gpu::GPUFuncOp kernel =
       addKernel(destination.kernels, op, suffix, tiles.countThreads());
   kernel->setAttr(kScheduleAttr, tiles.toAttr(op.getContext()));

@@ -15,7 +15,8 @@ namespace mlir::softmax {
 
 struct TileContext {
   TileContext(ImplicitLocOpBuilder &b, gpu::GPUFuncOp kernel,
-              const Problem &problem, const TileSchedule &tiles, int64_t threads);
+              const Problem &problem, const TileSchedule &tiles,
+              int64_t threads);
 
   /// The element of `operand` at `position`.
   Value getPointer(unsigned operand, const Position &position);
@@ -39,7 +40,8 @@ gpu::GPUFuncOp addTileKernel(const Destination &destination, RowsOp op,
                              StringRef suffix, const TileSchedule &tiles);
 
 /// Emits whether `operand` runs along `dim` in whole pieces of `unit` elements.
-Bool isAligned(const Problem &problem, unsigned operand, unsigned dim, int64_t unit);
+Bool isAligned(const Problem &problem, unsigned operand, unsigned dim,
+               int64_t unit);
 
 /// Numbers for each of a thread's queries.
 using Grid = SmallVector<Values>;

@@ -24,7 +24,9 @@ Values softmax::byRegister(const Grid &grid) {
 Wgmma::Wgmma(TileContext &context, const Int &group)
     : context(context), group(group),
       origin(context.instructions.maxOverLanes(
-          context.hardware.getAddress(context.hardware.getLaunchedShared()).assume(0, 1 << 18) / 16)) {}
+          context.hardware.getAddress(context.hardware.getLaunchedShared())
+              .assume(0, 1 << 18) /
+          16)) {}
 
 Fragment Wgmma::getFragment(int64_t features) const {
   Int warp = context.thread / kWarpSize % kGroupWarps;
@@ -47,24 +49,28 @@ Value Wgmma::describe(const SharedTile &tile, int64_t moreBytes) const {
   ImplicitLocOpBuilder &b = context.b;
   Hardware &hardware = context.hardware;
   Int end = hardware.getAddress(tile.getStart());
-  Int start = (end - hardware.getAddress(hardware.getLaunchedShared())).assume(0, 1 << 18);
+  Int start = (end - hardware.getAddress(hardware.getLaunchedShared()))
+                  .assume(0, 1 << 18);
   Int low = origin + start / 16 +
             (moreBytes / 16 + (tile.getRows() * kPanelBytes / 16 << 16));
   return arith::OrIOp::create(b, low.emit(b), Int(kHigh).emit(b));
 }
 
-Values Wgmma::startScores(const SharedTile &queries, const SharedTile &keys) const {
+Values Wgmma::startScores(const SharedTile &queries,
+                          const SharedTile &keys) const {
   SharedTile own = queries.after(group * (kGroupQueries * kPanelBytes));
-  Values scores(keys.getRows() / 2, context.f.constant(context.b.getF32Type(), 0));
+  Values scores(keys.getRows() / 2,
+                context.f.constant(context.b.getF32Type(), 0));
   for (int64_t byte = 0; byte < 2 * keys.getWidth(); byte += 2 * kStep) {
     auto describeStep = [&](const SharedTile &tile) {
       return describe(tile, byte / kPanelBytes * tile.getRows() * kPanelBytes +
                                 byte % kPanelBytes);
     };
     Value left = describeStep(own);
-    scores = context.instructions.multiplyAsync(
-        keys.getElement(), left, describeStep(keys), Transposed::Neither, scores,
-        /*accumulates=*/byte > 0);
+    scores = context.instructions.multiplyAsync(keys.getElement(), left,
+                                                describeStep(keys),
+                                                Transposed::Neither, scores,
+                                                /*accumulates=*/byte > 0);
   }
   return scores;
 }
@@ -79,7 +85,8 @@ Values Wgmma::startSums(Values sums, ValueRange weights,
   return sums;
 }
 
-Values Wgmma::startTransposed(const SharedTile &weights, const SharedTile &values,
+Values Wgmma::startTransposed(const SharedTile &weights,
+                              const SharedTile &values,
                               int64_t features) const {
   Values sums(features / 2, context.f.constant(context.b.getF32Type(), 0));
   for (int64_t row = 0; row < values.getRows(); row += kStep) {

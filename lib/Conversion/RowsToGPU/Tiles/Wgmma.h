@@ -25,7 +25,8 @@ public:
 
   /// Its queries times the transpose of `keys`.
   Values startScores(const SharedTile &queries, const SharedTile &keys) const;
-  Values startSums(Values sums, ValueRange weights, const SharedTile &values) const;
+  Values startSums(Values sums, ValueRange weights,
+                   const SharedTile &values) const;
   /// The transpose of the first 64 columns of `weights`, times the first
   /// `features` columns of `values`.
   Values startTransposed(const SharedTile &weights, const SharedTile &values,

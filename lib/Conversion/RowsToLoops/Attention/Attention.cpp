@@ -31,16 +31,20 @@ struct Plan {
 } // namespace
 
 void Plan::emitTask(Queries &queries) const {
-  Lines transposed = Products(queries).transpose(parts.query, parts.depthDim, DotOp(parts.dot).getType());
+  Lines transposed = Products(queries).transpose(parts.query, parts.depthDim,
+                                                 DotOp(parts.dot).getType());
   SmallVector<Total, 1> totals;
   for (const Walk &walk : walks) {
     queries.row.emitRowValues(walk.depth);
-    if (std::optional<Total> total = Walker(queries, parts, transposed, walk).emit())
+    if (std::optional<Total> total =
+            Walker(queries, parts, transposed, walk).emit())
       totals.push_back(*total);
   }
   queries.row.emitRowValues(nest.sweeps.size());
   RowsOp op = nest.op;
-  queries.store(totals, llvm::to_vector(llvm::seq<unsigned>(op.getInputs().size(), op.getNumOperands())),
+  queries.store(totals,
+                llvm::to_vector(llvm::seq<unsigned>(op.getInputs().size(),
+                                                    op.getNumOperands())),
                 parts.featureDim, 0, parts.features);
 }
 

@@ -30,9 +30,11 @@ Values softmax::sumInBlocks(ImplicitLocOpBuilder &b, const Int &count,
       });
 }
 
-Value softmax::flushWeight(const FloatBuilder &f, Value weight, bool mayBeNegative) {
+Value softmax::flushWeight(const FloatBuilder &f, Value weight,
+                           bool mayBeNegative) {
   bool isF64 = getElementTypeOrSelf(weight).isF64();
-  Value isTiny = f.compare(FloatBuilder::Compare::OLT, mayBeNegative ? f.abs(weight) : weight,
+  Value isTiny = f.compare(FloatBuilder::Compare::OLT,
+                           mayBeNegative ? f.abs(weight) : weight,
                            isF64 ? 0x1p-1022 : 0x1p-126);
   return f.select(isTiny, f.like(weight, 0), weight);
 }
@@ -61,7 +63,8 @@ static Value addProduct(ImplicitLocOpBuilder &b, Value sum, Value x,
 
 Lines Products::transpose(unsigned operand, unsigned dim, Type type) const {
   const Int &depth = queries.nest.domain.sizes[dim];
-  return convert(queries.transpose(queries.getPatch(operand, dim, 0, depth)), depth, type);
+  return convert(queries.transpose(queries.getPatch(operand, dim, 0, depth)),
+                 depth, type);
 }
 
 /// Runs divide a line, so nothing is padded.
@@ -91,8 +94,10 @@ Lines Products::convert(const Lines &lines, const Int &count, Type type) const {
 
 /// Keys or values stay in place if they can. A single element is
 /// slow to widen, so with no runs they are widened beforehand.
-Lines Products::stage(unsigned operand, unsigned dim, const KeyTile &tile, Type type, bool isValues) const {
-  Patch patch = queries.getPatch(operand, queries.keyDim, tile.first, tile.count);
+Lines Products::stage(unsigned operand, unsigned dim, const KeyTile &tile,
+                      Type type, bool isValues) const {
+  Patch patch =
+      queries.getPatch(operand, queries.keyDim, tile.first, tile.count);
   patch.rows = queries.nest.domain.sizes[dim];
   patch.rowStride = queries.nest.operands[operand].strides[dim];
   int64_t length = patch.rows.getHigh();
@@ -131,7 +136,8 @@ void Products::forEachBlock(Type type,
   emitIf(b, !isLarge, [&] { emit(perVector, kSmallHeight); });
 }
 
-Lines Products::emitDots(const Lines &transposed, const Lines &keys, const Int &count) const {
+Lines Products::emitDots(const Lines &transposed, const Lines &keys,
+                         const Int &count) const {
   Type type = transposed.element;
   Lines dots = Lines::allocate(cpu, type, kTileKeys, lanes);
   int64_t run = getRun(keys.length);
@@ -207,7 +213,8 @@ void Products::accumulate(const ValueSums &sums,
 }
 
 void Products::accumulate(const ValueSums &sums, Value factor,
-                          const Lines &weights, const Lines &values, const Int &count) const {
+                          const Lines &weights, const Lines &values,
+                          const Int &count) const {
   Type type = weights.element;
   std::optional<Lines> factors;
   if (factor) {

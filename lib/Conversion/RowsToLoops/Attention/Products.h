@@ -33,7 +33,8 @@ struct ValueSums {
 class Products {
 public:
   explicit Products(const Queries &queries)
-      : queries(queries), b(queries.nest.b), f(b), cpu(b), lanes(queries.spread.lanes) {}
+      : queries(queries), b(queries.nest.b), f(b), cpu(b),
+        lanes(queries.spread.lanes) {}
 
   /// A copy of an input that spans the queries, by place along `dim`.
   Lines transpose(unsigned operand, unsigned dim, Type type) const;
@@ -42,7 +43,8 @@ public:
               bool isValues) const;
 
   /// The dot products, by key.
-  Lines emitDots(const Lines &transposed, const Lines &keys, const Int &count) const;
+  Lines emitDots(const Lines &transposed, const Lines &keys,
+                 const Int &count) const;
 
   ValueSums beginSums(Type type, int64_t features) const;
   /// `sums = sums * factor + weights . values`, where null stands for 1.

@@ -27,8 +27,8 @@ void Lines::store(ImplicitLocOpBuilder &b, Value value, const Int &line,
   Cpu(b).store(value, locate(line, place).emit(b));
 }
 
-Queries::Queries(const Nest &nest, unsigned keyDim,
-                 const Spread &spread, Position origin)
+Queries::Queries(const Nest &nest, unsigned keyDim, const Spread &spread,
+                 Position origin)
     : nest(nest), keyDim(keyDim), spread(spread),
       row(nest.b, nest.op, nest.variation, spread.lanes,
           [this](Value value, int64_t) { return emitLeaf(value); }),
@@ -101,11 +101,12 @@ KeyRange Queries::findRange(ArrayRef<Limit> limits) const {
 }
 
 /// Every result comes before any store: an output may replace an input.
-void Queries::store(ArrayRef<Total> totals, ArrayRef<unsigned> stored, unsigned dim,
-                    const Int &first, const Int &places) {
+void Queries::store(ArrayRef<Total> totals, ArrayRef<unsigned> stored,
+                    unsigned dim, const Int &first, const Int &places) {
   RowsOp op = nest.op;
   auto getWhole = [&](unsigned operand) {
-    return getPatch(operand, dim, first, op.getSpan(operand).test(dim) ? places : 1);
+    return getPatch(operand, dim, first,
+                    op.getSpan(operand).test(dim) ? places : 1);
   };
   auto isReduced = [](Value value) {
     Operation *source = value.getDefiningOp();
@@ -136,7 +137,8 @@ void Queries::store(ArrayRef<Total> totals, ArrayRef<unsigned> stored, unsigned 
       auto leaf = [&](Value value, int64_t) -> Value {
         if (auto found = inputs.find(value); found != inputs.end())
           return found->second.load(b, feature);
-        if (auto index = value.getDefiningOp<IndexOp>(); index && index.getDim() == dim)
+        if (auto index = value.getDefiningOp<IndexOp>();
+            index && index.getDim() == dim)
           return (first + feature).emit(b, b.getIndexType());
         for (const Total &total : totals) {
           if (!llvm::is_contained(total.results, value))

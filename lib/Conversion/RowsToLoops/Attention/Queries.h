@@ -45,7 +45,8 @@ struct Total {
 class Queries {
 public:
   /// `origin` is the position of the first query, and of key 0 along `keyDim`.
-  Queries(const Nest &nest, unsigned keyDim, const Spread &spread, Position origin);
+  Queries(const Nest &nest, unsigned keyDim, const Spread &spread,
+          Position origin);
   Queries(const Queries &) = delete;
 
   /// The elements of `operand` at `columns` places along `dim`, from `first`

@@ -51,21 +51,25 @@ static Int countPlaces(const Nest &nest, ArrayRef<unsigned> dims) {
 
 Task::Task(const Nest &nest, const Tiled &tiled, const Spread &spread,
            const Position &origin, const KeyRange &own)
-    : nest(nest), tiled(tiled), b(nest.b), f(b), spread(spread), origin(origin), own(own),
-      first(nest, tiled.columnDim, spread, origin) {
+    : nest(nest), tiled(tiled), b(nest.b), f(b), spread(spread), origin(origin),
+      own(own), first(nest, tiled.columnDim, spread, origin) {
   for (const Tiled::Sum &sum : tiled.sums)
     sums.push_back(Products(first).beginSums(
-        tiled.type, sum.factor ? sum.factor->width : tiled.reducesColumns ? 1 : kTileKeys));
+        tiled.type, sum.factor             ? sum.factor->width
+                    : tiled.reducesColumns ? 1
+                                           : kTileKeys));
 }
 
 /// For each sum, by column. `inputs` has the dots.
-SmallVector<Lines> Task::emitWeights(Queries &lines, DenseMap<Value, Lines> inputs,
+SmallVector<Lines> Task::emitWeights(Queries &lines,
+                                     DenseMap<Value, Lines> inputs,
                                      const KeyTile &tile) const {
   for (Value source : tiled.listSources())
     if (auto input = dyn_cast<BlockArgument>(source);
         input && nest.variation.getDims(input).test(tiled.columnDim))
-      inputs.try_emplace(input, lines.read(lines.getPatch(input.getArgNumber(), tiled.columnDim,
-                                                          tile.first, tile.count)));
+      inputs.try_emplace(input, lines.read(lines.getPatch(
+                                    input.getArgNumber(), tiled.columnDim,
+                                    tile.first, tile.count)));
   auto weights = llvm::map_to_vector(tiled.sums, [&](const Tiled::Sum &) {
     return Lines::allocate(Cpu(b), tiled.type, kTileKeys, spread.lanes);
   });
@@ -73,13 +77,18 @@ SmallVector<Lines> Task::emitWeights(Queries &lines, DenseMap<Value, Lines> inpu
     auto leaf = [&](Value value, int64_t) -> Value {
       if (auto found = inputs.find(value); found != inputs.end())
         return found->second.load(b, column);
-      return value.getDefiningOp<IndexOp>() ? (tile.first + column).emit(b, b.getIndexType())
-                                            : nullptr;
+      return value.getDefiningOp<IndexOp>()
+                 ? (tile.first + column).emit(b, b.getIndexType())
+                 : nullptr;
     };
-    Evaluator element(b, nest.op, nest.variation, spread.lanes, leaf, &lines.row);
+    Evaluator element(b, nest.op, nest.variation, spread.lanes, leaf,
+                      &lines.row);
     for (auto [sum, stored] : llvm::zip(tiled.sums, weights)) {
       Value weight = element.get(sum.weight);
-      stored.store(b, sum.factor ? flushWeight(f, weight, /*mayBeNegative=*/true) : weight, column);
+      stored.store(b,
+                   sum.factor ? flushWeight(f, weight, /*mayBeNegative=*/true)
+                              : weight,
+                   column);
     }
   });
   return weights;
@@ -89,14 +98,16 @@ void Task::add(const Products &products, size_t number, const Lines &weights,
                const KeyTile &tile) const {
   const ValueSums &total = sums[number];
   if (const std::optional<Tiled::Matrix> &factor = tiled.sums[number].factor)
-    return products.accumulate(
-        total, /*factor=*/nullptr, weights,
-        products.stage(factor->input, factor->sideDim, tile, tiled.type, /*isValues=*/true),
-        tile.count);
+    return products.accumulate(total, /*factor=*/nullptr, weights,
+                               products.stage(factor->input, factor->sideDim,
+                                              tile, tiled.type,
+                                              /*isValues=*/true),
+                               tile.count);
   emitFor(b, 0, tile.count, 1, [&](const Int &column) {
     Int place = tiled.reducesColumns ? 0 : tile.first - own.begin + column;
-    auto [sum, excess] = addCompensated(f, total.sums.load(b, place), total.excess.load(b, place),
-                                        weights.load(b, column));
+    auto [sum, excess] =
+        addCompensated(f, total.sums.load(b, place),
+                       total.excess.load(b, place), weights.load(b, column));
     total.sums.store(b, sum, place);
     total.excess.store(b, excess, place);
   });
@@ -115,7 +126,8 @@ void Task::walkColumns(const Position &position, const KeyRange &range) const {
     KeyTile tile{start, min(range.end - start, kTileKeys).assume(1, kTileKeys)};
     DenseMap<Value, Lines> dots;
     for (auto [dot, left] : llvm::zip(tiled.dots, transposed)) {
-      Lines right = products.stage(dot.columns.input, dot.columns.sideDim, tile, tiled.type,
+      Lines right = products.stage(dot.columns.input, dot.columns.sideDim, tile,
+                                   tiled.type,
                                    /*isValues=*/false);
       dots.try_emplace(dot.result, products.emitDots(left, right, tile.count));
     }
@@ -137,7 +149,8 @@ void Task::emit() {
   for (auto [sum, total] : llvm::zip(tiled.sums, sums)) {
     Total whole{sum.result, total.sums, /*factor=*/nullptr};
     if (sum.factor)
-      first.store(whole, sum.outputs, sum.factor->sideDim, 0, sum.factor->width);
+      first.store(whole, sum.outputs, sum.factor->sideDim, 0,
+                  sum.factor->width);
     else
       first.store(whole, sum.outputs, tiled.columnDim, own.begin,
                   min(own.end - own.begin, kTileKeys).assume(0, kTileKeys));
@@ -145,12 +158,15 @@ void Task::emit() {
 }
 
 void softmax::emitTiled(const Nest &nest, const Tiled &tiled) {
-  Int lines = countPlaces(nest, tiled.lineDim), columns = countPlaces(nest, tiled.columnDim);
-  int64_t lanes = std::clamp<int64_t>(lines.getHigh(), 1, kTileBytes / getStorageBytes(tiled.type));
+  Int lines = countPlaces(nest, tiled.lineDim),
+      columns = countPlaces(nest, tiled.columnDim);
+  int64_t lanes = std::clamp<int64_t>(lines.getHigh(), 1,
+                                      kTileBytes / getStorageBytes(tiled.type));
   Spread spread{tiled.lineDim, int64_t{1} << llvm::Log2_64_Ceil(lanes)};
   Domain tiles = nest.domain;
   tiles.sizes[tiled.lineDim] = lines.ceilDiv(spread.lanes);
-  tiles.sizes[tiled.columnDim] = tiled.reducesColumns ? 1 : columns.ceilDiv(kTileKeys);
+  tiles.sizes[tiled.columnDim] =
+      tiled.reducesColumns ? 1 : columns.ceilDiv(kTileKeys);
   SmallVector<unsigned> dims = tiled.groupDims;
   dims.append({tiled.lineDim, tiled.columnDim});
   Int tasks = 1;
@@ -160,15 +176,18 @@ void softmax::emitTiled(const Nest &nest, const Tiled &tiled) {
   for (const Tiled::Matrix &matrix : tiled.listMatrices())
     width += matrix.width;
   // An element of a row program takes as long as about 16 multiply-adds.
-  Int steps = (tiled.reducesColumns ? columns : kTileKeys) * countPlaces(nest, tiled.walkDims);
+  Int steps = (tiled.reducesColumns ? columns : kTileKeys) *
+              countPlaces(nest, tiled.walkDims);
   Int elements = (min(steps, kMaxKeys) + 1) * (spread.lanes * width / 16 + 1);
   Cpu(nest.b).share(tasks, elements, [&](const Int &task) {
     Position origin(tiles.sizes.size());
     tiles.delinearize(task, dims, origin);
     origin[tiled.lineDim] = origin[tiled.lineDim] * spread.lanes;
-    Int begin = std::exchange(origin[tiled.columnDim], 0).assume(0, kMaxKeys) * kTileKeys;
-    KeyRange own = tiled.reducesColumns ? KeyRange{0, columns}
-                                        : KeyRange{begin, min(begin + kTileKeys, columns)};
+    Int begin = std::exchange(origin[tiled.columnDim], 0).assume(0, kMaxKeys) *
+                kTileKeys;
+    KeyRange own = tiled.reducesColumns
+                       ? KeyRange{0, columns}
+                       : KeyRange{begin, min(begin + kTileKeys, columns)};
     Task(nest, tiled, spread, origin, own).emit();
   });
 }

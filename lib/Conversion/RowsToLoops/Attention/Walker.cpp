@@ -7,9 +7,11 @@ using namespace mlir::softmax;
 /// shorter.
 constexpr int64_t kSumBlock = 8;
 
-Walker::Walker(Queries &queries, const Contraction &parts, const Lines &transposed, const Walk &walk)
-    : queries(queries), parts(parts), transposed(transposed), products(queries), walk(walk), nest(queries.nest),
-      b(nest.b), f(b), merger(b, walk.sweep, queries.row, nullptr) {
+Walker::Walker(Queries &queries, const Contraction &parts,
+               const Lines &transposed, const Walk &walk)
+    : queries(queries), parts(parts), transposed(transposed), products(queries),
+      walk(walk), nest(queries.nest), b(nest.b), f(b),
+      merger(b, walk.sweep, queries.row, nullptr) {
   auto allocate = [&](Type type) {
     return Lines::allocate(Cpu(b), type, kTileKeys, queries.spread.lanes);
   };
@@ -32,7 +34,12 @@ void Walker::readInputs(const KeyTile &tile) {
     reduced.push_back(walk.product->weight);
   for (Value source : nest.findSources(reduced)) {
     if (source.getDefiningOp<DotOp>())
-      inputs.try_emplace(source, products.emitDots(transposed, products.stage(parts.key, parts.depthDim, tile, transposed.element, /*isValues=*/false), tile.count));
+      inputs.try_emplace(
+          source, products.emitDots(transposed,
+                                    products.stage(parts.key, parts.depthDim,
+                                                   tile, transposed.element,
+                                                   /*isValues=*/false),
+                                    tile.count));
     auto input = dyn_cast<BlockArgument>(source);
     if (input && !nest.variation.variesOnSide(input))
       inputs.try_emplace(input, queries.read(queries.getPatch(
@@ -86,7 +93,9 @@ Values Walker::emitSums(const KeyTile &tile, ValueRange pivots) const {
     if (!walk.product || !weights)
       return terms;
     std::optional<unsigned> pivot = walk.product->pivot;
-    Value weight = pivot ? flushWeight(f, exponentials[*pivot].front(), /*mayBeNegative=*/false) : nullptr;
+    Value weight = pivot ? flushWeight(f, exponentials[*pivot].front(),
+                                       /*mayBeNegative=*/false)
+                         : nullptr;
     if (!walk.isPlain || !walk.dropouts.empty()) {
       Value factor = element.get(walk.product->weight);
       weight = weight ? f.mul(weight, factor) : factor;
@@ -116,7 +125,10 @@ Values Walker::step(const KeyTile &tile, ValueRange state) {
     products.accumulate(
         *sums,
         emitFactor(merger.getStreamPivots(state), merger.getStreamPivots(next)),
-        *weights, products.stage(parts.value, parts.featureDim, tile, weights->element, /*isValues=*/true), tile.count);
+        *weights,
+        products.stage(parts.value, parts.featureDim, tile, weights->element,
+                       /*isValues=*/true),
+        tile.count);
   return next;
 }
 

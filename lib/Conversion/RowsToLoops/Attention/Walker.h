@@ -12,7 +12,8 @@ namespace mlir::softmax {
 class Walker {
 public:
   /// `transposed` holds the queries.
-  Walker(Queries &queries, const Contraction &parts, const Lines &transposed, const Walk &walk);
+  Walker(Queries &queries, const Contraction &parts, const Lines &transposed,
+         const Walk &walk);
 
   /// Gives the reductions their results, and returns the sum of values.
   std::optional<Total> emit();

@@ -2,7 +2,8 @@
 
 It is Inductor with one more pass, on the graph that holds the forward and the backward pass
 together, before that is partitioned. The pass describes each node to the compiler, which decides
-what to take, and puts the calls that come back into the graph.
+what to take, and puts the calls that come back into the graph. Only attention with a gradient is
+taken earlier.
 """
 
 import functools
@@ -26,6 +27,7 @@ from .notes import report
 from .phases import merge_exponentials, separate_devices
 from .products import without_biases
 from .roundings import keep_roundings
+from .training import take_attention
 from .translate import Translation
 
 NAME = "softmax_mlir"
@@ -52,8 +54,9 @@ class TakeRegions(CustomGraphPass):  # type: ignore[misc]
             listing = json.loads(_native.outline(translation.text.encode()))
             nodes = {node.name: node for node in graph.nodes}
             self._has_warned |= report(listing["notes"], nodes, self._strict)
-            calls = Rewriter(graph, translation, listing["ops"]).calls
-        is_backward = translation.phases.is_backward
+            rewriter = Rewriter(graph, translation, listing["ops"])
+        rewriter.report()
+        calls, is_backward = rewriter.calls, translation.phases.is_backward
         protect_inputs(graph, [call for call, like in calls if is_backward(like)])
         graph.eliminate_dead_code()
         if calls:
@@ -96,6 +99,7 @@ class _Backend:
         inductor.config[key] = TakeRegions(first, strict, bool(reason and reason.graph_break))
         cudagraphs = torch._inductor.config.triton.cudagraphs
         self._has_cuda_graphs |= inductor.config.get("triton.cudagraphs", cudagraphs)
+        take_attention(module)
         compiled = inductor(module, inputs)
         if not (torch.is_grad_enabled() and any(getattr(x, "requires_grad", 0) for x in inputs)):
             return compiled

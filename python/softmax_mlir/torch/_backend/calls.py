@@ -30,6 +30,10 @@ def _invert(order: Sequence[int]) -> list[int]:
     return sorted(range(len(order)), key=order.__getitem__)
 
 
+def is_attention(callee: Op) -> bool:
+    return len(callee["side"]) == 2
+
+
 def _find_domain(callee: Op, inputs: Sequence[Node]) -> list[Size]:
     return [n if isinstance(n, int) else shape_of(inputs[n[0]])[n[1]] for n in callee["domain"]]
 
@@ -44,6 +48,8 @@ class Rewriter:
         self._nodes: dict[tuple[int, tuple[int, ...]], Node] = {}
         # Each with a node of its phase.
         self.calls: list[tuple[Node, Node]] = []
+        # The calls that are not written out, each with its op.
+        self.programs: dict[Node, Op] = {}
         self._reports: list[tuple[Op, list[Node], range]] = []
         self._takes: dict[int, str] = {}
 
@@ -59,7 +65,6 @@ class Rewriter:
                 self._reconnect(
                     Entry(graph.output_node(), translation.results), op["operands"], pending
                 )
-        self._report()
 
     def _reconnect(self, entry: Entry, operands: Sequence[int], pending: list[int]) -> None:
         """Calls go in where the compiler has put them, since a later node may write an input."""
@@ -201,6 +206,7 @@ class Rewriter:
         call = insert_call(self._graph, like, callee["text"], inputs, results)
         call.meta["stack_trace"] = self._names[op["names"][0]].meta.get("stack_trace")
         self.calls.append((call, like))
+        self.programs[call] = op
         for number in range(len(results)):
             made = insert(self._graph, like, operator.getitem, call, number)
             self._nodes[first + number, ()] = made
@@ -223,7 +229,7 @@ class Rewriter:
         order = list(described[result].order)
         return made if order == sorted(order) else add(aten.permute.default, made, order)
 
-    def _report(self) -> None:
+    def report(self) -> None:
         for op, inputs, results in self._reports:
             callee = op["callee"]
             log.info(
@@ -232,7 +238,7 @@ class Rewriter:
                     self._takes.get(value, f"a part of {op['names'][0]}") for value in results
                 ),
                 ", ".join(node.name for node in inputs),
-                "attention" if callee["contracts"] else "a row program",
+                "attention" if is_attention(callee) else "a row program",
                 _find_domain(callee, inputs),
                 callee["axes"],
             )

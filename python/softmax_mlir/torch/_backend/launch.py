@@ -26,12 +26,12 @@ Result = tuple[torch.dtype, Sequence[int | tuple[int, int]]]
 _get_function = functools.cache(define)
 
 
-def _run(program: str, inputs: list[Tensor]) -> list[Tensor]:
+def run(program: str, inputs: list[Tensor]) -> list[Tensor]:
     results = _get_function(program)._launch(*inputs)
     return list(results) if isinstance(results, tuple) else [results]
 
 
-def _run_fake(program: str, inputs: list[Tensor]) -> list[Tensor]:
+def run_fake(program: str, inputs: list[Tensor]) -> list[Tensor]:
     return [
         inputs[0].new_empty(
             [size if isinstance(size, int) else inputs[size[0]].shape[size[1]] for size in sizes],
@@ -42,7 +42,7 @@ def _run_fake(program: str, inputs: list[Tensor]) -> list[Tensor]:
 
 
 def register(schema: str, kernel: Callable[..., Any], fake: Callable[..., Any], tag: Any) -> Any:
-    """Defines an op that only graphs call, after autograd."""
+    """Defines an op that only graphs call."""
     name = _LIBRARY.define(schema, tags=(tag,))
     for key in ("CPU", "CUDA"):
         _LIBRARY.impl(name, kernel, key)
@@ -51,8 +51,8 @@ def register(schema: str, kernel: Callable[..., Any], fake: Callable[..., Any], 
     return op
 
 
-_RUN = register(
-    "_run(str program, Tensor[] inputs) -> Tensor[]", _run, _run_fake, torch.Tag.flexible_layout
+RUN = register(
+    "_run(str program, Tensor[] inputs) -> Tensor[]", run, run_fake, torch.Tag.flexible_layout
 )
 
 
@@ -68,10 +68,15 @@ def insert(graph: Graph, like: Node, target: Any, *args: Any, **kwargs: Any) -> 
     return node
 
 
+def write_header(results: Sequence[Result]) -> str:
+    """The first line of a program, for `run_fake`."""
+    named = [(str(dtype).removeprefix("torch."), sizes) for dtype, sizes in results]
+    return f"// {json.dumps(named)}\n"
+
+
 def insert_call(
     graph: Graph, like: Node, text: str, inputs: Sequence[Node], results: Sequence[Result]
 ) -> Node:
     """Adds a call of the MLIR function in `text`. It gives a list of contiguous tensors."""
-    header = json.dumps([(str(dtype).removeprefix("torch."), sizes) for dtype, sizes in results])
     log.debug("%s", text)
-    return insert(graph, like, _RUN, f"// {header}\n{text}", list(inputs))
+    return insert(graph, like, RUN, write_header(results) + text, list(inputs))

@@ -6,7 +6,7 @@ from functools import partial
 
 from torch.fx import Graph, Node
 
-from .._attention_operands import MAX_HEAD_SIZE
+from ..._attention import MAX_HEAD_SIZE
 from .domain import dtype_of
 from .forms import CAST, EXPONENTIALS, MATMULS, Unsupported, aten, fix, is_tensor, only_moves
 from .launch import insert
