@@ -37,6 +37,7 @@ softmax_library(SoftmaxTransforms
   Transforms/Differentiate/Differentiate.cpp
   Transforms/Differentiate/Extraction.cpp
   Transforms/Differentiate/Forward.cpp
+  Transforms/Differentiate/Guards.cpp
   Transforms/Differentiate/Joint.cpp
   Transforms/Differentiate/Reverse.cpp
   Transforms/Differentiate/Scales.cpp

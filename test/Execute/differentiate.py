@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 import ops
 from builder import apply, broadcast, define, evaluate, given
+from contractions import contract, steps
 from derivatives import gradient, like
 from expect import assert_fused, expect, terms
 from harness import run, run_tests, tensor
@@ -125,6 +126,17 @@ def test_attention():
         return ops.attention(q, k, v, bias=bias, causal=True, logsumexp="f64")
 
     check((attend, draw((4, 5, 3)), draw((2, 6, 3)), draw((2, 6, 2)), draw((4, 1, 6))))
+
+
+def test_a_scale_and_a_weight_of_0_have_slopes():
+    def attend(q, k, v, scale, weight):
+        body = """%s = arith.mulf %dot, %a; %e = math.exp %s; %w = arith.mulf %e, %b;
+            %l = softmax.sum %w; %t = arith.mulf %w, %v; %o = softmax.sum %t; %r = arith.divf %o, %l"""
+        return contract(steps(body), q, k, v, (scale, "h"), (weight, "j"))
+
+    inputs = [given(x) for x in ([[[1]]], [[[0], [1], [3]]], [[[0], [4], [5]]], [0], [1, 1, 0])]
+    *_, by_scale, by_weight = gradient([attend(*inputs)], [given([[[1]]])], inputs)
+    expect(terms(4), [(by_scale, [1]), (by_weight, [-1, 1, 1.5])])
 
 
 def test_far_and_hidden_scores():

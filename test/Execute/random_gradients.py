@@ -59,13 +59,14 @@ def check(seed, device):
     dynamic = "".join(d for d in g.domain if d not in g.side and rng.random() < 0.3)
     source = (spell_linalg if is_linalg else spell_rows)(g, dynamic)
     command = ["softmax-opt", "--softmax-differentiate"]
-    derived = subprocess.check_output(command, input=source, text=True)
+    derived = subprocess.run(command, input=source, text=True, capture_output=True, check=False)
+    assert derived.returncode == 0, derived.stderr + source
     arrays = [x.detail for x in g.get_inputs()]
     arrays += [x.reshape([g.sizes[d] for d in dims]) for x, dims in zip(stored, spans, strict=True)]
-    flags = ["--entry=f_gradient"] + [f"--arch={rng.choice(['sm_80', 'sm_90a'])}"] * (
+    flags = [f"--entry={'main' if is_linalg else 'f'}_gradient"] + [f"--arch={rng.choice(['sm_80', 'sm_90a'])}"] * (
         device != "cpu"
     )
-    found = run(derived, arrays, *flags, results=len(inputs), device=device, check=False)
+    found = run(derived.stdout, arrays, *flags, results=len(inputs), device=device, check=False)
 
     # A score is rounded at its own size, and attention rounds its weights and its saved result.
     scores = [x.operands[0] for x in g.get_live() if x.op == "math.exp"]
@@ -94,7 +95,7 @@ def main():
     def attempt(seed):
         try:
             return check(seed, options.device)
-        except (AssertionError, subprocess.CalledProcessError) as error:
+        except AssertionError as error:
             print(f"seed {seed} failed: {error}", flush=True)
             return "failed"
 

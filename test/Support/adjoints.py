@@ -59,10 +59,12 @@ def find_gradients(graph, cotangents):
             partials = PARTIALS[node.op](node.value, *values)
         adjoint, size = found[node]
         for x, partial in zip(node.operands, partials, strict=True):
-            counts = (size != 0) & (partial != 0)
+            # The derivative of tanh is a difference.
+            most = 1 if node.op == "math.tanh" else abs(partial)
+            counts = (size != 0) & (most != 0)
             add(
                 x,
-                [np.where(counts, each, 0) for each in (adjoint * partial, size * abs(partial))],
+                [np.where(counts, each, 0) for each in (adjoint * partial, size * most)],
                 dims,
             )
     return found

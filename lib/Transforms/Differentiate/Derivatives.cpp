@@ -1,5 +1,6 @@
 #include "Derivatives.h"
 
+#include "Guards.h"
 #include "softmax/Analysis/Expansion.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -89,6 +90,9 @@ Product Rules::timesScore(Value factor) const {
 /// Equal operands share the gradient, but a constant bound takes none.
 Product Rules::choose(bool isMaximum) {
   Value other = getOther();
+  if (std::optional<double> floor = getConstant(other);
+      isMaximum && floor > 0 && floor <= 0x1p-149 && leadsToRate(y))
+    return g;
   Product kept = g.where(compare(isMaximum ? OLT : OGT, x, other), false);
   if (getConstant(other))
     return kept;
@@ -142,6 +146,8 @@ Rules::Found Rules::applyArithmetic() {
           [&](auto) { return choose(/*isMaximum=*/false); })
       .Case([&](math::ClampFOp) { return clamp(); })
       .Case([&](math::AbsFOp) {
+        if (leadsToRate(y))
+          return g.times(f.select(compare(OLT, x, f.like(x, 0)), joint.constant(-1), joint.constant(1)));
         return g.times(getSign(x)).where(f.equals(x, 0), false);
       })
       .Case([&](math::CopySignOp) {

@@ -44,6 +44,7 @@ private:
   void store(ArrayRef<Value> values);
   OpFoldResult getSize(unsigned dim);
   Value allocate(const Target &target);
+  DimSet getRowDims(const Target &target) const;
   DimSet findDomain(const Slice &slice);
   void copy(Operation *op, RowsBuilder &builder, const Slice &slice,
             const DimSet &domain, IRMapping &copies);
@@ -185,6 +186,13 @@ Value Extractor::allocate(const Target &target) {
   return tensor::EmptyOp::create(outside, sizes, target.type.getElementType());
 }
 
+DimSet Extractor::getRowDims(const Target &target) const {
+  DimSet dims = ~joint.sides;
+  for (unsigned dim = 0; dim < dims.size(); ++dim)
+    dims[dim] = dims[dim] && target.map.isFunctionOfDim(dim);
+  return dims;
+}
+
 DimSet Extractor::findDomain(const Slice &slice) {
   DimSet domain(joint.axes.size());
   auto add = [&](AffineMap map) {
@@ -302,7 +310,9 @@ Values Extractor::extract(ArrayRef<Target> targets) {
     else if (joint.fused)
       wanted = {Scope::Rows, joint.sides};
     auto *slice = llvm::find_if(slices, [&](const Slice &each) {
-      return each.scope == wanted.scope && each.axes == wanted.axes;
+      return each.scope == wanted.scope && each.axes == wanted.axes &&
+             (each.scope != Scope::Elements ||
+              getRowDims(each.targets.front()) == getRowDims(target));
     });
     if (slice == slices.end())
       slice = &slices.emplace_back(wanted);

@@ -7,6 +7,7 @@
 #include "Cancellation.h"
 #include "Derivatives.h"
 #include "Extraction.h"
+#include "Guards.h"
 #include "softmax/Dialect/Linearity.h"
 
 using namespace mlir;
@@ -99,6 +100,7 @@ DimSet Sweep::getRange(Operation *op) {
 void Sweep::add(Value value, Product product, const DimSet &range) {
   if (!active.contains(value) || product.constant == 0)
     return;
+  product = unmask(joint, std::move(product), value);
   DimSet lacking = range & joint.sides & ~joint.getDims(value);
   for (unsigned dim : lacking.set_bits())
     product = joint.sumSide(product, dim);
