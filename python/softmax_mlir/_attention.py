@@ -219,11 +219,12 @@ class Program:
     def write_backward(self, outputs: Sequence[str], wanted: Sequence[str]) -> str:
         """It takes the inputs, `SAVED` and the cotangents of `outputs`, and gives gradients."""
         cotangents, gradients = ([f"grad_{name}" for name in x] for x in (outputs, wanted))
+        saved = SAVED["result" not in outputs :]
         request = (
             f"{_join(gradients)} = softmax.gradient "
             f"{_join('mean' if name == 'result' else name for name in outputs)} "
             f"by {_join(cotangents)} for {_join(wanted)} "
-            f"saved({_join(SAVED)} : {self._write_types(SAVED)}) "
+            f"saved({_join(saved)} : {self._write_types(saved)}) "
             f": {self._write_types(outputs)} -> {self._write_types(wanted)}"
         )
         return self._write("attention_backward", (*SAVED, *cotangents), request, gradients)

@@ -166,6 +166,12 @@ def test_ring_attention(device):
     assert get_numbers(merged, (q, k, v)) == pytest.approx(whole, abs=2e-5)
 
 
+def test_the_logsumexp_alone(device):
+    q, k, v = make(device)
+    found = get_numbers(attend(q, k, v, scale=1, return_logsumexp=True)[1], (q, k))
+    assert found == pytest.approx(get_numbers((q @ k.mT).logsumexp(-1), (q, k)), abs=2e-5)
+
+
 def drop(*inputs, seed=1):
     torch.manual_seed(seed)
     return attend(*inputs, dropout_p=0.3)

@@ -47,10 +47,9 @@ static SetVector<Value> getSources(Operation *op) {
   return sources;
 }
 
-/// The ops of the request's block that `outputs` come from, in order.
-static SmallVector<Operation *> findPath(Operation *request,
-                                         ValueRange outputs) {
-  DenseSet<Value> needed(llvm::from_range, outputs);
+/// The ops of the request's block that `needed` comes from, in order. Adds what
+/// they read.
+static SmallVector<Operation *> findPath(Operation *request, DenseSet<Value> &needed) {
   SmallVector<Operation *> path;
   for (Operation *op = request; (op = op->getPrevNode());)
     if (llvm::any_of(op->getResults(),
@@ -92,17 +91,17 @@ private:
 } // namespace
 
 void Request::prepare(ValueRange outputs) {
-  path = findPath(request, outputs);
-  for (Operation *&op : path) {
-    auto rows = dyn_cast<RowsOp>(op);
-    if (!rows)
-      continue;
-    Forward forward =
-        forwards.contains(op) ? forwards.lookup(op) : Forward::prepare(rows);
-    op = forward.op;
-    forwards.insert({op, forward});
-    saved.append(forward.listSaved());
-  }
+  DenseSet<Value> needed(llvm::from_range, outputs);
+  for (Operation *op : findPath(request, needed))
+    if (auto rows = dyn_cast<RowsOp>(op); rows && !forwards.contains(op)) {
+      Forward forward = Forward::prepare(rows);
+      forwards.insert({forward.op, forward});
+    }
+  needed = {llvm::from_range, outputs};
+  path = findPath(request, needed);
+  for (Operation *op : path)
+    if (forwards.contains(op))
+      saved.append(forwards.lookup(op).listSaved(needed));
 }
 
 /// From the request's types to those of `saved`, or back.

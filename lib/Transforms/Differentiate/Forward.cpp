@@ -113,11 +113,12 @@ bool Forward::isReadAgain(unsigned result) const {
   return result >= results || hasFeatures(op, result);
 }
 
-Values Forward::listSaved() const {
+Values Forward::listSaved(const DenseSet<Value> &needed) const {
   Values saved;
   for (OpResult result : op->getResults()) {
     unsigned number = result.getResultNumber();
-    if (isFused && (number < results) == hasFeatures(op, number))
+    if (isFused && (number < results) == hasFeatures(op, number) &&
+ (number >= results || needed.contains(result)))
       saved.push_back(result);
   }
   return saved;

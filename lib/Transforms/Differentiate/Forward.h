@@ -17,8 +17,8 @@ struct Forward {
 
   /// Whether a gradient reads this result, where it needs the value.
   bool isReadAgain(unsigned result) const;
-  /// The results of `softmax.saved`.
-  Values listSaved() const;
+  /// The results of `softmax.saved`, for outputs that come from these values.
+  Values listSaved(const DenseSet<Value> &needed) const;
   /// Takes the added results that are not used away again.
   void trim() const;
 
