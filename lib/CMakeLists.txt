@@ -152,6 +152,8 @@ softmax_library(SoftmaxConversion
   Conversion/RowsToGPU/Tiles/Fma.cpp
   Conversion/RowsToGPU/Tiles/Instructions.cpp
   Conversion/RowsToGPU/Tiles/Mma.cpp
+  Conversion/RowsToGPU/Tiles/Patch.cpp
+  Conversion/RowsToGPU/Tiles/Runs.cpp
   Conversion/RowsToGPU/Tiles/SharedTile.cpp
   Conversion/RowsToGPU/Tiles/SpilledSums.cpp
   Conversion/RowsToGPU/Tiles/TileContext.cpp

@@ -2,6 +2,8 @@
 
 #include "OnDevice.h"
 
+#include <algorithm>
+
 using namespace softmaxpy;
 
 Kernel::Kernel(SoftmaxFunction *function) : function(function) {
@@ -38,8 +40,8 @@ struct ReleaseTensor {
 
 class Call {
 public:
-  Call(Launcher &launcher, bool trusted)
-      : launcher(launcher), trusted(trusted) {}
+  Call(Launcher &launcher, bool trusted, PyObject *views)
+      : launcher(launcher), trusted(trusted), views(views) {}
 
   Object run(PyObject *inputs, PyObject *out);
 
@@ -59,6 +61,7 @@ private:
 
   Launcher &launcher;
   bool trusted;
+  PyObject *views;
   /// The first tensor, whose library and device all others must share.
   PyObject *first = Py_None;
   const Library *library = nullptr;
@@ -105,6 +108,11 @@ bool Call::read(Operand &operand, PyObject *tensor, Access access) {
   bool isTrusted = trusted || access == Access::Fill;
   if (!operand.read(tensor, *own, access, isTrusted))
     return false;
+  if (Py_ssize_t number = &operand - operands.data(); views && number < PyTuple_Size(views))
+    if (PyObject *view = PyTuple_GetItem(views, number); PyBytes_Check(view)) {
+      operand.shape.resize(PyBytes_Size(view) / sizeof(int64_t));
+      std::copy_n(PyBytes_AsString(view), operand.shape.size() * sizeof(int64_t), reinterpret_cast<char *>(operand.shape.data()));
+    }
   // Trusted outputs have just been allocated.
   bool isDoubtful =
       !isTrusted || (access == Access::Read && operand.mayBeFreed());
@@ -335,8 +343,8 @@ Object Call::run(PyObject *inputs, PyObject *out) {
 }
 
 PyObject *softmaxpy::launch(Launcher &launcher, PyObject *inputs, PyObject *out,
-                            bool trusted) {
-  return Call(launcher, trusted)
+                            bool trusted, PyObject *views) {
+  return Call(launcher, trusted, views)
       .run(inputs, out == Py_None ? nullptr : out)
       .release();
 }

@@ -23,6 +23,13 @@ static PyObject *callLauncher(PyObject *self, PyObject *inputs,
   return launch(*reinterpret_cast<Launcher *>(self), inputs, out, Trusted);
 }
 
+static PyObject *launchViews(PyObject *self, PyObject *arguments) {
+  PyObject *inputs = nullptr, *outputs = nullptr, *views = nullptr;
+  if (!PyArg_ParseTuple(arguments, "O!OO!", &PyTuple_Type, &inputs, &outputs, &PyTuple_Type, &views))
+    return nullptr;
+  return launch(*reinterpret_cast<Launcher *>(self), inputs, outputs, /*trusted=*/true, views);
+}
+
 static void destroyLauncher(PyObject *self) {
   PyTypeObject *type = Py_TYPE(self);
   Py_XDECREF(reinterpret_cast<Launcher *>(self)->kernels);
@@ -126,6 +133,7 @@ static PyCFunction asMethod(Function *function) {
 PyMODINIT_FUNC PyInit__native() {
   static PyMethodDef methods[] = {
       {"_launch", asMethod(callLauncher<true>), METH_VARARGS | METH_KEYWORDS},
+      {"_launch_views", launchViews, METH_VARARGS},
       {}};
   static PyType_Slot slots[] = {
       {Py_tp_call, reinterpret_cast<void *>(callLauncher<false>)},

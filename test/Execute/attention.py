@@ -64,6 +64,14 @@ def test_lengths_are_clamped():
     check([(qkv, {"lengths": per_head}), (qkv, {"lengths": given(33, "i32")})])
 
 
+def test_a_bias_of_16_bits_on_hopper():
+    """Its tiles come by the copy engine, unless they start at an odd key."""
+    flags = ["--arch=sm_90a"] * (DEVICE != "cpu")
+    qkv = operands((8, 4), 130, 264, 8, dtype="bf16")
+    for options in [{}, {"causal": True, "bottom_right": True}]:
+        check([(qkv, options | {"bias": noise((4, 130, 264), "bf16")})], *flags)
+
+
 def test_odd_sizes():
     sizes = [(1, 1, 1, 1, "f32"), (65, 129, 5, 3, "f16"), (2, 33, 256, 72, "bf16")]
     in_parallel(lambda each: check([(operands((), *each), {})]), sizes)

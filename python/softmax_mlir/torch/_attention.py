@@ -191,7 +191,10 @@ def scaled_dot_product_attention(
     if is_hollow:
         value = torch.nn.functional.pad(value, (0, 1))
     operands = query, key, value, attn_mask
-    if not (dropout_p or softcap or return_logsumexp) and alibi_slopes is None and sinks is None:
+    is_plain = not (dropout_p or softcap or return_logsumexp) and alibi_slopes is None
+    # The public op would only pass the call on.
+    trains = query.requires_grad and torch.is_grad_enabled() and not torch.compiler.is_compiling()
+    if is_plain and sinks is None and not trains:
         result = _attention_op(*operands, is_causal, scale, enable_gqa, lower_right)
         return result[..., :0] if is_hollow else result
 
@@ -204,7 +207,7 @@ def scaled_dot_product_attention(
         alibi_slopes = alibi_slopes[..., None, None]
     options = is_causal, _get_scale(query, scale), enable_gqa, lower_right, softcap, dropout_p
     result, logsumexp = attend(*operands, alibi_slopes, seeds, *options)[:2]
-    result, logsumexp = result[..., :0] if is_hollow else result, logsumexp.squeeze(-1)
+    result = result[..., :0] if is_hollow else result
     if sinks is not None:
-        result, logsumexp = _add_sinks(result, logsumexp, sinks)
-    return (result, logsumexp) if return_logsumexp else result
+        result, logsumexp = _add_sinks(result, logsumexp.squeeze(-1), sinks)
+    return (result, logsumexp.view(result.shape[:-1])) if return_logsumexp else result

@@ -130,15 +130,13 @@ def weigh_values(query: Tensor, key: Tensor, value: Tensor, *args: Any) -> tuple
 
 
 class _Backward(Operator):
-    """A gradient that is not wanted is empty."""
+    """A gradient that is not wanted is None."""
 
-    def allocate(self, *args: Any) -> tuple[Tensor, ...]:
+    def allocate(self, *args: Any) -> tuple[Tensor | None, ...]:
         pairs = zip(args, args[-1], strict=False)
-        return tuple(
-            torch.empty_like(x) if is_wanted else args[0].new_empty(0) for x, is_wanted in pairs
-        )
+        return tuple(torch.empty_like(x) if is_wanted else None for x, is_wanted in pairs)
 
-    def bind(self, gradients: tuple[Tensor, ...], *args: Any) -> Binding:
+    def bind(self, gradients: tuple[Tensor | None, ...], *args: Any) -> Binding:
         names = *_INPUTS, *SAVED, "grad_result", "grad_logsumexp"
         tensors = dict(zip(names, args, strict=False))
         outputs = [name for name in RESULTS[:2] if tensors[f"grad_{name}"] is not None]
@@ -153,7 +151,7 @@ class _Backward(Operator):
             [f"grad_{name}" for name in wanted],
         )
 
-    def formula(self, *args: Any) -> tuple[Tensor, ...]:
+    def formula(self, *args: Any) -> tuple[Tensor | None, ...]:
         inputs, cotangents, options, wanted = args[:6], args[9:11], args[11:-1], args[-1]
 
         def attend_to(*own: Tensor) -> tuple[Tensor, ...]:
@@ -166,14 +164,14 @@ class _Backward(Operator):
 
         pull = torch.func.vjp(attend_to, *(x for x, w in zip(inputs, wanted, strict=False) if w))[1]
         found = iter(pull(tuple(each for each in cotangents if each is not None)))
-        return tuple(next(found) if is_wanted else args[0].new_empty(0) for is_wanted in wanted)
+        return tuple(next(found) if is_wanted else None for is_wanted in wanted)
 
 
 _backward = _Backward(
     "_attention_backward",
     f"({_OPERANDS}, Tensor result, Tensor maximum, Tensor total, Tensor? grad_result,"
-    f" Tensor? grad_logsumexp, {_OPTIONS}, bool[] wanted) -> (Tensor, Tensor, Tensor, Tensor, Tensor)",
-).op
+    f" Tensor? grad_logsumexp, {_OPTIONS}, bool[] wanted) -> (Tensor?, Tensor?, Tensor?, Tensor?, Tensor?)",
+).call
 
 
 def _make_dense(x: Tensor | None) -> Tensor | None:
@@ -213,15 +211,21 @@ class _Attention(Operator):
     ) -> Sequence[Tensor | None]:
         wanted, count = list(needed[: len(_DIFFERENTIABLE)]), len(_INPUTS) + len(SAVED)
         tensors = *map(_make_dense, kept[:3]), *kept[3:count], _make_dense(grads[0]), grads[1]
-        found = _backward(*tensors, *kept[count:], wanted)
-        return [each if is_wanted else None for each, is_wanted in zip(found, wanted, strict=True)]
+        found: Sequence[Tensor | None] = _backward(*tensors, *kept[count:], wanted)
+        return found
 
     def apply_autocast(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
         return cast_operands(args)
 
 
-attend = _Attention(
+_attention = _Attention(
     "_attention",
     f"({_OPERANDS}, {_OPTIONS}) -> (Tensor, Tensor, Tensor, Tensor)",
     autocast=["cpu", "cuda"],
-).op
+)
+_OP = _attention.op
+
+
+def attend(*args: Any) -> Any:
+    """Dynamo can trace a call of the op, but not of its methods."""
+    return _OP(*args) if torch.compiler.is_compiling() else _attention.call(*args)

@@ -14,17 +14,13 @@ from torch._dynamo.types import FrameAction, FrameExecStrategy
 from torch.autograd import forward_ad
 
 from ._arguments import check_storage, get_computing_dtype
+from ._dispatch import PLAIN_CALLS, is_direct
 from ._plan import Plan, make_key
 from ._program import Binding
 from ._saved import call_watched
 
 _LIBRARY = torch.library.Library("softmax_mlir", "FRAGMENT")
 _AUTOCAST_KEYS = {"cpu": "AutocastCPU", "cuda": "AutocastCUDA"}
-# The dispatcher's keys for a call on plain tensors, in no mode: only the kernel is left to run.
-_PLAIN_KEYS = {
-    torch.DispatchKeySet(torch.DispatchKey.CPU).add(torch.DispatchKey.AutogradCPU).raw_repr(),
-    torch.DispatchKeySet(torch.DispatchKey.CUDA).add(torch.DispatchKey.AutogradCUDA).raw_repr(),
-}
 _MAX_PLANS = 4096
 # For a frame, and for all that it calls.
 _NEVER_COMPILED = FrameExecStrategy(FrameAction.SKIP, FrameAction.SKIP)
@@ -106,6 +102,10 @@ class Operator:
             _LIBRARY.impl(name, kernel, key, with_keyset=key == "Autograd")
         torch.library.register_fake(self.op, self._run_fake, lib=_LIBRARY)
 
+    def call(self, *args: Any) -> Any:
+        """As `op`. The dispatcher takes longer for many arguments than a small launch does."""
+        return self._run_with_autograd(None, *args) if is_direct(args) else self.op(*args)
+
     def allocate(self, *args: Any, **kwargs: Any) -> Any:
         """Checks the op's arguments, which may be fake, and gives its results uninitialized."""
         raise NotImplementedError
@@ -186,7 +186,7 @@ class Operator:
             check_storage(name, each)
         return call_watched(self.formula, *args)
 
-    def _run_with_autograd(self, keys: torch.DispatchKeySet, *args: Any) -> Any:
+    def _run_with_autograd(self, keys: torch.DispatchKeySet | None, *args: Any) -> Any:
         if forward_ad._current_level >= 0 and _has_tangent(args):
             return self._run_formula(self._complete(args))
         if not (torch.is_grad_enabled() and torch._C._any_requires_grad(*args)):
@@ -196,13 +196,13 @@ class Operator:
             return self.record(args)
         return call_watched(self._apply, keys, *args)
 
-    def _run_below_autograd(self, keys: torch.DispatchKeySet, args: Sequence[Any]) -> Any:
-        if keys.raw_repr() in _PLAIN_KEYS:
+    def _run_below_autograd(self, keys: torch.DispatchKeySet | None, args: Sequence[Any]) -> Any:
+        if keys is None or keys.raw_repr() in PLAIN_CALLS:
             return self._run(*args)
         with torch._C._AutoDispatchBelowAutograd():
             return self.op.redispatch(keys & torch._C._after_autograd_keyset, *args)
 
-    def _forward(self, context: Any, keys: torch.DispatchKeySet, *args: Any) -> Any:
+    def _forward(self, context: Any, keys: torch.DispatchKeySet | None, *args: Any) -> Any:
         results = self._run_below_autograd(keys, args)
         kept = self.keep(results, args)
         context.save_for_backward(*[each if isinstance(each, Tensor) else None for each in kept])

@@ -1,6 +1,7 @@
 #include "Context.h"
 
 #include "../../../Codegen/KeyRange.h"
+#include "../Tiles/Patch.h"
 
 using namespace mlir;
 using namespace mlir::softmax;
@@ -31,6 +32,8 @@ Partition::Partition(const Attention &attention, const TileSchedule &tiles)
     groupDims.push_back(queryDims.front());
     queryDims.erase(queryDims.begin());
   }
+  if (!queryDims.empty() && tune("REUSE", 1))
+    orderForReuse(attention, groupDims, queryDims.back(), attention.parts.keyDim);
   for (unsigned dim : groupDims)
     groups = (groups * domain.sizes[dim]).assume(0, kMaxQueries);
   for (unsigned dim : queryDims)
@@ -64,12 +67,23 @@ SharedTiles::SharedTiles(AttentionContext &context)
       values(context, keys.getEnd(), context.attention.parts.value,
              context.attention.parts.featureDim, context.tiles.keys,
              context.attention.parts.features,
-             /*isSwizzled=*/context.tiles.engine != Engine::Fma) {}
+             /*isSwizzled=*/context.tiles.engine != Engine::Fma),
+      stageBytes(keys.countBytes() + values.countBytes()) {
+  for (unsigned input : context.partition.patches) {
+    patches.emplace_back(context, keys.after(stageBytes).getStart(), input,
+                         context.attention.parts.keyDim, context.tiles.queries, context.tiles.keys);
+    stageBytes += patches.back().countBytes();
+  }
+}
 
 SharedTile SharedTiles::getKeys(const Int &stage) const {
-  return keys.after(stage * (keys.countBytes() + values.countBytes()));
+  return keys.after(stage * stageBytes);
 }
 
 SharedTile SharedTiles::getValues(const Int &stage) const {
-  return values.after(stage * (keys.countBytes() + values.countBytes()));
+  return values.after(stage * stageBytes);
+}
+
+SmallVector<SharedTile, 1> SharedTiles::getPatches(const Int &stage) const {
+  return llvm::map_to_vector<1>(patches, [&](const SharedTile &patch) { return patch.after(stage * stageBytes); });
 }

@@ -38,11 +38,13 @@ struct Partition {
   Int splits = 1;
   /// Where these leave their partial states.
   Value states;
+  /// The inputs that come in patches.
+  SmallVector<unsigned, 1> patches;
 };
 
-/// A tile of queries.
+/// A tile of queries, of which those before `endQuery` count.
 struct Work {
-  Int group, firstQuery;
+  Int group, firstQuery, endQuery;
 };
 
 struct AttentionContext : TileContext {
@@ -56,14 +58,17 @@ struct AttentionContext : TileContext {
   const Partition &partition;
 };
 
-/// The queries, and then stages that each hold a tile of keys and of values.
+/// The queries, and then stages that each hold a tile of keys and of values, and the patches.
 struct SharedTiles {
   explicit SharedTiles(AttentionContext &context);
 
   SharedTile getKeys(const Int &stage) const;
   SharedTile getValues(const Int &stage) const;
+  SmallVector<SharedTile, 1> getPatches(const Int &stage) const;
 
   SharedTile queries, keys, values;
+  SmallVector<SharedTile, 1> patches;
+  int64_t stageBytes;
 };
 
 } // namespace mlir::softmax

@@ -1,8 +1,10 @@
 #include "Dispatch.h"
 
+#include "../Tiles/Runs.h"
 #include "Kernels.h"
 #include "Splits.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "softmax/Runtime/Abi.h"
 
 using namespace mlir;
 using namespace mlir::softmax;
@@ -23,6 +25,8 @@ private:
               const Int &blocks, int64_t threads, int64_t sharedBytes,
               function_ref<void(AttentionContext &)> body);
   void launch(const Partition &partition);
+  int64_t countSharedBytes(const Partition &partition) const;
+  void launchWithPatches(const Partition &plain);
 
   ImplicitLocOpBuilder b;
   Attention attention;
@@ -32,7 +36,7 @@ private:
 } // namespace
 
 /// Whether each head of the three inputs is whole 16-byte chunks in memory, and
-/// each of an output whole pairs.
+/// each of an output whole runs.
 Bool AttentionDispatcher::isAligned() const {
   const Contraction &parts = attention.parts;
   Bool aligned = true;
@@ -45,7 +49,7 @@ Bool AttentionDispatcher::isAligned() const {
                             attention, operand,
                             buffer.span.test(parts.depthDim) ? parts.depthDim
                                                              : parts.featureDim,
-                            isCopied ? kMaxAccessBytes / buffer.getBytes() : 2);
+                            isCopied ? kMaxAccessBytes / buffer.getBytes() : getStoreUnit(buffer, parts.features));
   }
   return aligned;
 }
@@ -74,12 +78,20 @@ void AttentionDispatcher::launch(gpu::GPUFuncOp kernel,
   });
 }
 
+int64_t AttentionDispatcher::countSharedBytes(const Partition &partition) const {
+  const TileSchedule &tiles = partition.tiles;
+  int64_t bytes = tiles.countSharedBytes(attention.op);
+  for (unsigned input : partition.patches)
+    bytes += tiles.stages * countTileBytes(tiles.queries, tiles.keys, attention.buffers[input].element);
+  return bytes;
+}
+
 void AttentionDispatcher::launch(const Partition &partition) {
   const TileSchedule &tiles = partition.tiles;
   gpu::GPUFuncOp kernel =
       addTileKernel(destination, attention.op, "_attention", tiles);
   int64_t threads = tiles.countThreads();
-  int64_t sharedBytes = tiles.countSharedBytes(attention.op);
+  int64_t sharedBytes = countSharedBytes(partition);
   if (tiles.engine == Engine::Wgmma) {
     PersistentLaunch persistentLaunch(
         b, attention, partition,
@@ -98,6 +110,22 @@ void AttentionDispatcher::launch(const Partition &partition) {
            partition, splitMerge.blocks, SplitMergeKernel::kThreads, 0,
            [&](AttentionContext &context) { splitMerge.emitKernel(context); });
   });
+}
+
+/// With them where they fit, and where the layouts allow.
+void AttentionDispatcher::launchWithPatches(const Partition &plain) {
+  Partition patched = plain;
+  for (auto [input, buffer] : llvm::enumerate(attention.buffers))
+    if (plain.tiles.engine == Engine::Wgmma && !plain.queryDims.empty() && !buffer.isOutput &&
+        buffer.getBytes() == 2 && buffer.span.test(plain.queryDims.front()) &&
+        buffer.span.test(attention.parts.keyDim))
+      patched.patches.push_back(input);
+  Bool isPatched = false;
+  if (!patched.patches.empty() && 3 + std::ssize(patched.patches) <= kSoftmaxRtMaxTensorMaps &&
+      countSharedBytes(patched) <= destination.arch.sharedBytes)
+    isPatched = PersistentLaunch::isPossible(attention, patched);
+  emitIf(b, isPatched, [&] { launch(patched); });
+  emitIf(b, !isPatched, [&] { launch(plain); });
 }
 
 void AttentionDispatcher::emit(ArrayRef<TileSchedule> schedules) {
@@ -129,7 +157,7 @@ void AttentionDispatcher::emit(ArrayRef<TileSchedule> schedules) {
   }
   for (auto &[partition, chosen] : llvm::make_second_range(variants)) {
     partition.states = states;
-    emitIf(b, chosen, [&, &partition = partition] { launch(partition); });
+    emitIf(b, chosen, [&, &partition = partition] { launchWithPatches(partition); });
   }
 }
 

@@ -25,7 +25,6 @@ struct PersistentLaunch {
 
   /// A turn is one tile of queries, or a long one and a short one.
   Int turnTiles, groupTurns, turns, blocks;
-  /// Of the queries, the keys and the values.
   SmallVector<Box, 3> boxes;
 };
 void emitWarpgroupKernel(AttentionContext &context,

@@ -47,7 +47,7 @@ MultistageKernel::MultistageKernel(AttentionContext &context)
   Int back = partition.groupTiles - 1 - tile % partition.groupTiles;
   work = {
       (tile / partition.groupTiles).assume(0, partition.groups.getHigh() - 1),
-      (back * context.tiles.queries).assume(0, kMaxQueries)};
+      (back * context.tiles.queries).assume(0, kMaxQueries), partition.queries};
   queries = holdQueries(context, work, fragment);
 }
 
@@ -118,10 +118,9 @@ void MultistageKernel::walkKeys(const Walk &walk) {
                 online.follow(toGrid(old.drop_front(stateSize), queries.size()),
                               state, next, tile);
         };
-        Online::Step step = online.step(
-            state,
-            multiplier->emitScores(shared.queries, shared.getKeys(stage)),
-            getFirstKey(range, keys, first + tile), follow);
+        Grid scores = multiplier->emitScores(shared.queries, shared.getKeys(stage));
+        Int firstKey = getFirstKey(range, keys, first + tile);
+        Online::Step step = online.step(state, scores, online.emitMaskedScores(scores, firstKey), firstKey, follow);
         if (walk.product)
           step.state.append(flatten(multiplier->accumulate(
               sums, step.weights, shared.getValues(stage))));

@@ -1,6 +1,8 @@
 #include "Online.h"
 
 #include "../../../Codegen/Shorthands.h"
+#include "../Tiles/Patch.h"
+
 using namespace mlir;
 using namespace mlir::softmax;
 
@@ -9,8 +11,7 @@ std::deque<Query> softmax::holdQueries(AttentionContext &context,
                                        const Fragment &fragment) {
   std::deque<Query> queries;
   for (size_t query = 0; query < fragment.queries.size(); ++query)
-    queries.emplace_back(context, work.group,
-                         work.firstQuery + fragment.queries[query],
+    queries.emplace_back(context, work, fragment.queries[query],
                          fragment.features);
   return queries;
 }
@@ -66,15 +67,25 @@ Bool Online::counts(size_t query, const Int &firstKey, size_t key) const {
 }
 
 /// By query: for each key, what each of the sweep's maxima is taken of. Most
-/// tiles lie inside the range of all of a warp's queries, and need no mask.
-Grid Online::emitMaskedScores(const Grid &scores, const Int &firstKey) {
+/// tiles lie inside the range of all of a warp's queries, and need no mask. Only
+/// those read their patches.
+Grid Online::emitMaskedScores(const Grid &scores, const Int &firstKey, ArrayRef<SharedTile> patches) {
   auto emit = [&](bool isInside) {
+    SmallVector<std::pair<Value, Grid>> inputs;
+    for (auto [input, patch] : llvm::zip(context.partition.patches, isInside ? patches : ArrayRef<SharedTile>())) {
+      Grid &grid = inputs.emplace_back(RowsOp(context.attention.op).getBody()->getArgument(input), Grid(2)).second;
+      for (int64_t block = 0; block * 16 < context.tiles.keys; ++block)
+        for (auto [row, part] : llvm::zip(grid, readPatch(context, patch, fragment, block, /*isTransposed=*/false)))
+          row.append(part);
+    }
     Values masked;
     for (auto [number, query] : llvm::enumerate(queries)) {
       for (auto [key, score] : llvm::enumerate(scores[number])) {
         Evaluator element =
             query.atKey(walk, firstKey + fragment.keys.first,
                         fragment.keys.offsets[key], score, isInside);
+        for (const auto &[input, grid] : inputs)
+          element.bind(input, grid[number][key]);
         for (const Sweep::Maximum &maximum : walk.sweep.maxima) {
           Value own = element.get(maximum.getNarrowScore());
           if (!isInside) {
@@ -100,6 +111,8 @@ Grid Online::emitMaskedScores(const Grid &scores, const Int &firstKey) {
              keys.isKnown() && keys.getLow() % context.tiles.keys == 0) {
     isEdge = false;
   }
+  if (!patches.empty())
+    isEdge = isEdge | !(max(firstKey, 0) % kPatchUnit).equals(0);
   return toGrid(emitEither(
                     context.b, isEdge, [&] { return emit(false); },
                     [&] { return emit(true); }),
@@ -130,11 +143,10 @@ void Online::fill(Chunk &chunk, size_t query, const Values &scores,
       mergers[query].emitMaxima(chunk.tiles, context.getLanes(fragment.peers));
 }
 
-Online::Step Online::step(ValueRange state, const Grid &scores,
+Online::Step Online::step(ValueRange state, const Grid &scores, const Grid &masked,
                           const Int &firstKey,
                           function_ref<void(ValueRange)> onPivots) {
   FloatBuilder &f = context.f;
-  Grid masked = emitMaskedScores(scores, firstKey);
   Grid states = toGrid(state, queries.size());
   std::deque<Chunk> chunks;
   auto getChunk = [&](size_t number) -> const Chunk & {

@@ -1,11 +1,12 @@
 #include "Producer.h"
 
+#include "../Tiles/Patch.h"
 #include "Online.h"
 
 using namespace mlir;
 using namespace mlir::softmax;
 
-/// Of the queries, the keys and the values.
+/// Of the queries, the values, the keys and the patches.
 static SmallVector<Box, 3> listBoxes(const Attention &attention,
                                      const Partition &partition) {
   const Contraction &parts = attention.parts;
@@ -14,11 +15,13 @@ static SmallVector<Box, 3> listBoxes(const Attention &attention,
     queryDim = partition.queryDims.front();
   ArrayRef<unsigned> outer = partition.groupDims;
   const TileSchedule &tiles = partition.tiles;
-  return {
+  SmallVector<Box, 3> boxes{
       {attention, parts.query, parts.depthDim, queryDim, outer, tiles.queries},
-      {attention, parts.key, parts.depthDim, parts.keyDim, outer, tiles.keys},
-      {attention, parts.value, parts.featureDim, parts.keyDim, outer,
-       tiles.keys}};
+      {attention, parts.value, parts.featureDim, parts.keyDim, outer, tiles.keys},
+      {attention, parts.key, parts.depthDim, parts.keyDim, outer, tiles.keys}};
+  for (unsigned input : partition.patches)
+    boxes.emplace_back(attention, input, parts.keyDim, queryDim, outer, tiles.queries);
+  return boxes;
 }
 
 Bool PersistentLaunch::isPossible(const Attention &attention,
@@ -26,6 +29,8 @@ Bool PersistentLaunch::isPossible(const Attention &attention,
   Bool possible = 0 < attention.keys;
   for (const Box &box : listBoxes(attention, partition))
     possible = possible & box.isPossible();
+  for (unsigned input : partition.patches)
+    possible = possible & isAligned(attention, input, attention.parts.keyDim, kPatchUnit);
   return possible;
 }
 
@@ -76,6 +81,11 @@ void Pipeline::forEachTurn(function_ref<void(const Turn &)> body) {
   Int own = (persistentLaunch.turns - block)
                 .assume(0, kMaxQueries)
                 .ceilDiv(persistentLaunch.blocks);
+  // Under a causal mask, the ragged tile is the first, which has the fewest keys.
+  ArrayRef<Limit> limits = context.attention.walks.front().limits;
+  Int lacking = 0;
+  if (llvm::any_of(limits, [](const Limit &limit) { return limit.isUpper; }) && tune("BACK", 1))
+    lacking = (partition.groupTiles * context.tiles.queries - partition.queries).assume(0, context.tiles.queries - 1);
   auto take = [&](const Int &step, ValueRange counters) {
     Int turn =
         (step / persistentLaunch.turnTiles * persistentLaunch.blocks + block)
@@ -85,8 +95,9 @@ void Pipeline::forEachTurn(function_ref<void(const Turn &)> body) {
     Bool isFirst = (step % persistentLaunch.turnTiles).equals(0);
     Int tile = Int::select(isFirst, back, front);
     auto emit = [&]() -> Values {
-      Turn next{{turn / persistentLaunch.groupTurns,
-                 (tile * context.tiles.queries).assume(0, kMaxQueries)}};
+      Int first = (tile * context.tiles.queries).assume(0, kMaxQueries) - lacking;
+      Turn next{{turn / persistentLaunch.groupTurns, max(first, 0),
+                 min(first + context.tiles.queries, partition.queries).assume(1, kMaxQueries)}};
       next.range =
           findBlockRange(context, next.work, context.attention.walks[0]);
       next.count = countTiles(next.range, context.tiles.keys);
@@ -111,25 +122,35 @@ void Pipeline::produce() {
   forEachTurn([&](const Turn &turn) {
     Position position = context.partition.locate(
         attention.domain, turn.work.group, turn.work.firstQuery);
-    auto copy = [&](unsigned number, const Channel &channel, const Int &tile,
-                    const SharedTile &to) {
-      persistentLaunch.boxes[number].copy(context, position, to,
-                                          channel.claim(tile, to.countBytes()));
+    auto copy = [&](ArrayRef<Box> boxes, const Channel &channel, const Int &tile,
+                    ArrayRef<SharedTile> targets) {
+      int64_t bytes = 0;
+      for (const SharedTile &to : targets)
+        bytes += to.countBytes();
+      Value barrier = channel.claim(tile, bytes);
+      Position own = position;
+      for (auto [box, to] : llvm::zip(boxes, targets)) {
+        box.copy(context, own, to, barrier);
+        // A patch that cannot start with its keys is not read.
+        own[parts.keyDim] = max(own[parts.keyDim], 0) / kPatchUnit * kPatchUnit;
+      }
     };
+    ArrayRef<Box> boxes = persistentLaunch.boxes;
     auto copyKeys = [&](const Int &tile, bool isValues) {
       position[parts.keyDim] =
           getFirstKey(turn.range, context.tiles.keys, tile);
       Int passed = turn.keyTile + tile, stage = keys.getStage(passed);
       if (isValues)
-        copy(2, values, passed, shared.getValues(stage));
-      else
-        copy(1, keys, passed, shared.getKeys(stage));
+        return copy(boxes[1], values, passed, shared.getValues(stage));
+      SmallVector<SharedTile> targets{shared.getKeys(stage)};
+      targets.append(shared.getPatches(stage));
+      copy(boxes.drop_front(2), keys, passed, targets);
     };
     // In the order of their use: the next keys come before these values.
     Bool isLeader = context.lane.equals(0);
     emitIf(context.b, isLeader & (0 < turn.count), [&] {
       copyKeys(0, false);
-      copy(0, queries, turn.queryTile, shared.queries);
+      copy(boxes[0], queries, turn.queryTile, shared.queries);
       emitFor(context.b, 0, turn.count, 1, [&](const Int &tile) {
         emitIf(context.b, tile + 1 < turn.count,
                [&] { copyKeys(tile + 1, false); });

@@ -1,20 +1,22 @@
 #include "Query.h"
 
+#include "../Tiles/Runs.h"
+
 using namespace mlir;
 using namespace mlir::softmax;
 
-Query::Query(AttentionContext &context, const Int &group, const Int &number,
+Query::Query(AttentionContext &context, const Work &work, const Int &place,
              Places features)
     : context(context), attention(context.attention),
-      features(std::move(features)), exists(number < context.partition.queries),
+      features(std::move(features)), exists(work.firstQuery + place < work.endQuery),
       row(context.b, attention.op, attention.variation, /*lanes=*/1,
           [this](Value value, int64_t feature) {
             return emitRowLeaf(value, feature);
           }) {
   const Partition &partition = context.partition;
-  Int clamped = min(number, partition.queries - 1).assume(0, kMaxQueries);
-  flatNumber = (group * partition.queries + clamped).assume(0, kMaxQueries);
-  position = partition.locate(attention.domain, group, clamped);
+  Int clamped = min(work.firstQuery + place, work.endQuery - 1).assume(0, kMaxQueries);
+  flatNumber = (work.group * partition.queries + clamped).assume(0, kMaxQueries);
+  position = partition.locate(attention.domain, work.group, clamped);
 }
 
 Value Query::getPointer(unsigned operand, unsigned dim, const Int &coordinate) {
@@ -116,7 +118,6 @@ void Query::store(const Bool &stores) {
   const Contraction &parts = attention.parts;
   bool inPairs = context.tiles.aligned && features.size() > 1 &&
                  features.offsets[1] == 1 && parts.features % 2 == 0;
-  int64_t run = inPairs ? 2 : 1;
   row.emitRowValues(attention.sweeps.size());
   for (auto [output, value] : llvm::enumerate(op.getYielded())) {
     unsigned operand = op.getInputs().size() + output;
@@ -127,23 +128,14 @@ void Query::store(const Bool &stores) {
                              row.get(value), stores & exists & isFirst);
       continue;
     }
-    Int stride = context.tiles.aligned ? 1 : buffer.strides[parts.featureDim];
-    Value start =
-        context.hardware.advance(context.getPointer(operand, position),
-                                 buffer.element, features.first * stride);
-    Values packed;
-    for (int64_t feature = 0; feature < std::ssize(features); feature += run) {
-      Values lanes;
-      for (int64_t lane = 0; lane < run; ++lane)
-        lanes.push_back(row.get(value, feature + lane));
-      packed.push_back(joinLanes(context.b, lanes));
-    }
-    emitIf(context.b, stores & exists, [&, &packed = packed] {
-      for (auto [number, lanes] : llvm::enumerate(packed))
-        context.hardware.store(
-            context.hardware.advance(start, buffer.element,
-                                     stride * features.offsets[number * run]),
-            lanes, features[number * run] < parts.features);
+    Values elements;
+    for (int64_t feature = 0; feature < std::ssize(features); ++feature)
+      elements.push_back(row.get(value, feature));
+    Runs runs(context, features, elements, inPairs ? 2 : 1);
+    runs.widen(getStoreUnit(buffer, parts.features));
+    emitIf(context.b, stores & exists, [&] {
+      runs.store(context.getPointer(operand, position),
+                 context.tiles.aligned ? 1 : buffer.strides[parts.featureDim], parts.features);
     });
   }
 }
@@ -158,7 +150,7 @@ KeyRange softmax::findBlockRange(AttentionContext &context, const Work &work,
   for (int64_t first = 0; first < context.tiles.queries; first += kWarpSize) {
     Int slot = min(context.lane + first, context.tiles.queries - 1);
     KeyRange own =
-        Query(context, work.group, work.firstQuery + slot).findRange(walk);
+        Query(context, work, slot).findRange(walk);
     Bool counts = own.begin < own.end;
     before = max(before, Int::select(counts, keys - own.begin, 0));
     end = max(end, Int::select(counts, own.end, 0));

@@ -12,9 +12,9 @@ namespace mlir::softmax {
 
 class Query {
 public:
-  /// Query number `number` of `group`. Threads past the last query repeat it,
+  /// The query at `place` in `work`. Threads past the last query repeat it,
   /// since they must take part in shuffles and barriers, but store nothing.
-  Query(AttentionContext &context, const Int &group, const Int &number,
+  Query(AttentionContext &context, const Work &work, const Int &place,
         Places features = {});
   Query(const Query &) = delete;
 

@@ -82,9 +82,17 @@ Values Consumer::walkKeys(const Pipeline::Turn &turn, Online &online,
   size_t sumCount = 2 * fragment.features.size();
   size_t stateSize = start.size() - sumCount;
   auto weigh = [&](ValueRange state, ValueRange scores, const Int &tile) {
-    pipeline.keys.release(turn.keyTile + tile);
-    return online.step(state, byQuery(scores),
-                       getFirstKey(turn.range, context.tiles.keys, tile));
+    Int passed = turn.keyTile + tile;
+    Int firstKey = getFirstKey(turn.range, context.tiles.keys, tile);
+    auto patches = pipeline.shared.getPatches(pipeline.keys.getStage(passed));
+    if (patches.empty())
+      pipeline.keys.release(passed);
+    Grid masked = online.emitMaskedScores(byQuery(scores), firstKey, patches);
+    if (!patches.empty()) {
+      instructions.syncWarp();
+      pipeline.keys.release(passed);
+    }
+    return online.step(state, byQuery(scores), masked, firstKey);
   };
   pipeline.queries.await(turn.queryTile);
   pipeline.keys.await(turn.keyTile);
@@ -175,7 +183,7 @@ void softmax::emitWarpgroupKernel(AttentionContext &context,
   gpu::BarrierOp::create(b);
 
   specializeWarps(
-      context, /*few=*/context.tiles.warps == 2 * kGroupWarps ? 40 : 32,
+      context, /*few=*/context.tiles.warps == 2 * kGroupWarps ? tune("FFEW", 40) : 32,
       [&](const Int &warp) {
         emitIf(b, warp.equals(0), [&] { pipeline.produce(); });
       },

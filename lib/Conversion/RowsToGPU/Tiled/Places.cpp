@@ -1,6 +1,7 @@
 #include "Places.h"
 
 #include "../../../Codegen/KeyRange.h"
+#include "../Tiles/Runs.h"
 
 using namespace mlir;
 using namespace mlir::softmax;
@@ -35,41 +36,24 @@ void softmax::storeOutputs(TileContext &context, const Tiled &tiled,
   Int lines = problem.domain.sizes[tiled.lineDim].assume(0, kMaxQueries);
   Int length = problem.domain.sizes[dim].assume(0, kMaxKeys);
   for (auto [number, values] : llvm::enumerate(totals.values)) {
-    position[tiled.lineDim] = totals.lines[number];
+    Int line = totals.lines[number];
+    position[tiled.lineDim] = min(line, lines - 1);
     for (unsigned output : sum.outputs) {
       const Buffer &buffer = problem.buffers[output];
-      auto emitRun = [&, &values = values](size_t first) {
-        Values lanes;
-        for (int64_t lane = 0; lane < totals.run; ++lane) {
-          position[dim] = min(max(totals.places[first + lane], 0), length - 1);
-          Evaluator element = evaluateAt(context, position);
-          element.bind(sum.result, values[first + lane]);
-          lanes.push_back(
-              element.get(op.getYielded()[output - op.getInputs().size()]));
-        }
-        return joinLanes(context.b, lanes);
-      };
-      emitIf(
-          context.b, stores & (position[tiled.lineDim] < lines),
-          [&, &values = values] {
-            Values runs;
-            for (size_t first = 0; first < values.size(); first += totals.run)
-              runs.push_back(emitRun(first));
-            position[dim] = 0;
-            Int stride = totals.run > 1 ? 1 : buffer.strides[dim];
-            Value start = context.hardware.advance(
-                context.getPointer(output, position), buffer.element,
-                totals.places.first * stride);
-            for (auto [place, lanes] : llvm::enumerate(runs)) {
-              Int own = totals.places[place * totals.run];
-              context.hardware.store(
-                  context.hardware.advance(
-                      start, buffer.element,
-                      stride * totals.places.offsets[place * totals.run]),
-                  lanes,
-                  buffer.span.test(dim) ? (0 <= own) & (own < length) : true);
-            }
-          });
+      Values elements;
+      for (auto [place, total] : llvm::enumerate(values)) {
+        position[dim] = min(max(totals.places[place], 0), length - 1);
+        Evaluator element = evaluateAt(context, position);
+        element.bind(sum.result, total);
+        elements.push_back(element.get(op.getYielded()[output - op.getInputs().size()]));
+      }
+      Runs runs(context, totals.places, elements, totals.run);
+      runs.widen(getStoreUnit(buffer, length));
+      position[dim] = 0;
+      emitIf(context.b, stores & (line < lines), [&] {
+        runs.store(context.getPointer(output, position), totals.run > 1 ? 1 : buffer.strides[dim],
+                   buffer.span.test(dim) ? length : 1);
+      });
     }
   }
 }

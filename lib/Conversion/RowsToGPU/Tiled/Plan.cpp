@@ -2,6 +2,8 @@
 
 #include "../../../Codegen/KeyRange.h"
 #include "../Tiles/Channel.h"
+#include "../Tiles/Patch.h"
+#include "../Tiles/Runs.h"
 
 using namespace mlir;
 using namespace mlir::softmax;
@@ -47,6 +49,7 @@ Plan::Plan(const Problem &problem, Tiled part, const TileSchedule &tiles,
        hasPatches ? listInputs(tiled) : SmallVector<BlockArgument>())
     if (std::optional<Tiled::Matrix> patch = describePatch(tiled, tiles, input))
       matrices.push_back(*patch);
+  if (tune("REUSE", 1)) orderForReuse(problem, tiled.groupDims, tiled.lineDim, tiled.columnDim);
   auto count = [&](ArrayRef<unsigned> dims) {
     Int product = 1;
     for (unsigned dim : dims)
@@ -133,13 +136,15 @@ Bool Plan::isAligned() const {
               softmax::isAligned(*problem, matrix.input, matrix.sideDim, unit);
   }
   for (const Tiled::Sum &sum : tiled.sums)
-    for (unsigned output : sum.outputs)
-      if (sum.factor)
-        aligned = aligned &
-                  softmax::isAligned(*problem, output, sum.factor->sideDim, 2);
-      else if (hasPatches && !tiled.reducesColumns)
-        aligned = aligned & (columns % 2).equals(0) &
-                  softmax::isAligned(*problem, output, tiled.columnDim, 2);
+    for (unsigned output : sum.outputs) {
+      const Buffer &buffer = problem->buffers[output];
+      if (sum.factor) {
+        aligned = aligned & softmax::isAligned(*problem, output, sum.factor->sideDim, getStoreUnit(buffer, sum.factor->width));
+      } else if (hasPatches && !tiled.reducesColumns) {
+        int64_t unit = getStoreUnit(buffer, columns);
+        aligned = aligned & (columns % unit).equals(0) & softmax::isAligned(*problem, output, tiled.columnDim, unit);
+      }
+    }
   return aligned;
 }
 

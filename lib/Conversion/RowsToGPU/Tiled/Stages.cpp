@@ -163,9 +163,9 @@ void Stages::send(const Turn &turn, const Int &parity) const {
     Bool follows = (0 < share.lineTile) &
                    (before.begin < step.firstColumn + width) &
                    (step.firstColumn < before.end);
-    emitIf(b, follows, [&] { instructions.await(counter, share.lineTile); });
+    if (!tune("NOWAIT", 0)) emitIf(b, follows, [&] { instructions.await(counter, share.lineTile); });
     parts.await(turn.steps + number);
-    for (bool adds : {true, false})
+    if (!tune("NOSEND", 0)) for (bool adds : {true, false})
       emitIf(b, adds ? follows : !follows, [&] {
         instructions.sendBulk(companion->getPart(context, tile),
                               at(layout.part), companion->partBytes, adds);

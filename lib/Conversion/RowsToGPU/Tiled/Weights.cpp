@@ -1,5 +1,6 @@
 #include "Weights.h"
 
+#include "../Tiles/Patch.h"
 #include "Places.h"
 
 using namespace mlir;
@@ -103,26 +104,6 @@ void Weights::readStaged(size_t column, Known &known) const {
   }
 }
 
-/// By line, a thread's four elements among the `block`-th 16 columns.
-Grid Weights::readPatch(const Tiled::Matrix &patch, int64_t block) const {
-  const Int &lane = context.lane;
-  SharedTile tile = share.getTile(patch, stage);
-  Int first = fragment.queries.first / 16 * 16;
-  bool isTransposed = patch.dim == tiled.columnDim;
-  Value row =
-      isTransposed
-          ? tile.locate(lane / 16 * 8 + lane % 8, first * 2 + lane / 8 % 2 * 16,
-                        block * 16)
-          : tile.locate(first + lane % 16, lane / 16 * 16, 0, block * 32);
-  Values words = context.instructions.loadMatrices(row, isTransposed);
-  Grid elements(2);
-  for (auto [number, word] : llvm::enumerate(words))
-    elements[number % 2].append(splitLanes(
-        context.b,
-        context.hardware.fromWords(word, withLanes(patch.element, 2))));
-  return elements;
-}
-
 SmallVector<Grid> Weights::weigh(ArrayRef<Grid> scores, bool isInside) const {
   ImplicitLocOpBuilder &b = context.b;
   SmallVector<Grid> weights(tiled.sums.size(), Grid(perLine.size()));
@@ -136,7 +117,7 @@ SmallVector<Grid> Weights::weigh(ArrayRef<Grid> scores, bool isInside) const {
          ArrayRef(plan.matrices).drop_front(tiled.listMatrices().size()))
       if (column % 4 == 0)
         patches[RowsOp(tiled.op).getBody()->getArgument(patch.input)] =
-            readPatch(patch, static_cast<int64_t>(column / 4));
+            readPatch(context, share.getTile(patch, stage), fragment, static_cast<int64_t>(column / 4), /*isTransposed=*/patch.dim == tiled.columnDim);
     for (auto [line, own] : llvm::enumerate(perLine)) {
       for (auto [dot, grid] : llvm::zip(tiled.dots, scores))
         known[dot.result] = grid[line][column];

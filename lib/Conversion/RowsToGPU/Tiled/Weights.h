@@ -30,7 +30,6 @@ private:
   void emitPerLine(const Position &position, bool perStep);
   Values load(bool isInside) const;
   void readStaged(size_t column, Known &known) const;
-  Grid readPatch(const Tiled::Matrix &patch, int64_t block) const;
   SmallVector<Grid> weigh(ArrayRef<Grid> scores, bool isInside) const;
 
   const Share &share;

@@ -58,6 +58,11 @@ Box::Box(const Problem &problem, unsigned input, unsigned sideDim,
       dims.emplace_back(dim);
 }
 
+Bool Box::isRepeated(unsigned dim) const {
+  Bool isLone = problem->domain.sizes[dim].equals(1);
+  return dim == dims.front() ? isLone : isLone | problem->buffers[input].strides[dim].equals(0);
+}
+
 Bool Box::isPossible() const {
   constexpr size_t kMaxRank = 5;
   constexpr int64_t kMaxStride = int64_t{1} << 38;
@@ -68,7 +73,7 @@ Bool Box::isPossible() const {
   for (std::optional<unsigned> dim : dims) {
     if (!dim)
       continue;
-    Bool irrelevant = problem->domain.sizes[*dim].equals(1);
+    Bool irrelevant = isRepeated(*dim);
     Bool isForward = 0 < buffer.strides[*dim];
     possible = possible &
                (irrelevant | (isForward & (buffer.strides[*dim] < kMaxStride)));
@@ -80,7 +85,7 @@ void Box::emitMap(ImplicitLocOpBuilder &b) {
   const Buffer &buffer = problem->buffers[input];
   Values sizes{problem->domain.sizes[sideDim].emit(b)}, strides;
   for (std::optional<unsigned> dim : dims) {
-    Int size = dim ? problem->domain.sizes[*dim] : 1;
+    Int size = dim ? Int::select(isRepeated(*dim), 1, problem->domain.sizes[*dim]) : 1;
     Int stride = dim ? buffer.strides[*dim] * buffer.getBytes() : 0;
     sizes.push_back(size.emit(b));
     strides.push_back(
@@ -92,9 +97,10 @@ void Box::emitMap(ImplicitLocOpBuilder &b) {
 
 void Box::copy(TileContext &context, const Position &position,
                const SharedTile &to, Value barrier) const {
-  SmallVector<Int> coordinates(1);
-  for (std::optional<unsigned> dim : dims)
-    coordinates.push_back(dim ? position[*dim] : 0);
+  std::optional<unsigned> rowDim = dims.front();
+  SmallVector<Int> coordinates{0, rowDim ? position[*rowDim] : 0};
+  for (std::optional<unsigned> dim : llvm::drop_begin(dims))
+    coordinates.push_back(dim ? Int::select(problem->buffers[input].strides[*dim].equals(0), 0, position[*dim]) : 0);
   for (int64_t column = 0; column < to.getWidth(); column += kPanelBytes / 2) {
     coordinates[0] = position[sideDim] + column;
     context.instructions.copyBox(to.locate(0, 0, 0, 2 * column), map,

@@ -54,6 +54,9 @@ public:
             const SharedTile &to, Value barrier) const;
 
 private:
+  /// Whether the map has one place along `dim`.
+  Bool isRepeated(unsigned dim) const;
+
   const Problem *problem;
   unsigned input, sideDim;
   int64_t rows;

@@ -11,10 +11,12 @@ constexpr int64_t kSide = 16, kSideBytes = 32;
 Fragment softmax::getMatrixFragment(TileContext &context, const Int &first,
                                     int64_t count, int64_t features) {
   constexpr int64_t kPeers = 4;
-  Int pair = context.lane % kPeers * 2;
-  return {Places::inRuns(first + context.lane / kPeers, count / 8, 1, 8),
-          Places::inRuns(pair, context.tiles.keys / kPeers, 2, 8),
-          Places::inRuns(pair, features / kPeers, 2, 8), kPeers};
+  auto inPairs = [&](int64_t width) {
+    Places places = Places::inRuns(context.lane % kPeers * 2, width / kPeers, 2, 8);
+    places.inQuads = true;
+    return places;
+  };
+  return {Places::inRuns(first + context.lane / kPeers, count / 8, 1, 8), inPairs(context.tiles.keys), inPairs(features), kPeers};
 }
 
 Values softmax::packWeights(TileContext &context, const Grid &weights,

@@ -11,6 +11,7 @@
 #include "softmax/Dialect/TileSchedule.h"
 #include "softmax/Support/Float.h"
 
+int tune(const char *name, int otherwise);
 namespace mlir::softmax {
 
 struct TileContext {
@@ -54,6 +55,8 @@ Grid toGrid(ValueRange values, size_t rows);
 struct Places {
   Int first;
   SmallVector<int64_t> offsets;
+  /// Whether four neighbouring lanes have a pair each of every eight places.
+  bool inQuads = false;
 
   /// `count` places in runs of `run` neighbours, which start `step` apart.
   static Places inRuns(const Int &first, int64_t count, int64_t run,

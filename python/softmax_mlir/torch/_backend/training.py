@@ -16,6 +16,7 @@ from torch.fx import Graph, GraphModule, Node
 from torch.fx.experimental.proxy_tensor import make_fx
 
 from ... import _native
+from ..._attention import MAX_HEAD_SIZE
 from .._attention import scaled_dot_product_attention
 from .calls import Rewriter, is_attention
 from .candidates import SDPA, Candidate, find_candidate, get_example, get_name
@@ -24,9 +25,12 @@ from .fused import FUSED
 from .launch import log
 from .phases import merge_exponentials, separate_devices
 from .products import without_biases
-from .rule import Contest
+from .rule import describe_dropout, describe_program, is_faster
 from .trainable import TRAIN, write_forward
 from .translate import Translation
+
+
+_PARAMETERS = "query", "key", "value", "attn_mask", "dropout_p"
 
 
 def _trace(candidate: Candidate) -> GraphModule:
@@ -60,7 +64,7 @@ def _can_differentiate(text: str) -> bool:
     return True
 
 
-def _rewrite(graph: Graph, contest: Contest) -> bool:
+def _rewrite(graph: Graph, is_fused: bool) -> bool:
     """Tells whether one program has taken all products, and the rest can be differentiated."""
     merge_exponentials(graph)
     separate_devices(graph)
@@ -79,7 +83,7 @@ def _rewrite(graph: Graph, contest: Contest) -> bool:
     if not (
         is_attention(op["callee"])
         and len(op["results"]) == 1
-        and contest.is_won_by(call, op["callee"])
+        and is_faster(describe_program(call, op["callee"], is_fused))
     ):
         return False
     if not _can_differentiate(text := write_forward(op)):
@@ -109,9 +113,13 @@ def _replace(candidate: Candidate, traced: Graph) -> None:
             graph.erase_node(node)
 
 
-def _read_call(*args: Any, **kwargs: Any) -> dict[str, Any]:
-    names = "query", "key", "value", "attn_mask", "dropout_p"
-    return dict(zip(names, args, strict=False)) | kwargs
+def _take_call(node: Node, args: dict[str, Any], is_fused: bool) -> None:
+    """PyTorch's kernels do not show how they draw a dropout, so the call as a whole becomes ours."""
+    query, value, mask = (torch.fx.map_arg(args.get(name), get_example) for name in ("query", "value", "attn_mask"))
+    case = describe_dropout(query, value, mask, get_example(node).dtype, is_fused)
+    if case.head_size <= MAX_HEAD_SIZE and is_faster(case):
+        log.info("took %s: attention with dropout", node.name)
+        node.target = scaled_dot_product_attention
 
 
 def _take(first: Node) -> None:
@@ -119,19 +127,11 @@ def _take(first: Node) -> None:
     if not candidate:
         return
     traced = _trace(candidate).graph
-    contest = Contest(traced)
-    if get_name(first) == SDPA and (call := _read_call(*first.args, **first.kwargs)).get(
-        "dropout_p"
-    ):
-        # PyTorch's ops do not show how they draw, so the call as a whole becomes ours.
-        tensors = (
-            torch.fx.map_arg(call.get(name), get_example)
-            for name in ("query", "key", "value", "attn_mask")
-        )
-        if contest.is_won_with_dropout(*tensors):
-            log.info("took %s, with dropout", first.name)
-            first.target = scaled_dot_product_attention
-    elif _rewrite(traced, contest):
+    is_fused = any(node.target in FUSED for node in traced.nodes)
+    args = dict(zip(_PARAMETERS, first.args, strict=False)) | first.kwargs
+    if get_name(first) == SDPA and args.get("dropout_p"):
+        _take_call(first, args, is_fused)
+    elif _rewrite(traced, is_fused):
         _replace(candidate, traced)
 
 
@@ -152,4 +152,3 @@ def take_attention(module: GraphModule) -> None:
     module.recompile()
 
 
-is_faster = None
