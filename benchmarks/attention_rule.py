@@ -40,7 +40,9 @@ class Case:
     def attend(self, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None) -> Tensor:
         dropout, is_causal = 0.1 * ("dropout" in self.options), "causal" in self.options
         if "written" not in self.options:
-            return functional.scaled_dot_product_attention(q, k, v, mask, dropout, is_causal, enable_gqa="grouped" in self.options)
+            return functional.scaled_dot_product_attention(
+                q, k, v, mask, dropout, is_causal, enable_gqa="grouped" in self.options
+            )
         p = (q @ k.mT * self.size**-0.5).softmax(-1)
         return functional.dropout(p, dropout) @ v
 
@@ -79,10 +81,16 @@ def make_inputs(case: Case, device: str) -> list[Any]:
     draw = partial(torch.randn, device=device, dtype=getattr(torch, case.dtype))
     batch, heads = tokens // case.length, width // case.size
     groups = heads // 4 if "grouped" in case.options else heads
-    inputs = [draw(batch, case.length, n, case.size).transpose(1, 2).requires_grad_() for n in (heads, groups, groups)]
+    inputs = [
+        draw(batch, case.length, n, case.size).transpose(1, 2).requires_grad_()
+        for n in (heads, groups, groups)
+    ]
     if "bias" in case.options:
         return [*inputs, draw(1, heads, case.length, case.length).requires_grad_()]
-    return [*inputs, draw(batch, 1, case.length, case.length) > -1 if "mask" in case.options else None]
+    return [
+        *inputs,
+        draw(batch, 1, case.length, case.length) > -1 if "mask" in case.options else None,
+    ]
 
 
 def time_turn(step: Callable[[], Any], device: str) -> float:
@@ -112,7 +120,10 @@ def measure(device: str, turn: Any, case: Case) -> Result:
     vars(training)["is_faster"] = take_all
     torch.compiler.reset()
     inputs = make_inputs(case, device)
-    leaves, grad = [x for x in inputs if x is not None and x.requires_grad], torch.randn_like(inputs[0])
+    leaves, grad = (
+        [x for x in inputs if x is not None and x.requires_grad],
+        torch.randn_like(inputs[0]),
+    )
     for backend in ("softmax_mlir", "inductor"):
         result.attempt(backend, prepare, backend)
     torch.cuda.empty_cache()
@@ -131,14 +142,23 @@ def main() -> None:
     parser.add_argument("--device", choices=list(CASES), default="cuda")
     parser.add_argument("--jobs", type=int, default=1, help="how many cases compile side by side")
     arguments = parser.parse_args()
-    cases, results, context = CASES[arguments.device], list[Result](), multiprocessing.get_context("spawn")
+    cases, results, context = (
+        CASES[arguments.device],
+        list[Result](),
+        multiprocessing.get_context("spawn"),
+    )
     with context.Manager() as manager, ProcessPoolExecutor(arguments.jobs, context) as pool:
         for first in range(0, len(cases), arguments.jobs):
             some = cases[first : first + arguments.jobs]
             turn = manager.Barrier(len(some)), manager.Lock()
             results += pool.map(partial(measure, arguments.device, turn), some)
     rows = [
-        [r.case.name, *map(r.format_cell, ("softmax_mlir", "inductor")), format_speedup(r.ratio("inductor", "softmax_mlir")), "yes" if r.is_taken else "no"]
+        [
+            r.case.name,
+            *map(r.format_cell, ("softmax_mlir", "inductor")),
+            format_speedup(r.ratio("inductor", "softmax_mlir")),
+            "yes" if r.is_taken else "no",
+        ]
         for r in results
     ]
     report = f"Microseconds for a step, on {stages.name_device(arguments.device)}.\n\n"

@@ -11,7 +11,6 @@
 using namespace softmaxrt;
 
 constexpr int64_t kPortableClusterBlocks = 8;
-/// Queries, keys and values.
 
 namespace {
 

@@ -108,10 +108,13 @@ bool Call::read(Operand &operand, PyObject *tensor, Access access) {
   bool isTrusted = trusted || access == Access::Fill;
   if (!operand.read(tensor, *own, access, isTrusted))
     return false;
-  if (Py_ssize_t number = &operand - operands.data(); views && number < PyTuple_Size(views))
+  if (Py_ssize_t number = &operand - operands.data();
+      views && number < PyTuple_Size(views))
     if (PyObject *view = PyTuple_GetItem(views, number); PyBytes_Check(view)) {
       operand.shape.resize(PyBytes_Size(view) / sizeof(int64_t));
-      std::copy_n(PyBytes_AsString(view), operand.shape.size() * sizeof(int64_t), reinterpret_cast<char *>(operand.shape.data()));
+      std::copy_n(PyBytes_AsString(view),
+                  operand.shape.size() * sizeof(int64_t),
+                  reinterpret_cast<char *>(operand.shape.data()));
     }
   // Trusted outputs have just been allocated.
   bool isDoubtful =

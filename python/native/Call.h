@@ -31,8 +31,8 @@ struct Launcher {
 };
 
 /// `out` may be null. Tensors that are `trusted` skip their library's checks.
-/// `views` is a tuple with an entry for each input and output: None, or bytes with
-/// the sizes and strides to take it at.
+/// `views` is a tuple with an entry for each input and output: None, or bytes
+/// with the sizes and strides to take it at.
 PyObject *launch(Launcher &launcher, PyObject *inputs, PyObject *out,
                  bool trusted, PyObject *views = nullptr);
 

@@ -25,9 +25,11 @@ static PyObject *callLauncher(PyObject *self, PyObject *inputs,
 
 static PyObject *launchViews(PyObject *self, PyObject *arguments) {
   PyObject *inputs = nullptr, *outputs = nullptr, *views = nullptr;
-  if (!PyArg_ParseTuple(arguments, "O!OO!", &PyTuple_Type, &inputs, &outputs, &PyTuple_Type, &views))
+  if (!PyArg_ParseTuple(arguments, "O!OO!", &PyTuple_Type, &inputs, &outputs,
+                        &PyTuple_Type, &views))
     return nullptr;
-  return launch(*reinterpret_cast<Launcher *>(self), inputs, outputs, /*trusted=*/true, views);
+  return launch(*reinterpret_cast<Launcher *>(self), inputs, outputs,
+                /*trusted=*/true, views);
 }
 
 static void destroyLauncher(PyObject *self) {

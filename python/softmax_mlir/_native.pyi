@@ -9,7 +9,9 @@ class Launcher:
     def __call__(self, *inputs: Any, out: Any = None) -> Any: ...
     def _launch(self, *inputs: Any, out: Any = None) -> Any:
         """The same call, without PyTorch's checks for autograd. For use inside an operator."""
-    def _launch_views(self, inputs: tuple[Any, ...], out: Any, views: tuple[bytes | None, ...], /) -> Any:
+    def _launch_views(
+        self, inputs: tuple[Any, ...], out: Any, views: tuple[bytes | None, ...], /
+    ) -> Any:
         """The same, with the sizes and strides, in 64 bits each, to take each operand at."""
 
 def verify(source: bytes, entry: str | None, /) -> None: ...

@@ -63,9 +63,9 @@ def check(seed, device):
     assert derived.returncode == 0, derived.stderr + source
     arrays = [x.detail for x in g.get_inputs()]
     arrays += [x.reshape([g.sizes[d] for d in dims]) for x, dims in zip(stored, spans, strict=True)]
-    flags = [f"--entry={'main' if is_linalg else 'f'}_gradient"] + [f"--arch={rng.choice(['sm_80', 'sm_90a'])}"] * (
-        device != "cpu"
-    )
+    flags = [f"--entry={'main' if is_linalg else 'f'}_gradient"] + [
+        f"--arch={rng.choice(['sm_80', 'sm_90a'])}"
+    ] * (device != "cpu")
     found = run(derived.stdout, arrays, *flags, results=len(inputs), device=device, check=False)
 
     # A score is rounded at its own size, and attention rounds its weights and its saved result.

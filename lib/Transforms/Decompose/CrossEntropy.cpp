@@ -1,5 +1,5 @@
-// The textbook formulas of cross-entropy and its gradient. One row program has
-// the logits; small ones around it reduce over the rows.
+// The textbook formula of cross-entropy, from which its gradient is derived.
+// One row program has the logits; small ones around it reduce over the rows.
 
 #include "Formula.h"
 
@@ -42,8 +42,7 @@ private:
   Value emitDenominator() const;
   Target readTarget(Formula &rows) const;
   static Value emitLoss(Formula &rows, const Target &read, Value x);
-  Value emitGradient(Formula &rows, const Target &read, Value x,
-                     Value grad) const;
+  Value emitScale(Formula &rows, const Target &read, Value grad) const;
   Value reduce(Value losses, Type type) const;
 
   Operation *op;
@@ -152,9 +151,9 @@ Value CrossEntropy::emitLoss(Formula &rows, const Target &read, Value x) {
   return loss;
 }
 
-/// grad * (p * sum(target) - target)
-Value CrossEntropy::emitGradient(Formula &rows, const Target &read, Value x,
-                                 Value grad) const {
+/// What a row's loss counts for in the gradient.
+Value CrossEntropy::emitScale(Formula &rows, const Target &read,
+                              Value grad) const {
   FloatBuilder &f = rows.f;
   Value scale = grad ? rows.perRow(grad) : rows.constant(1);
   if (reduction == LossReduction::Mean)
@@ -164,15 +163,7 @@ Value CrossEntropy::emitGradient(Formula &rows, const Target &read, Value x,
     Value known = isClass(rows, read.label);
     scale = f.select(known, scale, rows.constant(NAN));
   }
-  Value mass = read.soft ? rows.sum(read.soft) : read.hard;
-  if (read.soft && read.hard)
-    mass = f.add(mass, read.hard);
-  Value p = rows.softmax(x), dx = f.mul(p, f.mul(mass, scale));
-  if (read.label) {
-    Value hit = arith::CmpIOp::create(rows.b, eq, rows.column(), read.label);
-    dx = f.select(hit, f.sub(dx, f.mul(read.hard, scale)), dx);
-  }
-  return read.soft ? f.sub(dx, f.mul(read.soft, scale)) : dx;
+  return scale;
 }
 
 Value CrossEntropy::reduce(Value losses, Type type) const {
@@ -195,15 +186,16 @@ Results CrossEntropy::emit(Type lossType, Type gradientType, Value grad) {
     denominator = emitDenominator();
   bool reduces = reduction != LossReduction::None;
   Formula rows(op, input, axes);
-  Value x = rows.element(input);
+  Value x = gradientType ? rows.variable(input) : rows.element(input);
   Target read = readTarget(rows);
+  Value loss = emitLoss(rows, read, x);
   if (lossType)
     rows.givePerRow(reduces ? getIntermediateType(rows) : lossType,
-                    dropIgnored(rows, read, emitLoss(rows, read, x)));
+                    dropIgnored(rows, read, loss));
   if (gradientType)
-    rows.giveElement(
+    rows.giveGradient(
         gradientType,
-        dropIgnored(rows, read, emitGradient(rows, read, x, grad)));
+        dropIgnored(rows, read, rows.f.mul(loss, emitScale(rows, read, grad))));
   Results results = rows.finish();
   if (lossType && reduces)
     results.front() = reduce(results.front(), lossType);

@@ -1,5 +1,6 @@
 #include "Formula.h"
 
+#include "../Differentiate/Reverse.h"
 #include "../Tidy.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
@@ -133,8 +134,23 @@ void Formula::givePerSide(Type type, Value value, int64_t count) {
   resultTypes.back() = type;
 }
 
+/// The tensor may be a constant, or another operand too.
+Value Formula::variable(Value tensor) {
+  Value read = element(tensor);
+  marker = arith::AddFOp::create(b, read, constant(-0.0));
+  return marker->getResult(0);
+}
+
+void Formula::giveGradient(Type type, Value value) {
+  gradient = resultTypes.size();
+  giveElement(type, value);
+}
+
 Results Formula::finish() {
-  Results results = RowsBuilder::finish().getResults();
+  RowsOp op = RowsBuilder::finish();
+  if (gradient)
+    differentiateOutput(op, *gradient, marker);
+  Results results = op.getResults();
   for (auto [result, type] : llvm::zip(results, resultTypes))
     result = outside.createOrFold<tensor::CastOp>(type, result);
   return results;

@@ -39,10 +39,15 @@ public:
   /// A tensor with the side dimension in place of the one axis.
   Value perSide(Value tensor);
 
+  /// An element that `giveGradient` differentiates for.
+  Value variable(Value tensor);
+
   /// These add a result of `type`.
   void giveElement(Type type, Value value);
   void givePerRow(Type type, Value value);
   void givePerSide(Type type, Value value, int64_t count);
+  /// The gradient of `value`, which is per row.
+  void giveGradient(Type type, Value value);
   Results finish();
 
   Value sideSum(Value value) {
@@ -73,6 +78,8 @@ private:
   Value model;
   int64_t modelRank;
   SmallVector<Type> resultTypes;
+  Operation *marker = nullptr;
+  std::optional<unsigned> gradient;
 };
 
 /// Every dimension of `tensor`.

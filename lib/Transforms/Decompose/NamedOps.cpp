@@ -65,18 +65,20 @@ Results softmax::decompose(LogSoftmaxBackwardOp op) {
   return rows.finish();
 }
 
+static Value logsumexp(Formula &rows, Value x) {
+  return rows.f.log(rows.sum(rows.f.exp(x)));
+}
+
 Results softmax::decompose(LogSumExpOp op) {
   Formula rows(op, op.getInput(), op.getAxes());
-  FloatBuilder &f = rows.f;
-  rows.givePerRow(op.getType(),
-                  f.log(rows.sum(f.exp(rows.element(op.getInput())))));
+  rows.givePerRow(op.getType(), logsumexp(rows, rows.element(op.getInput())));
   return rows.finish();
 }
 
 Results softmax::decompose(LogSumExpBackwardOp op) {
   Formula rows(op, op.getInput(), op.getAxes());
-  Value p = rows.softmax(rows.element(op.getInput()));
-  rows.giveElement(op.getType(), rows.f.mul(p, rows.perRow(op.getGrad())));
+  Value y = logsumexp(rows, rows.variable(op.getInput()));
+  rows.giveGradient(op.getType(), rows.f.mul(y, rows.perRow(op.getGrad())));
   return rows.finish();
 }
 

@@ -147,7 +147,8 @@ Rules::Found Rules::applyArithmetic() {
       .Case([&](math::ClampFOp) { return clamp(); })
       .Case([&](math::AbsFOp) {
         if (leadsToRate(y))
-          return g.times(f.select(compare(OLT, x, f.like(x, 0)), joint.constant(-1), joint.constant(1)));
+          return g.times(f.select(compare(OLT, x, f.like(x, 0)),
+                                  joint.constant(-1), joint.constant(1)));
         return g.times(getSign(x)).where(f.equals(x, 0), false);
       })
       .Case([&](math::CopySignOp) {

@@ -49,7 +49,8 @@ static SetVector<Value> getSources(Operation *op) {
 
 /// The ops of the request's block that `needed` comes from, in order. Adds what
 /// they read.
-static SmallVector<Operation *> findPath(Operation *request, DenseSet<Value> &needed) {
+static SmallVector<Operation *> findPath(Operation *request,
+                                         DenseSet<Value> &needed) {
   SmallVector<Operation *> path;
   for (Operation *op = request; (op = op->getPrevNode());)
     if (llvm::any_of(op->getResults(),

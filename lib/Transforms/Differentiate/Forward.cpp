@@ -118,7 +118,7 @@ Values Forward::listSaved(const DenseSet<Value> &needed) const {
   for (OpResult result : op->getResults()) {
     unsigned number = result.getResultNumber();
     if (isFused && (number < results) == hasFeatures(op, number) &&
- (number >= results || needed.contains(result)))
+        (number >= results || needed.contains(result)))
       saved.push_back(result);
   }
   return saved;

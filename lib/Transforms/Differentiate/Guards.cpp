@@ -10,7 +10,8 @@ bool softmax::leadsToRate(Value value) {
   reached.insert(value);
   for (size_t next = 0; next < reached.size(); ++next)
     for (Operation *user : reached[next].getUsers()) {
-      if (auto shift = dyn_cast<ShiftOp>(user); shift && shift.getRate() == reached[next])
+      if (auto shift = dyn_cast<ShiftOp>(user);
+          shift && shift.getRate() == reached[next])
         return true;
       if (isa<arith::MulFOp, arith::DivFOp, arith::MaximumFOp>(user))
         reached.insert(user->getResult(0));
@@ -38,7 +39,8 @@ Product softmax::unmask(Joint &joint, Product adjoint, Value weight) {
   FloatBuilder &f = joint.f;
   for (Value &factor : adjoint.factors)
     if (std::optional<Shift> shift = matchShiftedExp(factor))
-      if (Value score = unmaskScore(f, shift->score, weight); score != shift->score)
+      if (Value score = unmaskScore(f, shift->score, weight);
+          score != shift->score)
         factor = f.exp(f.scale(f.sub(score, shift->pivot), shift->rate));
   return adjoint;
 }

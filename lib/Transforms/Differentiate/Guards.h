@@ -7,12 +7,12 @@
 
 namespace mlir::softmax {
 
-/// Whether `value` is a step from a factor of the scores to their rate, which is
-/// its magnitude and never quite 0.
+/// Whether `value` is a step from a factor of the scores to their rate, which
+/// is its magnitude and never quite 0.
 bool leadsToRate(Value value);
 
-/// The adjoint of `weight`, without the masks by which it hides a score where it
-/// is 0.
+/// The adjoint of `weight`, without the masks by which it hides a score where
+/// it is 0.
 Product unmask(Joint &joint, Product adjoint, Value weight);
 
 } // namespace mlir::softmax

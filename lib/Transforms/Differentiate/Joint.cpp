@@ -148,10 +148,16 @@ Value Joint::multiply(const Product &product, Value first, bool guards) {
   auto join = [&](Value factor) {
     result = result ? f.mul(result, factor) : factor;
   };
-  for (Value factor : product.factors)
-    join(widen(factor));
-  if (!result || product.constant != 1)
-    join(constant(product.constant));
+  // What is the same along the row is multiplied once.
+  for (bool varies : {false, true}) {
+    for (Value factor : product.factors)
+      if (variesInRow(factor) == varies)
+        join(widen(factor));
+    if (product.constant != 1 && !varies)
+      join(constant(product.constant));
+  }
+  if (!result)
+    result = constant(1);
   for (Value divisor : product.divisors) {
     result = f.div(result, widen(divisor));
     if (guards && isNormalizer(divisor))

@@ -56,6 +56,7 @@ public:
   }
 
   DimSet getDims(Value value);
+  void setDims(Value value, const DimSet &own) { dims[value] = own; }
   bool variesInRow(Value value) { return getDims(value).anyCommon(axes); }
   bool variesOnSide(Value value) { return getDims(value).anyCommon(sides); }
   /// The dimensions that an op of the row's kind reduces.

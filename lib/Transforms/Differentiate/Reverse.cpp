@@ -4,11 +4,13 @@
 
 #include "Reverse.h"
 
+#include "../Tidy.h"
 #include "Cancellation.h"
 #include "Derivatives.h"
 #include "Extraction.h"
 #include "Guards.h"
 #include "softmax/Dialect/Linearity.h"
+#include "softmax/Support/Marks.h"
 
 using namespace mlir;
 using namespace mlir::softmax;
@@ -24,8 +26,10 @@ public:
   void begin(ArrayRef<Value> cotangents, function_ref<Value(Value)> replace);
   LogicalResult run();
   Values finish(Operation *anchor);
+  void replaceOutput(unsigned output, Operation *variable);
 
 private:
+  void spreadActive();
   DimSet getRange(Operation *op);
   void add(Value value, Product product, const DimSet &range);
   std::optional<Product> getAdjoint(Value value);
@@ -47,6 +51,10 @@ void Sweep::findActive(function_ref<bool(Value)> isWanted) {
        llvm::zip(body->getArguments(), joint.program.getInputs()))
     if (isa<FloatType>(argument.getType()) && isWanted(input))
       active.insert(argument);
+  spreadActive();
+}
+
+void Sweep::spreadActive() {
   ValueRange results = joint.copy->getYielded().take_front(forward.results);
   for (Operation *op : joint.forward) {
     if (auto max = dyn_cast<MaxOp>(op);
@@ -117,7 +125,16 @@ std::optional<Product> Sweep::getAdjoint(Value value) {
   if (terms.size() > 1) {
     Value total;
     Product joined;
-    for (const Product &term : terms) {
+    joined.masks = llvm::filter_to_vector(
+        terms.front().masks, [&](const Product::Mask &mask) {
+          return llvm::all_of(terms, [&](const Product &term) {
+            return llvm::is_contained(term.masks, mask);
+          });
+        });
+    for (Product &term : terms) {
+      llvm::erase_if(term.masks, [&](const Product::Mask &mask) {
+        return llvm::is_contained(joined.masks, mask);
+      });
       total = joint.add(total, joint.emit(term));
       joined.isOfScore |= term.isOfScore;
     }
@@ -195,6 +212,34 @@ Values Sweep::finish(Operation *anchor) {
        llvm::zip(numbers, extract(joint, targets, anchor)))
     gradients[number] = gradient;
   return gradients;
+}
+
+void Sweep::replaceOutput(unsigned output, Operation *variable) {
+  RowsOp op = joint.program;
+  Operation *own = joint.forward[std::distance(op.getBody()->begin(),
+                                               variable->getIterator())];
+  Value x = own->getResult(0);
+  joint.setDims(x, ~joint.sides);
+  active.insert(x);
+  spreadActive();
+  OpOperand &yielded =
+      joint.copy->getBody()->getTerminator()->getOpOperand(output);
+  add(yielded.get(), Product(), op.getRowDims());
+  (void)run();
+  Value gradient = joint.emit(getAdjoint(x).value_or(Product().times(0)));
+  yielded.set(joint.f.convert(gradient, yielded.get().getType()));
+  if (yielded.get() != gradient)
+    yielded.get().getDefiningOp()->setDiscardableAttr(kStorage,
+                                                      joint.b.getUnitAttr());
+  x.replaceAllUsesWith(own->getOperand(0));
+  op.getRegion().takeBody(joint.copy->getRegion());
+}
+
+void softmax::differentiateOutput(RowsOp op, unsigned output,
+                                  Operation *variable) {
+  Forward forward{op, op.getNumResults()};
+  Sweep(forward).replaceOutput(output, variable);
+  tidyBody(op);
 }
 
 FailureOr<Values> softmax::differentiate(const Forward &forward,

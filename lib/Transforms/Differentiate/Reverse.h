@@ -16,6 +16,11 @@ FailureOr<Values> differentiate(const Forward &forward,
                                 function_ref<Value(Value)> replace,
                                 Operation *anchor);
 
+/// Replaces a value per row that `op` yields for an output per element by its
+/// gradient for the result of `variable`, which counts as one value per element
+/// and equals its first operand.
+void differentiateOutput(RowsOp op, unsigned output, Operation *variable);
+
 } // namespace mlir::softmax
 
 #endif // SOFTMAX_LIB_TRANSFORMS_DIFFERENTIATE_REVERSE_H

@@ -7,11 +7,6 @@
 using namespace mlir;
 using namespace mlir::softmax;
 
-#include <cstdlib>
-static int tune(const char *name, int otherwise) {
-  const char *found = getenv((std::string("TUNE_") + name).c_str());
-  return found ? atoi(found) : otherwise;
-}
 /// Blocks of one warp, and of four, that keep the GPU's memory busy.
 constexpr int64_t kSmallBlocks = 396, kLargeBlocks = 264;
 
@@ -47,7 +42,6 @@ static SmallVector<TileSchedule> listForTensorCores(int64_t head,
     list.back().maxQueries = skipsTiles ? 3072 : 256;
     list.push_back({Wgmma, 192, 128, 12});
   }
-  if (tune("FQ", 0)) { list.resize(small); list.push_back({Wgmma, tune("FQ", 0), tune("FK", 128), tune("FQ", 0) / 16, tune("FS", 2)}); }
   for (TileSchedule &large : llvm::drop_begin(list, small))
     large.minBlocks = 64;
   list.append({middle, {Mma, 64, keys, 4, 1, /*aligned=*/false}});

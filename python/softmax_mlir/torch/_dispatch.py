@@ -19,7 +19,8 @@ def _join(*names: str) -> int:
 # What reaches autograd in a call on plain tensors, in no mode.
 PLAIN_CALLS = {_join(device, f"Autograd{device}") for device in ("CPU", "CUDA")}
 _PLAIN_TENSORS = {
-    _join(device, f"Autograd{device}", f"Autocast{device}", "ADInplaceOrView") for device in ("CPU", "CUDA")
+    _join(device, f"Autograd{device}", f"Autocast{device}", "ADInplaceOrView")
+    for device in ("CPU", "CUDA")
 }
 _USUAL = _join("BackendSelect", "ADInplaceOrView")
 

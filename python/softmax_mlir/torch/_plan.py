@@ -24,10 +24,13 @@ def make_key(args: Sequence[Any]) -> Hashable:
 class Plan:
     """Made from one call, in which no two arguments are one object. It keeps no tensor."""
 
-    def __init__(self, args: Sequence[Any], results: Sequence[Tensor | None], binding: Binding) -> None:
+    def __init__(
+        self, args: Sequence[Any], results: Sequence[Tensor | None], binding: Binding
+    ) -> None:
         self._launch = binding.function._launch_views
         self._results = [
-            None if each is None else (tuple(each.shape), each.stride(), each.dtype) for each in results
+            None if each is None else (tuple(each.shape), each.stride(), each.dtype)
+            for each in results
         ]
         self._inputs = self._locate(binding.inputs, args)
         self._outputs = self._locate(binding.outputs, results)
@@ -44,7 +47,9 @@ class Plan:
     def run(self, args: Sequence[Any]) -> Any:
         empty = args[0].new_empty_strided
         # PyTorch parses a size faster when it is named.
-        results = [each and empty(size=each[0], stride=each[1], dtype=each[2]) for each in self._results]
+        results = [
+            each and empty(size=each[0], stride=each[1], dtype=each[2]) for each in self._results
+        ]
         inputs = tuple([args[n] for n in self._inputs])
         self._launch(inputs, [results[n] for n in self._outputs], self._views)
         return results[0] if len(results) == 1 else tuple(results)

@@ -32,8 +32,9 @@ Partition::Partition(const Attention &attention, const TileSchedule &tiles)
     groupDims.push_back(queryDims.front());
     queryDims.erase(queryDims.begin());
   }
-  if (!queryDims.empty() && tune("REUSE", 1))
-    orderForReuse(attention, groupDims, queryDims.back(), attention.parts.keyDim);
+  if (!queryDims.empty())
+    orderForReuse(attention, groupDims, queryDims.back(),
+                  attention.parts.keyDim);
   for (unsigned dim : groupDims)
     groups = (groups * domain.sizes[dim]).assume(0, kMaxQueries);
   for (unsigned dim : queryDims)
@@ -71,7 +72,8 @@ SharedTiles::SharedTiles(AttentionContext &context)
       stageBytes(keys.countBytes() + values.countBytes()) {
   for (unsigned input : context.partition.patches) {
     patches.emplace_back(context, keys.after(stageBytes).getStart(), input,
-                         context.attention.parts.keyDim, context.tiles.queries, context.tiles.keys);
+                         context.attention.parts.keyDim, context.tiles.queries,
+                         context.tiles.keys);
     stageBytes += patches.back().countBytes();
   }
 }
@@ -85,5 +87,7 @@ SharedTile SharedTiles::getValues(const Int &stage) const {
 }
 
 SmallVector<SharedTile, 1> SharedTiles::getPatches(const Int &stage) const {
-  return llvm::map_to_vector<1>(patches, [&](const SharedTile &patch) { return patch.after(stage * stageBytes); });
+  return llvm::map_to_vector<1>(patches, [&](const SharedTile &patch) {
+    return patch.after(stage * stageBytes);
+  });
 }

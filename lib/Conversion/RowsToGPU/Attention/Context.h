@@ -58,7 +58,8 @@ struct AttentionContext : TileContext {
   const Partition &partition;
 };
 
-/// The queries, and then stages that each hold a tile of keys and of values, and the patches.
+/// The queries, and then stages that each hold a tile of keys and of values,
+/// and the patches.
 struct SharedTiles {
   explicit SharedTiles(AttentionContext &context);
 

@@ -49,7 +49,8 @@ Bool AttentionDispatcher::isAligned() const {
                             attention, operand,
                             buffer.span.test(parts.depthDim) ? parts.depthDim
                                                              : parts.featureDim,
-                            isCopied ? kMaxAccessBytes / buffer.getBytes() : getStoreUnit(buffer, parts.features));
+                            isCopied ? kMaxAccessBytes / buffer.getBytes()
+                                     : getStoreUnit(buffer, parts.features));
   }
   return aligned;
 }
@@ -78,11 +79,13 @@ void AttentionDispatcher::launch(gpu::GPUFuncOp kernel,
   });
 }
 
-int64_t AttentionDispatcher::countSharedBytes(const Partition &partition) const {
+int64_t
+AttentionDispatcher::countSharedBytes(const Partition &partition) const {
   const TileSchedule &tiles = partition.tiles;
   int64_t bytes = tiles.countSharedBytes(attention.op);
   for (unsigned input : partition.patches)
-    bytes += tiles.stages * countTileBytes(tiles.queries, tiles.keys, attention.buffers[input].element);
+    bytes += tiles.stages * countTileBytes(tiles.queries, tiles.keys,
+                                           attention.buffers[input].element);
   return bytes;
 }
 
@@ -116,12 +119,14 @@ void AttentionDispatcher::launch(const Partition &partition) {
 void AttentionDispatcher::launchWithPatches(const Partition &plain) {
   Partition patched = plain;
   for (auto [input, buffer] : llvm::enumerate(attention.buffers))
-    if (plain.tiles.engine == Engine::Wgmma && !plain.queryDims.empty() && !buffer.isOutput &&
-        buffer.getBytes() == 2 && buffer.span.test(plain.queryDims.front()) &&
+    if (plain.tiles.engine == Engine::Wgmma && !plain.queryDims.empty() &&
+        !buffer.isOutput && buffer.getBytes() == 2 &&
+        buffer.span.test(plain.queryDims.front()) &&
         buffer.span.test(attention.parts.keyDim))
       patched.patches.push_back(input);
   Bool isPatched = false;
-  if (!patched.patches.empty() && 3 + std::ssize(patched.patches) <= kSoftmaxRtMaxTensorMaps &&
+  if (!patched.patches.empty() &&
+      3 + std::ssize(patched.patches) <= kSoftmaxRtMaxTensorMaps &&
       countSharedBytes(patched) <= destination.arch.sharedBytes)
     isPatched = PersistentLaunch::isPossible(attention, patched);
   emitIf(b, isPatched, [&] { launch(patched); });
@@ -157,7 +162,8 @@ void AttentionDispatcher::emit(ArrayRef<TileSchedule> schedules) {
   }
   for (auto &[partition, chosen] : llvm::make_second_range(variants)) {
     partition.states = states;
-    emitIf(b, chosen, [&, &partition = partition] { launchWithPatches(partition); });
+    emitIf(b, chosen,
+           [&, &partition = partition] { launchWithPatches(partition); });
   }
 }
 

@@ -118,9 +118,12 @@ void MultistageKernel::walkKeys(const Walk &walk) {
                 online.follow(toGrid(old.drop_front(stateSize), queries.size()),
                               state, next, tile);
         };
-        Grid scores = multiplier->emitScores(shared.queries, shared.getKeys(stage));
+        Grid scores =
+            multiplier->emitScores(shared.queries, shared.getKeys(stage));
         Int firstKey = getFirstKey(range, keys, first + tile);
-        Online::Step step = online.step(state, scores, online.emitMaskedScores(scores, firstKey), firstKey, follow);
+        Online::Step step = online.step(
+            state, scores, online.emitMaskedScores(scores, firstKey), firstKey,
+            follow);
         if (walk.product)
           step.state.append(flatten(multiplier->accumulate(
               sums, step.weights, shared.getValues(stage))));

@@ -67,15 +67,25 @@ Bool Online::counts(size_t query, const Int &firstKey, size_t key) const {
 }
 
 /// By query: for each key, what each of the sweep's maxima is taken of. Most
-/// tiles lie inside the range of all of a warp's queries, and need no mask. Only
-/// those read their patches.
-Grid Online::emitMaskedScores(const Grid &scores, const Int &firstKey, ArrayRef<SharedTile> patches) {
+/// tiles lie inside the range of all of a warp's queries, and need no mask.
+/// Only those read their patches.
+Grid Online::emitMaskedScores(const Grid &scores, const Int &firstKey,
+                              ArrayRef<SharedTile> patches) {
   auto emit = [&](bool isInside) {
     SmallVector<std::pair<Value, Grid>> inputs;
-    for (auto [input, patch] : llvm::zip(context.partition.patches, isInside ? patches : ArrayRef<SharedTile>())) {
-      Grid &grid = inputs.emplace_back(RowsOp(context.attention.op).getBody()->getArgument(input), Grid(2)).second;
+    for (auto [input, patch] :
+         llvm::zip(context.partition.patches,
+                   isInside ? patches : ArrayRef<SharedTile>())) {
+      Grid &grid =
+          inputs
+              .emplace_back(
+                  RowsOp(context.attention.op).getBody()->getArgument(input),
+                  Grid(2))
+              .second;
       for (int64_t block = 0; block * 16 < context.tiles.keys; ++block)
-        for (auto [row, part] : llvm::zip(grid, readPatch(context, patch, fragment, block, /*isTransposed=*/false)))
+        for (auto [row, part] :
+             llvm::zip(grid, readPatch(context, patch, fragment, block,
+                                       /*isTransposed=*/false)))
           row.append(part);
     }
     Values masked;
@@ -143,8 +153,8 @@ void Online::fill(Chunk &chunk, size_t query, const Values &scores,
       mergers[query].emitMaxima(chunk.tiles, context.getLanes(fragment.peers));
 }
 
-Online::Step Online::step(ValueRange state, const Grid &scores, const Grid &masked,
-                          const Int &firstKey,
+Online::Step Online::step(ValueRange state, const Grid &scores,
+                          const Grid &masked, const Int &firstKey,
                           function_ref<void(ValueRange)> onPivots) {
   FloatBuilder &f = context.f;
   Grid states = toGrid(state, queries.size());

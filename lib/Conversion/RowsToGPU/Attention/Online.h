@@ -37,9 +37,11 @@ public:
 
   /// What a loop over tiles carries, beside the sums of values.
   Values begin() const;
-  Grid emitMaskedScores(const Grid &scores, const Int &firstKey, ArrayRef<SharedTile> patches = {});
+  Grid emitMaskedScores(const Grid &scores, const Int &firstKey,
+                        ArrayRef<SharedTile> patches = {});
   /// `onPivots` gets a state with the next pivots, before any exponential.
-  Step step(ValueRange state, const Grid &scores, const Grid &masked, const Int &firstKey,
+  Step step(ValueRange state, const Grid &scores, const Grid &masked,
+            const Int &firstKey,
             function_ref<void(ValueRange)> onPivots = nullptr);
   /// Moves sums of values from the pivots of one state to those of the next,
   /// before the products of `tile` join them.

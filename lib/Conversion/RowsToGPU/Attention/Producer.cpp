@@ -17,10 +17,12 @@ static SmallVector<Box, 3> listBoxes(const Attention &attention,
   const TileSchedule &tiles = partition.tiles;
   SmallVector<Box, 3> boxes{
       {attention, parts.query, parts.depthDim, queryDim, outer, tiles.queries},
-      {attention, parts.value, parts.featureDim, parts.keyDim, outer, tiles.keys},
+      {attention, parts.value, parts.featureDim, parts.keyDim, outer,
+       tiles.keys},
       {attention, parts.key, parts.depthDim, parts.keyDim, outer, tiles.keys}};
   for (unsigned input : partition.patches)
-    boxes.emplace_back(attention, input, parts.keyDim, queryDim, outer, tiles.queries);
+    boxes.emplace_back(attention, input, parts.keyDim, queryDim, outer,
+                       tiles.queries);
   return boxes;
 }
 
@@ -30,7 +32,8 @@ Bool PersistentLaunch::isPossible(const Attention &attention,
   for (const Box &box : listBoxes(attention, partition))
     possible = possible & box.isPossible();
   for (unsigned input : partition.patches)
-    possible = possible & isAligned(attention, input, attention.parts.keyDim, kPatchUnit);
+    possible = possible &
+               isAligned(attention, input, attention.parts.keyDim, kPatchUnit);
   return possible;
 }
 
@@ -81,11 +84,13 @@ void Pipeline::forEachTurn(function_ref<void(const Turn &)> body) {
   Int own = (persistentLaunch.turns - block)
                 .assume(0, kMaxQueries)
                 .ceilDiv(persistentLaunch.blocks);
-  // Under a causal mask, the ragged tile is the first, which has the fewest keys.
+  // Under a causal mask, the ragged tile is the first, which has the fewest
+  // keys.
   ArrayRef<Limit> limits = context.attention.walks.front().limits;
   Int lacking = 0;
-  if (llvm::any_of(limits, [](const Limit &limit) { return limit.isUpper; }) && tune("BACK", 1))
-    lacking = (partition.groupTiles * context.tiles.queries - partition.queries).assume(0, context.tiles.queries - 1);
+  if (llvm::any_of(limits, [](const Limit &limit) { return limit.isUpper; }))
+    lacking = (partition.groupTiles * context.tiles.queries - partition.queries)
+                  .assume(0, context.tiles.queries - 1);
   auto take = [&](const Int &step, ValueRange counters) {
     Int turn =
         (step / persistentLaunch.turnTiles * persistentLaunch.blocks + block)
@@ -95,9 +100,11 @@ void Pipeline::forEachTurn(function_ref<void(const Turn &)> body) {
     Bool isFirst = (step % persistentLaunch.turnTiles).equals(0);
     Int tile = Int::select(isFirst, back, front);
     auto emit = [&]() -> Values {
-      Int first = (tile * context.tiles.queries).assume(0, kMaxQueries) - lacking;
+      Int first =
+          (tile * context.tiles.queries).assume(0, kMaxQueries) - lacking;
       Turn next{{turn / persistentLaunch.groupTurns, max(first, 0),
-                 min(first + context.tiles.queries, partition.queries).assume(1, kMaxQueries)}};
+                 min(first + context.tiles.queries, partition.queries)
+                     .assume(1, kMaxQueries)}};
       next.range =
           findBlockRange(context, next.work, context.attention.walks[0]);
       next.count = countTiles(next.range, context.tiles.keys);
@@ -122,8 +129,8 @@ void Pipeline::produce() {
   forEachTurn([&](const Turn &turn) {
     Position position = context.partition.locate(
         attention.domain, turn.work.group, turn.work.firstQuery);
-    auto copy = [&](ArrayRef<Box> boxes, const Channel &channel, const Int &tile,
-                    ArrayRef<SharedTile> targets) {
+    auto copy = [&](ArrayRef<Box> boxes, const Channel &channel,
+                    const Int &tile, ArrayRef<SharedTile> targets) {
       int64_t bytes = 0;
       for (const SharedTile &to : targets)
         bytes += to.countBytes();

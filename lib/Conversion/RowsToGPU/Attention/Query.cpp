@@ -8,14 +8,17 @@ using namespace mlir::softmax;
 Query::Query(AttentionContext &context, const Work &work, const Int &place,
              Places features)
     : context(context), attention(context.attention),
-      features(std::move(features)), exists(work.firstQuery + place < work.endQuery),
+      features(std::move(features)),
+      exists(work.firstQuery + place < work.endQuery),
       row(context.b, attention.op, attention.variation, /*lanes=*/1,
           [this](Value value, int64_t feature) {
             return emitRowLeaf(value, feature);
           }) {
   const Partition &partition = context.partition;
-  Int clamped = min(work.firstQuery + place, work.endQuery - 1).assume(0, kMaxQueries);
-  flatNumber = (work.group * partition.queries + clamped).assume(0, kMaxQueries);
+  Int clamped =
+      min(work.firstQuery + place, work.endQuery - 1).assume(0, kMaxQueries);
+  flatNumber =
+      (work.group * partition.queries + clamped).assume(0, kMaxQueries);
   position = partition.locate(attention.domain, work.group, clamped);
 }
 
@@ -135,7 +138,8 @@ void Query::store(const Bool &stores) {
     runs.widen(getStoreUnit(buffer, parts.features));
     emitIf(context.b, stores & exists, [&] {
       runs.store(context.getPointer(operand, position),
-                 context.tiles.aligned ? 1 : buffer.strides[parts.featureDim], parts.features);
+                 context.tiles.aligned ? 1 : buffer.strides[parts.featureDim],
+                 parts.features);
     });
   }
 }
@@ -149,8 +153,7 @@ KeyRange softmax::findBlockRange(AttentionContext &context, const Work &work,
   Int before = 0, end = 0;
   for (int64_t first = 0; first < context.tiles.queries; first += kWarpSize) {
     Int slot = min(context.lane + first, context.tiles.queries - 1);
-    KeyRange own =
-        Query(context, work, slot).findRange(walk);
+    KeyRange own = Query(context, work, slot).findRange(walk);
     Bool counts = own.begin < own.end;
     before = max(before, Int::select(counts, keys - own.begin, 0));
     end = max(end, Int::select(counts, own.end, 0));

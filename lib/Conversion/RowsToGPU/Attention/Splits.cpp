@@ -89,8 +89,8 @@ void SplitMergeKernel::emitKernel(AttentionContext &context) const {
   Int row = task / record.runs, rows = partition.groups * partition.queries;
   Int clamped = min(row, rows - 1).assume(0, kMaxQueries);
   Places features = Places::inRuns(task % record.runs * kRun, kRun, kRun, 0);
-  Query query(context, {clamped / partition.queries, 0, partition.queries}, clamped % partition.queries,
-              features);
+  Query query(context, {clamped / partition.queries, 0, partition.queries},
+              clamped % partition.queries, features);
   query.getRow().emitRowValues(0);
 
   // To the merge, each feature is one more sum.

@@ -183,7 +183,7 @@ void softmax::emitWarpgroupKernel(AttentionContext &context,
   gpu::BarrierOp::create(b);
 
   specializeWarps(
-      context, /*few=*/context.tiles.warps == 2 * kGroupWarps ? tune("FFEW", 40) : 32,
+      context, /*few=*/context.tiles.warps == 2 * kGroupWarps ? 40 : 32,
       [&](const Int &warp) {
         emitIf(b, warp.equals(0), [&] { pipeline.produce(); });
       },

@@ -10,11 +10,6 @@
 using namespace mlir;
 using namespace mlir::softmax;
 
-int tune(const char *name, int otherwise) {
-  const char *found = getenv((std::string("TUNE_") + name).c_str());
-  return found ? atoi(found) : otherwise;
-}
-
 namespace {
 
 class Dispatcher {

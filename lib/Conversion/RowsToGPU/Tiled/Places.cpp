@@ -45,13 +45,15 @@ void softmax::storeOutputs(TileContext &context, const Tiled &tiled,
         position[dim] = min(max(totals.places[place], 0), length - 1);
         Evaluator element = evaluateAt(context, position);
         element.bind(sum.result, total);
-        elements.push_back(element.get(op.getYielded()[output - op.getInputs().size()]));
+        elements.push_back(
+            element.get(op.getYielded()[output - op.getInputs().size()]));
       }
       Runs runs(context, totals.places, elements, totals.run);
       runs.widen(getStoreUnit(buffer, length));
       position[dim] = 0;
       emitIf(context.b, stores & (line < lines), [&] {
-        runs.store(context.getPointer(output, position), totals.run > 1 ? 1 : buffer.strides[dim],
+        runs.store(context.getPointer(output, position),
+                   totals.run > 1 ? 1 : buffer.strides[dim],
                    buffer.span.test(dim) ? length : 1);
       });
     }

@@ -8,7 +8,6 @@
 using namespace mlir;
 using namespace mlir::softmax;
 
-int tune(const char *name, int otherwise);
 /// What sums may take of a thread's registers, and what they and a tile of
 /// scores may.
 constexpr int64_t kSumRegisters = 128, kTileRegisters = 192;
@@ -49,7 +48,7 @@ Plan::Plan(const Problem &problem, Tiled part, const TileSchedule &tiles,
        hasPatches ? listInputs(tiled) : SmallVector<BlockArgument>())
     if (std::optional<Tiled::Matrix> patch = describePatch(tiled, tiles, input))
       matrices.push_back(*patch);
-  if (tune("REUSE", 1)) orderForReuse(problem, tiled.groupDims, tiled.lineDim, tiled.columnDim);
+  orderForReuse(problem, tiled.groupDims, tiled.lineDim, tiled.columnDim);
   auto count = [&](ArrayRef<unsigned> dims) {
     Int product = 1;
     for (unsigned dim : dims)
@@ -139,10 +138,13 @@ Bool Plan::isAligned() const {
     for (unsigned output : sum.outputs) {
       const Buffer &buffer = problem->buffers[output];
       if (sum.factor) {
-        aligned = aligned & softmax::isAligned(*problem, output, sum.factor->sideDim, getStoreUnit(buffer, sum.factor->width));
+        aligned = aligned &
+                  softmax::isAligned(*problem, output, sum.factor->sideDim,
+                                     getStoreUnit(buffer, sum.factor->width));
       } else if (hasPatches && !tiled.reducesColumns) {
         int64_t unit = getStoreUnit(buffer, columns);
-        aligned = aligned & (columns % unit).equals(0) & softmax::isAligned(*problem, output, tiled.columnDim, unit);
+        aligned = aligned & (columns % unit).equals(0) &
+                  softmax::isAligned(*problem, output, tiled.columnDim, unit);
       }
     }
   return aligned;
@@ -197,14 +199,11 @@ std::optional<Plan> softmax::choosePlan(const Problem &problem,
   if (engine != Fma)
     shapes = engine == Wgmma ? SmallVector<Shape>{{128, 8}, {64, 4}}
                              : SmallVector<Shape>{{64, 4}, {16, 1}};
-  int64_t mostColumns = engine == Wgmma ? tune("COLS", 128)
-                        : engine == Mma ? 64
-                                        : 32;
+  int64_t mostColumns = engine == Wgmma ? 128 : engine == Mma ? 64 : 32;
   for (auto [lines, warps] : shapes)
     for (int64_t columns = mostColumns; columns >= (engine == Wgmma ? 32 : 16);
          columns /= 2)
-      for (int64_t stages = engine == Wgmma ? tune("STAGES", 3) : 1 + aligned;
-           stages > (engine == Wgmma); --stages) {
+      for (int64_t stages = 1 + aligned; stages > (engine == Wgmma); --stages) {
         Plan plan(problem, tiled,
                   {engine, lines, columns, warps, stages, aligned}, hasPatches);
         int64_t perScore =

@@ -5,17 +5,16 @@
 using namespace mlir;
 using namespace mlir::softmax;
 
-int tune(const char *name, int otherwise);
 /// The groups whose blocks take turns to start. Neighbouring tiles of lines
-/// then start about two steps apart on an H100: late enough not to wait for
+/// then start about four steps apart on an H100: late enough not to wait for
 /// each other, and soon enough to find their columns in the L2 cache.
 static Int countSection(const Plan &plan) {
-  int64_t kStepsAtOnce = tune("SECTION", 528);
+  constexpr int64_t kStepsAtOnce = 528;
   if (!plan.tiled.reducesColumns)
     return 1;
   Int steps = (plan.columnTiles * plan.walks).assume(0, kMaxKeys);
   int64_t wanted = plan.tiled.limits.empty() ? kStepsAtOnce : 2 * kStepsAtOnce;
-  return min(max(Int(wanted) / max(steps, 1), tune("LEAST", 2)), max(plan.groups, 1));
+  return min(max(Int(wanted) / max(steps, 1), 1), max(plan.groups, 1));
 }
 
 Share::Share(TileContext &context, const Plan &plan, const Int &block,

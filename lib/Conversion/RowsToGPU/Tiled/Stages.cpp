@@ -163,9 +163,9 @@ void Stages::send(const Turn &turn, const Int &parity) const {
     Bool follows = (0 < share.lineTile) &
                    (before.begin < step.firstColumn + width) &
                    (step.firstColumn < before.end);
-    if (!tune("NOWAIT", 0)) emitIf(b, follows, [&] { instructions.await(counter, share.lineTile); });
+    emitIf(b, follows, [&] { instructions.await(counter, share.lineTile); });
     parts.await(turn.steps + number);
-    if (!tune("NOSEND", 0)) for (bool adds : {true, false})
+    for (bool adds : {true, false})
       emitIf(b, adds ? follows : !follows, [&] {
         instructions.sendBulk(companion->getPart(context, tile),
                               at(layout.part), companion->partBytes, adds);

@@ -10,8 +10,6 @@
 using namespace mlir;
 using namespace mlir::softmax;
 
-int tune(const char *name, int otherwise);
-
 namespace {
 
 /// One warpgroup's work on one share. A `step` counts those of earlier shares
@@ -210,7 +208,7 @@ void softmax::emitWarpgroupKernel(TileContext &context, const Plan &plan,
                                   const Companion *companion) {
   Stages stages(context, plan, companion);
   specializeWarps(
-      context, /*few=*/tune("FEW", 40),
+      context, /*few=*/40,
       [&](const Int &warp) { stages.produce(warp, boxes); },
       [&](const Int &group) {
         stages.forEachTurn([&](const Stages::Turn &turn) {

@@ -117,7 +117,9 @@ SmallVector<Grid> Weights::weigh(ArrayRef<Grid> scores, bool isInside) const {
          ArrayRef(plan.matrices).drop_front(tiled.listMatrices().size()))
       if (column % 4 == 0)
         patches[RowsOp(tiled.op).getBody()->getArgument(patch.input)] =
-            readPatch(context, share.getTile(patch, stage), fragment, static_cast<int64_t>(column / 4), /*isTransposed=*/patch.dim == tiled.columnDim);
+            readPatch(context, share.getTile(patch, stage), fragment,
+                      static_cast<int64_t>(column / 4),
+                      /*isTransposed=*/patch.dim == tiled.columnDim);
     for (auto [line, own] : llvm::enumerate(perLine)) {
       for (auto [dot, grid] : llvm::zip(tiled.dots, scores))
         known[dot.result] = grid[line][column];

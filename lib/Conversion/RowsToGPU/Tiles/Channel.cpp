@@ -60,7 +60,9 @@ Box::Box(const Problem &problem, unsigned input, unsigned sideDim,
 
 Bool Box::isRepeated(unsigned dim) const {
   Bool isLone = problem->domain.sizes[dim].equals(1);
-  return dim == dims.front() ? isLone : isLone | problem->buffers[input].strides[dim].equals(0);
+  return dim == dims.front()
+             ? isLone
+             : isLone | problem->buffers[input].strides[dim].equals(0);
 }
 
 Bool Box::isPossible() const {
@@ -85,7 +87,8 @@ void Box::emitMap(ImplicitLocOpBuilder &b) {
   const Buffer &buffer = problem->buffers[input];
   Values sizes{problem->domain.sizes[sideDim].emit(b)}, strides;
   for (std::optional<unsigned> dim : dims) {
-    Int size = dim ? Int::select(isRepeated(*dim), 1, problem->domain.sizes[*dim]) : 1;
+    Int size =
+        dim ? Int::select(isRepeated(*dim), 1, problem->domain.sizes[*dim]) : 1;
     Int stride = dim ? buffer.strides[*dim] * buffer.getBytes() : 0;
     sizes.push_back(size.emit(b));
     strides.push_back(
@@ -100,7 +103,10 @@ void Box::copy(TileContext &context, const Position &position,
   std::optional<unsigned> rowDim = dims.front();
   SmallVector<Int> coordinates{0, rowDim ? position[*rowDim] : 0};
   for (std::optional<unsigned> dim : llvm::drop_begin(dims))
-    coordinates.push_back(dim ? Int::select(problem->buffers[input].strides[*dim].equals(0), 0, position[*dim]) : 0);
+    coordinates.push_back(
+        dim ? Int::select(problem->buffers[input].strides[*dim].equals(0), 0,
+                          position[*dim])
+            : 0);
   for (int64_t column = 0; column < to.getWidth(); column += kPanelBytes / 2) {
     coordinates[0] = position[sideDim] + column;
     context.instructions.copyBox(to.locate(0, 0, 0, 2 * column), map,

@@ -12,11 +12,13 @@ Fragment softmax::getMatrixFragment(TileContext &context, const Int &first,
                                     int64_t count, int64_t features) {
   constexpr int64_t kPeers = 4;
   auto inPairs = [&](int64_t width) {
-    Places places = Places::inRuns(context.lane % kPeers * 2, width / kPeers, 2, 8);
+    Places places =
+        Places::inRuns(context.lane % kPeers * 2, width / kPeers, 2, 8);
     places.inQuads = true;
     return places;
   };
-  return {Places::inRuns(first + context.lane / kPeers, count / 8, 1, 8), inPairs(context.tiles.keys), inPairs(features), kPeers};
+  return {Places::inRuns(first + context.lane / kPeers, count / 8, 1, 8),
+          inPairs(context.tiles.keys), inPairs(features), kPeers};
 }
 
 Values softmax::packWeights(TileContext &context, const Grid &weights,

@@ -10,8 +10,10 @@ int64_t softmax::getStoreUnit(const Buffer &output, const Int &width) {
   return output.getBytes() == 2 && isWhole ? kWideRun : 2;
 }
 
-Runs::Runs(TileContext &context, const Places &places, ValueRange elements, int64_t length)
-    : context(context), starts{places.first, {}, places.inQuads && length == 2} {
+Runs::Runs(TileContext &context, const Places &places, ValueRange elements,
+           int64_t length)
+    : context(context),
+      starts{places.first, {}, places.inQuads && length == 2} {
   for (size_t first = 0; first < elements.size(); first += length) {
     starts.offsets.push_back(places.offsets[first]);
     vectors.push_back(joinLanes(context.b, elements.slice(first, length)));
@@ -19,12 +21,13 @@ Runs::Runs(TileContext &context, const Places &places, ValueRange elements, int6
 }
 
 void Runs::widen(int64_t unit) {
-  if (!starts.inQuads || unit != kWideRun || vectors.size() % kQuad || !tune("WIDE", 1))
+  if (!starts.inQuads || unit != kWideRun || vectors.size() % kQuad)
     return;
   ImplicitLocOpBuilder &b = context.b;
   Hardware &hardware = context.hardware;
   Type type = withLanes(getElementTypeOrSelf(vectors.front()), kWideRun);
-  auto words = llvm::map_to_vector(vectors, [&](Value pair) { return hardware.toWords(pair); });
+  auto words = llvm::map_to_vector(
+      vectors, [&](Value pair) { return hardware.toWords(pair); });
   // Two rounds transpose each four words of four lanes.
   for (int64_t distance : {1, 2}) {
     Value isHigh = (context.lane / distance % 2).equals(1).emit(b);
@@ -41,7 +44,8 @@ void Runs::widen(int64_t unit) {
   vectors.clear();
   for (size_t first = 0; first < words.size(); first += kQuad) {
     wide.offsets.push_back(starts.offsets[first]);
-    vectors.push_back(hardware.fromWords(joinLanes(b, ArrayRef(words).slice(first, kQuad)), type));
+    vectors.push_back(hardware.fromWords(
+        joinLanes(b, ArrayRef(words).slice(first, kQuad)), type));
   }
   starts = wide;
 }
@@ -51,6 +55,7 @@ void Runs::store(Value line, const Int &stride, const Int &width) const {
   Type element = getElementTypeOrSelf(vectors.front());
   Value start = hardware.advance(line, element, starts.first * stride);
   for (auto [number, vector] : llvm::enumerate(vectors))
-    hardware.store(hardware.advance(start, element, stride * starts.offsets[number]), vector,
-                   (0 <= starts[number]) & (starts[number] < width));
+    hardware.store(
+        hardware.advance(start, element, stride * starts.offsets[number]),
+        vector, (0 <= starts[number]) & (starts[number] < width));
 }

@@ -12,10 +12,12 @@ int64_t getStoreUnit(const Buffer &output, const Int &width);
 
 struct Runs {
   /// Joins `elements`, which lie at `places`, in runs of `length` neighbours.
-  Runs(TileContext &context, const Places &places, ValueRange elements, int64_t length);
+  Runs(TileContext &context, const Places &places, ValueRange elements,
+       int64_t length);
 
   /// If these are pairs of a matrix fragment, four lanes trade them for runs of
-  /// `unit`: a pair fills only an eighth of a sector. The whole warp must call this.
+  /// `unit`: a pair fills only an eighth of a sector. The whole warp must call
+  /// this.
   void widen(int64_t unit);
   /// Stores those within `width`. `line` points to place 0.
   void store(Value line, const Int &stride, const Int &width) const;

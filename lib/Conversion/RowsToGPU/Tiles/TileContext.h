@@ -11,7 +11,6 @@
 #include "softmax/Dialect/TileSchedule.h"
 #include "softmax/Support/Float.h"
 
-int tune(const char *name, int otherwise);
 namespace mlir::softmax {
 
 struct TileContext {

@@ -18,7 +18,18 @@ _MOVES |= {"reshape", "transpose", "unsqueeze", "view"}
 # What masks are made of. None of it is random, or changed by autocast.
 _MASKING = {"arange", "full", "ones", "zeros", "new_ones", "ones_like", "tril", "triu", "where"}
 _MASKING |= {"eq", "ne", "lt", "le", "gt", "ge", "and", "or", "invert", "logical_not", "to", "bool"}
-_MASKING |= {"add", "sub", "mul", "neg", "abs", "truediv", "floordiv", "mod", "masked_fill", "float"}
+_MASKING |= {
+    "add",
+    "sub",
+    "mul",
+    "neg",
+    "abs",
+    "truediv",
+    "floordiv",
+    "mod",
+    "masked_fill",
+    "float",
+}
 _MODES = {"enter_autocast", "exit_autocast", "set_grad_enabled"}
 _MOST_NODES = 100
 

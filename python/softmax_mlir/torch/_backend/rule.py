@@ -34,7 +34,9 @@ def _guess(size: Any) -> int:
 
 def describe_program(call: Node, callee: Mapping[str, Any], is_fused: bool) -> Case:
     inputs = [node.meta["val"] for node in call.args[1]]
-    sizes = [n if isinstance(n, int) else _guess(inputs[n[0]].shape[n[1]]) for n in callee["domain"]]
+    sizes = [
+        n if isinstance(n, int) else _guess(inputs[n[0]].shape[n[1]]) for n in callee["domain"]
+    ]
     (key,), side = callee["axes"], callee["side"]
     spans = list(zip(inputs, map(set, callee["maps"]), strict=False))
     query = next(x for x, dims in spans if side[0] in dims)
@@ -44,11 +46,22 @@ def describe_program(call: Node, callee: Mapping[str, Any], is_fused: bool) -> C
     return Case(query.device, query.dtype, head_size, sizes[key], scores, masks, False, is_fused)
 
 
-def describe_dropout(query: Tensor, value: Tensor, mask: Tensor | None, dtype: torch.dtype, is_fused: bool) -> Case:
+def describe_dropout(
+    query: Tensor, value: Tensor, mask: Tensor | None, dtype: torch.dtype, is_fused: bool
+) -> Case:
     *rows, depth = map(_guess, query.shape)
     keys, features = map(_guess, value.shape[-2:])
     masks = () if mask is None else (mask.dtype,)
-    return Case(query.device, dtype, max(depth, features), keys, math.prod(rows) * keys, masks, True, is_fused)
+    return Case(
+        query.device,
+        dtype,
+        max(depth, features),
+        keys,
+        math.prod(rows) * keys,
+        masks,
+        True,
+        is_fused,
+    )
 
 
 def is_faster(case: Case) -> bool:

@@ -115,7 +115,9 @@ def _replace(candidate: Candidate, traced: Graph) -> None:
 
 def _take_call(node: Node, args: dict[str, Any], is_fused: bool) -> None:
     """PyTorch's kernels do not show how they draw a dropout, so the call as a whole becomes ours."""
-    query, value, mask = (torch.fx.map_arg(args.get(name), get_example) for name in ("query", "value", "attn_mask"))
+    query, value, mask = (
+        torch.fx.map_arg(args.get(name), get_example) for name in ("query", "value", "attn_mask")
+    )
     case = describe_dropout(query, value, mask, get_example(node).dtype, is_fused)
     if case.head_size <= MAX_HEAD_SIZE and is_faster(case):
         log.info("took %s: attention with dropout", node.name)
@@ -150,5 +152,3 @@ def take_attention(module: GraphModule) -> None:
             elif not node._erased:
                 _take(node)
     module.recompile()
-
-
