@@ -6,7 +6,7 @@ pytest.importorskip("torch")
 
 import torch
 from attention_forms import CALLS, FORMULAS, MATMULS, alibi, make, naive, repeat, sdpa, triangle
-from backend_support import check, compile_quickly, run
+from backend_support import aten, check, compile_quickly, run
 from softmax_mlir.torch._backend import training
 from torch.utils.checkpoint import checkpoint
 
@@ -125,6 +125,28 @@ LEFT = {
 def test_what_one_program_would_get_wrong(name, always):
     function, exact = LEFT[name]
     check(compile_quickly(function)[0], exact or function, make("cpu"))
+
+
+def test_pytorchs_own_finite_mask_hides(always, monkeypatch):
+    def as_for_cudnn(graph, rival):
+        (hidden,) = graph.find_nodes(op="call_function", target=aten.scalar_tensor.default)[:1]
+        assert hidden.args[0] == -torch.inf
+        hidden.update_arg(0, -65504.0)
+        return rewrite(graph, rival)
+
+    rewrite = training._rewrite
+    monkeypatch.setattr(training, "_rewrite", as_for_cudnn)
+    train(CALLS["blind_rows"][0], make("cpu"))
+
+
+@pytest.mark.parametrize(
+    ("function", "keys", "taken"),
+    [(triangle, 1024, 1), (triangle, 128, 0), (CALLS["causal"][0], 1024, 0)],
+)
+def test_the_rule_for_the_cpu(function, keys, taken):
+    compiled, backend = compile_quickly(function)
+    compiled(*(x.requires_grad_() for x in make("cpu", n=keys)))
+    assert count_taken(backend) == taken
 
 
 def test_through_inductor(device, always):

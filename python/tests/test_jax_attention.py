@@ -78,7 +78,8 @@ def test_a_scan_keeps_what_the_gradient_needs():
         return jax.lax.scan(lambda x, kv: (function(x, *kv), None), q[0], (k, v))[0]
 
     args = make(lead=(3,))
-    assert count_calls(with_gradients(partial(stack, attend)), *args) == 2
+    text = jax.jit(with_gradients(partial(stack, attend))).lower(*args).as_text()
+    assert text.count("custom_call") == 3
     close(*(with_gradients(partial(stack, f))(*args) for f in (attend, reference)))
 
 

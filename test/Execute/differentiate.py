@@ -131,7 +131,8 @@ def test_attention():
 def test_a_scale_and_a_weight_of_0_have_slopes():
     def attend(q, k, v, scale, weight):
         body = """%s = arith.mulf %dot, %a; %e = math.exp %s; %w = arith.mulf %e, %b;
-            %l = softmax.sum %w; %t = arith.mulf %w, %v; %o = softmax.sum %t; %r = arith.divf %o, %l"""
+            %l = softmax.sum %w; %t = arith.mulf %w, %v; %o = softmax.sum %t;
+            %r = arith.divf %o, %l"""
         return contract(steps(body), q, k, v, (scale, "h"), (weight, "j"))
 
     inputs = [given(x) for x in ([[[1]]], [[[0], [1], [3]]], [[[0], [4], [5]]], [0], [1, 1, 0])]

@@ -141,7 +141,8 @@ def _add_sinks(result: Tensor, logsumexp: Tensor, sinks: Tensor) -> tuple[Tensor
     check_float("sinks", sinks)
     if torch.broadcast_shapes(sinks.shape, logsumexp.shape) != logsumexp.shape:
         raise ValueError(
-            f"sinks has shape {tuple(sinks.shape)}, which does not broadcast to {tuple(logsumexp.shape)}"
+            f"sinks has shape {tuple(sinks.shape)}, "
+            f"which does not broadcast to {tuple(logsumexp.shape)}"
         )
     is_blind, sinks = logsumexp.isneginf(), sinks.to(logsumexp.dtype)
     seen = logsumexp.masked_fill(is_blind, 0)

@@ -21,7 +21,10 @@ from ._program import ELEMENTS, Binding
 _OPERANDS = (
     "Tensor query, Tensor key, Tensor value, Tensor? attn_mask, Tensor? slopes, Tensor? seeds"
 )
-_OPTIONS = "bool is_causal, float scale, bool enable_gqa, bool lower_right, float? softcap, float dropout_p"
+_OPTIONS = (
+    "bool is_causal, float scale, bool enable_gqa, bool lower_right,"
+    " float? softcap, float dropout_p"
+)
 _INPUTS = ("query", "key", "value", "bias", "slopes", "seeds")
 _DIFFERENTIABLE = _INPUTS[:-1]
 # Each tensor's last dimensions, counted from the query's in the domain.
@@ -55,7 +58,7 @@ class _Layout:
     def _describe(self, name: str) -> tuple[Operand, View]:
         tensor, role = self._tensors[name], name.removeprefix("grad_")
         gradient = self._numbers.get(f"grad_{role}") if role in _INPUTS else None
-        # For each dimension: its size, its stride, its place in the domain, and whether it is static.
+        # For each dimension: its size, its stride, its place in the domain, and if it is static.
         found: list[tuple[int, int, int | None, bool]] = []
         for dim, each in enumerate(self._batch):
             # A gradient is summed along what its tensor lacks.
@@ -170,7 +173,8 @@ class _Backward(Operator):
 _backward = _Backward(
     "_attention_backward",
     f"({_OPERANDS}, Tensor result, Tensor maximum, Tensor total, Tensor? grad_result,"
-    f" Tensor? grad_logsumexp, {_OPTIONS}, bool[] wanted) -> (Tensor?, Tensor?, Tensor?, Tensor?, Tensor?)",
+    f" Tensor? grad_logsumexp, {_OPTIONS}, bool[] wanted)"
+    " -> (Tensor?, Tensor?, Tensor?, Tensor?, Tensor?)",
 ).call
 
 

@@ -188,6 +188,26 @@ SmallVector<Tiled, 1> softmax::splitSums(const Tiled &tiled) {
   return parts;
 }
 
+/// What a thread's sums and scores take.
+static int64_t countRegisters(const Plan &plan) {
+  const Tiled &tiled = plan.tiled;
+  const TileSchedule &tiles = plan.tiles;
+  // Without a producer, threads also hold addresses and what is per column.
+  int64_t perScore =
+      std::ssize(tiled.dots) + (tiles.engine != Engine::Wgmma) +
+      llvm::count_if(plan.listLoaded(), [&](Value input) {
+        return plan.problem->variation.getDims(input).test(tiled.lineDim);
+      });
+  if (tiles.engine != Engine::Fma)
+    return countSumRegisters(tiled, tiles.keys) + perScore * tiles.keys / 2;
+  // A sum has its rounding error and a step's terms beside it.
+  int64_t perLine = perScore * tiles.keys;
+  for (const Tiled::Sum &sum : tiled.sums)
+    perLine += 3 * (sum.factor ? sum.factor->width : tiles.keys);
+  return perLine * tiles.queries / tiles.countThreads() *
+         (tiled.type.isF64() ? 2 : 1);
+}
+
 std::optional<Plan> softmax::choosePlan(const Problem &problem,
                                         const Tiled &tiled, Engine engine,
                                         bool aligned, bool hasPatches,
@@ -195,27 +215,19 @@ std::optional<Plan> softmax::choosePlan(const Problem &problem,
   using enum Engine;
   // Lines and warps, the best first.
   using Shape = std::pair<int64_t, int64_t>;
-  SmallVector<Shape> shapes{{32, 8}, {16, 8}, {8, 4}};
+  SmallVector<Shape> shapes{{64, 8}, {32, 8}, {16, 8}, {8, 4}};
   if (engine != Fma)
     shapes = engine == Wgmma ? SmallVector<Shape>{{128, 8}, {64, 4}}
                              : SmallVector<Shape>{{64, 4}, {16, 1}};
-  int64_t mostColumns = engine == Wgmma ? 128 : engine == Mma ? 64 : 32;
+  int64_t mostColumns = engine == Wgmma ? 128 : 64;
   for (auto [lines, warps] : shapes)
     for (int64_t columns = mostColumns; columns >= (engine == Wgmma ? 32 : 16);
          columns /= 2)
       for (int64_t stages = 1 + aligned; stages > (engine == Wgmma); --stages) {
         Plan plan(problem, tiled,
                   {engine, lines, columns, warps, stages, aligned}, hasPatches);
-        int64_t perScore =
-            std::ssize(tiled.dots) +
-            llvm::count_if(plan.listLoaded(), [&](Value input) {
-              return problem.variation.getDims(input).test(tiled.lineDim);
-            });
-        // Without a producer, threads also hold addresses and what is per
-        // column.
-        int64_t registers = countSumRegisters(tiled, columns) +
-                            (perScore + (engine != Wgmma)) * columns / 2;
-        if ((registers <= kTileRegisters || columns <= 32) && fit(plan))
+        bool isLast = engine == Fma ? lines <= 16 : columns <= 32;
+        if ((countRegisters(plan) <= kTileRegisters || isLast) && fit(plan))
           return plan;
       }
   return std::nullopt;

@@ -9,8 +9,8 @@ import torch
 from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import guard_or_false
 
-from .._arguments import FLOATS
 from ..._attention import MAX_HEAD_SIZE
+from .._arguments import FLOATS
 from .domain import Domain, dtype_of, shape_of, to_size
 from .forms import Unsupported, aten, constant_of, fix, is_tensor
 from .scalars import ADD, DIV, DOT, EXP, MUL, SUM, Builder, Expr

@@ -3,7 +3,7 @@
 benchmarks/attention_rule.py measures this, and docs/performance.md has its table.
 """
 
-import math
+import enum
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -13,26 +13,33 @@ from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import size_hint
 
 
+class Rival(enum.Enum):
+    """What PyTorch would run."""
+
+    MATMULS = enum.auto()
+    FUSED = enum.auto()
+    FUSED_WITH_BIAS_GRADIENT = enum.auto()
+
+
 class Case(NamedTuple):
     """A dynamic size counts as its first value."""
 
+    rival: Rival
     device: torch.device
     dtype: torch.dtype
     head_size: int
     keys: int
-    scores: int
-    # The types of the tensors that have an element for each query and key.
+    # The types of the other tensors that run along the keys.
     masks: tuple[torch.dtype, ...]
-    has_dropout: bool
-    # Whether PyTorch has a fused kernel for it, and would not store the scores.
-    is_fused: bool
+    has_positions: bool = False
+    has_dropout: bool = False
 
 
 def _guess(size: Any) -> int:
     return int(size_hint(size, fallback=1))
 
 
-def describe_program(call: Node, callee: Mapping[str, Any], is_fused: bool) -> Case:
+def describe_program(rival: Rival, call: Node, callee: Mapping[str, Any]) -> Case:
     inputs = [node.meta["val"] for node in call.args[1]]
     sizes = [
         n if isinstance(n, int) else _guess(inputs[n[0]].shape[n[1]]) for n in callee["domain"]
@@ -41,28 +48,32 @@ def describe_program(call: Node, callee: Mapping[str, Any], is_fused: bool) -> C
     spans = list(zip(inputs, map(set, callee["maps"]), strict=False))
     query = next(x for x, dims in spans if side[0] in dims)
     masks = tuple(x.dtype for x, dims in spans if key in dims and dims.isdisjoint(side))
-    scores = math.prod(size for dim, size in enumerate(sizes) if dim not in side)
-    head_size = max(sizes[dim] for dim in side)
-    return Case(query.device, query.dtype, head_size, sizes[key], scores, masks, False, is_fused)
+    head_size, has_positions = max(sizes[dim] for dim in side), "softmax.index" in callee["text"]
+    return Case(rival, query.device, query.dtype, head_size, sizes[key], masks, has_positions)
 
 
 def describe_dropout(
-    query: Tensor, value: Tensor, mask: Tensor | None, dtype: torch.dtype, is_fused: bool
+    rival: Rival, query: Tensor, value: Tensor, mask: Tensor | None, dtype: torch.dtype
 ) -> Case:
-    *rows, depth = map(_guess, query.shape)
-    keys, features = map(_guess, value.shape[-2:])
+    depth, (keys, features) = _guess(query.shape[-1]), map(_guess, value.shape[-2:])
     masks = () if mask is None else (mask.dtype,)
-    return Case(
-        query.device,
-        dtype,
-        max(depth, features),
-        keys,
-        math.prod(rows) * keys,
-        masks,
-        True,
-        is_fused,
-    )
+    return Case(rival, query.device, dtype, max(depth, features), keys, masks, has_dropout=True)
 
 
 def is_faster(case: Case) -> bool:
-    return True
+    if case.head_size > 128:
+        return False
+    if case.device.type == "cpu":
+        return case.rival is Rival.MATMULS and case.dtype == torch.float32 and case.keys >= 1024
+    if case.device.type != "cuda" or case.dtype.itemsize != 2 or case.head_size % 8:
+        return False
+    if torch.cuda.get_device_capability(case.device) != (9, 0):
+        return False
+    if case.rival is Rival.MATMULS:
+        # In f16, a mask after the exponential rules the tensor cores out.
+        return case.keys >= 128 and not (case.dtype == torch.float16 and torch.bool in case.masks)
+    if case.rival is Rival.FUSED_WITH_BIAS_GRADIENT or (case.has_dropout and not case.masks):
+        return case.keys >= 512
+    return (
+        case.has_positions and not case.masks and case.dtype == torch.bfloat16 and case.keys >= 4096
+    )

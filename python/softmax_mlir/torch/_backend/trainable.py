@@ -44,7 +44,8 @@ def write_forward(call: Mapping[str, Any]) -> str:
     facts = {"inputs": callee["arguments"], "saved": saved, "callee": callee["text"]}
     last = f"{_SAVED} = softmax.saved %y : {saved[0]} -> {', '.join(saved)}"
     header = write_header([(DTYPES[own], sizes) for sizes, own in results])
-    return f"{header}// {json.dumps(facts)}\n{_write_function(facts, '', last, _SAVED, ', '.join(saved))}"
+    function = _write_function(facts, "", last, _SAVED, ", ".join(saved))
+    return f"{header}// {json.dumps(facts)}\n{function}"
 
 
 def write_backward(forward: str, inputs: Sequence[Tensor], wanted: Sequence[int]) -> str:
@@ -53,7 +54,8 @@ def write_backward(forward: str, inputs: Sequence[Tensor], wanted: Sequence[int]
     result, rows, _ = saved = facts["saved"]
     names, gradients = (", ".join(f"%{stem}{n}" for n in wanted) for stem in ("x", "dx"))
     types = ", ".join(facts["inputs"][n] for n in wanted)
-    last = f"{gradients} = softmax.gradient %y by %dy for {names} saved({_SAVED} : {', '.join(saved)}) : {result} -> {types}"
+    last = f"{gradients} = softmax.gradient %y by %dy for {names}"
+    last += f" saved({_SAVED} : {', '.join(saved)}) : {result} -> {types}"
     more = f", %result: {result}, %maximum: {rows}, %total: {rows}, %dy: {result}"
     shapes = [(inputs[n].dtype, [(n, dim) for dim in range(inputs[n].dim())]) for n in wanted]
     return write_header(shapes) + _write_function(facts, more, last, gradients, types)

@@ -12,23 +12,21 @@ import torch
 from torch import Tensor
 from torch._inductor.decomposition import select_decomp_table
 from torch.amp.autocast_mode import _enter_autocast, _exit_autocast
-from torch.fx import Graph, GraphModule, Node
+from torch.fx import Graph, GraphModule, Interpreter, Node
 from torch.fx.experimental.proxy_tensor import make_fx
 
 from ... import _native
-from ..._attention import MAX_HEAD_SIZE
 from .._attention import scaled_dot_product_attention
 from .calls import Rewriter, is_attention
-from .candidates import SDPA, Candidate, find_candidate, get_example, get_name
+from .candidates import SDPA, Candidate, find_candidate, get_example, get_name, has_gradient
 from .forms import CAST, PRODUCTS, aten
 from .fused import FUSED
 from .launch import log
 from .phases import merge_exponentials, separate_devices
 from .products import without_biases
-from .rule import describe_dropout, describe_program, is_faster
+from .rule import Rival, describe_dropout, describe_program, is_faster
 from .trainable import TRAIN, write_forward
 from .translate import Translation
-
 
 _PARAMETERS = "query", "key", "value", "attn_mask", "dropout_p"
 
@@ -39,10 +37,11 @@ def _trace(candidate: Candidate) -> GraphModule:
     for node in candidate.nodes:
         copies[node] = graph.node_copy(node, copies.__getitem__)
     graph.output(copies[candidate.nodes[-1]])
-    function = torch.func.functionalize(GraphModule({}, graph))
+    function = torch.func.functionalize(Interpreter(GraphModule({}, graph)).run)
     with (
         get_example(candidate.nodes[-1]).fake_mode,
         torch.no_grad(),
+        torch.fx.traceback.preserve_node_meta(),
         torch._dispatch.python.enable_python_dispatcher(),
     ):
         examples = [get_example(node) for node in candidate.inputs]
@@ -50,7 +49,7 @@ def _trace(candidate: Candidate) -> GraphModule:
             x.new_empty_strided(x.shape, x.stride()) if isinstance(x, Tensor) else x
             for x in examples
         ]
-        traced = make_fx(function, select_decomp_table())(*examples)
+        traced = make_fx(lambda *x: function(*x), select_decomp_table())(*examples)
     traced.graph.eliminate_dead_code()
     return traced
 
@@ -64,7 +63,7 @@ def _can_differentiate(text: str) -> bool:
     return True
 
 
-def _rewrite(graph: Graph, is_fused: bool) -> bool:
+def _rewrite(graph: Graph, rival: Rival) -> bool:
     """Tells whether one program has taken all products, and the rest can be differentiated."""
     merge_exponentials(graph)
     separate_devices(graph)
@@ -83,7 +82,7 @@ def _rewrite(graph: Graph, is_fused: bool) -> bool:
     if not (
         is_attention(op["callee"])
         and len(op["results"]) == 1
-        and is_faster(describe_program(call, op["callee"], is_fused))
+        and is_faster(describe_program(rival, call, op["callee"]))
     ):
         return False
     if not _can_differentiate(text := write_forward(op)):
@@ -113,13 +112,13 @@ def _replace(candidate: Candidate, traced: Graph) -> None:
             graph.erase_node(node)
 
 
-def _take_call(node: Node, args: dict[str, Any], is_fused: bool) -> None:
-    """PyTorch's kernels do not show how they draw a dropout, so the call as a whole becomes ours."""
+def _take_call(node: Node, args: dict[str, Any], rival: Rival) -> None:
+    """PyTorch's kernels do not show how they draw a dropout, so the whole call becomes ours."""
     query, value, mask = (
         torch.fx.map_arg(args.get(name), get_example) for name in ("query", "value", "attn_mask")
     )
-    case = describe_dropout(query, value, mask, get_example(node).dtype, is_fused)
-    if case.head_size <= MAX_HEAD_SIZE and is_faster(case):
+    case = describe_dropout(rival, query, value, mask, get_example(node).dtype)
+    if is_faster(case):
         log.info("took %s: attention with dropout", node.name)
         node.target = scaled_dot_product_attention
 
@@ -129,11 +128,14 @@ def _take(first: Node) -> None:
     if not candidate:
         return
     traced = _trace(candidate).graph
-    is_fused = any(node.target in FUSED for node in traced.nodes)
     args = dict(zip(_PARAMETERS, first.args, strict=False)) | first.kwargs
+    rival = Rival.MATMULS
+    if any(node.target in FUSED for node in traced.nodes):
+        learns = args.get("attn_mask") and has_gradient(args["attn_mask"])
+        rival = Rival.FUSED_WITH_BIAS_GRADIENT if learns else Rival.FUSED
     if get_name(first) == SDPA and args.get("dropout_p"):
-        _take_call(first, args, is_fused)
-    elif _rewrite(traced, is_fused):
+        _take_call(first, args, rival)
+    elif _rewrite(traced, rival):
         _replace(candidate, traced)
 
 
