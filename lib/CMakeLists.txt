@@ -22,6 +22,8 @@ softmax_library(SoftmaxStableHLO
   LINK SoftmaxDialect SoftmaxSupport)
 
 softmax_library(SoftmaxTransforms
+  Transforms/BoundMasks/BoundMasks.cpp
+  Transforms/BoundMasks/Summary.cpp
   Transforms/Decompose/Attention.cpp
   Transforms/Decompose/ConvertToRows.cpp
   Transforms/Decompose/CrossEntropy.cpp
@@ -84,6 +86,7 @@ softmax_library(SoftmaxTransforms
   Transforms/Stabilize/Sums.cpp
   Transforms/Stabilize/Survey.cpp
   Transforms/Tidy.cpp
+  Transforms/Twins.cpp
   LINK SoftmaxAnalysis SoftmaxStableHLO)
 
 softmax_library(SoftmaxCodegen
@@ -92,10 +95,12 @@ softmax_library(SoftmaxCodegen
   Codegen/Evaluator.cpp
   Codegen/IndexChecks.cpp
   Codegen/KeyRange.cpp
+  Codegen/KeySegments.cpp
   Codegen/Merge.cpp
   Codegen/Random.cpp
   Codegen/Ranking.cpp
   Codegen/Shorthands.cpp
+  Codegen/Surveyor.cpp
   LINK SoftmaxAnalysis)
 
 softmax_library(SoftmaxEntry
@@ -127,6 +132,7 @@ softmax_library(SoftmaxConversion
   Conversion/RowsToGPU/Attention/Producer.cpp
   Conversion/RowsToGPU/Attention/Query.cpp
   Conversion/RowsToGPU/Attention/Splits.cpp
+  Conversion/RowsToGPU/Attention/Turns.cpp
   Conversion/RowsToGPU/Attention/Warpgroups.cpp
   Conversion/RowsToGPU/CrossThreadMerge.cpp
   Conversion/RowsToGPU/Dispatch.cpp
@@ -139,6 +145,7 @@ softmax_library(SoftmaxConversion
   Conversion/RowsToGPU/RowsToGPU.cpp
   Conversion/RowsToGPU/Staging.cpp
   Conversion/RowsToGPU/Tiled/Companion.cpp
+  Conversion/RowsToGPU/Tiled/Crossings.cpp
   Conversion/RowsToGPU/Tiled/Dispatch.cpp
   Conversion/RowsToGPU/Tiled/MultistageKernel.cpp
   Conversion/RowsToGPU/Tiled/Places.cpp
@@ -153,6 +160,7 @@ softmax_library(SoftmaxConversion
   Conversion/RowsToGPU/Tiles/Instructions.cpp
   Conversion/RowsToGPU/Tiles/Mma.cpp
   Conversion/RowsToGPU/Tiles/Patch.cpp
+  Conversion/RowsToGPU/Tiles/Reach.cpp
   Conversion/RowsToGPU/Tiles/Runs.cpp
   Conversion/RowsToGPU/Tiles/SharedTile.cpp
   Conversion/RowsToGPU/Tiles/SpilledSums.cpp

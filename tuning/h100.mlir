@@ -27,7 +27,7 @@ module attributes {softmax.tuning = {
       // Long rows, at most 2 of them.
       #softmax.schedule<access = ragged, vector = 8, vectors = 2, threads = 128, blocks = 16, keep = exponentials, elastic = true, max_rows = 2>,
       #softmax.schedule<access = ragged, vector = 8, vectors = 4, threads = 256, blocks = 16, keep = exponentials, elastic = true, max_rows = 2>,
-      #softmax.schedule<access = ragged, vector = 8, vectors = 10, threads = 256, blocks = 16, keep = input, registers = 64, elastic = true, max_rows = 2>,
+      #softmax.schedule<access = ragged, vector = 8, vectors = 8, threads = 256, blocks = 16, keep = input, registers = 56, elastic = true, max_rows = 2>, // adjusted
       #softmax.schedule<access = ragged, vector = 8, vectors = 8, threads = 512, blocks = 16, keep = input, registers = 56, elastic = true, max_rows = 2>,
       #softmax.schedule<access = ragged, vector = 8, vectors = 4, threads = 256, blocks = 1024, exchange = workspace, keep = exponentials, elastic = true, max_width = 2965819, max_rows = 2>,
       #softmax.schedule<access = ragged, vector = 8, vectors = 8, threads = 512, blocks = 1024, exchange = workspace, keep = input, elastic = true, max_width = 11863282, max_rows = 2>,
@@ -35,7 +35,7 @@ module attributes {softmax.tuning = {
       // Long rows, at most 8 of them.
       #softmax.schedule<access = ragged, vector = 8, vectors = 2, threads = 128, blocks = 16, keep = exponentials, elastic = true, max_rows = 8>,
       #softmax.schedule<access = ragged, vector = 8, vectors = 4, threads = 256, blocks = 16, keep = exponentials, elastic = true, max_rows = 8>,
-      #softmax.schedule<access = ragged, vector = 8, vectors = 10, threads = 256, blocks = 16, keep = input, registers = 64, elastic = true, max_rows = 8>,
+      #softmax.schedule<access = ragged, vector = 8, vectors = 8, threads = 256, blocks = 16, keep = input, registers = 56, elastic = true, max_rows = 8>, // adjusted
       #softmax.schedule<access = ragged, vector = 8, vectors = 8, threads = 512, blocks = 16, keep = input, registers = 56, elastic = true, max_rows = 8>,
       #softmax.schedule<access = ragged, vector = 8, vectors = 4, threads = 256, blocks = 1024, exchange = workspace, keep = exponentials, elastic = true, max_width = 1482909, max_rows = 8>,
       #softmax.schedule<access = ragged, vector = 8, vectors = 8, threads = 512, blocks = 1024, exchange = workspace, keep = input, elastic = true, max_width = 11863282, max_rows = 8>,
@@ -49,29 +49,29 @@ module attributes {softmax.tuning = {
       // Long rows, at most 128 of them.
       #softmax.schedule<access = ragged, vector = 8, vectors = 2, threads = 128, blocks = 16, keep = exponentials, elastic = true, max_width = 23169, max_rows = 128>,
       #softmax.schedule<access = ragged, vector = 8, vectors = 4, threads = 256, blocks = 16, keep = exponentials, elastic = true, max_width = 92680, max_rows = 128>,
-      #softmax.schedule<access = ragged, vector = 8, vectors = 10, threads = 256, blocks = 16, keep = input, registers = 64, elastic = true, max_rows = 128>,
+      #softmax.schedule<access = ragged, vector = 8, vectors = 8, threads = 256, blocks = 16, keep = input, registers = 56, elastic = true, max_rows = 128>, // adjusted
       #softmax.schedule<access = ragged, vector = 8, vectors = 8, threads = 512, blocks = 16, keep = input, registers = 56, elastic = true, max_rows = 128>,
       #softmax.schedule<access = ragged, vector = 8, vectors = 8, threads = 512, blocks = 1024, exchange = workspace, keep = input, elastic = true, max_rows = 128>,
       #softmax.schedule<access = ragged, vector = 8, vectors = 4, threads = 1024, blocks = 16, keep = nothing, elastic = true, max_rows = 128>,
       // Long rows, at most 512 of them.
       #softmax.schedule<access = ragged, vector = 8, vectors = 4, threads = 256, blocks = 16, keep = exponentials, elastic = true, max_width = 23169, max_rows = 512>,
+      #softmax.schedule<access = ragged, vector = 8, vectors = 8, threads = 256, blocks = 16, keep = input, registers = 56, elastic = true, max_rows = 512>, // adjusted
       #softmax.schedule<access = ragged, vector = 8, vectors = 8, threads = 512, blocks = 16, keep = input, registers = 56, elastic = true, max_rows = 512>,
       #softmax.schedule<access = ragged, vector = 8, vectors = 4, threads = 512, blocks = 16, keep = nothing, elastic = true, max_rows = 512>,
       // Long rows.
       #softmax.schedule<access = ragged, vector = 8, vectors = 4, threads = 256, blocks = 16, keep = exponentials, elastic = true, max_width = 5311>,
-      #softmax.schedule<access = ragged, vector = 8, vectors = 8, threads = 512, blocks = 16, keep = input, registers = 56, elastic = true, max_width = 17865>,
-      #softmax.schedule<access = ragged, vector = 8, vectors = 10, threads = 256, blocks = 16, keep = input, registers = 64, elastic = true, max_width = 42493>,
-      #softmax.schedule<access = ragged, vector = 8, vectors = 8, threads = 512, blocks = 16, keep = input, registers = 56, elastic = true, max_width = 71466>,
-      #softmax.schedule<access = ragged, vector = 8, vectors = 10, threads = 256, blocks = 16, keep = input, registers = 64, elastic = true, max_width = 84988>,
-      #softmax.schedule<access = ragged, vector = 8, vectors = 24, threads = 128, blocks = 16, keep = input, registers = 128, elastic = true, max_width = 240386>,
-      #softmax.schedule<access = ragged, vector = 8, vectors = 8, threads = 512, blocks = 16, keep = input, registers = 56, elastic = true, max_width = 285869>,
-      #softmax.schedule<access = ragged, vector = 8, vectors = 24, threads = 128, blocks = 16, keep = input, registers = 128, elastic = true>,
+      #softmax.schedule<access = ragged, vector = 8, vectors = 8, threads = 256, blocks = 16, keep = input, registers = 56, elastic = true>, // adjusted
       #softmax.schedule<access = ragged, vector = 8, vectors = 8, threads = 512, blocks = 16, keep = input, registers = 56, elastic = true>,
       #softmax.schedule<access = ragged, vector = 8, vectors = 8, threads = 512, blocks = 1024, exchange = workspace, keep = input, elastic = true>,
       #softmax.schedule<access = ragged, vector = 8, vectors = 4, threads = 1024, blocks = 16, keep = nothing, elastic = true>,
       // Short strided rows.
       #softmax.schedule<vector = 1, vectors = 4, threads = 32, rows = 4, batch = 4, keep = exponentials, elastic = true>,
       #softmax.schedule<vector = 1, vectors = 16, threads = 32, rows = 4, keep = exponentials, elastic = true>,
+      // Skewed rows.
+      #softmax.schedule<access = skewed, vector = 8, vectors = 3, threads = 512, keep = exponentials, elastic = true>, // adjusted
+      #softmax.schedule<access = skewed, vector = 8, vectors = 8, threads = 128, blocks = 16, keep = input, registers = 64, elastic = true>, // adjusted
+      #softmax.schedule<access = skewed, vector = 8, vectors = 8, threads = 256, blocks = 16, keep = input, registers = 72, elastic = true>, // adjusted
+      // Strided rows.
       #softmax.schedule<vector = 1, vectors = 16, threads = 512, keep = nothing, elastic = true, max_width = 1448>,
       #softmax.schedule<vector = 1, vectors = 32, threads = 512, blocks = 8, keep = exponentials, elastic = true, max_width = 4096>,
       // Long strided rows, at most 64 of them.
@@ -85,6 +85,8 @@ module attributes {softmax.tuning = {
       // Short aligned rows.
       #softmax.schedule<vector = 4, vectors = 1, threads = 32, rows = 4, batch = 2, keep = exponentials, elastic = true, max_width = 13>,
       #softmax.schedule<vector = 4, vectors = 2, threads = 32, rows = 4, keep = exponentials, elastic = true, max_width = 221>,
+      #softmax.schedule<vector = 4, vectors = 2, threads = 512, keep = exponentials, elastic = true, max_width = 768>, // adjusted
+      #softmax.schedule<vector = 4, vectors = 8, threads = 32, rows = 4, keep = exponentials, elastic = true>, // adjusted
       #softmax.schedule<vector = 4, vectors = 2, threads = 512, keep = exponentials, elastic = true, max_width = 2048>,
       // Short ragged rows.
       #softmax.schedule<access = staged, vector = 4, vectors = 6, threads = 32, rows = 4, batch = 4, keep = exponentials, elastic = true, max_width = 5>,
@@ -172,6 +174,7 @@ module attributes {softmax.tuning = {
       // Short ragged rows.
       #softmax.schedule<lanes = row, vector = 1, vectors = 4, threads = 1, rows = 256, keep = exponentials, elastic = true>,
       #softmax.schedule<lanes = row, vector = 1, vectors = 16, threads = 1, rows = 128, keep = exponentials, elastic = true>,
+      #softmax.schedule<lanes = row, vector = 1, vectors = 32, threads = 1, rows = 256, keep = exponentials, elastic = true>, // adjusted
       #softmax.schedule<lanes = row, vector = 1, vectors = 32, threads = 16, rows = 32, keep = exponentials, elastic = true, max_width = 256>,
       // Long ragged rows, at most 128 of them.
       #softmax.schedule<lanes = row, vector = 1, vectors = 64, threads = 16, rows = 16, blocks = 16, keep = exponentials, registers = 128, elastic = true, max_rows = 128>,
@@ -282,6 +285,10 @@ module attributes {softmax.tuning = {
       // Short strided rows.
       #softmax.schedule<vector = 1, vectors = 4, threads = 32, rows = 4, batch = 4, keep = exponentials, elastic = true>,
       #softmax.schedule<vector = 1, vectors = 16, threads = 32, rows = 4, keep = exponentials, elastic = true>,
+      // Skewed rows.
+      #softmax.schedule<access = skewed, vector = 8, vectors = 3, threads = 512, keep = exponentials, elastic = true>, // adjusted
+      #softmax.schedule<access = skewed, vector = 8, vectors = 8, threads = 512, blocks = 1024, exchange = workspace, keep = input, elastic = true>, // adjusted
+      // Strided rows.
       #softmax.schedule<vector = 1, vectors = 16, threads = 512, keep = nothing, elastic = true, max_width = 4096>,
       // Long strided rows, at most 64 of them.
       #softmax.schedule<vector = 1, vectors = 16, threads = 512, keep = nothing, elastic = true, max_width = 16384, max_rows = 64>,
@@ -370,6 +377,7 @@ module attributes {softmax.tuning = {
       // Short ragged rows.
       #softmax.schedule<lanes = row, vector = 1, vectors = 4, threads = 1, rows = 256, keep = exponentials, elastic = true>,
       #softmax.schedule<lanes = row, vector = 1, vectors = 16, threads = 1, rows = 128, keep = exponentials, elastic = true>,
+      #softmax.schedule<lanes = row, vector = 1, vectors = 32, threads = 1, rows = 256, keep = exponentials, elastic = true>, // adjusted
       #softmax.schedule<lanes = row, vector = 1, vectors = 32, threads = 16, rows = 32, keep = exponentials, elastic = true, max_width = 256>,
       // Long ragged rows, at most 128 of them.
       #softmax.schedule<lanes = row, vector = 1, vectors = 32, threads = 16, rows = 32, keep = exponentials, elastic = true, max_rows = 128>,

@@ -108,6 +108,11 @@ int32_t softmaxInternalOutline(const char *source, size_t length,
 int32_t softmaxInternalOutlineStableHLO(const char *source, size_t length,
                                         const SoftmaxOptions *options);
 
+/* The same for the summaries of one function's masks, which layers can share.
+ */
+int32_t softmaxInternalOutlineSummaries(const char *source, size_t length,
+                                        const SoftmaxOptions *options);
+
 /* No other call may be using the function, and its work on the GPU, in graphs
  * too, must be done. Does nothing with NULL. */
 void softmaxDestroy(SoftmaxFunction *function);

@@ -20,7 +20,7 @@ Geometry softmax::fitGeometry(const Schedule &schedule, const Int &width) {
   } else if (schedule.blocks == 1) {
     // Rows share a warp, so more of them take the threads that are set free.
     // A ragged row keeps a thread for each element that its ends may have.
-    int64_t least = schedule.access == Access::Ragged ? 2 * schedule.vector : 1;
+    int64_t least = schedule.hasEnds() ? 2 * schedule.vector : 1;
     fitted.threads =
         max(threads.ceilPowerOfTwo(), std::min(least, schedule.threads));
     fitted.rows = schedule.threads * schedule.rows / fitted.threads;

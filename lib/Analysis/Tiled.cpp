@@ -214,21 +214,44 @@ Tiled Tiled::keep(ArrayRef<Sum> kept) const {
   llvm::erase_if(part.dots, [&](const Dot &dot) {
     return !llvm::is_contained(sources, dot.result);
   });
-  Variation variation(op, DimSet(part.op.getDomainRank()).set(columnDim));
-  part.limits = findLimits(
-      {}, llvm::map_to_vector(kept, [](const Sum &sum) { return sum.weight; }),
-      variation);
-  llvm::erase_if(part.limits, [&](const Limit &limit) {
-    DimSet dims = variation.getDims(limit.comparison);
+  auto weights =
+      llvm::map_to_vector(kept, [](const Sum &sum) { return sum.weight; });
+  auto along = [&](unsigned dim) {
+    return Variation(op, DimSet(part.op.getDomainRank()).set(dim));
+  };
+  Variation variation = along(columnDim);
+  auto isWalked = [&](Value value) {
+    DimSet dims = variation.getDims(value);
     return llvm::any_of(walkDims, [&](unsigned dim) { return dims.test(dim); });
+  };
+  auto findOwnSegments = [&](unsigned dim) {
+    NeedsMaskOp found = findSegments(op, dim);
+    return found && llvm::is_contained(sources, found.getResult()) ? found
+                                                                   : nullptr;
+  };
+  part.limits = findLimits({}, weights, variation);
+  llvm::erase_if(part.limits, [&](const Limit &limit) {
+    return isWalked(limit.comparison);
   });
+  part.segments = findOwnSegments(columnDim);
+  if (part.segments && (isWalked(part.segments) || !reducesColumns))
+    part.segments = nullptr;
+
+  // Tiles that follow the cross limits might read past a length.
+  part.crossLimits = findLimits({}, weights, along(lineDim));
+  if (!reducesColumns || !listLoads(part.limits).empty() ||
+      llvm::none_of(listLoads(part.crossLimits),
+                    [&](Value input) { return variation.variesInRow(input); }))
+    part.crossLimits.clear();
+  part.crossSegments =
+      part.crossLimits.empty() ? nullptr : findOwnSegments(lineDim);
   return part;
 }
 
 SmallVector<Value> Tiled::listSources() const {
   return findSources(
       op, llvm::map_to_vector(sums, [](const Sum &sum) { return sum.weight; }),
-      llvm::IsaPred<DotOp>);
+      llvm::IsaPred<DotOp, NeedsMaskOp>);
 }
 
 SmallVector<Tiled::Matrix> Tiled::listMatrices() const {

@@ -46,8 +46,8 @@ std::optional<Linear> Linear::match(Value value, const Variation &variation) {
   return linear;
 }
 
-static std::optional<Limit> matchLimit(arith::CmpIOp compare, bool holds,
-                                       const Variation &variation) {
+std::optional<Limit> softmax::matchLimit(arith::CmpIOp compare, bool holds,
+                                         const Variation &variation) {
   using enum arith::CmpIPredicate;
   arith::CmpIPredicate predicate =
       holds ? compare.getPredicate()
@@ -78,17 +78,20 @@ static bool has(ArrayRef<Limit> limits, Value comparison, bool holds) {
 
 namespace {
 
-/// Collects limits beyond which a value is known.
+/// Collects limits beyond which a value is known, or else all masks.
 class Finder {
 public:
-  explicit Finder(const Variation &variation) : variation(variation) {}
+  Finder(const Variation &variation, bool seeksMasks)
+      : variation(variation), seeksMasks(seeksMasks) {}
 
   void whereMinusInfinity(Value value);
   void whereZero(Value value);
 
   Limits limits;
+  SmallVector<Mask, 2> masks;
 
 private:
+  bool addMask(const Mask &mask);
   void whereNot(Value condition, bool holds);
   Value followSelect(arith::SelectOp select, double hidden);
   /// The op behind `value`, if that is worth a look.
@@ -99,10 +102,35 @@ private:
   }
 
   const Variation &variation;
+  bool seeksMasks;
   unsigned budget = kBudget;
 };
 
 } // namespace
+
+bool Finder::addMask(const Mask &mask) {
+  if (!seeksMasks || !variation.variesInRow(mask.value))
+    return false;
+  SetVector<Value> sources;
+  sources.insert(mask.value);
+  for (size_t next = 0; next < sources.size(); ++next) {
+    Operation *op = sources[next].getDefiningOp();
+    if (isa_and_present<DotOp, RandomBitsOp>(op) ||
+        variation.getDepth(sources[next]) > 0 ||
+        variation.variesOnSide(sources[next]))
+      return false;
+    if (op && isa<RowsOp>(op->getParentOp()))
+      sources.insert_range(op->getOperands());
+  }
+  if (!llvm::is_contained(masks, mask))
+    masks.push_back(mask);
+  return true;
+}
+
+static bool isFloor(Value value) {
+  double number = getConstant(value).value_or(0);
+  return -kInfinity < number && number <= kFloor;
+}
 
 void Finder::whereNot(Value condition, bool holds) {
   Operation *op = open(condition);
@@ -110,6 +138,7 @@ void Finder::whereNot(Value condition, bool holds) {
     std::optional<Limit> limit = matchLimit(compare, holds, variation);
     if (limit && !has(limits, condition, holds))
       limits.push_back(*limit);
+    addMask({condition, holds});
   } else if (holds ? isa_and_present<arith::AndIOp>(op)
                    : isa_and_present<arith::OrIOp>(op)) {
     for (Value part : op->getOperands())
@@ -117,6 +146,8 @@ void Finder::whereNot(Value condition, bool holds) {
   } else if (isa_and_present<arith::XOrIOp>(op) &&
              matchPattern(op->getOperand(1), m_One())) {
     whereNot(op->getOperand(0), !holds);
+  } else {
+    addMask({condition, holds});
   }
 }
 
@@ -131,18 +162,28 @@ Value Finder::followSelect(arith::SelectOp select, double hidden) {
 
 void Finder::whereMinusInfinity(Value value) {
   Operation *op = open(value);
+  if (isa_and_present<BlockArgument>(value) ||
+      (isa_and_present<arith::MulFOp>(op) &&
+       llvm::any_of(op->getOperands(), isFloor)))
+    addMask({value});
   if (!op)
     return;
   if (auto select = dyn_cast<arith::SelectOp>(op)) {
+    bool holds = isFloor(select.getFalseValue());
     if (Value kept = followSelect(select, -kInfinity))
       whereMinusInfinity(kept);
+    else if ((holds || isFloor(select.getTrueValue())) &&
+             addMask({select.getCondition(), holds, select}))
+      whereMinusInfinity(select.getOperand(holds ? 1 : 2));
   } else if (isa<arith::AddFOp, arith::MinimumFOp, arith::ExtFOp,
                  arith::TruncFOp>(op)) {
     for (Value operand : op->getOperands())
       whereMinusInfinity(operand);
   } else if (isa<arith::MulFOp, arith::DivFOp>(op)) {
     double factor = getConstant(op->getOperand(1)).value_or(0);
-    if (0 < factor && factor < kInfinity)
+    // A floor must stay far below every other score.
+    if (seeksMasks ? 0x1p-20 < factor && factor < 0x1p20
+                   : 0 < factor && factor < kInfinity)
       whereMinusInfinity(op->getOperand(0));
   } else if (isa<arith::SubFOp>(op) &&
              variation.getDepth(op->getOperand(1)) == 0) {
@@ -167,36 +208,85 @@ void Finder::whereZero(Value value) {
   }
 }
 
-Limits softmax::findLimits(ValueRange scores, ValueRange weights,
-                           const Variation &variation) {
-  std::optional<Limits> common;
-  auto meet = [&](Value value, void (Finder::*find)(Value)) {
-    Finder finder(variation);
+/// What all `scores` and `weights` have in common.
+static Finder meet(ValueRange scores, ValueRange weights,
+                   const Variation &variation, bool seeksMasks) {
+  std::optional<Finder> common;
+  auto visit = [&](Value value, void (Finder::*find)(Value)) {
+    Finder finder(variation, seeksMasks);
     (finder.*find)(value);
     if (!common)
-      common = finder.limits;
-    llvm::erase_if(*common, [&](const Limit &limit) {
+      common.emplace(finder);
+    llvm::erase_if(common->limits, [&](const Limit &limit) {
       return !has(finder.limits, limit.comparison, limit.holds);
+    });
+    llvm::erase_if(common->masks, [&](const Mask &mask) {
+      return !llvm::is_contained(finder.masks, mask);
     });
   };
   for (Value score : scores)
-    meet(score, &Finder::whereMinusInfinity);
+    visit(score, &Finder::whereMinusInfinity);
   for (Value weight : weights)
-    meet(weight, &Finder::whereZero);
-  return common.value_or(Limits());
+    visit(weight, &Finder::whereZero);
+  return common.value_or(Finder(variation, seeksMasks));
 }
 
-/// The limits that all reductions of `walk` have.
-static Limits findLimits(const Walk &walk, const Variation &variation) {
+/// The same for all reductions of `walks`.
+static Finder meet(ArrayRef<Walk> walks, const Variation &variation,
+                   bool seeksMasks) {
   SmallVector<Value> scores, weights;
-  for (const Sweep::Maximum &maximum : walk.sweep.maxima)
-    scores.push_back(maximum.score);
-  for (const Sweep::Sum &sum : walk.sweep.sums)
-    if (!sum.pivot)
-      weights.push_back(sum.weight);
-  if (walk.product && !walk.product->pivot)
-    weights.push_back(walk.product->weight);
-  return findLimits(scores, weights, variation);
+  for (const Walk &walk : walks) {
+    for (const Sweep::Maximum &maximum : walk.sweep.maxima)
+      scores.push_back(maximum.score);
+    for (const Sweep::Sum &sum : walk.sweep.sums)
+      if (!sum.pivot)
+        weights.push_back(sum.weight);
+    if (walk.product && !walk.product->pivot)
+      weights.push_back(walk.product->weight);
+  }
+  return meet(scores, weights, variation, seeksMasks);
+}
+
+Limits softmax::findLimits(ValueRange scores, ValueRange weights,
+                           const Variation &variation) {
+  return meet(scores, weights, variation, /*seeksMasks=*/false).limits;
+}
+
+SmallVector<Mask, 2> softmax::findMasks(ValueRange scores, ValueRange weights,
+                                        const Variation &variation) {
+  return meet(scores, weights, variation, /*seeksMasks=*/true).masks;
+}
+
+SmallVector<Mask, 2> softmax::findMasks(ArrayRef<Walk> walks,
+                                        const Variation &variation) {
+  return meet(walks, variation, /*seeksMasks=*/true).masks;
+}
+
+NeedsMaskOp softmax::findSegments(RowsOp op, unsigned dim) {
+  auto all = op.getOps<NeedsMaskOp>();
+  if (!llvm::hasSingleElement(all))
+    return nullptr;
+  NeedsMaskOp found = *all.begin();
+  auto key = found.getKey().getDefiningOp<IndexOp>();
+  Variation variation(op, DimSet(op.getDomainRank()).set(dim));
+  auto isPerQuery = [&](Value bits) {
+    return isa<BlockArgument>(bits) && !variation.variesInRow(bits) &&
+           !variation.variesOnSide(bits);
+  };
+  return key && key.getDim() == dim && isPerQuery(found.getLive()) &&
+                 isPerQuery(found.getRough())
+             ? found
+             : nullptr;
+}
+
+SmallVector<Value> softmax::listLoads(ArrayRef<Limit> limits) {
+  SetVector<Value> sources;
+  for (const Limit &limit : limits)
+    sources.insert(limit.comparison);
+  for (size_t next = 0; next < sources.size(); ++next)
+    if (Operation *op = sources[next].getDefiningOp())
+      sources.insert_range(op->getOperands());
+  return llvm::filter_to_vector(sources, llvm::IsaPred<BlockArgument>);
 }
 
 /// Whether `condition` compares random bits.
@@ -255,7 +345,7 @@ SmallVector<Walk, 0> softmax::planWalks(RowsOp op, const Variation &variation) {
     products.resize(std::max<size_t>(products.size(), 1));
     for (const std::optional<Sweep::Sum> &product : products) {
       Walk walk{static_cast<unsigned>(depth), sweep, product};
-      walk.limits = ::findLimits(walk, variation);
+      walk.limits = meet(walk, variation, /*seeksMasks=*/false).limits;
       Value values = product ? product->weight : nullptr;
       walk.headroom = values ? findHeadroom(values) : nullptr;
       if (walk.headroom)

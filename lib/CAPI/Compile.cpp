@@ -94,7 +94,8 @@ public:
   int32_t readArguments(const char *source, size_t length,
                         const SoftmaxOptions *given);
   int32_t verify();
-  int32_t outline(llvm::json::Value (*describe)(ModuleOp));
+  int32_t outline(decltype(buildHostPipeline) buildPipeline,
+                  llvm::json::Value (*describe)(ModuleOp));
   int32_t compile(SoftmaxFunction *&compiled);
 
 private:
@@ -240,7 +241,8 @@ int32_t Compilation::verify() {
   return run([&] { return success(static_cast<bool>(parse())); });
 }
 
-int32_t Compilation::outline(llvm::json::Value (*describe)(ModuleOp)) {
+int32_t Compilation::outline(decltype(buildHostPipeline) buildPipeline,
+                             llvm::json::Value (*describe)(ModuleOp)) {
   llvm::json::Value ops = nullptr;
   llvm::json::Array notes;
   int32_t status = run([&] {
@@ -256,7 +258,7 @@ int32_t Compilation::outline(llvm::json::Value (*describe)(ModuleOp)) {
     });
     OwningOpRef<ModuleOp> module = parse();
     PassManager pm(&function->context, ModuleOp::getOperationName());
-    buildHostPipeline(pm, {.remarks = true});
+    buildPipeline(pm, {.remarks = true});
     if (!module || failed(pm.run(*module)))
       return failure();
     ops = describe(*module);
@@ -303,14 +305,22 @@ int32_t softmaxInternalOutline(const char *source, size_t length,
                                const SoftmaxOptions *options) {
   Compilation compilation;
   int32_t status = compilation.readArguments(source, length, options);
-  return status ? status : compilation.outline(listHostOps);
+  return status ? status : compilation.outline(buildHostPipeline, listHostOps);
 }
 
 int32_t softmaxInternalOutlineStableHLO(const char *source, size_t length,
                                         const SoftmaxOptions *options) {
   Compilation compilation;
   int32_t status = compilation.readArguments(source, length, options);
-  return status ? status : compilation.outline(takeCallees);
+  return status ? status : compilation.outline(buildHostPipeline, takeCallees);
+}
+
+int32_t softmaxInternalOutlineSummaries(const char *source, size_t length,
+                                        const SoftmaxOptions *options) {
+  Compilation compilation;
+  int32_t status = compilation.readArguments(source, length, options);
+  return status ? status
+                : compilation.outline(buildRewritePipeline, takeSummaries);
 }
 
 int32_t softmaxCompile(const char *source, size_t length,

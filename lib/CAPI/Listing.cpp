@@ -7,6 +7,7 @@
 #include "mlir/Transforms/RegionUtils.h"
 #include "softmax/Dialect/SoftmaxOps.h"
 #include "softmax/Support/Marks.h"
+#include "softmax/Transforms/Outline.h"
 
 using namespace mlir;
 using namespace mlir::softmax;
@@ -178,6 +179,42 @@ json::Value softmax::listHostOps(ModuleOp module) {
     if (!host->hasAttr(kOutlined) && !host.isExternal())
       return listOps(host.front(), symbols);
   return json::Array();
+}
+
+static bool isSummary(RowsOp op) {
+  return !op.contracts() && !op.getAxes().empty() &&
+         llvm::all_of(op.getResultTypes(), [](Type type) {
+           return getElementTypeOrSelf(type).isInteger();
+         });
+}
+
+json::Value softmax::takeSummaries(ModuleOp module) {
+  SymbolTable symbols(module);
+  func::FuncOp host = *module.getOps<func::FuncOp>().begin();
+  json::Array calls;
+  for (RowsOp op : llvm::filter_to_vector(host.getOps<RowsOp>(), isSummary)) {
+    func::CallOp call = outline(op, symbols, host, "summary");
+    if (!llvm::all_of(call.getOperands(), llvm::IsaPred<BlockArgument>))
+      continue;
+    auto callee = symbols.lookup<func::FuncOp>(call.getCallee());
+    json::Array operands, elements;
+    for (Value operand : call.getOperands())
+      operands.push_back(cast<BlockArgument>(operand).getArgNumber());
+    for (Value result : call.getResults()) {
+      elements.push_back(printType(getElementTypeOrSelf(result)));
+      (void)host.insertArgument(host.getNumArguments(), result.getType(), {},
+                                result.getLoc());
+      result.replaceAllUsesWith(host.getArguments().back());
+    }
+    calls.push_back(json::Object{{"callee", describeCallee(callee, symbols)},
+                                 {"operands", std::move(operands)},
+                                 {"elements", std::move(elements)}});
+    call.erase();
+    symbols.erase(callee);
+  }
+  std::string text;
+  llvm::raw_string_ostream(text) << module;
+  return json::Object{{"calls", std::move(calls)}, {"rest", text}};
 }
 
 json::Value softmax::takeCallees(ModuleOp module) {

@@ -16,6 +16,11 @@ llvm::json::Value listHostOps(ModuleOp module);
 /// declarations.
 llvm::json::Value takeCallees(ModuleOp module);
 
+/// Takes out of a function the summaries of masks that need only its arguments.
+/// Gives each as a call, and the text of the rest, which has their results as
+/// further arguments.
+llvm::json::Value takeSummaries(ModuleOp module);
+
 /// The names in a location.
 llvm::json::Array listNames(Location loc);
 /// Its files and lines, with the innermost frame first.

@@ -18,6 +18,9 @@ bool Evaluator::resolve(Key key) {
       emitted = b.clone(*constant)->getResult(0);
     else
       emitted = value.getParentBlock() == body ? leaf(value, side) : value;
+    // Unless a generator knows better. Its operands need not be at hand.
+    if (!emitted && value.getDefiningOp<NeedsMaskOp>())
+      emitted = arith::ConstantIntOp::create(b, 1, 1);
   }
   if (emitted)
     bind(value, FloatBuilder(b).broadcast(emitted, lanes), side);

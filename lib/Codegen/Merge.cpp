@@ -36,6 +36,13 @@ std::pair<Value, Value> softmax::addCompensated(const FloatBuilder &f,
   return {total, f.select(finite, lost, f.like(lost, 0))};
 }
 
+std::optional<double> softmax::findExponentSlope(Value rate) {
+  double known = rate ? getConstant(rate).value_or(0) : 1;
+  if (0x1p-100 < known && known < 0x1p100)
+    return known * std::numbers::log2e;
+  return std::nullopt;
+}
+
 static Value maskWith(ImplicitLocOpBuilder &b, const Bool &valid, Value value,
                       double identity) {
   if (valid.isTrue())
@@ -59,6 +66,8 @@ Merger::Merger(ImplicitLocOpBuilder &b, const Sweep &sweep, Evaluator &row,
     gathered.push_back(sum.position ? gather(sum) : nullptr);
   for (LargestOp op : sweep.rankings)
     rankings.emplace_back(b, op, row.getSideSize());
+  for (SurveyOp op : sweep.surveys)
+    surveys.emplace_back(b, op, row);
 }
 
 Partial Merger::getIdentity() const {
@@ -70,6 +79,8 @@ Partial Merger::getIdentity() const {
     identity.sums.push_back(f.constant(withLanes(sum.type, rows), 0));
   for (const Ranking &ranking : rankings)
     identity.keys.append(ranking.getEmpty());
+  for (const Surveyor &survey : surveys)
+    identity.keys.append(survey.getEmpty());
   return identity;
 }
 
@@ -83,23 +94,38 @@ Values Merger::getList(ValueRange keys, size_t ranking) const {
   return keys.slice(ranking * row.getSideSize(), row.getSideSize());
 }
 
+Values Merger::getSurveyed(ValueRange keys, size_t survey) const {
+  return keys.drop_front(rankings.size() * row.getSideSize())
+      .slice(survey * Surveyor::kValues, Surveyor::kValues);
+}
+
 Values Merger::getPivots(ValueRange maxima) const {
   return llvm::map_to_vector(maxima, [&](Value max) { return f.pivot(max); });
 }
 
-/// Combines values with those of all peers, from `distance` on, and gives each
+/// Merges a state with those of all peers, from `distance` on, and gives each
 /// peer the result.
-static Values butterfly(ImplicitLocOpBuilder &b, const Values &values,
-                        const Peers &peers, Combiner combine,
-                        int64_t distance = 1) {
+static Values
+mergeWithPeers(ImplicitLocOpBuilder &b, const Values &state, const Peers &peers,
+               function_ref<Values(const Values &, const Values &)> merge,
+               int64_t distance = 1) {
   auto step = [&] {
-    Values combined = llvm::map_to_vector(values, [&](Value own) {
-      return combine(own, peers.exchange(own, distance));
-    });
-    return butterfly(b, combined, peers, combine, 2 * distance);
+    Values other = llvm::map_to_vector(
+        state, [&](Value own) { return peers.exchange(own, distance); });
+    return mergeWithPeers(b, merge(state, other), peers, merge, 2 * distance);
   };
-  return values.empty() ? values
-                        : emitIfElse(b, distance < peers.count, step, values);
+  return state.empty() ? state
+                       : emitIfElse(b, distance < peers.count, step, state);
+}
+
+/// The same, value by value.
+static Values butterfly(ImplicitLocOpBuilder &b, const Values &values,
+                        const Peers &peers, Combiner combine) {
+  return mergeWithPeers(b, values, peers, [&](Values own, const Values &other) {
+    for (auto [x, y] : llvm::zip(own, other))
+      x = combine(x, y);
+    return own;
+  });
 }
 
 /// Widening keeps order, so the maximum is taken before it, and on pairs: a GPU
@@ -134,12 +160,10 @@ Values Merger::emitMaxima(ArrayRef<RegisterSlice> slices,
 Value Merger::emitExponential(Value shifted, Value rate, Value power) const {
   if (!power)
     return f.quickExp(f.scale(shifted, rate));
-  double factor = std::numbers::log2e;
-  if (double known = rate ? getConstant(rate).value_or(0) : 1;
-      0x1p-100 < known && known < 0x1p100)
-    factor *= known;
-  else
+  std::optional<double> slope = findExponentSlope(rate);
+  if (!slope)
     shifted = f.scale(shifted, rate);
+  double factor = slope.value_or(std::numbers::log2e);
   return math::Exp2Op::create(b,
                               f.fma(shifted, f.like(shifted, factor), power));
 }
@@ -149,9 +173,14 @@ Value Merger::emitExponential(Value shifted, Value rate, Value power) const {
 Value Merger::emitTerm(const Sweep::Sum &sum, const RegisterSlice &slice,
                        ValueRange shifted, Value exponential) const {
   Value term = sum.weight ? slice.evaluator->get(sum.weight) : nullptr;
+  // Only its own exponential makes this one 0, so a clamp does as well.
+  bool isOwn =
+      !term && sum.pivot && llvm::equal(sum.factors, ArrayRef(*sum.pivot));
   for (unsigned factor : sum.factors)
     term = term ? f.mul(term, shifted[factor]) : shifted[factor];
-  if (!term)
+  if (isOwn)
+    term = f.mul(exponential, f.pivot(term));
+  else if (!term)
     term =
         exponential
             ? exponential
@@ -255,6 +284,8 @@ Values Merger::admit(ValueRange keys, ArrayRef<RegisterSlice> slices,
   Values admitted;
   for (auto [number, ranking] : llvm::enumerate(rankings))
     admitted.append(ranking.admit(getList(keys, number), slices, peers));
+  for (auto [number, survey] : llvm::enumerate(surveys))
+    admitted.append(survey.admit(getSurveyed(keys, number), slices));
   return admitted;
 }
 
@@ -267,6 +298,15 @@ Values Merger::mergeKeys(ArrayRef<Partial> parts, const Peers &peers) const {
     for (const Partial &part : parts)
       tree.add(getList(part.keys, number));
     keys.append(ranking.mergeWithPeers(tree.finish(), peers));
+  }
+  for (size_t number = 0; number < surveys.size(); ++number) {
+    auto merge = [&](const Values &x, const Values &y) {
+      return surveys[number].merge(x, y);
+    };
+    Tree<Values> tree(merge);
+    for (const Partial &part : parts)
+      tree.add(getSurveyed(part.keys, number));
+    keys.append(mergeWithPeers(b, tree.finish(), peers, merge));
   }
   return keys;
 }
@@ -333,6 +373,14 @@ Merger::Stream Merger::unpack(ValueRange carried) const {
           carried.drop_front(2 * (maxima + sums))};
 }
 
+Values Merger::getStreamMaxima(ValueRange carried) const {
+  return unpack(carried).maxima;
+}
+
+Values Merger::getStreamSums(ValueRange carried) const {
+  return unpack(carried).sums;
+}
+
 Values Merger::getStreamPivots(ValueRange carried) const {
   return unpack(carried).pivots;
 }
@@ -376,6 +424,23 @@ Values Merger::advance(ValueRange carried, ValueRange tops,
   return next.flatten();
 }
 
+Values Merger::accumulate(ValueRange carried, ValueRange tops,
+                          ValueRange sums) const {
+  Stream stream = unpack(carried);
+  for (auto [max, top] : llvm::zip(stream.maxima, tops))
+    max = f.max(max, top);
+  for (auto [sum, excess, chunk] : llvm::zip(stream.sums, stream.excess, sums))
+    std::tie(sum, excess) = addCompensated(f, sum, excess, chunk);
+  return stream.flatten();
+}
+
+Values Merger::shareMaxima(ValueRange carried, const Peers &peers) const {
+  Stream stream = unpack(carried);
+  stream.maxima = butterfly(b, stream.maxima, peers,
+                            [&](Value x, Value y) { return f.max(x, y); });
+  return stream.flatten();
+}
+
 Values Merger::absorb(ValueRange carried, const Partial &part) const {
   return advance(carried, part.maxima, [&](ValueRange pivots) {
     return move(part.sums, getPivots(part.maxima), pivots);
@@ -398,4 +463,6 @@ void Merger::bind(const Partial &whole) const {
       row.bind(result, value);
   for (auto [number, ranking] : llvm::enumerate(rankings))
     ranking.bind(getList(whole.keys, number), row);
+  for (auto [number, survey] : llvm::enumerate(surveys))
+    survey.bind(getSurveyed(whole.keys, number));
 }

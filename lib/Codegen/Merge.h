@@ -6,6 +6,7 @@
 #define SOFTMAX_LIB_CODEGEN_MERGE_H
 
 #include "Ranking.h"
+#include "Surveyor.h"
 #include "softmax/Analysis/Sweeps.h"
 
 namespace mlir::softmax {
@@ -21,8 +22,12 @@ Value foldLanes(ImplicitLocOpBuilder &b, Value value, int64_t lanes,
 std::pair<Value, Value> addCompensated(const FloatBuilder &f, Value sum,
                                        Value excess, Value term);
 
+/// `rate * log2(e)`, if that is a constant of ordinary size. No rate is 1.
+std::optional<double> findExponentSlope(Value rate);
+
 /// A sweep's reductions over a part of a row. Each sum is relative to the
-/// pivots of its maxima. `keys` holds the list of each ranking in turn.
+/// pivots of its maxima. `keys` holds the list of each ranking in turn, and
+/// then the state of each survey.
 struct Partial {
   Values maxima, sums, keys;
 
@@ -57,15 +62,26 @@ public:
 
   /// A stream of chunks: a loop carries what `begin` gives through `step`.
   Values begin() const;
+  /// How many values that is, without rankings.
+  static size_t countCarried(const Sweep &sweep) {
+    return 2 * (sweep.maxima.size() + sweep.sums.size());
+  }
   Values step(ValueRange carried, ArrayRef<RegisterSlice> slices,
               const Peers &peers = {}) const;
   /// A step for a chunk that is reduced elsewhere, in a sweep with no rankings.
   /// `tops` are its maxima, and `getSums` gives its sums at the pivots asked.
   Values advance(ValueRange carried, ValueRange tops,
                  function_ref<Values(ValueRange pivots)> getSums) const;
-  /// The same for a chunk whose state is at hand.
+  /// The same with the pivots where they are, however far the chunk exceeds
+  /// them.
+  Values accumulate(ValueRange carried, ValueRange tops, ValueRange sums) const;
+  /// Gives each of `peers` the maxima of all.
+  Values shareMaxima(ValueRange carried, const Peers &peers) const;
+  /// A step for a chunk whose state is at hand.
   Values absorb(ValueRange carried, const Partial &part) const;
   Partial finish(ValueRange carried) const;
+  Values getStreamMaxima(ValueRange carried) const;
+  Values getStreamSums(ValueRange carried) const;
   /// What the sums of a stream are relative to.
   Values getStreamPivots(ValueRange carried) const;
 
@@ -89,6 +105,7 @@ private:
   Stream unpack(ValueRange carried) const;
   Values getPivots(ValueRange maxima) const;
   Values getList(ValueRange keys, size_t ranking) const;
+  Values getSurveyed(ValueRange keys, size_t survey) const;
 
   Value emitExponential(Value shifted, Value rate, Value power) const;
   Value emitTerm(const Sweep::Sum &sum, const RegisterSlice &slice,
@@ -110,6 +127,7 @@ private:
   /// By maximum and by sum; null where there is no rate, or no gather.
   Values rates, gathered;
   SmallVector<Ranking, 1> rankings;
+  SmallVector<Surveyor, 1> surveys;
 };
 
 } // namespace mlir::softmax

@@ -46,6 +46,8 @@ SmallVector<Value, 1> softmax::emitElementwise(ImplicitLocOpBuilder &outer,
                     shift.getRate() ? operands[2] : nullptr)};
   if (auto headroom = dyn_cast<HeadroomOp>(op))
     return {emitHeadroom(b, headroom, operands[0])};
+  if (isa<NeedsMaskOp>(op))
+    return {f.broadcast(arith::ConstantIntOp::create(b, 1, 1), lanes)};
   if (isa<RandomKeyOp>(op))
     return {emitRandomKey(b, operands[0], operands[1])};
   if (isa<RandomBitsOp>(op))

@@ -168,10 +168,14 @@ static LogicalResult verifyReduction(Operation *op,
                      .Case<OnlineSumOp, OnlineMomentOp>(
                          [](auto online) { return online.getRate(); })
                      .Case([](GatherOp gather) { return gather.getPosition(); })
+                     .Case([](SurveyOp survey) { return survey.getSize(); })
                      .Default(Value());
   if (perRow && variation.variesInRow(perRow))
     return op->emitOpError()
-           << "expects one " << (isa<GatherOp>(op) ? "position" : "rate")
+           << "expects one "
+           << (isa<GatherOp>(op)   ? "position"
+               : isa<SurveyOp>(op) ? "size"
+                                   : "rate")
            << " per row, but got one that varies along the row";
   return success();
 }
@@ -240,8 +244,9 @@ LogicalResult RowsOp::verifyRegions() {
   for (Operation &op : *body)
     if (op.hasTrait<Reduction>() && failed(verifyReduction(&op, variation)))
       return failure();
-  if (auto found = llvm::find_if(*body, llvm::IsaPred<LargestOp, CheckIndexOp>);
-      found != body->end() && // (D3), (I2)
+  if (auto found = llvm::find_if(
+          *body, llvm::IsaPred<LargestOp, SurveyOp, CheckIndexOp>);
+      found != body->end() && // (D3), (D6), (I2)
       failed(verifyForm(*this, Form::Rows, found->getName().getStringRef())))
     return failure();
   for (CheckIndexOp check : getOps<CheckIndexOp>())

@@ -12,6 +12,9 @@ using llvm::formatv;
 static int64_t countStateValues(Operation *reduction, int64_t side) {
   if (isa<LargestOp>(reduction))
     return 2 * side;
+  // Its two ends and a count, and two sets of 64 bits.
+  if (isa<SurveyOp>(reduction))
+    return 7;
   // A maximum for each score, and a sum for each subset of the factors.
   if (auto moment = dyn_cast<OnlineMomentOp>(reduction))
     return std::ssize(moment.getFactors()) + 1 +
@@ -59,6 +62,7 @@ RowProfile::RowProfile(RowsOp op)
     accumulatorBytes = std::max(accumulatorBytes, bytes);
     stateBytes += bytes * countStateValues(&inner, op.getSideSize());
     onlyGathers &= isa<GatherOp>(inner);
+    surveys |= isa<SurveyOp>(inner);
     if (isa<LargestOp>(inner))
       ranked = op.getSideSize();
   }
@@ -103,7 +107,7 @@ int64_t Schedule::getMaxWidth() const {
   if (streams())
     return std::numeric_limits<int64_t>::max();
   // A ragged row's ends are held apart from its whole vectors.
-  int64_t ends = access == Access::Ragged ? vector - 1 : 0;
+  int64_t ends = hasEnds() ? vector - 1 : 0;
   return getTileWidth() * vectors * threads * blocks + ends;
 }
 
@@ -179,7 +183,9 @@ static int64_t countSharedBytes(const Schedule &schedule,
   if (schedule.access == Access::Staged)
     perRow +=
         schedule.getMaxWidth() * (profile.inputBytes + profile.outputBytes);
-  return perRow * schedule.rows * schedule.batch;
+  // A barrier for each sweep, of which each has a word of state at least.
+  int64_t barriers = schedule.usesCluster() ? 4 * profile.stateBytes : 0;
+  return perRow * schedule.rows * schedule.batch + barriers;
 }
 
 std::optional<std::string>
@@ -221,9 +227,9 @@ Schedule::findFault(const RowProfile &profile) const {
     return formatv("blocks meet in at most {0} bytes of workspace, but these "
                    "need {1}",
                    kMaxExchangeBytes, workspace);
-  if (profile.ranked && getTileRows() > 1) // (S15)
+  if ((profile.ranked || profile.surveys) && getTileRows() > 1) // (S15)
     return formatv(
-        "softmax.largest needs vector = 1 with lanes = row, but it is {0}",
-        vector);
+        "softmax.{0} needs vector = 1 with lanes = row, but it is {1}",
+        profile.ranked ? "largest" : "survey", vector);
   return std::nullopt;
 }

@@ -47,8 +47,9 @@ int64_t TileSchedule::countSharedBytes(RowsOp op) const {
     return countTileBytes(rows, width,
                           op.getBody()->getArgument(input).getType());
   };
-  // Each tile of the producer has a barrier for "full" and one for "empty".
-  int64_t barriers = engine == Engine::Wgmma ? 16 * (2 * stages + 1) : 0;
+  // Each tile of the producer has a barrier for "full" and one for "empty". So
+  // does the note that says which queries are next, which is twice as large.
+  int64_t barriers = engine == Engine::Wgmma ? 16 * (2 * stages + 5) : 0;
   return count(queries, parts.depth, parts.query) + barriers +
          stages * (count(keys, parts.depth, parts.key) +
                    count(keys, parts.features, parts.value));

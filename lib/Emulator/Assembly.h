@@ -1,5 +1,5 @@
-// Reads the inline assembly that kernels have for a warpgroup's products, and
-// for sums in global memory.
+// Reads the inline assembly that kernels have for a warpgroup's products, for
+// sums in global memory, and for stores to another block.
 
 #ifndef SOFTMAX_LIB_EMULATOR_ASSEMBLY_H
 #define SOFTMAX_LIB_EMULATOR_ASSEMBLY_H
@@ -11,7 +11,8 @@ namespace mlir::softmax::emulator {
 
 constexpr StringLiteral kProduct = "wgmma.mma_async", kFence = "wgmma.fence",
                         kWait = "wgmma.wait_group",
-                        kBulkSum = "cp.reduce.async.bulk";
+                        kBulkSum = "cp.reduce.async.bulk",
+                        kSend = "st.async.cluster";
 
 /// The operands of the hook for `kProduct`.
 enum ProductOperand : uint8_t {

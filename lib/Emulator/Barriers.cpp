@@ -1,5 +1,6 @@
 // Barriers among a part of a block: the numbered ones, and those in memory.
 
+#include "Assembly.h"
 #include "Hooks.h"
 
 #include <cstring>
@@ -63,9 +64,10 @@ constexpr uint64_t kBarrierMark = 0x7ff1ba221e2ba221;
 constexpr int64_t kMaxCount = (1 << 20) - 1;
 
 static char *touch(uint64_t address, Action action) {
+  Stamp stamp = self().stamp(action);
+  stamp.isBarrier = action == Action::Store;
   return Machine::get().accessShared(address, sizeof(kBarrierMark),
-                                     sizeof(kBarrierMark), self().stamp(action),
-                                     self());
+                                     sizeof(kBarrierMark), stamp, self());
 }
 
 static void initialize(uint64_t address, uint32_t count) {
@@ -146,6 +148,10 @@ void emulator::addBarrierHooks(HookTable &table) {
             [](uint64_t address) { return arrive(address, 0); });
   table.add("nvvm.mbarrier.arrive.expect.tx.scope.cta.space.cta", arrive);
   table.add("nvvm.mbarrier.try.wait.parity.scope.cta.space.cta", tryWait);
+
+  table.add(kSend, [](uint32_t address, uint32_t word, uint32_t barrier) {
+    Machine::get().send(address, word, barrier);
+  });
 
   table.add("nvvm.fence.mbarrier_init.release.cluster",
             [] { self().barriersFenced = self().time++; });

@@ -55,6 +55,15 @@ static llvm::StringMap<void *> listHooks() {
   table.add("nvvm.mapa.shared.cluster", [](uint64_t address, uint32_t rank) {
     return address | (uint64_t{rank} + 1) << kRankShift;
   });
+  table.add("nvvm.prmt", [](uint32_t low, uint32_t high, uint32_t places) {
+    if (places & 0x8888)
+      fault("a permutation of bytes that spreads a sign is not emulated");
+    uint64_t bytes = uint64_t{high} << 32 | low;
+    uint32_t word = 0;
+    for (int byte = 0; byte < 4; ++byte)
+      word |= (bytes >> 8 * (places >> 4 * byte & 7) & 0xff) << 8 * byte;
+    return word;
+  });
   table.add("nvvm.ex2.approx.ftz.f32",
             [](float x) { return flushSubnormal(std::exp2(x)); });
   table.add("nvvm.rcp.approx.ftz.f",

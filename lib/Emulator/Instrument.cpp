@@ -125,8 +125,9 @@ bool Redirector::isAvailable(StringRef name) const {
   };
   if (isAmong({"wgmma", "setmaxnreg"}))
     return chip == "sm_90a";
-  return chip != "sm_80" || !isAmong({"cluster", "bulk", "expect.tx",
-                                      "try.wait", "proxy", "griddepcontrol"});
+  return chip != "sm_80" ||
+         !isAmong({"cluster", "bulk", "expect.tx", "try.wait", "proxy",
+                   "griddepcontrol", "stmatrix"});
 }
 
 /// Makes `words` an array on the stack of at least `count` words.

@@ -11,7 +11,7 @@ namespace mlir::softmax::emulator {
 
 /// A shared address with a block's rank plus one from this bit up is in that
 /// block of the cluster.
-constexpr int kRankShift = 32;
+constexpr int kRankShift = 24;
 
 /// The bits of the `flags` that an instrumented access passes.
 enum AccessFlag : uint8_t { kWrite = 1, kShared = 2, kAtomic = 4 };
@@ -61,6 +61,9 @@ public:
   /// accesses it conflicts with must precede for each of `observers`.
   char *accessShared(uint64_t address, uint64_t bytes, uint64_t alignment,
                      const Stamp &stamp, ArrayRef<Thread> observers);
+  /// Stores a word in any block of the cluster, and reports it to a barrier
+  /// there.
+  void send(uint64_t address, uint32_t word, uint64_t barrierAddress);
   /// Starts a copy to shared memory. Any access there is a race until it lands.
   void startCopy(uint64_t address, uint64_t bytes, uint64_t alignment);
   /// Ends it at the time of `stamp`, and returns the host memory to fill.

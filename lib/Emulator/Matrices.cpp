@@ -92,7 +92,27 @@ static void loadMatrices(MutableArrayRef<Thread> warp) {
   }
 }
 
+/// The reverse. The words follow the address among the operands.
+static void storeMatrices(MutableArrayRef<Thread> warp) {
+  for (auto [index, lane] : llvm::enumerate(warp)) {
+    for (size_t pair = 0; pair < 4; ++pair) {
+      Thread &owner = warp[index % 8 * 4 + pair];
+      auto word = static_cast<uint32_t>(owner.operands[1 + index / 8]);
+      std::memcpy(Machine::get().accessShared(
+                      lane.operands[0] + pair * sizeof(word), sizeof(word),
+                      pair ? sizeof(word) : kChunkBytes,
+                      owner.stamp(Action::Store), owner),
+                  &word, sizeof(word));
+    }
+  }
+}
+
 void emulator::addMatrixHooks(HookTable &table) {
+  table.addPacked("nvvm.stmatrix.sync.aligned.m8n8.x4.b16.p3",
+                  [](Operands operands, Results results) {
+                    Machine::get().meet(kLanes, "a store of matrices", operands,
+                                        results, storeMatrices);
+                  });
   table.addPacked("nvvm.ldmatrix.sync.aligned.m8n8.x4.b16.p3",
                   [](Operands operands, Results results) {
                     Machine::get().meet(kLanes, "a load of matrices", operands,

@@ -2,6 +2,8 @@
 
 #include "Machine.h"
 
+#include <cstring>
+
 using namespace mlir;
 using namespace mlir::softmax::emulator;
 using llvm::formatv;
@@ -47,9 +49,17 @@ size_t Machine::checkBounds(ArrayRef<Allocation> regions, uint64_t address,
       nearest->name, nearest->bytes));
 }
 
+/// A fence lets any cluster barrier order the initialization of a barrier.
+static bool isPublished(const Stamp &initialized, const Thread &thread) {
+  return initialized.thread->barriersFenced >= initialized.time &&
+         thread.waits > initialized.arrivals;
+}
+
 /// Two accesses are ordered only by barriers that lead from one to the other.
 static bool precedes(const Stamp &earlier, const Thread &thread) {
   bool isNear = earlier.thread->block == thread.block;
+  if (earlier.isBarrier && isPublished(earlier, thread))
+    return true;
   if (!earlier.isAsync &&
       (earlier.thread == &thread || thread.acquired > earlier.arrivals ||
        (isNear && thread.barriers > earlier.barriers)))
@@ -167,6 +177,30 @@ ThreadBlock &Machine::findOwner(uint64_t address) {
   if (owner.running == 0)
     fault("access to the shared memory of a block that has exited");
   return owner;
+}
+
+void Machine::send(uint64_t address, uint32_t word, uint64_t barrierAddress) {
+  constexpr uint64_t kBlockBytes = uint64_t{1} << kRankShift;
+  ThreadBlock &owner = findOwner(address);
+  auto found = owner.memoryBarriers.find(barrierAddress % kBlockBytes);
+  if (&findOwner(barrierAddress) != &owner ||
+      found == owner.memoryBarriers.end())
+    fault("an asynchronous store needs a barrier in the block that it goes to");
+  MemoryBarrier &barrier = found->second;
+  if (!isPublished(barrier.initialized, *current))
+    fault("no fence and no cluster barrier lie between this asynchronous store "
+          "and the initialization of its barrier");
+  Stamp stamp = owner.threads.front().stamp(Action::Copy);
+  stamp.agent = barrier.agent;
+  stamp.time = barrier.phase + 1;
+  stamp.isAsync = true;
+  checkAlignment(address, sizeof(word), sizeof(word), stamp.action);
+  std::memcpy(
+      accessBlock(owner, address % kBlockBytes, sizeof(word), stamp, *current),
+      &word, sizeof(word));
+  barrier.missingBytes -= sizeof(word);
+  if (barrier.advance())
+    wake(barrier.waiting);
 }
 
 void Machine::checkOverlap(size_t region, uint64_t address, uint64_t bytes,

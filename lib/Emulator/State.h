@@ -67,6 +67,8 @@ struct Stamp {
   /// Whether the access goes on after its instruction, so that only the clock
   /// of `agent` tells that it has ended.
   bool isAsync = false;
+  /// Whether it initializes a barrier.
+  bool isBarrier = false;
   /// The bytes of a chunk that it covers, as bits.
   uint16_t bytes = 0;
 };

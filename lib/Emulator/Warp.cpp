@@ -26,17 +26,21 @@ static T shuffleXor(uint32_t members, T value, uint32_t mask, uint32_t clamp) {
   return std::bit_cast<T>(static_cast<uint32_t>(result));
 }
 
-static int32_t findMax(const char *instruction, uint32_t members,
-                       int32_t value) {
+static int32_t getMax(int32_t x, int32_t y) { return std::max(x, y); }
+static int32_t getUnion(int32_t x, int32_t y) { return x | y; }
+
+template <auto Combine>
+static int32_t reduce(const char *instruction, uint32_t members,
+                      int32_t value) {
   expectWholeWarp(members == UINT32_MAX);
   uint64_t operand = value, result = 0;
   Machine::get().meet(
       kLanes, instruction, &operand, &result, [](MutableArrayRef<Thread> warp) {
-        int32_t most = INT32_MIN;
+        auto all = static_cast<int32_t>(warp.front().operands[0]);
         for (const Thread &lane : warp)
-          most = std::max(most, static_cast<int32_t>(lane.operands[0]));
+          all = Combine(all, static_cast<int32_t>(lane.operands[0]));
         for (Thread &lane : warp)
-          lane.results[0] = most;
+          lane.results[0] = all;
       });
   return static_cast<int32_t>(result);
 }
@@ -58,10 +62,13 @@ void softmax::emulator::addWarpHooks(HookTable &table) {
   table.add("nvvm.shfl.sync.bfly.i32", shuffleXor<uint32_t>);
   // Only the lowest bit of an `i1` is defined.
   table.add("nvvm.vote.any.sync", [](uint32_t members, int32_t condition) {
-    return findMax("a vote", members, condition & 1);
+    return reduce<getUnion>("a vote", members, condition & 1);
   });
   table.add("nvvm.redux.sync.max", [](int32_t value, uint32_t members) {
-    return findMax("a reduction", members, value);
+    return reduce<getMax>("a reduction", members, value);
+  });
+  table.add("nvvm.redux.sync.or", [](int32_t value, uint32_t members) {
+    return reduce<getUnion>("a union", members, value);
   });
   table.add("nvvm.bar.warp.sync", syncWarp);
 }

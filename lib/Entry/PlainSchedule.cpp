@@ -31,6 +31,7 @@ static Value expand(ImplicitLocOpBuilder &b, GatherOp op) {
 /// Leaves `softmax.max` and `softmax.sum` as the only reductions of the row.
 static void expandReductions(RowsOp op) {
   expandOnlineReductions(op);
+  expandSurveys(op);
   for (GatherOp gather : llvm::make_early_inc_range(op.getOps<GatherOp>())) {
     ImplicitLocOpBuilder b(gather.getLoc(), gather);
     gather.replaceAllUsesWith(expand(b, gather));

@@ -20,6 +20,7 @@ void softmax::buildRewritePipeline(OpPassManager &pm,
   // Fusion looks for the subtraction that stabilizing has inserted.
   if (options.fuseOnline)
     pm.addPass(createFuseOnlinePass({options.remarks}));
+  pm.addPass(createBoundMasksPass({options.remarks}));
 }
 
 void softmax::buildHostPipeline(OpPassManager &pm,

@@ -64,6 +64,7 @@ struct Reducer {
   Lines reduce(OnlineMomentOp op) const;
   Lines reduce(GatherOp op) const;
   Lines reduce(LargestOp op) const;
+  Lines reduce(SurveyOp op) const;
 
   int64_t width, sideSize;
   Type type;
@@ -215,11 +216,35 @@ Lines Reducer::reduce(LargestOp op) const {
   return {top, positions};
 }
 
+/// The narrowest range, and the fewest bits.
+Lines Reducer::reduce(SurveyOp op) const {
+  auto holds = [&](Value test, int64_t column) {
+    return lines.at(test).at(column).integer != 0;
+  };
+  int64_t begin = 0, end = width, segment = 128;
+  while (end > 0 && !holds(op.getVisible(), end - 1))
+    --end;
+  while (begin < end && !holds(op.getVisible(), begin))
+    ++begin;
+  while (64 * segment < width)
+    segment *= 2;
+  int64_t live = 0, rough = 0;
+  for (int64_t column = begin; column < end; ++column) {
+    live |= int64_t{holds(op.getVisible(), column)} << column / segment;
+    rough |= int64_t{!holds(op.getPlain(), column)} << column / segment;
+  }
+  Lines results;
+  for (int64_t number : {begin, end, live, rough})
+    results.push_back(Line::uniform({.integer = number}));
+  return results;
+}
+
 Lines reference::reduce(Operation *op, int64_t width, int64_t sideSize,
                         const DenseMap<Value, Line> &lines,
                         const ValueInput &values) {
   Reducer reducer{width, sideSize, op->getResult(0).getType(), lines, values};
   return TypeSwitch<Operation *, Lines>(op)
-      .Case<MaxOp, SumOp, OnlineSumOp, OnlineMomentOp, GatherOp, LargestOp>(
+      .Case<MaxOp, SumOp, OnlineSumOp, OnlineMomentOp, GatherOp, LargestOp,
+            SurveyOp>(
           [&](auto reduction) { return reducer.reduce(reduction); });
 }

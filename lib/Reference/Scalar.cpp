@@ -375,6 +375,9 @@ static ScalarFunction getOwnFunction(Operation *op, Type type) {
                                            x[2]->integer)};
         };
       })
+      .Case([](NeedsMaskOp) {
+        return [](Operands) -> Scalar { return {.integer = 1}; };
+      })
       .Case([](HeadroomOp op) {
         return [sign = op.getInverse() ? 1 : -1](Operands x) -> Scalar {
           int bits = llvm::bit_width(static_cast<uint64_t>(x[0]->integer));

@@ -1,8 +1,9 @@
 // --softmax-outline: each stable row program in a function of its own, and a
 // call in its place.
 
+#include "softmax/Transforms/Outline.h"
+
 #include "Fuse/RowsBuilder.h"
-#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Matchers.h"
@@ -78,8 +79,8 @@ static Location findCovered(Operation *op) {
   return FusedLoc::get(op->getContext(), places.getArrayRef());
 }
 
-static func::CallOp outline(Operation *op, SymbolTable &symbols,
-                            Operation *host, const Twine &name) {
+func::CallOp softmax::outline(Operation *op, SymbolTable &symbols,
+                              Operation *host, const Twine &name) {
   SetVector<Value> needed;
   for (OpOperand &use : op->getOpOperands())
     if (!isImplied(use))

@@ -151,6 +151,8 @@ PyMODINIT_FUNC PyInit__native() {
       {"outline", outline<softmaxInternalOutline>, METH_VARARGS},
       {"outline_stablehlo", outline<softmaxInternalOutlineStableHLO>,
        METH_VARARGS},
+      {"outline_summaries", outline<softmaxInternalOutlineSummaries>,
+       METH_VARARGS},
       {"xla_handlers", getXlaHandlers, METH_VARARGS},
       {"describe", describe, METH_O},
       {"call_on_gpu", callOnGpu, METH_VARARGS},

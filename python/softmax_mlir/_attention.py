@@ -98,6 +98,10 @@ class _Body:
                 seen.append(
                     self.emit(f"arith.cmpi slt, {self.emit(f'softmax.index {dim}')}, {end} : index")
                 )
+        for name, test in (("begins", "sge"), ("ends", "slt")):
+            if name in self.inputs:
+                edge = self.emit(f"arith.index_cast %{name}.i : i32 to index")
+                seen.append(self.emit(f"arith.cmpi {test}, {j}, {edge} : index"))
         return seen
 
     def score(self, options: Options) -> str:
@@ -154,7 +158,8 @@ def get_gain(dropout: float) -> float:
 class Program:
     """`inputs` has the query, key and value, and any of `mask`, `bias`, `scale`, `slopes`,
     `seeds`, `query_lengths` and `key_lengths`. Seeds of 32 bits come with `high_seeds`. `rows` is
-    like the logsumexp."""
+    like the logsumexp. `begins` and `ends` give each query a range of keys.
+    """
 
     def __init__(
         self, inputs: Mapping[str, Operand], result: Operand, rows: Operand, options: Options
@@ -178,9 +183,10 @@ class Program:
 
     def _write_rows(self) -> list[str]:
         rows = self._types["total"]
+        inputs = self.inputs
         query, outputs = len(rows.sizes) - 1, RESULTS[:2]
-        lines, domain, maps = self._write_sizes(), ", ".join(f"d{d}" for d in range(query + 4)), []
-        for name in (*self.inputs, *outputs):
+        lines, maps, domain = [], [], ", ".join(f"d{d}" for d in range(query + 4))
+        for name in (*inputs, *outputs):
             own = ("0" if dim is None else f"d{dim}" for dim in self._types[name].dims)
             maps.append(f"affine_map<({domain}) -> ({', '.join(own)})>")
         for name in outputs:
@@ -189,42 +195,47 @@ class Program:
                 f"n{dim}" for dim, size in zip(each.dims, each.sizes, strict=True) if size is None
             )
             lines.append(f"%{name}.init = tensor.empty({_join(sizes)}) : {each}")
-        arguments = (f"%{name}.i: {each.element}" for name, each in self.inputs.items())
+        arguments = (f"%{name}.i: {each.element}" for name, each in inputs.items())
         return [
             *lines,
-            f"%mean, %logsumexp = softmax.rows axis {query + 1} side [{query + 2}, {query + 3}]",
-            f"    maps [{', '.join(maps)}]",
-            f"    ins({_join(self.inputs)} : {self._write_types(self.inputs)})",
+            f"%mean, %logsumexp = softmax.rows axis {query + 1}",
+            f"    side [{query + 2}, {query + 3}] maps [{', '.join(maps)}]",
+            f"    ins({_join(inputs)} : {self._write_types(inputs)})",
             f"    outs(%result.init, %logsumexp.init : {self._write_types(outputs)}) {{",
             f"^bb0({', '.join(arguments)}):",
-            *_Body(self.inputs, rows.element, query).write(self.options),
+            *_Body(inputs, rows.element, query).write(self.options),
             "}",
         ]
 
-    def _write(self, name: str, more: Sequence[str], last: str, results: Sequence[str]) -> str:
+    def _write(
+        self, name: str, more: Sequence[str], lines: Sequence[str], results: Sequence[str]
+    ) -> str:
         arguments = ", ".join(f"%{each}: {self._types[each]}" for each in (*self.inputs, *more))
         types = self._write_types(results)
         head = f"func.func @{name}({arguments}) -> ({types}) {{"
         return "\n".join(
-            [head, *self._write_rows(), last, f"return {_join(results)} : {types}", "}"]
+            [head, *self._write_sizes(), *lines, f"return {_join(results)} : {types}", "}"]
         )
 
     def write_forward(self, results: Sequence[str] = RESULTS) -> str:
         """It takes the inputs, and gives these among `RESULTS`."""
         types = f"{self._types['result']} -> {self._write_types(SAVED)}"
-        return self._write(
-            "attention", (), f"{_join(SAVED)} = softmax.saved %mean : {types}", results
-        )
+        lines = [
+            *self._write_rows(),
+            f"{_join(SAVED)} = softmax.saved %mean : {types}",
+        ]
+        return self._write("attention", (), lines, results)
 
     def write_backward(self, outputs: Sequence[str], wanted: Sequence[str]) -> str:
         """It takes the inputs, `SAVED` and the cotangents of `outputs`, and gives gradients."""
-        cotangents, gradients = ([f"grad_{name}" for name in x] for x in (outputs, wanted))
-        saved = SAVED["result" not in outputs :]
-        request = (
-            f"{_join(gradients)} = softmax.gradient "
-            f"{_join('mean' if name == 'result' else name for name in outputs)} "
-            f"by {_join(cotangents)} for {_join(wanted)} "
-            f"saved({_join(saved)} : {self._write_types(saved)}) "
-            f": {self._write_types(outputs)} -> {self._write_types(wanted)}"
-        )
-        return self._write("attention_backward", (*SAVED, *cotangents), request, gradients)
+        cotangents, saved = [f"grad_{name}" for name in outputs], SAVED["result" not in outputs :]
+        gradients = [f"grad_{name}" for name in wanted]
+        values = (name.replace("result", "mean") for name in outputs)
+        lines = [
+            *self._write_rows(),
+            f"{_join(gradients)} = softmax.gradient {_join(values)}",
+            f"    by {_join(cotangents)} for {_join(wanted)}",
+            f"    saved({_join(saved)} : {self._write_types(saved)})",
+            f"    : {self._write_types(outputs)} -> {self._write_types(wanted)}",
+        ]
+        return self._write("attention_backward", (*SAVED, *cotangents), lines, gradients)

@@ -4,6 +4,7 @@ The model's eager attention defines the result, and so the masks are those that 
 """
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -14,7 +15,9 @@ from transformers.masking_utils import sdpa_mask
 from transformers.utils.output_capturing import _active_collector
 
 from ._attention import MAX_HEAD_SIZE
-from .torch import scaled_dot_product_attention, softmax
+from .torch import softmax
+from .torch._attention import attend_within
+from .torch._varlen import find_ranges
 
 __all__ = ["register"]
 
@@ -118,14 +121,23 @@ def _see_band(query: Tensor, key: Tensor, is_causal: bool, window: int | None) -
     return seen.tril(diagonal) if is_causal else seen
 
 
-def _see_sequences(query: Tensor, key: Tensor, *bounds: Tensor | None) -> Tensor:
+def _get_bounds(query: Tensor, key: Tensor, *given: Tensor | None) -> list[Tensor]:
+    """Tokens before the first bound, or after the last, are one more sequence."""
+    bounds = []
+    for x, starts in zip((query, key), given, strict=True):
+        if starts is None:
+            raise ValueError("cu_seq_lens_q and cu_seq_lens_k must be given together")
+        starts, tokens = starts.to(x.device), x.shape[0] * x.shape[2]
+        bounds.append(functional.pad(functional.pad(starts, (1, 0)), (0, 1), value=tokens))
+    return bounds
+
+
+def _see_sequences(query: Tensor, key: Tensor, *bounds: Tensor) -> Tensor:
     """The keys of each query's own sequence, where several are packed into the batch."""
     numbers = []
     for x, starts in zip((query, key), bounds, strict=True):
-        if starts is None:
-            raise ValueError("cu_seq_lens_q and cu_seq_lens_k must be given together")
         places = torch.arange(x.shape[0] * x.shape[2], device=x.device).view(x.shape[0], 1, -1)
-        numbers.append(torch.bucketize(places, starts.to(x.device), right=True))
+        numbers.append(torch.bucketize(places, starts, right=True))
     return numbers[0].unsqueeze(-1) == numbers[1].unsqueeze(-2)
 
 
@@ -229,8 +241,13 @@ def _attend(
             skips_future = True
         elif hides_future:
             terms.append(_see_band(query, key, True, None))
+    ranges: Sequence[Tensor | None] = None, None
     if cu_seq_lens_q is not None or cu_seq_lens_k is not None:
-        terms.append(_see_sequences(query, key, cu_seq_lens_q, cu_seq_lens_k))
+        bounds = _get_bounds(query, key, cu_seq_lens_q, cu_seq_lens_k)
+        if is_fused and query.shape[0] == 1:
+            ranges = find_ranges(query[0].transpose(0, 1), key[0].transpose(0, 1), bounds)
+        else:
+            terms.append(_see_sequences(query, key, *bounds))
     bias = _add_up(terms, query.dtype)
 
     weights = None
@@ -239,10 +256,7 @@ def _attend(
         weights = functional.dropout(weights, dropout)
         result = weights @ _repeat_heads(value, query)
     else:
-        result = scaled_dot_product_attention(
-            *(query, key, value, bias, dropout, skips_future, scale),
-            enable_gqa=True,
-            softcap=softcap or None,
-            sinks=sinks if sinks is None else sinks.squeeze(-1),
-        )
+        options = skips_future, scale, True, False, softcap or None, dropout
+        sinks = sinks if sinks is None else sinks.squeeze(-1)
+        result = attend_within((query, key, value, bias), ranges, options, sinks=sinks)
     return result.transpose(1, 2).contiguous(), weights

@@ -7,7 +7,7 @@ pytest.importorskip("torch")
 import torch
 from attention_forms import CALLS, FORMULAS, MATMULS, alibi, make, naive, repeat, sdpa, triangle
 from backend_support import aten, check, compile_quickly, run
-from softmax_mlir.torch._backend import training
+from softmax_mlir.torch._backend import rule, training
 from torch.utils.checkpoint import checkpoint
 
 OURS = torch.ops.softmax_mlir
@@ -19,8 +19,10 @@ def always(monkeypatch):
     monkeypatch.setattr(training, "is_faster", lambda *_: True)
 
 
-def count_taken(backend, op=OURS._train.default):
-    return len(backend.find(op)[0])
+def count_taken(backend):
+    """A program that shares its mask's survey is no longer a `_train`."""
+    forward = [*backend.find(OURS._train.default)[0], *backend.find(OURS._run.default)[0]]
+    return sum("softmax.dot" in node.args[0] for node in forward)
 
 
 def train(function, inputs, exact=None, tolerance=None, **options):
@@ -78,7 +80,7 @@ def test_dropout(device, always):
     compiled, backend = compile_quickly(layer)
     q, k, _, bias = make(device)
     weights, *_, dv, _ = run(compiled, [q, k, torch.eye(7, device=device).repeat(2, 4, 1, 1), bias])
-    assert count_taken(backend, OURS._attention.default) == 1
+    assert len(backend.find(OURS._attention.default)[0]) == 1
     assert 0.4 < (weights == 0).float().mean() < 0.6
     (grad,) = run(lambda y: y, [weights])[1:]
     torch.testing.assert_close(dv, weights.mT @ grad)
@@ -149,6 +151,24 @@ def test_the_rule_for_the_cpu(function, keys, taken):
     assert count_taken(backend) == taken
 
 
+@pytest.mark.parametrize(
+    ("change", "is_taken"),
+    [
+        ({}, False),
+        ({"keys": 4096}, True),
+        ({"masks": (torch.bool,)}, True),
+        ({"masks": (torch.bfloat16,), "keys": 512}, False),
+        ({"masks": (torch.bool,), "has_dropout": True}, False),
+        ({"keys": 4096, "head_size": 256}, False),
+        ({"keys": 4096, "dtype": torch.float32}, False),
+    ],
+)
+def test_the_rule_for_hopper(change, is_taken, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (9, 0))
+    case = rule.Case(rule.Rival.FUSED, torch.device("cuda"), torch.bfloat16, 64, 1024, ())
+    assert rule.is_faster(case._replace(**change)) == is_taken
+
+
 def test_through_inductor(device, always):
     torch.compiler.reset()
     with (
@@ -157,3 +177,33 @@ def test_through_inductor(device, always):
     ):
         check(torch.compile(alibi, backend="softmax_mlir"), alibi, make(device))
     assert "softmax_mlir::_train" in {event.name for event in profile.events()}
+
+
+def count_surveys(backend):
+    """In each graph: the programs that survey a mask, and those that take what they find."""
+    texts = [[node.args[0] for node in each] for each in backend.find(OURS._run.default)]
+    return [
+        tuple(sum(f"softmax.{op}" in text for text in each) for op in ("survey", "needs_mask"))
+        for each in texts
+    ]
+
+
+@pytest.mark.parametrize(("grad", "dynamic"), [(False, False), (True, False), (True, True)])
+@pytest.mark.parametrize("kind", ["tensor", "lowest", "ids"])
+def test_layers_share_what_is_known_of_their_mask(kind, grad, dynamic, device, always):
+    ids = (torch.arange(300, device=device) // 110)[None, None]
+    seen = (ids[..., None] == ids[..., None, :]).tril()
+    given = {"tensor": seen, "lowest": seen, "ids": ids}[kind]
+
+    def model(x, mask):
+        if kind == "lowest":
+            mask = torch.where(mask, 0, torch.finfo(torch.float32).min).to(x.dtype)
+        elif kind == "ids":
+            mask = mask[..., None] == mask[..., None, :]
+        for _ in range(3):
+            x = sdpa(x, x * 0.5, x.cos(), mask)
+        return x
+
+    compiled, backend = compile_quickly(model, dynamic=dynamic)
+    check(compiled, model, [torch.randn(1, 2, 300, 8, device=device), given], grad)
+    assert count_surveys(backend) == ([(1, 3), (0, 3)] if grad else [(1, 3)])

@@ -25,7 +25,9 @@ def fine_tune(attention, device):
     tokens = transformers.AutoTokenizer.from_pretrained(NAME)(text, return_tensors="pt").input_ids
     model = transformers.AutoModelForCausalLM.from_pretrained(NAME, attn_implementation=attention)
     optimizer, losses = torch.optim.AdamW(model.to(device).eval().parameters(), 5e-5), []
-    for batch in tokens[0, : STEPS * LENGTH].view(STEPS, 1, LENGTH).to(device):
+    batches = tokens[0, : STEPS * LENGTH].view(STEPS, 1, LENGTH).to(device)
+    # The first comes again at the end, to show what has been learned.
+    for batch in (*batches, batches[0]):
         loss = model(batch, labels=batch, use_cache=False).loss
         optimizer.zero_grad()
         loss.backward()
@@ -37,5 +39,5 @@ def fine_tune(attention, device):
 def test_the_loss_curve_is_pytorchs(device):
     ours, theirs = (fine_tune(attention, device) for attention in ("softmax_mlir", "sdpa"))
     print(f"from {ours[0]:.3f} to {ours[-1]:.3f}, at most {(ours - theirs).abs().max():.1e} apart")
-    assert ours[-10:].mean() < ours[:10].mean()
+    assert ours[-1] < ours[0] - 0.5
     torch.testing.assert_close(ours, theirs, rtol=0, atol=1e-3)

@@ -79,7 +79,7 @@ def test_a_scan_keeps_what_the_gradient_needs():
 
     args = make(lead=(3,))
     text = jax.jit(with_gradients(partial(stack, attend))).lower(*args).as_text()
-    assert text.count("custom_call") == 3
+    assert text.count("custom_call") == 2
     close(*(with_gradients(partial(stack, f))(*args) for f in (attend, reference)))
 
 

@@ -234,6 +234,23 @@ def test_the_same_bits(size, is_causal):
 
 
 @needs_gpu
+@pytest.mark.parametrize("size", [64, 128])
+def test_masks_with_more_tiles_than_blocks(size):
+    inputs = make("cuda", (3, 8), (3, 2), m=1100, n=1300, d=size, e=size, dtype=torch.bfloat16)
+    i, j = torch.arange(1100)[:, None], torch.arange(1300)
+    holes = (torch.rand(12, 6) < 0.5)[i // 100, j // 256]
+    noise = (torch.rand(1100, 1300) < 0.5) & (j >= 300) & (i % 7 > 0)
+    mask = torch.stack([holes, noise, (i // 450 == j // 450) & (j <= i)])[:, None].cuda()
+    result = attend(*inputs, mask, enable_gqa=True)
+    grad = torch.randn_like(result)
+    first, *others = (
+        torch.autograd.grad(result, inputs, grad, retain_graph=True) for _ in range(9)
+    )
+    assert all(all(map(torch.equal, first, each)) for each in others)
+    assert_trains(attend, *inputs, mask, enable_gqa=True)
+
+
+@needs_gpu
 def test_dropout_in_a_cuda_graph():
     q, k, v = make("cuda", m=128, n=128, d=64, e=128, dtype=torch.bfloat16)
     graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()

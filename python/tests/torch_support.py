@@ -1,5 +1,7 @@
 """What the tests of softmax_mlir.torch share."""
 
+import math
+
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils._pytree import tree_leaves, tree_map_only
@@ -102,10 +104,14 @@ def assert_trains(ours, *args, exact=attend_exactly, size=1, **kwargs):
     wide_grads, leaves = [each.double() for each in grads], get_leaves(wide)
     gradients = torch.autograd.grad(found, get_leaves((args, kwargs)), grads)
     others = torch.autograd.grad(expected, leaves, wide_grads, retain_graph=True)
+    # A share under 2^-126 may become 0 before the operands multiply it.
+    flushed = 2.0**-126 * math.prod(
+        1 + x.detach().abs().sum(-1).max().item() for x in (*wide[0][:3], wide_grads[0])
+    )
     for own, other, leaf in zip(gradients, others, leaves, strict=True):
         assert own.shape == other.shape
         terms, smallest = add_up(leaf, *wide_grads), torch.finfo(own.dtype).tiny
-        assert ((own - other).abs() <= 2 * relative * (terms + smallest)).all()
+        assert ((own - other).abs() <= 2 * relative * (terms + smallest) + flushed).all()
         # Roundings are far smaller on average, so a bias shows here.
         assert (own - other).norm() <= relative * (
             other.norm() + terms.norm() / 20 + smallest * own.numel() ** 0.5

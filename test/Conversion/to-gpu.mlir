@@ -35,10 +35,10 @@ func.func @block(%x: tensor<7x512xf32>) -> tensor<7x512xf32> {
 // CHECK-LABEL: gpu.func @softmax_cluster_kernel(
 //       CHECK:   nvvm.cluster.arrive.relaxed
 //       CHECK:   nvvm.cluster.wait
-//       CHECK:   %[[PEER:.+]] = nvvm.mapa
-//       CHECK:   llvm.store %{{.+}}, %[[PEER]]
-//       CHECK:   nvvm.cluster.arrive{{$}}
-//  CHECK-NEXT:   nvvm.cluster.wait
+//       CHECK:   nvvm.mbarrier.arrive.expect_tx
+//       CHECK:   nvvm.mapa
+//       CHECK:   "st.async.shared::cluster
+//       CHECK:   nvvm.mbarrier.try_wait
 //       CHECK: func.func @cluster(
 //       CHECK:   softmax.internal.resident_blocks @kernels::@softmax_cluster_kernel threads %c32_i64 cluster %c12_i64
 //       CHECK:   gpu.launch_func @kernels::@softmax_cluster_kernel clusters in (%c12_i64, {{.+}} blocks in (%c84_i64,

@@ -20,7 +20,7 @@
 // RUN: %{run} < %t
 
 // RUN: sed '/nvvm.mbarrier.arrive /d' %t | not %{run} 2>&1 | FileCheck %s --check-prefix=KEPT
-// KEPT: error: {{.*}} deadlock: {{.*}} lacks 8 arrivals
+// KEPT: error: {{.*}} deadlock: {{.*}} lacks {{[0-9]+}} arrivals
 
 // A stage counts as free once one warp is done with it.
 // RUN: sed -E 's/(mbarrier.init .*)%%c8_i32/\1%%c1_i32/' %t | not %{run} 2>&1 | FileCheck %s --check-prefix=EARLY

@@ -9,7 +9,7 @@
 
 // RUN: sed '/gpu.barrier/d' %t | not %{run}=block 2>&1 | FileCheck %s --check-prefix=RACE
 // RUN: sed '/gpu.barrier/d' %t | not %{run}=block --seed=7 2>&1 | FileCheck %s --check-prefix=RACE
-// RUN: sed 's/nvvm.cluster.arrive$/nvvm.cluster.arrive.relaxed/' %t | not %{run}=cluster 2>&1 | FileCheck %s --check-prefix=RACE
+// RUN: sed 's/nvvm.mbarrier.try_wait .*/arith.constant true/' %t | not %{run}=cluster 2>&1 | FileCheck %s --check-prefix=RACE
 // RACE: error: emulator: kernel softmax_{{block|cluster}}_kernel: thread ({{[0-9]+}}, 0) of block ({{[0-9]+}}, 0): race in shared memory
 
 // Each vector is stored one further on.
@@ -23,8 +23,15 @@
 // RUN: sed -E 's/(internal @softmax_block_kernel_states.*array<)16/\112/' %t | not %{run}=block 2>&1 | FileCheck %s --check-prefix=SHARED
 // SHARED: error: {{.*}} out-of-bounds store of 4 bytes at offset 12 of softmax_block_kernel_states
 
-// RUN: sed -e '/nvvm.cluster.arrive.relaxed/d' -e '0,/nvvm.cluster.wait/{//d}' %t | not %{run}=cluster 2>&1 | FileCheck %s --check-prefix=EARLY
+// RUN: sed -e '/nvvm.cluster.arrive.relaxed/d' -e 's/nvvm.cluster.wait/gpu.barrier/' %t \
+// RUN:   | sed -E -e '/st.async/d' -e '0,/nvvm.mapa/s/%%([0-9]+) = nvvm.mapa [^,]*, (%%[0-9]+) .*/&\n llvm.store \2, %%\1 : i32, !llvm.ptr<7>/' \
+// RUN:   | not %{run}=cluster 2>&1 | FileCheck %s --check-prefix=EARLY
 // EARLY: error: {{.*}} access to the shared memory of a block that may not have started
+
+// RUN: sed '/nvvm.fence.mbarrier.init/d' %t | not %{run}=cluster 2>&1 | FileCheck %s --check-prefix=RACE
+// RUN: sed -e '/nvvm.cluster.arrive.relaxed/d' -e 's/nvvm.cluster.wait/gpu.barrier/' %t \
+// RUN:   | not %{run}=cluster 2>&1 | FileCheck %s --check-prefix=FENCE
+// FENCE: error: {{.*}} no fence and no cluster barrier lie between this asynchronous store
 
 // Only the first thread of each block reaches the barrier.
 // RUN: sed 's/gpu.barrier/%%me = gpu.thread_id x\n %%one = arith.constant 1 : index\n %%first = arith.cmpi ult, %%me, %%one : index\n scf.if %%first { gpu.barrier }/' %t \

@@ -2,7 +2,7 @@
 
 # Strides, offsets and outputs in place. softmax-run itself fails if a gap or an input changes.
 
-from harness import Softmax, in_parallel, peaked, run_tests, softmax
+from harness import DEVICE, Softmax, in_parallel, peaked, run_tests, softmax
 
 WIDTHS = (3, 16, 27, 200, 1024, 1501, 30522)
 
@@ -17,6 +17,17 @@ def test_each_operand_has_its_own_alignment():
     offsets = [("+2", "+0"), ("+0", "+2"), ("+3", "+3"), ("+1", "+5")]
     work = [((5, w), "bf16", x, y) for w in (16, 27, 1501, 30522) for x, y in offsets]
     in_parallel(lambda each: check(*each), work)
+
+
+def test_sliced_rows_are_read_in_vectors():
+    """Each row starts at another place in a vector, and the last ends with the memory."""
+
+    def run(case):
+        width, x, dynamic = case
+        printed = check((9, width), "bf16", x, dynamic=dynamic)
+        assert DEVICE == "cpu" or "access = skewed" in printed, printed
+
+    in_parallel(run, [(1501, "1504,1", False), (1504, "1505,1+1", True), (30522, "30523,1", True)])
 
 
 def test_strided_output_leaves_its_gaps():

@@ -11,7 +11,7 @@ import numpy as np
 import ops
 from builder import evaluate, given
 from contractions import operands
-from harness import DEVICE, in_parallel, run_tests
+from harness import DEVICE, LARGEST, in_parallel, run_tests
 from schedule_draws import draw_fields
 from tilings import KINDS, run_kind, run_tiled
 
@@ -24,10 +24,57 @@ def test_every_kind():
 
 
 def test_blocks_that_stay_take_many_tiles():
-    # An odd number of tiles of queries leaves the middle one without a partner.
-    length = 330 if DEVICE == "emulator" else 1100
-    qkv = operands((1, 2 if DEVICE == "emulator" else 40), length, length, 16, dtype="f16")
-    run_tiled(KINDS["wgmma"], qkv, "--internal-resident-blocks=2", causal=True)
+    def check(case):
+        heads, length, blocks = case
+        qkv = operands((1, heads), length, length, 16, dtype="f16")
+        fields = "engine = wgmma, queries = 64, keys = 64, warps = 4"
+        run_tiled(fields, qkv, f"--internal-resident-blocks={blocks}", causal=True)
+
+    # An odd number of tiles leaves the middle one without a partner. The pairs may end in a head.
+    in_parallel(check, [(2, 170, 1), (4, 300, 5), (3, 256, 2), (7, 50, 2), (1, 130, 8)])
+    if DEVICE != "emulator":
+        run_tiled(KINDS["wgmma"], operands((1, 40), 1100, 1100, 16, dtype="f16"), causal=True)
+
+
+def test_a_guess_at_the_pivot_may_fail():
+    """The walk starts at the last key. It meets scores that are a little higher, or far higher."""
+
+    def check(case):
+        dtype, rise, base = case
+        q, k, v = operands((1, 1), 20, 320, 8, dtype=dtype)
+        rises = np.where(np.arange(320) < 200, np.arange(20)[:, None] * rise, 0)
+        huge = given(np.sign(abs(v.array)) * LARGEST[dtype] / 1.1, dtype)
+        for values in (v, huge):
+            run_tiled(KINDS["wgmma"], (q, k, values), bias=given(base + rises, "f32"))
+
+    in_parallel(check, [("bf16", 0.2, 0), ("f16", 0.7, 0), ("bf16", 9, -100), ("f16", 0.5, 900)])
+
+
+def test_a_guess_needs_no_maxima():
+    """With no bias and no logsumexp, only the sums tell that the scores have risen."""
+
+    def check(case):
+        dtype, rise, base = case
+        v = operands((1, 1), 100, 640, 8, dtype=dtype)[2]
+        q, k = np.zeros((1, 1, 100, 8)), np.zeros((1, 1, 640, 8))
+        q[..., 0], k[..., 0] = np.arange(100) % 20 * rise, (639 - np.arange(640)) // 40
+        q[..., 1], k[..., 1] = base, 16
+        huge = given(np.sign(abs(v.array)) * LARGEST[dtype] / 1.1, dtype)
+        for values, window in ((v, {}), (huge, {}), (v, {"window_right": 530})):
+            run_tiled(
+                KINDS["wgmma"], (given(q, dtype), given(k, dtype), values), alone=True, **window
+            )
+
+    cases = [("bf16", 0.125, 0), ("f16", 1, 0), ("bf16", 8, -64), ("bf16", 0.5, -4096)]
+    in_parallel(check, cases)
+
+
+def test_a_pivot_catches_up_with_its_guesses():
+    """One tile nearly fills the headroom, and none after it is high enough to move the pivot."""
+    q, k = np.zeros((1, 1, 4, 8)), np.zeros((1, 1, 1000, 8))
+    q[..., 0], k[..., :-64, 0], k[..., -128:-64, 0] = 1, 2.75, 10.625
+    v = np.full(k.shape, LARGEST["bf16"] / 1.1)
+    run_tiled(KINDS["wgmma"], [given(x, "bf16") for x in (q, k, v)], alone=True)
 
 
 def test_long_walks_keep_their_runs():

@@ -58,9 +58,9 @@ func.func @odd(%x: tensor<4096x3001xbf16>) -> tensor<4096x3001xbf16> {
 // CLUSTER: ld.global.{{v4.b32|v2.b64}}
 // CLUSTER: barrier.cluster.wait
 // CLUSTER: mapa.shared::cluster
-// CLUSTER: st.shared::cluster
-// CLUSTER: barrier.cluster.arrive;
-// CLUSTER: barrier.cluster.wait
+// CLUSTER: st.async.shared::cluster
+// CLUSTER-NOT: barrier.cluster
+// CLUSTER: mbarrier.try_wait
 // CLUSTER: st.global.{{v4.b32|v2.b64}}
 
 // SM80: .target sm_80

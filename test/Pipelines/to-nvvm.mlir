@@ -4,7 +4,7 @@
 // RUN: softmax-opt %s --softmax-to-nvvm=stabilize=false | FileCheck %s --check-prefix=NAIVE
 // RUN: softmax-opt %s --softmax-to-nvvm --gpu-module-to-binary=format=isa | FileCheck %s --check-prefix=UPSTREAM
 
-// CHECK: gpu.module @kernels [#nvvm.target<O = 3, chip = "[[CHIP]]", features = "+ptx80">]
+// CHECK: gpu.module @kernels [#nvvm.target<O = 3, chip = "[[CHIP]]", features = "+ptx8{{[01]}}">]
 // CHECK:   llvm.func @softmax_main_kernel({{.*}}nvvm.kernel
 // CHECK:     llvm.intr.maximum
 // CHECK:     nvvm.shfl.sync bfly

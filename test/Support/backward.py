@@ -29,7 +29,7 @@ def differentiate(q, k, v, do, dlse, bias=0, scale=None, **options):
     k, v = (np.repeat(np.nan_to_num(x), q.shape[-3] // x.shape[-3], -3) for x in (k, v))
     s = q @ k.swapaxes(-1, -2) * scale + bias
     s = np.where(find_visible(s.shape, **options), s, -np.inf)
-    e = np.exp(s - s.max(-1, keepdims=True, initial=-1e300))
+    e = np.exp(s - s.max(-1, keepdims=True, initial=np.finfo("f8").min))
     p = e / np.maximum(e.sum(-1, keepdims=True), 1)
 
     def pull(q, k, v, do, dlse, scale, sign):
@@ -41,23 +41,34 @@ def differentiate(q, k, v, do, dlse, bias=0, scale=None, **options):
     return zip(pull(*given, -1), pull(*map(abs, given), 1), strict=True)
 
 
-def check_gradients(qkv, *flags, size=1, settings=None, **options):
-    """Gives what --explain printed. Keys and values past a length are NaN."""
+def check_gradients(qkv, *flags, size=1, learns=True, unread=None, settings=None, **options):
+    """Gives what --explain printed. Keys and values past a length are NaN, and so are those at
+    the `unread` places, and the cotangents there."""
     q, k, v = qkv
     if "lengths" in options:
         is_past = np.arange(k.stored.shape[-2])[:, None] >= options["lengths"].array.reshape(
             -1, 1, 1, 1
         )
         k, v = (like(x, np.where(is_past, np.nan, x.array)) for x in (k, v))
+
+    def spoil(x):
+        return x if unread is None else like(x, np.where(unread[:, None], np.nan, x.array))
+
+    k, v = spoil(k), spoil(v)
     outputs = ops.attention(q, k, v, logsumexp="f64" if q.dtype == "f64" else "f32", **options)
     rng, rows = np.random.default_rng(0), q.stored.shape[:-1]
     shapes = (*rows, v.sizes[-1]), rows
     cotangents = [
         like(y, rng.normal(0, size, shape)) for y, shape in zip(outputs, shapes, strict=True)
     ]
-    inputs = [q, k, v] + [options[name] for name in options if name == "bias"]
+    inputs = [q, k, v] + [options[name] for name in options if name == "bias" and learns]
+    given_cotangents = [spoil(cotangents[0]), cotangents[1]]
     found = evaluate(
-        gradient(outputs, cotangents, inputs), "--explain", *flags, check=False, **settings or {}
+        gradient(outputs, given_cotangents, inputs),
+        "--explain",
+        *flags,
+        check=False,
+        **settings or {},
     )
     options = {name: x.array if isinstance(x, Value) else x for name, x in options.items()}
     expected = differentiate(*(x.array for x in (q, k, v, *cotangents)), **options)
@@ -66,6 +77,14 @@ def check_gradients(qkv, *flags, size=1, settings=None, **options):
         allowed = ROUNDING[q.dtype] * terms + SMALLEST.get(x.dtype, 1e-37)
         assert (abs(own - exact) <= allowed).all(), (name, flags, outputs[0].lines[-1])
     return found.printed
+
+
+def check_documents(*flags, **settings):
+    """A mask that is surveyed, with a hole. On Hopper it takes the kernel with five products."""
+    i, j = np.indices((270, 400))
+    mask = given((i // 100 == j // 100) | (j == 399), "i1")
+    qkv = operands((1, 1), 270, 400, 16, dtype="bf16")
+    return check_gradients(qkv, *flags, settings=settings, mask=mask)
 
 
 def check_ragged(*flags, dtype="bf16", **settings):

@@ -24,17 +24,22 @@ KINDS = {
 }
 
 
-def run_tiled(fields, qkv, *flags, call=server.call, device=DEVICE, **options):
-    """Gives what --explain printed. Values past a length are NaN."""
-    attribute = f"#softmax.tiles<{fields}>"
+def schedule_with(fields, call=server.call):
+    """A `call` for `evaluate`, which gives its one row program a schedule."""
 
     def schedule_and_call(command):
         passes = ["--softmax-decompose", "--softmax-stabilize", "--softmax-fuse-online"]
         program = subprocess.check_output(["softmax-opt", command[0], *passes], text=True)
         assert program.count(" ins(") == 1
-        command[0].write_text(program.replace(" ins(", f" schedule {attribute} ins("))
+        command[0].write_text(program.replace(" ins(", f" schedule #softmax.tiles<{fields}> ins("))
         return call(command)
 
+    return schedule_and_call
+
+
+def run_tiled(fields, qkv, *flags, call=server.call, device=DEVICE, alone=False, **options):
+    """Gives what --explain printed. Values past a length are NaN. `alone` asks for no logsumexp."""
+    attribute = f"#softmax.tiles<{fields}>"
     q, k, v = qkv
     exact, logsumexp = attend(q, k, v, **options)
     size = attend(q, k, given(abs(v.array), "f64"), **options)[0]
@@ -44,14 +49,20 @@ def run_tiled(fields, qkv, *flags, call=server.call, device=DEVICE, **options):
             poisoned[batch, :, length:] = np.nan
         v = dataclasses.replace(given(poisoned, v.dtype), sizes=v.sizes)
         v.arguments = [v]
-    results = ops.attention(q, k, v, logsumexp="f64" if q.dtype == "f64" else "f32", **options)
+    wide = "f64" if q.dtype == "f64" else "f32"
+    results = (
+        [ops.attention(q, k, v, **options)]
+        if alone
+        else ops.attention(q, k, v, logsumexp=wide, **options)
+    )
     found = evaluate(
-        results, "--explain", *flags, call=schedule_and_call, device=device, check=False
+        results, "--explain", *flags, call=schedule_with(fields, call), device=device, check=False
     )
     case = f"{attribute} {results[0].lines[-1]}"
     assert attribute in found.printed, f"{case}\n{found.printed}"
     assert (abs(found[0] - exact) <= ROUNDING[q.dtype] * size).all(), case
-    np.testing.assert_allclose(found[1], logsumexp, rtol=1e-6, atol=1e-5, err_msg=case)
+    if not alone:
+        np.testing.assert_allclose(found[1], logsumexp, rtol=1e-6, atol=1e-5, err_msg=case)
     return found.printed
 
 

@@ -36,6 +36,33 @@ func.func @shifted(%x: tensor<4x9xf32>) -> tensor<4xf32> {
 
 // -----
 
+!q = tensor<5x8xf32>
+!kv = tensor<7x8xf32>
+!row = tensor<5xf32>
+
+// CHECK-LABEL: func @result_is_a_sum(
+//   CHECK-NOT:   softmax.max
+//       CHECK:   return
+func.func @result_is_a_sum(%q: !q, %k: !kv, %old: !q, %m: !row, %l: !row, %do: !q) -> !q {
+  %o = softmax.rows axis 1 side [2, 3]
+      maps [affine_map<(i, j, d, f) -> (i, d)>, affine_map<(i, j, d, f) -> (j, d)>,
+            affine_map<(i, j, d, f) -> (j, f)>, affine_map<(i, j, d, f) -> (i, f)>]
+      ins(%q, %k, %k : !q, !kv, !kv) outs(%q : !q) {
+  ^bb0(%x: f32, %y: f32, %v: f32):
+    %s = softmax.dot %x, %y : f32, f32 -> f32
+    %e = math.exp %s : f32
+    %total = softmax.sum %e : f32
+    %p = arith.divf %e, %total : f32
+    %term = arith.mulf %p, %v : f32
+    %mean = softmax.sum %term : f32
+    softmax.yield %mean : f32
+  }
+  %dq = softmax.gradient %o by %do for %q saved(%old, %m, %l : !q, !row, !row) : !q -> !q
+  return %dq : !q
+}
+
+// -----
+
 !q = tensor<5x8xbf16>
 !kv = tensor<7x8xbf16>
 !row = tensor<5xf32>

@@ -44,6 +44,7 @@ struct Sweep {
   SmallVector<Maximum> maxima;
   SmallVector<Sum, 0> sums;
   SmallVector<LargestOp, 1> rankings;
+  SmallVector<SurveyOp, 1> surveys;
 };
 
 /// The sweeps that reduce, in order. Each starts as early as its operands

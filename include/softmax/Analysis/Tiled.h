@@ -40,7 +40,7 @@ struct Tiled {
   /// The same with these sums alone, and the dots that they need.
   Tiled keep(ArrayRef<Sum> kept) const;
   /// The values that the weights are computed from, each after its own sources.
-  /// It stops at dots.
+  /// It stops at dots, and at `softmax.needs_mask`.
   SmallVector<Value> listSources() const;
   SmallVector<Matrix> listMatrices() const;
   /// The 16-bit type in which tensor cores may take all products, or null.
@@ -59,6 +59,12 @@ struct Tiled {
   /// No column beyond one of these adds to a sum. They do not vary along
   /// `walkDims`.
   SmallVector<Limit, 2> limits;
+  /// If the keys are its columns. It does not vary along `walkDims` either.
+  NeedsMaskOp segments;
+  /// Where a tensor says which lines each column counts for, as it does if the
+  /// lines are keys: the limits along the lines, and their segments or null.
+  SmallVector<Limit, 2> crossLimits;
+  NeedsMaskOp crossSegments;
 };
 
 } // namespace mlir::softmax

@@ -31,6 +31,22 @@ struct Limit {
   SmallVector<std::pair<Value, int64_t>, 2> terms;
 };
 
+/// A number this low hides a score beside any that is not near it. The lowest
+/// of f32 and of bf16 are below it.
+constexpr double kFloor = -0x1p127;
+
+/// A value that hides scores, and that no dot product or reduction goes into.
+struct Mask {
+  /// A float is added to the scores. A condition keeps those for which it
+  /// `holds`.
+  Value value;
+  bool holds = true;
+  /// For a condition that leaves a number under `kFloor`, the select that does.
+  Value floored;
+
+  bool operator==(const Mask &) const = default;
+};
+
 /// One walk along the keys. A sweep takes one for each of its sums of values.
 struct Walk {
   /// How many sweeps come before it.
@@ -53,9 +69,26 @@ struct Walk {
   SmallVector<LinearStep, 1> dropouts;
 };
 
+std::optional<Limit> matchLimit(arith::CmpIOp compare, bool holds,
+                                const Variation &variation);
+
 /// The limits beyond which all `scores` are -inf and all `weights` are 0.
 SmallVector<Limit, 2> findLimits(ValueRange scores, ValueRange weights,
                                  const Variation &variation);
+
+/// The same for masks of any kind.
+SmallVector<Mask, 2> findMasks(ValueRange scores, ValueRange weights,
+                               const Variation &variation);
+/// Those that all walks of attention have.
+SmallVector<Mask, 2> findMasks(ArrayRef<Walk> walks,
+                               const Variation &variation);
+
+/// The program's `softmax.needs_mask`, if its keys run along `dim`. May be
+/// null.
+NeedsMaskOp findSegments(RowsOp op, unsigned dim);
+
+/// The inputs that `limits` depend on, such as the lengths.
+SmallVector<Value> listLoads(ArrayRef<Limit> limits);
 
 SmallVector<Walk, 0> planWalks(RowsOp op, const Variation &variation);
 

@@ -456,6 +456,45 @@ def Softmax_LargestOp : Softmax_BodyOp<"largest", [
   let hasVerifier = 1;
 }
 
+def Softmax_SurveyOp : Softmax_BodyOp<"survey", [Softmax_Reduction]> {
+  let summary = "Where a mask leaves keys visible, and where it has to be read";
+  let description = [{
+    The row has `size` elements, at most 2^30, and is cut into up to 64 *segments*.
+    Their length is the least power of two, from 128 up, with which that is enough.
+
+    Every element that is `visible` lies from `begin` up to `end`, and its segment
+    has its bit set in `live`. Every element in that range that is not `plain` has
+    its segment's bit set in `rough`. A plain element must be visible. The range may
+    be wider, and more bits may be set, than that needs.
+
+    (D6) The program has the form of rows.
+
+    ```mlir
+    %begin, %end, %live, %rough = softmax.survey %visible, %plain of %size
+    ```
+  }];
+  let arguments = (ins I1:$visible, I1:$plain, Index:$size);
+  let results = (outs I32:$begin, I32:$end, I64:$live, I64:$rough);
+  let assemblyFormat = "$visible `,` $plain `of` $size attr-dict";
+}
+
+def Softmax_NeedsMaskOp : Softmax_BodyOp<"needs_mask"> {
+  let summary = "Passes the segments of a survey on to a generator";
+  let description = [{
+    True. But it promises that the program's results stay the same if it gives false
+    where the segment of `key` has no bit in `rough`, and if the elements whose segment
+    has no bit in `live` are left out. `key` is a `softmax.index`, and the segments are
+    those that `softmax.survey` has for its dimension.
+
+    ```mlir
+    %needed = softmax.needs_mask %live, %rough at %key
+    ```
+  }];
+  let arguments = (ins I64:$live, I64:$rough, Index:$key);
+  let results = (outs I1:$result);
+  let assemblyFormat = "$live `,` $rough `at` $key attr-dict";
+}
+
 def Softmax_SideSumOp : Softmax_BodyOp<"side_sum", [SameOperandsAndResultType]> {
   let summary = "The sum of a value over a side dimension";
   let description = [{

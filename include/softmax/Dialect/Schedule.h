@@ -44,6 +44,7 @@ struct RowProfile {
   int64_t ranked = 0;
   /// Whether it only gathers, and so never visits the whole of a row.
   bool onlyGathers = false;
+  bool surveys = false;
 };
 
 /// The fields of a `ScheduleAttr`; docs/schedules.md explains each.
@@ -52,6 +53,10 @@ struct Schedule {
   ScheduleAttr toAttr(MLIRContext *context) const;
 
   bool streams() const { return keep == Keep::Nothing; }
+  /// Whether vectors are aligned on an address, which leaves a row two ends.
+  bool hasEnds() const {
+    return access == Access::Ragged || access == Access::Skewed;
+  }
   bool usesCluster() const {
     return blocks > 1 && exchange == Exchange::Cluster;
   }

@@ -15,7 +15,7 @@ def Softmax_Lanes : Softmax_Enum<"Lanes", "the axis that lanes run along", [
 
 def Softmax_Access : Softmax_Enum<"Access", "how vectors meet memory", [
   I32EnumCase<"Aligned", 0, "aligned">, I32EnumCase<"Ragged", 1, "ragged">,
-  I32EnumCase<"Staged", 2, "staged">]>;
+  I32EnumCase<"Staged", 2, "staged">, I32EnumCase<"Skewed", 3, "skewed">]>;
 
 def Softmax_Exchange : Softmax_Enum<"Exchange", "where the blocks of a row meet", [
   I32EnumCase<"Cluster", 0, "cluster">, I32EnumCase<"Workspace", 1, "workspace">]>;

@@ -124,6 +124,18 @@ def FuseOnlinePass : Pass<"softmax-fuse-online"> {
   let options = [remarksOption];
 }
 
+def BoundMasksPass : Pass<"softmax-bound-masks"> {
+  let summary = "Find at run time which keys a mask leaves to each query";
+  let description = [{
+    For attention and its gradients, where a mask is no comparison of positions: adds
+    a small row program with a `softmax.survey` of each query's keys, and gives its
+    results to `softmax.needs_mask`. The generators then skip the tiles that are
+    hidden, and do not read the mask for those that it leaves as they are.
+  }];
+  let options = [remarksOption];
+  let dependentDialects = ["SoftmaxDialect"];
+}
+
 def SchedulePass : Pass<"softmax-schedule"> {
   let summary = "Choose GPU schedules for row programs";
   let description = [{

@@ -1,5 +1,7 @@
 #include "CrossThreadMerge.h"
 
+#include "Tiles/Instructions.h"
+
 using namespace mlir;
 using namespace mlir::softmax;
 
@@ -15,14 +17,19 @@ public:
     }
   }
 
-  /// Writes state number `index`, in this block or in another of the cluster.
-  void write(const Int &index, const Partial &state,
-             const std::optional<Int> &block = std::nullopt) const {
-    for (auto [field, value] : llvm::enumerate(state.flatten())) {
-      Value place = locate(field, index);
-      context.hardware.store(
-          block ? context.hardware.mapToBlock(place, *block) : place, value);
-    }
+  /// Writes state number `index` in a block of the cluster, and tells its
+  /// barrier.
+  void send(const Int &index, const Partial &state, const Int &block,
+            Value barrier) const {
+    Hardware &hardware = context.hardware;
+    for (auto [field, value] : llvm::enumerate(state.flatten()))
+      hardware.send(hardware.mapToBlock(locate(field, index), block), value,
+                    hardware.mapToBlock(barrier, block));
+  }
+
+  void write(const Int &index, const Partial &state) const {
+    for (auto [field, value] : llvm::enumerate(state.flatten()))
+      context.hardware.store(locate(field, index), value);
   }
 
   Values read(const Int &index) const {
@@ -47,9 +54,23 @@ private:
 CrossThreadMerge::CrossThreadMerge(KernelContext &context, Int round)
     : context(context), round(round),
       share(min(context.geometry.threads, context.schedule.getWarpShare())) {
-  // Only says that this block has started; the wait comes much later.
-  if (context.schedule.usesCluster() && !context.problem.sweeps.empty())
-    context.hardware.arriveAtCluster(/*publish=*/false);
+  if (!context.schedule.usesCluster() || context.problem.sweeps.empty())
+    return;
+  for (size_t sweep = 0; sweep < context.problem.sweeps.size(); ++sweep)
+    barriers.push_back(context.hardware.allocateShared("arrivals", 8));
+  emitIf(context.b, isFirstOfBlock(), [&] {
+    Instructions instructions(context.b);
+    for (Value barrier : barriers)
+      instructions.initBarrier(barrier, 1);
+    instructions.publishBarriers();
+  });
+  // Says that this block's barriers are ready; the wait comes much later.
+  context.hardware.arriveAtCluster();
+}
+
+Bool CrossThreadMerge::isFirstOfBlock() const {
+  Bool isFirst = context.thread.equals(0);
+  return isFirst & context.rowSlot.equals(0);
 }
 
 /// `count` neighbouring threads of a row, a power of two.
@@ -92,19 +113,28 @@ Partial CrossThreadMerge::acrossBlock(const Merger &merger,
   return collect(merger, scratch, warps);
 }
 
-/// Each block writes its state to all, so none reads from one that has exited.
+/// Each block sends its state to all, and waits for that of all. So none exits
+/// before it has been written to. Unlike a cluster's barrier, this needs no
+/// fence.
 Partial CrossThreadMerge::acrossCluster(const Merger &merger,
                                         const Partial &state) {
   const Geometry &geometry = context.geometry;
+  Instructions instructions(context.b);
   Scratch scratch(context, state, geometry.blocks.getHigh());
-  // A block must have started before its shared memory is written.
-  if (!std::exchange(clusterHasStarted, true))
+  if (barriers.size() == context.problem.sweeps.size())
     context.hardware.waitForCluster();
+  Value barrier = barriers.pop_back_val();
+  int64_t bytes = 0;
+  for (Value value : state.flatten())
+    bytes += countBytes(value.getType());
+  emitIf(context.b, isFirstOfBlock(), [&] {
+    instructions.announce(barrier, geometry.blocks * geometry.rows * bytes);
+  });
   emitFor(context.b, context.thread, geometry.blocks, geometry.threads,
-          [&](const Int &peer) { scratch.write(context.part, state, peer); });
-  // Every block has delivered its state before any reads them.
-  context.hardware.arriveAtCluster(/*publish=*/true);
-  context.hardware.waitForCluster();
+          [&](const Int &peer) {
+            scratch.send(context.part, state, peer, barrier);
+          });
+  instructions.waitForPhase(barrier, 0);
   return collect(merger, scratch, geometry.blocks);
 }
 

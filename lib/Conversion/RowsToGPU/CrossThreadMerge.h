@@ -25,6 +25,7 @@ public:
 private:
   class Scratch;
 
+  Bool isFirstOfBlock() const;
   Peers getLanes(const Int &count) const;
   Partial collect(const Merger &merger, const Scratch &scratch,
                   const Int &count);
@@ -36,7 +37,8 @@ private:
   Int round;
   /// How many threads of a row share a warp.
   Int share;
-  bool clusterHasStarted = false;
+  /// One for each sweep that is yet to meet in the cluster.
+  Values barriers;
   /// The bytes of each mailbox that earlier sweeps have taken.
   int64_t mailboxOffset = 0;
 };

@@ -176,6 +176,12 @@ Value Hardware::forget(Value words) {
       b, words, FloatBuilder(b).broadcast(zero, countLanes(words.getType())));
 }
 
+Value Hardware::pickBytes(Value low, Value high, const Int &places) {
+  return NVVM::PermuteOp::create(b, low.getType(), low, high,
+                                 places.emit(b, low.getType()),
+                                 NVVM::PermuteMode::DEFAULT);
+}
+
 Value Hardware::shuffle(Value value, const Int &mask) {
   Value offset = mask.emit(b, b.getI32Type());
   Value width = Int(kWarpSize).emit(b, b.getI32Type());
@@ -189,11 +195,8 @@ Value Hardware::shuffle(Value value, const Int &mask) {
                    value.getType());
 }
 
-void Hardware::arriveAtCluster(bool publish) {
-  if (publish)
-    NVVM::ClusterArriveOp::create(b, /*aligned=*/UnitAttr());
-  else
-    NVVM::ClusterArriveRelaxedOp::create(b, /*aligned=*/UnitAttr());
+void Hardware::arriveAtCluster() {
+  NVVM::ClusterArriveRelaxedOp::create(b, /*aligned=*/UnitAttr());
 }
 
 void Hardware::waitForCluster() {
@@ -204,6 +207,23 @@ Value Hardware::mapToBlock(Value pointer, const Int &block) {
   return NVVM::MapaOp::create(
       b, LLVM::LLVMPointerType::get(b.getContext(), kCluster), pointer,
       block.emit(b, b.getI32Type()));
+}
+
+/// NVVM lacks this instruction.
+void Hardware::send(Value pointer, Value value, Value barrier) {
+  Type i32 = b.getI32Type();
+  for (auto [index, word] : llvm::enumerate(splitWords(value))) {
+    Value place = advance(pointer, i32, static_cast<int64_t>(index));
+    Values operands{LLVM::PtrToIntOp::create(b, i32, place), word,
+                    LLVM::PtrToIntOp::create(b, i32, barrier)};
+    LLVM::InlineAsmOp::create(
+        b, TypeRange(), operands,
+        "st.async.shared::cluster.mbarrier::complete_tx::bytes.b32 [$0], $1, "
+        "[$2];",
+        "r,r,r,~{memory}", /*has_side_effects=*/true, /*is_align_stack=*/false,
+        LLVM::tailcallkind::TailCallKind::None, /*asm_dialect=*/nullptr,
+        /*operand_attrs=*/nullptr);
+  }
 }
 
 template <typename OpType>

@@ -56,16 +56,21 @@ public:
   /// is derived from them is computed again rather than kept in registers.
   Value forget(Value words);
 
+  /// A word of the bytes of two, whose numbers are the low nibbles of `places`.
+  Value pickBytes(Value low, Value high, const Int &places);
+
   /// The `value`, in whole words, of the lane whose number differs by xor
   /// `mask`. All lanes of the warp must take part.
   Value shuffle(Value value, const Int &mask);
 
-  /// The cluster barrier, in its two halves. With `publish`, this thread's
-  /// earlier writes are visible to all who have waited.
-  void arriveAtCluster(bool publish);
+  /// The cluster barrier, in its two halves. It orders no accesses to memory
+  /// but the initialization of barriers that a fence has published.
+  void arriveAtCluster();
   void waitForCluster();
   /// The same place in the shared memory of another block of the cluster.
   Value mapToBlock(Value pointer, const Int &block);
+  /// Stores there, and then reports the bytes to a barrier of that block.
+  void send(Value pointer, Value value, Value barrier);
 
   /// Sends `value` to other blocks through global memory. Each word is stored
   /// together with `tag` in one atomic, so no fence is needed. Takes twice the

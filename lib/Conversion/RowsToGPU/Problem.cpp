@@ -63,6 +63,11 @@ bool Problem::usesVectors(const Schedule &schedule,
   return llvm::all_of(domain.reducedDims, spans);
 }
 
+bool Problem::isSkewed(const Schedule &schedule, const Buffer &buffer) const {
+  return schedule.access == Access::Skewed && buffer.spansRows &&
+         !buffer.isOutput;
+}
+
 /// An output if there is one: a store across cache lines costs more than a
 /// load.
 std::optional<unsigned> Problem::findAnchor() const {
@@ -101,9 +106,9 @@ Bool Problem::allowsVectors(const Schedule &schedule,
   Int start = buffer.address / buffer.getBytes();
   SmallVector<Int> strides = buffer.strides;
   std::optional<unsigned> anchor = findAnchor();
-  if (schedule.access == Access::Ragged && anchor) {
+  if (schedule.hasEnds() && anchor) {
     const Buffer &model = buffers[*anchor];
-    if (&model == &buffer)
+    if (&model == &buffer || isSkewed(schedule, buffer))
       return isContiguous(buffer, inner);
     start = start - model.address / model.getBytes();
     for (unsigned dim : outer)

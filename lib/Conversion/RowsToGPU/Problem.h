@@ -38,6 +38,9 @@ struct Problem {
   /// accessed element by element, and may have any layout.
   bool usesVectors(const Schedule &schedule, const Buffer &buffer) const;
 
+  /// Whether its vectors may start anywhere, and so are loaded in pieces.
+  bool isSkewed(const Schedule &schedule, const Buffer &buffer) const;
+
   /// The operand whose address a ragged row is aligned by, if any.
   std::optional<unsigned> findAnchor() const;
 

@@ -30,7 +30,7 @@ Row::Row(KernelContext &context, const Int &group, int64_t member,
     starts.push_back(context.hardware.advance(staged ? staged : base,
                                               buffer.element, offset));
   }
-  if (schedule.access == Access::Ragged)
+  if (schedule.hasEnds())
     splitRagged();
 }
 
@@ -141,11 +141,68 @@ Value Row::getPointer(unsigned operand, const Place &place,
 }
 
 int64_t Row::getAccessLanes(unsigned operand, const Place &place) const {
-  return problem.usesVectors(schedule, problem.buffers[operand]) ? place.lanes
-                                                                 : 1;
+  const Buffer &buffer = problem.buffers[operand];
+  return problem.usesVectors(schedule, buffer) &&
+                 !problem.isSkewed(schedule, buffer)
+             ? place.lanes
+             : 1;
+}
+
+/// A skewed vector of 16-bit elements is whole words, and two more elements:
+/// its first, and either its second or, if it starts within a word, its last.
+bool Row::isInPairs(unsigned operand, const Place &place) const {
+  const Buffer &buffer = problem.buffers[operand];
+  return problem.isSkewed(schedule, buffer) && buffer.getBytes() == 2 &&
+         place.lanes > 1;
+}
+
+/// The same for all vectors of a row.
+Bool Row::startsWithinWord(unsigned operand) const {
+  return ((context.hardware.getAddress(starts[operand]) + 2 * head) % 4)
+      .equals(2);
+}
+
+Values Row::loadPairs(unsigned operand, const Place &place) const {
+  Hardware &hardware = context.hardware;
+  Type element = problem.buffers[operand].element, pair = withLanes(element, 2);
+  Bool isOdd = startsWithinWord(operand);
+  auto at = [&](const Int &lane) {
+    Place first = place;
+    first.base = place.base + lane;
+    return getPointer(operand, first, 0);
+  };
+  Values words{hardware.loadWords(at(0), element, place.valid),
+               hardware.loadWords(at(Int::select(isOdd, place.lanes - 1, 1)),
+                                  element, place.valid)};
+  Value whole = at(Int::select(isOdd, 1, 2));
+  for (int64_t word = 0; word + 1 < place.lanes / 2; ++word)
+    words.push_back(hardware.loadWords(hardware.advance(whole, pair, word),
+                                       pair, place.valid));
+  return joinPairs(operand, words);
+}
+
+/// Gives the one value that an aligned load would.
+Values Row::joinPairs(unsigned operand, ValueRange pieces) const {
+  ImplicitLocOpBuilder &b = context.b;
+  Hardware &hardware = context.hardware;
+  Value ends = hardware.toWords(joinLanes(b, {pieces[0], pieces[1]}));
+  Values words{ends};
+  llvm::append_range(words, pieces.drop_front(2));
+  Bool isOdd = startsWithinWord(operand);
+  Values joined;
+  for (auto [number, word] : llvm::enumerate(words)) {
+    bool isLast = number + 1 == words.size();
+    // The numbers of its bytes, in `word` and then in the next.
+    int64_t odd = (number ? 0x32 : 0x10) | (isLast ? 0x7600 : 0x5400);
+    joined.push_back(hardware.pickBytes(word, isLast ? ends : words[number + 1],
+                                        Int::select(isOdd, odd, 0x3210)));
+  }
+  return {joinLanes(b, joined)};
 }
 
 Values Row::load(unsigned operand, const Place &place) const {
+  if (isInPairs(operand, place))
+    return loadPairs(operand, place);
   const Buffer &buffer = problem.buffers[operand];
   int64_t lanes = getAccessLanes(operand, place);
   Values words;
@@ -163,7 +220,9 @@ Values Row::load(unsigned operand, const Place &place) const {
 Value Row::unpack(unsigned operand, ValueRange words,
                   const Place &place) const {
   Type element = problem.buffers[operand].element;
-  Type type = withLanes(element, getAccessLanes(operand, place));
+  Type type = withLanes(element, isInPairs(operand, place)
+                                     ? place.lanes
+                                     : getAccessLanes(operand, place));
   Values parts = llvm::map_to_vector(words, [&](Value each) {
     return context.hardware.fromWords(each, type);
   });

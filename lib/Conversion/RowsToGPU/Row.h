@@ -58,6 +58,10 @@ private:
   void splitRagged();
   Position locate(const Place &place, int64_t lane) const;
   Value getPointer(unsigned operand, const Place &place, int64_t lane) const;
+  bool isInPairs(unsigned operand, const Place &place) const;
+  Bool startsWithinWord(unsigned operand) const;
+  Values loadPairs(unsigned operand, const Place &place) const;
+  Values joinPairs(unsigned operand, ValueRange pieces) const;
   int64_t getAccessLanes(unsigned operand, const Place &place) const;
 
   KernelContext &context;

@@ -7,6 +7,7 @@
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "softmax/Analysis/Expansion.h"
 #include "softmax/Dialect/Indexing.h"
 #include "softmax/Support/Marks.h"
 
@@ -316,6 +317,7 @@ struct RowsToLinalg : softmax::impl::RowsToLinalgPassBase<RowsToLinalg> {
   void runOnOperation() override {
     getOperation()->walk([&](RowsOp op) {
       Operation *before = op->getPrevNode();
+      expandSurveys(op);
       assertRankable(op);
       op->replaceAllUsesWith(LinalgEmitter(op, {tile, wideSums}).emit());
       // The host compiler does not know our dialect.

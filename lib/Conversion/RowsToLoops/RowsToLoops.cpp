@@ -6,6 +6,7 @@
 #include "../../Entry/Foreign/Foreign.h"
 #include "Attention/Attention.h"
 #include "Task.h"
+#include "softmax/Analysis/Expansion.h"
 #include "softmax/Conversion/Dialects.h"
 #include "softmax/Conversion/Passes.h"
 #include "softmax/Dialect/Schedule.h"
@@ -36,6 +37,7 @@ static LogicalResult lowerRows(RowsOp op) {
     emitTiled(Nest(b, op), *tiled);
     return success();
   }
+  expandSurveys(op);
   allowApproximations(op);
   lengthenRows(op);
   Nest nest(b, op);

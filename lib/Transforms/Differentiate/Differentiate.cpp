@@ -2,6 +2,7 @@
 
 #include "../Fuse/Structured.h"
 #include "../Tidy.h"
+#include "../Twins.h"
 #include "Reverse.h"
 #include "Transposes.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -238,8 +239,8 @@ static LogicalResult answerAll(Block &block) {
   }
   for (const Forward &forward : llvm::make_second_range(forwards))
     forward.trim();
-  if (!requests.empty())
-    eraseDeadOps(block);
+  eraseDeadOps(block);
+  mergeTwins(block);
   return success();
 }
 

@@ -142,7 +142,7 @@ Target Extractor::describe(Value value) {
 }
 
 void Extractor::store(ArrayRef<Value> values) {
-  SmallVector<Target> perRow, sums;
+  SmallVector<Target> perRow, perFeature, sums;
   for (Value value : values) {
     Value source = joint.stored.lookup_or(value, value);
     if (auto argument = dyn_cast<BlockArgument>(source))
@@ -153,7 +153,8 @@ void Extractor::store(ArrayRef<Value> values) {
     target.sum = joint.fused && value.getDefiningOp<SumOp>()
                      ? value.getDefiningOp()
                      : joint.apart.lookup(value);
-    (target.sum ? sums : perRow).push_back(target);
+    bool isWide = joint.fused && joint.variesOnSide(value);
+    (target.sum ? sums : isWide ? perFeature : perRow).push_back(target);
   }
   auto keep = [&](Scope scope, const DimSet &axes, ArrayRef<Target> targets) {
     for (auto [target, tensor] :
@@ -164,6 +165,8 @@ void Extractor::store(ArrayRef<Value> values) {
   for (const Target &target : sums)
     if (!tensors.contains(target.value))
       keep(Scope::Elements, joint.getAxes(target.sum), target);
+  for (const Target &target : perFeature)
+    keep(Scope::Rows, joint.sides, target);
   if (!perRow.empty())
     keep(joint.fused ? Scope::Rows : Scope::Whole,
          joint.fused ? joint.sides : joint.axes, perRow);
@@ -234,7 +237,7 @@ void Extractor::copy(Operation *op, RowsBuilder &builder, const Slice &slice,
   if (auto size = dyn_cast<SizeOp>(op); size && !domain.test(size.getDim()))
     return give(getValueOrCreateConstantIndexOp(outside, op->getLoc(),
                                                 getSize(size.getDim())));
-  if (isa<SideSumOp>(op) && slice.scope == Scope::Rows)
+  if (isa<SideSumOp>(op) && slice.axes.anyCommon(joint.sides))
     return give(SumOp::create(b, in[0]));
   if (isa<PivotOp>(op) && !ShiftOp::findScore(in[0]))
     return give(f.pivot(in[0]));
@@ -259,6 +262,9 @@ Values Extractor::emit(Slice slice) {
   collect(slice);
   store(slice.reads.getArrayRef());
   DimSet domain = findDomain(slice);
+  // A row can take the place of one side only.
+  if (slice.scope == Scope::Rows && (domain & joint.sides).count() > 1)
+    slice.axes.reset();
   auto list = [&](const DimSet &dims) {
     return llvm::map_to_vector((dims & domain).set_bits(), [&](int64_t dim) {
       return renumber(domain, dim);

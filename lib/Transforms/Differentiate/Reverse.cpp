@@ -83,7 +83,9 @@ void Sweep::begin(ArrayRef<Value> cotangents,
   for (auto [number, value] : llvm::enumerate(yield->getOperands())) {
     unsigned operand = program.getInputs().size() + number;
     AffineMap map = program.getMap(operand);
-    if (joint.fused && forward.isReadAgain(number))
+    // A sum that is a result too is saved as that.
+    if (joint.fused && forward.isReadAgain(number) &&
+        !joint.stored.contains(value))
       joint.stored[value] =
           joint.read({replace(program.getResult(number)), map});
     if (number < cotangents.size() && cotangents[number])

@@ -32,7 +32,8 @@ static bool isAsLightAsTuned(const RowProfile &profile) {
 /// elements.
 static Schedule rescale(Schedule schedule, const RowProfile &profile) {
   int64_t tuned = profile.elementBytes > 2 ? 4 : 2;
-  int64_t factor = std::max<int64_t>(profile.inputBytes / tuned, 1);
+  int64_t factor =
+      profile.surveys ? 1 : std::max<int64_t>(profile.inputBytes / tuned, 1);
   auto halve = [&](int64_t &count) {
     count = (count + 1) / 2;
     factor /= 2;
@@ -145,14 +146,14 @@ select(const TuningTable &table, const RowProfile &profile, const Arch &arch) {
   if (isBetterStreamed(profile))
     entries = adaptToStreaming(entries, profile, arch);
   SmallVector<Schedule> chosen;
-  // By whether an entry has vectors: whether one that is chosen covers every
-  // size, and whether it does so on every device.
-  std::array<bool, 2> sizesCovered{}, covered{};
+  // Without vectors, with them, and with skewed ones: whether an entry that is
+  // chosen covers every size, and whether it does so on every device.
+  std::array<bool, 3> sizesCovered{}, covered{};
   for (const Schedule &entry : entries) {
     std::optional<Schedule> schedule = adapt(entry, profile);
     if (!schedule || covered[0])
       continue;
-    bool kind = schedule->vector > 1;
+    size_t kind = schedule->access == Access::Skewed ? 2 : schedule->vector > 1;
     if (covered[kind] || (sizesCovered[kind] && schedule->needsRoom()))
       continue;
     chosen.push_back(*schedule);

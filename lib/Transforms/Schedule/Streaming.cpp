@@ -5,6 +5,8 @@ using namespace mlir::softmax;
 
 /// Up to this size, a row is read as the table says.
 constexpr int64_t kShortRowBytes = 8192;
+/// So many ops leave no registers for a row.
+constexpr int64_t kManyOps = 48;
 
 /// The fewer the rows, the more blocks each gets, to fill the device.
 static void addStreams(SmallVector<Schedule> &list, Schedule stream,
@@ -22,6 +24,17 @@ static void addStreams(SmallVector<Schedule> &list, Schedule stream,
                                        {128, 0, 256, 2},
                                        {0, 0, 128, 1}};
   for (const Spread &spread : profile.ranked ? kRanked : kPlain) {
+    // Many rows are read fastest with all loads of a block in flight at once.
+    if (!spread.maxRows && arch.hasClusters && stream.vector == 8 &&
+        profile.inputBytes == 2 && profile.outputBytes == 0 &&
+        !profile.sharedOperands && !profile.ranked && profile.ops < kManyOps)
+      list.push_back({.access = Access::Ragged,
+                      .vector = 8,
+                      .vectors = 16,
+                      .threads = 128,
+                      .blocks = kMaxClusterBlocks,
+                      .keep = Keep::Input,
+                      .elastic = true});
     stream.maxRows = spread.maxRows;
     stream.maxWidth = spread.maxWidth;
     stream.threads = spread.threads;
@@ -50,8 +63,27 @@ static SmallVector<Schedule> addColumnStream(ArrayRef<Schedule> table,
   return list;
 }
 
+/// A survey does little for each element, and much for each merge. So a row has
+/// one warp, unless the rows are few.
+static SmallVector<Schedule> listSurveys(const RowProfile &profile) {
+  Schedule dense{.access = Access::Ragged,
+                 .vector = kMaxAccessBytes / profile.elementBytes,
+                 .vectors = 4};
+  if (!profile.inputBytes)
+    dense = {.vector = 8, .vectors = 2};
+  SmallVector<Schedule> list;
+  for (Schedule each : {dense, Schedule{.vectors = 8}}) {
+    Schedule few = each;
+    few.threads = 512;
+    few.maxRows = 512;
+    few.elastic = true;
+    each.rows = 4;
+    list.append({few, each});
+  }
+  return list;
+}
+
 bool softmax::isBetterStreamed(const RowProfile &profile) {
-  constexpr int64_t kManyOps = 48;
   return profile.outputBytes == 0 ||
          (profile.contiguous == Lanes::Reduced &&
           (profile.ops >= kManyOps || profile.sharedOperands >= 2));
@@ -65,12 +97,15 @@ SmallVector<Schedule> softmax::adaptToStreaming(ArrayRef<Schedule> table,
   if (profile.onlyGathers)
     return {threadPerRow};
   if (profile.contiguous == Lanes::Row) {
-    if (!profile.ranked)
+    if (!profile.ranked && !profile.surveys)
       return addColumnStream(table, profile, arch);
     threadPerRow.lanes = Lanes::Row;
     threadPerRow.vectors = 8;
     return {threadPerRow};
   }
+
+  if (profile.surveys)
+    return listSurveys(profile);
 
   SmallVector<Schedule> list;
   int64_t bytes = profile.elementBytes > 2 ? 4 : 2,
@@ -90,6 +125,7 @@ SmallVector<Schedule> softmax::adaptToStreaming(ArrayRef<Schedule> table,
       llvm::copy_if(
           table, std::back_inserter(list), [&](const Schedule &entry) {
             return (entry.vector > 1) == (vector > 1) && !entry.maxRows &&
+                   entry.access != Access::Skewed &&
                    (entry.maxWidth ? entry.maxWidth : entry.getMaxWidth()) <=
                        shortWidth;
           });

@@ -34,13 +34,13 @@ static SmallVector<TileSchedule> listForTensorCores(int64_t head,
                                  few};
   size_t small = list.size();
   if (arch.hasWarpgroups)
-    list.push_back({Wgmma, 128, head <= 128 ? 128 : 64, 8});
+    list.push_back({Wgmma, 128, head <= 128 ? 128 : head <= 192 ? 96 : 64, 8});
   else if (head <= (loadsPerScore ? 64 : 128))
     list.push_back({Mma, 128, head > 64 || loadsPerScore ? 64 : 128, 4});
   // Three warpgroups are faster, but waste more at the end and on a diagonal.
-  if (arch.hasWarpgroups && head <= 64 && !loadsPerScore) {
+  if (arch.hasWarpgroups && head <= 96 && !loadsPerScore) {
     list.back().maxQueries = skipsTiles ? 3072 : 256;
-    list.push_back({Wgmma, 192, 128, 12});
+    list.push_back({Wgmma, 192, head <= 64 ? 128 : 96, 12});
   }
   for (TileSchedule &large : llvm::drop_begin(list, small))
     large.minBlocks = 64;

@@ -6,6 +6,7 @@ from ._losses import binary_cross_entropy_with_logits, cross_entropy
 from ._reductions import entropy, kl_div_logits, logsumexp
 from ._sharded import sharded_cross_entropy
 from ._softmax import log_softmax, softmax, softmax_topk
+from ._varlen import varlen_attn
 
 __all__ = [
     "binary_cross_entropy_with_logits",
@@ -18,4 +19,5 @@ __all__ = [
     "sharded_cross_entropy",
     "softmax",
     "softmax_topk",
+    "varlen_attn",
 ]

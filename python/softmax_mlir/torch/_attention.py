@@ -15,13 +15,19 @@ from ._attention_operands import (
     allocate_result,
     broadcast_batch,
     cast_operands,
+    check_broadcast,
     check_operands,
     fold_batch,
+    get_scale,
 )
 from ._attention_training import attend, weigh_values
+from ._dispatch import is_direct
 from ._layout import Dimension, View
 from ._operator import Operator
 from ._program import ELEMENTS, Binding, TensorType, write_types
+
+# The fastest kernels copy heads of whole 16 bytes. Padding others pays unless the queries are few.
+_HEAD_UNIT, _FEW_QUERIES = 8, 64
 
 
 def _view(tensor: Tensor, number: int, batch: Sequence[Dimension], shared: int) -> View:
@@ -37,22 +43,13 @@ def _view(tensor: Tensor, number: int, batch: Sequence[Dimension], shared: int) 
 
 
 def _view_mask(mask: Tensor, query: View, keys: int, batch: Sequence[Dimension]) -> View:
-    *sizes, queries, _ = query.sizes
+    """What it is repeated along has size 1, so that its visible keys are found only once."""
     steps = [0 if n == 1 else s for n, s in zip(mask.shape, mask.stride(), strict=True)]
     down, across = [0, 0, *steps][-2:]
-    # A mask that all queries share is read once for them.
-    static = query.static - {len(batch) + 1} | ({len(batch)} if down == 0 else set())
-    return View(
-        (*sizes, queries if down else 1, keys),
-        (*(each.strides[3] for each in batch), down, across),
-        static,
-    )
-
-
-def _get_scale(query: Tensor, scale: float | None) -> float:
-    if scale is not None and not math.isfinite(scale):
-        raise ValueError(f"scale must be finite, not {scale}")
-    return 1 / math.sqrt(int(query.shape[-1])) if scale is None else scale
+    strides = [*(each.strides[3] for each in batch), down]
+    sizes = [size if stride else 1 for size, stride in zip(query.sizes, strides, strict=False)]
+    static = frozenset(dim for dim, stride in enumerate(strides) if stride == 0)
+    return View((*sizes, keys), (*strides, across), static)
 
 
 class _Attention(Operator):
@@ -60,7 +57,7 @@ class _Attention(Operator):
 
     def allocate(self, query: Tensor, key: Tensor, value: Tensor, *args: Any) -> Tensor:
         mask, _, scale, enable_gqa, _ = args
-        _get_scale(query, scale or 0)
+        get_scale(query, scale or 0)
         return allocate_result(query, key, value, mask, enable_gqa)
 
     def bind(self, result: Tensor, *args: Any) -> Binding:
@@ -96,8 +93,8 @@ class _Attention(Operator):
     def _widen(query: Tensor, key: Tensor, value: Tensor, *args: Any) -> tuple[Any, ...]:
         """The arguments of `attend`."""
         mask, is_causal, scale, enable_gqa, lower_right = args
-        options = is_causal, _get_scale(query, scale), enable_gqa, lower_right, None, 0.0
-        return query, key, value, mask, None, None, *options
+        options = is_causal, get_scale(query, scale), enable_gqa, lower_right, None, 0.0
+        return query, key, value, mask, None, None, None, None, *options
 
     def formula(self, *args: Any) -> Tensor:
         return weigh_values(*self._widen(*args))[0]
@@ -139,11 +136,7 @@ def _add_sinks(result: Tensor, logsumexp: Tensor, sinks: Tensor) -> tuple[Tensor
     """A sink is one more logit in the sum, so it scales the result by the keys' share."""
     check_tensor("sinks", sinks)
     check_float("sinks", sinks)
-    if torch.broadcast_shapes(sinks.shape, logsumexp.shape) != logsumexp.shape:
-        raise ValueError(
-            f"sinks has shape {tuple(sinks.shape)}, "
-            f"which does not broadcast to {tuple(logsumexp.shape)}"
-        )
+    check_broadcast("sinks", sinks, logsumexp.shape)
     is_blind, sinks = logsumexp.isneginf(), sinks.to(logsumexp.dtype)
     seen = logsumexp.masked_fill(is_blind, 0)
     share = (seen - sinks).sigmoid().unsqueeze(-1)
@@ -185,30 +178,54 @@ def scaled_dot_product_attention(
         if own != key.shape[-3] and 1 < own < heads and heads % own == 0:
             check_storage("value", value)
             value = value.repeat_interleave(heads // own, -3)
-    # Kernels need a head size.
-    if query.shape[-1] == 0 and key.shape[-1] == 0:
-        query, key = (torch.nn.functional.pad(x, (0, 1)) for x in (query, key))
-    is_hollow = value.shape[-1] == 0
-    if is_hollow:
-        value = torch.nn.functional.pad(value, (0, 1))
-    operands = query, key, value, attn_mask
-    is_plain = not (dropout_p or softcap or return_logsumexp) and alibi_slopes is None
+    options = is_causal, scale, enable_gqa, lower_right, softcap, dropout_p
+    return attend_within(
+        (query, key, value, attn_mask), (None, None), options, alibi_slopes, sinks, return_logsumexp
+    )
+
+
+def _pad_head(x: Tensor, unit: int) -> Tensor:
+    """Kernels need a head size."""
+    lacking = -x.shape[-1] % unit if x.shape[-1] else 1
+    return torch.nn.functional.pad(x, (0, lacking)) if lacking else x
+
+
+def attend_within(
+    operands: Sequence[Any],
+    ranges: Sequence[Tensor | None],
+    options: Sequence[Any],
+    slopes: Tensor | None = None,
+    sinks: Tensor | None = None,
+    return_logsumexp: bool = False,
+) -> Any:
+    """Takes the query, key, value and mask, and `ranges` and `options` as `attend` does."""
+    query, key, value, mask = operands
+    is_causal, scale, enable_gqa, lower_right, softcap, dropout = options
+    depth, features = query.shape[-1], value.shape[-1]
+    if depth % _HEAD_UNIT or features % _HEAD_UNIT or not (depth and features):
+        if key.shape[-1] != depth:
+            check_operands(query, key, value)
+        is_worth_it = query.is_cuda and query.element_size() == 2 and query.shape[-2] > _FEW_QUERIES
+        scale = depth**-0.5 if scale is None and depth and is_worth_it else scale
+        query, key, value = (_pad_head(x, _HEAD_UNIT if is_worth_it else 1) for x in operands[:3])
+    operands = query, key, value, mask
+    is_plain = not (dropout or softcap or return_logsumexp) and slopes is None and ranges[0] is None
     # The public op would only pass the call on.
-    trains = query.requires_grad and torch.is_grad_enabled() and not torch.compiler.is_compiling()
+    trains = query.requires_grad and torch.is_grad_enabled() and is_direct(())
     if is_plain and sinks is None and not trains:
         result = _attention_op(*operands, is_causal, scale, enable_gqa, lower_right)
-        return result[..., :0] if is_hollow else result
+        return result if value.shape[-1] == features else result[..., :features]
 
     seeds = None
-    if dropout_p:
+    if dropout:
         batch = broadcast_batch(query, key, value, enable_gqa)
         seeds = torch.randint(-(2**63), 2**63 - 1, (*batch, 1, 1), device=query.device)
-    if alibi_slopes is not None:
-        check_tensor("alibi_slopes", alibi_slopes)
-        alibi_slopes = alibi_slopes[..., None, None]
-    options = is_causal, _get_scale(query, scale), enable_gqa, lower_right, softcap, dropout_p
-    result, logsumexp = attend(*operands, alibi_slopes, seeds, *options)[:2]
-    result = result[..., :0] if is_hollow else result
+    if slopes is not None:
+        check_tensor("alibi_slopes", slopes)
+        slopes = slopes[..., None, None]
+    options = is_causal, get_scale(query, scale), *options[2:]
+    result, logsumexp = attend(*operands, slopes, seeds, *ranges, *options)[:2]
+    result = result if value.shape[-1] == features else result[..., :features]
     if sinks is not None:
         result, logsumexp = _add_sinks(result, logsumexp.squeeze(-1), sinks)
     return (result, logsumexp.view(result.shape[:-1])) if return_logsumexp else result

@@ -1,5 +1,6 @@
 """Checks attention's tensors, and folds their batches for a program."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -109,6 +110,12 @@ def allocate_result(
         order[-3], order[-2] = order[-2], order[-3]
     shape = [*batch, queries, features]
     return torch.empty_permuted(shape, order, dtype=query.dtype, device=query.device)
+
+
+def get_scale(query: Tensor, scale: float | None) -> float:
+    if scale is not None and not math.isfinite(scale):
+        raise ValueError(f"scale must be finite, not {scale}")
+    return 1 / math.sqrt(int(query.shape[-1])) if scale is None else scale
 
 
 def cast_operands(args: tuple[Any, ...]) -> tuple[Any, ...]:

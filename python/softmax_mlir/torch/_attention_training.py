@@ -19,17 +19,18 @@ from ._operator import Operator
 from ._program import ELEMENTS, Binding
 
 _OPERANDS = (
-    "Tensor query, Tensor key, Tensor value, Tensor? attn_mask, Tensor? slopes, Tensor? seeds"
+    "Tensor query, Tensor key, Tensor value, Tensor? attn_mask, Tensor? slopes, Tensor? seeds,"
+    " Tensor? begins, Tensor? ends"
 )
 _OPTIONS = (
     "bool is_causal, float scale, bool enable_gqa, bool lower_right,"
     " float? softcap, float dropout_p"
 )
-_INPUTS = ("query", "key", "value", "bias", "slopes", "seeds")
-_DIFFERENTIABLE = _INPUTS[:-1]
+_INPUTS = ("query", "key", "value", "bias", "slopes", "seeds", "begins", "ends")
+_DIFFERENTIABLE = _INPUTS[:5]
 # Each tensor's last dimensions, counted from the query's in the domain.
-_PLACES = {"query": (0, 2), "key": (1, 2), "value": (1, 3), "mask": (0, 1), "bias": (0, 1)}
-_PLACES |= {"result": (0, 3)}
+_PLACES: dict[str, tuple[int, ...]] = {"query": (0, 2), "key": (1, 2), "value": (1, 3)}
+_PLACES |= {"mask": (0, 1), "bias": (0, 1), "result": (0, 3), "begins": (0,), "ends": (0,)}
 
 
 class _Layout:
@@ -63,7 +64,8 @@ class _Layout:
         for dim, each in enumerate(self._batch):
             # A gradient is summed along what its tensor lacks.
             lacks = role in ("key", "value") and dim >= len(self._batch) - self._shared
-            if gradient is not None or role == "bias":
+            # What a mask lacks shares what the kernels find out about it.
+            if gradient is not None or role in ("bias", "mask", "begins", "ends"):
                 lacks |= each.strides[self._numbers[name] if gradient is None else gradient] == 0
             own = each.size, each.strides[self._numbers[name]], dim, each.size == 1
             found.append((1, 0, None, True) if lacks and each.size != 1 else own)
@@ -75,7 +77,7 @@ class _Layout:
         for place, (size, stride) in zip(places, last, strict=False):
             if role not in ("mask", "bias"):
                 found.append((size, stride, query + place, place > 1))
-            elif size == 1 and lengths[place] != 1:
+            elif (size == 1 or (stride == 0 and gradient is None)) and lengths[place] != 1:
                 found.append((1, 0, None, True))
             else:
                 found.append((size, stride, query + place, False))
@@ -104,7 +106,19 @@ def _draw_bits(seeds: Tensor, i: Tensor, j: Tensor) -> Tensor:
 
 def weigh_values(query: Tensor, key: Tensor, value: Tensor, *args: Any) -> tuple[Tensor, Tensor]:
     """The result and the logsumexp, in PyTorch's own ops. It stores the scores."""
-    mask, slopes, seeds, is_causal, scale, enable_gqa, lower_right, softcap, dropout = args
+    (
+        mask,
+        slopes,
+        seeds,
+        begins,
+        ends,
+        is_causal,
+        scale,
+        enable_gqa,
+        lower_right,
+        softcap,
+        dropout,
+    ) = args
     dtype, wide = query.dtype, get_computing_dtype(query.dtype)
     query, key, value = (
         x.repeat_interleave(query.shape[-3] // x.shape[-3], -3).to(wide)
@@ -121,6 +135,8 @@ def weigh_values(query: Tensor, key: Tensor, value: Tensor, *args: Any) -> tuple
         if mask is not None:
             s = s + mask.to(wide) if mask.is_floating_point() else s.where(mask, -math.inf)
         s = s.where(ahead <= 0, -math.inf) if is_causal else s
+        if begins is not None:
+            s = s.where((begins <= j) & (j < ends), -math.inf)
         is_blind = s.isneginf().all(-1, keepdim=True)
         s = s.masked_fill(is_blind, 0)
         p = s.softmax(-1).masked_fill(is_blind, 0)
@@ -155,12 +171,13 @@ class _Backward(Operator):
         )
 
     def formula(self, *args: Any) -> tuple[Tensor | None, ...]:
-        inputs, cotangents, options, wanted = args[:6], args[9:11], args[11:-1], args[-1]
+        inputs, cotangents, options, wanted = args[:8], args[11:13], args[13:-1], args[-1]
 
         def attend_to(*own: Tensor) -> tuple[Tensor, ...]:
             given = iter(own)
             operands = [
-                next(given) if w else x for x, w in zip(inputs, (*wanted, False), strict=True)
+                next(given) if w else x
+                for x, w in zip(inputs, (*wanted, *[False] * 3), strict=True)
             ]
             pairs = zip(weigh_values(*operands, *options), cotangents, strict=True)
             return tuple(y for y, cotangent in pairs if cotangent is not None)
@@ -190,7 +207,7 @@ class _Attention(Operator):
     differentiable_results = 2
 
     def allocate(self, query: Tensor, key: Tensor, value: Tensor, *args: Any) -> tuple[Tensor, ...]:
-        mask, slopes, _, _, _, enable_gqa, *_ = args
+        mask, slopes, enable_gqa = *args[:2], args[-4]
         result = allocate_result(query, key, value, mask, enable_gqa)
         if slopes is not None:
             check_float("alibi_slopes", slopes)

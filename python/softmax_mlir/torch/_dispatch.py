@@ -23,13 +23,15 @@ _PLAIN_TENSORS = {
     for device in ("CPU", "CUDA")
 }
 _USUAL = _join("BackendSelect", "ADInplaceOrView")
+# Looking a type up here is quicker than asking whether it is a tensor's.
+SCALARS = frozenset({type(None), bool, int, float})
 
 
 def is_direct(args: Sequence[Any]) -> bool:
     """Whether the tensors are plain, and no mode, transform, tracer, profiler or autocast is on."""
     if torch.compiler.is_compiling() or profiler._is_profiler_enabled:
         return False
-    tensors = [each for each in args if isinstance(each, Tensor)]
+    tensors = [each for each in args if type(each) not in SCALARS and isinstance(each, Tensor)]
     return (
         torch._C._dispatch_tls_local_include_set().raw_repr() == _USUAL
         and not (torch._C._is_any_autocast_enabled() or torch._C._has_torch_function(tensors))

@@ -14,7 +14,7 @@ from torch._dynamo.types import FrameAction, FrameExecStrategy
 from torch.autograd import forward_ad
 
 from ._arguments import check_storage, get_computing_dtype
-from ._dispatch import PLAIN_CALLS, is_direct
+from ._dispatch import PLAIN_CALLS, SCALARS, is_direct
 from ._plan import Plan, make_key
 from ._program import Binding
 from ._saved import call_watched
@@ -205,8 +205,12 @@ class Operator:
     def _forward(self, context: Any, keys: torch.DispatchKeySet | None, *args: Any) -> Any:
         results = self._run_below_autograd(keys, args)
         kept = self.keep(results, args)
-        context.save_for_backward(*[each if isinstance(each, Tensor) else None for each in kept])
-        context.others = [None if isinstance(each, Tensor) else each for each in kept]
+        others = list(kept)
+        places = [n for n, x in enumerate(kept) if type(x) not in SCALARS and isinstance(x, Tensor)]
+        context.save_for_backward(*[kept[n] for n in places])
+        for n in places:
+            others[n] = None
+        context.kept = others, places
         if isinstance(results, tuple):
             context.mark_non_differentiable(*results[self.differentiable_results or 1 :])
             context.set_materialize_grads(False)
@@ -216,8 +220,9 @@ class Operator:
         needed = context.needs_input_grad[1:]
         if all(grad is None for grad in grads):
             return (None,) * (1 + len(needed))
-        saved = zip(context.saved_tensors, context.others, strict=True)
-        kept = [other if tensor is None else tensor for tensor, other in saved]
+        kept, places = list(context.kept[0]), context.kept[1]
+        for n, tensor in zip(places, context.saved_tensors, strict=True):
+            kept[n] = tensor
         found = self.pull_back(grads, kept, needed)
         return None, *found, *(None,) * (len(needed) - len(found))
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from torch import Tensor
 
+from ._dispatch import SCALARS
 from ._layout import View
 from ._program import Binding
 
@@ -14,7 +15,9 @@ def make_key(args: Sequence[Any]) -> Hashable:
     """All that a plan depends on. Devices are checked by the launch."""
     key: list[Hashable] = []
     for each in args:
-        if isinstance(each, Tensor):
+        if type(each) in SCALARS:
+            key.append(each)
+        elif isinstance(each, Tensor):
             key += each.shape, each.stride(), each.dtype
         else:
             key.append(tuple(each) if isinstance(each, list) else each)

@@ -11,6 +11,7 @@ constexpr int64_t kMaxSplits = 64, kLeastSplitTiles = 4;
 
 Attention::Attention(ImplicitLocOpBuilder &b, RowsOp op)
     : Problem(b, op), parts(op), walks(planWalks(op, variation)),
+      segments(findSegments(op, parts.keyDim)),
       keys(domain.width.assume(0, kMaxKeys)) {
   llvm::sort(domain.rowDims);
   for (unsigned dim : domain.rowDims)
@@ -61,9 +62,9 @@ SharedTiles::SharedTiles(AttentionContext &context)
     : queries(context, context.hardware.getLaunchedShared(),
               context.attention.parts.query, context.attention.parts.depthDim,
               context.tiles.queries, context.attention.parts.depth),
-      keys(context, queries.getEnd(), context.attention.parts.key,
-           context.attention.parts.depthDim, context.tiles.keys,
-           context.attention.parts.depth),
+      keys(context, getQueries(context.partition.queryStages).getStart(),
+           context.attention.parts.key, context.attention.parts.depthDim,
+           context.tiles.keys, context.attention.parts.depth),
       // The lanes of the plain engine read along a row of values, not down it.
       values(context, keys.getEnd(), context.attention.parts.value,
              context.attention.parts.featureDim, context.tiles.keys,
@@ -76,6 +77,10 @@ SharedTiles::SharedTiles(AttentionContext &context)
                          context.tiles.keys);
     stageBytes += patches.back().countBytes();
   }
+}
+
+SharedTile SharedTiles::getQueries(const Int &stage) const {
+  return queries.after(stage * queries.countBytes());
 }
 
 SharedTile SharedTiles::getKeys(const Int &stage) const {

@@ -17,6 +17,8 @@ struct Attention : Problem {
 
   Contraction parts;
   SmallVector<Walk, 0> walks;
+  /// May be null.
+  NeedsMaskOp segments;
   Int keys;
 };
 
@@ -38,6 +40,10 @@ struct Partition {
   Int splits = 1;
   /// Where these leave their partial states.
   Value states;
+  /// See `Turns`. May be null.
+  Value counter;
+  /// With 2, the next tile of queries comes while this one is in use.
+  int64_t queryStages = 1;
   /// The inputs that come in patches.
   SmallVector<unsigned, 1> patches;
 };
@@ -63,6 +69,7 @@ struct AttentionContext : TileContext {
 struct SharedTiles {
   explicit SharedTiles(AttentionContext &context);
 
+  SharedTile getQueries(const Int &stage) const;
   SharedTile getKeys(const Int &stage) const;
   SharedTile getValues(const Int &stage) const;
   SmallVector<SharedTile, 1> getPatches(const Int &stage) const;

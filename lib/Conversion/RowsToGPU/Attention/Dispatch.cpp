@@ -3,7 +3,6 @@
 #include "../Tiles/Runs.h"
 #include "Kernels.h"
 #include "Splits.h"
-#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "softmax/Runtime/Abi.h"
 
 using namespace mlir;
@@ -24,7 +23,7 @@ private:
   void launch(gpu::GPUFuncOp kernel, const Partition &partition,
               const Int &blocks, int64_t threads, int64_t sharedBytes,
               function_ref<void(AttentionContext &)> body);
-  void launch(const Partition &partition);
+  void launch(Partition partition);
   int64_t countSharedBytes(const Partition &partition) const;
   void launchWithPatches(const Partition &plain);
 
@@ -89,17 +88,26 @@ AttentionDispatcher::countSharedBytes(const Partition &partition) const {
   return bytes;
 }
 
-void AttentionDispatcher::launch(const Partition &partition) {
+void AttentionDispatcher::launch(Partition partition) {
   const TileSchedule &tiles = partition.tiles;
   gpu::GPUFuncOp kernel =
       addTileKernel(destination, attention.op, "_attention", tiles);
   int64_t threads = tiles.countThreads();
   int64_t sharedBytes = countSharedBytes(partition);
   if (tiles.engine == Engine::Wgmma) {
+    if (int64_t more =
+            countTileBytes(tiles.queries, attention.parts.depth,
+                           attention.buffers[attention.parts.query].element);
+        sharedBytes + more <= destination.arch.sharedBytes) {
+      sharedBytes += more;
+      partition.queryStages = 2;
+    }
+    if (partition.counter)
+      clearCounters(b, destination, attention.op, partition.counter, 1);
     PersistentLaunch persistentLaunch(
         b, attention, partition,
         min(countResidentBlocks(b, kernel, threads), destination.maxGrid));
-    return launch(kernel, partition, persistentLaunch.blocks, threads,
+    return launch(kernel, partition, persistentLaunch.turns.blocks, threads,
                   sharedBytes, [&](AttentionContext &context) {
                     emitWarpgroupKernel(context, persistentLaunch);
                   });
@@ -144,7 +152,9 @@ void AttentionDispatcher::emit(ArrayRef<TileSchedule> schedules) {
     if (applies.isFalse())
       continue;
     pending = pending & !allowed;
-    stateBytes = max(stateBytes, countStateBytes(attention, partition));
+    stateBytes = max(stateBytes, Turns::areDrawn(attention, partition)
+                                     ? sizeof(int32_t)
+                                     : countStateBytes(attention, partition));
     partition.tiles.maxQueries = partition.tiles.minBlocks = 0;
     Bool &chosen = variants
                        .try_emplace(partition.tiles.toAttr(b.getContext()),
@@ -152,16 +162,10 @@ void AttentionDispatcher::emit(ArrayRef<TileSchedule> schedules) {
                        .first->second.second;
     chosen = chosen | applies;
   }
-  Value states;
-  if (!stateBytes.is(0)) {
-    Value buffer = memref::AllocOp::create(
-        b, MemRefType::get(ShapedType::kDynamic, b.getI8Type()),
-        stateBytes.emit(b, b.getIndexType()));
-    states = Hardware::getGlobalPointer(
-        b, Int(b, memref::ExtractAlignedPointerAsIndexOp::create(b, buffer)));
-  }
+  Value states = stateBytes.is(0) ? nullptr : reserveWorkspace(b, stateBytes);
   for (auto &[partition, chosen] : llvm::make_second_range(variants)) {
-    partition.states = states;
+    (Turns::areDrawn(attention, partition) ? partition.counter
+                                           : partition.states) = states;
     emitIf(b, chosen,
            [&, &partition = partition] { launchWithPatches(partition); });
   }

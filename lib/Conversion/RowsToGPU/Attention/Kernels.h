@@ -6,6 +6,7 @@
 
 #include "../Tiles/Channel.h"
 #include "Query.h"
+#include "Turns.h"
 
 namespace mlir::softmax {
 
@@ -13,8 +14,8 @@ namespace mlir::softmax {
 /// threads all copy and all multiply.
 void emitMultistageKernel(AttentionContext &context);
 
-/// For `wgmma`: host values that describe a launch of `blocks` blocks, which
-/// stay and take tiles of queries in turn.
+/// For `wgmma`: host values that describe a launch of blocks that stay
+/// and take tiles of queries in turn.
 struct PersistentLaunch {
   /// Also emits the tensor maps.
   PersistentLaunch(ImplicitLocOpBuilder &b, const Attention &attention,
@@ -23,8 +24,7 @@ struct PersistentLaunch {
   static Bool isPossible(const Attention &attention,
                          const Partition &partition);
 
-  /// A turn is one tile of queries, or a long one and a short one.
-  Int turnTiles, groupTurns, turns, blocks;
+  Turns turns;
   SmallVector<Box, 3> boxes;
 };
 void emitWarpgroupKernel(AttentionContext &context,

@@ -66,8 +66,10 @@ void MultistageKernel::walkKeys(const Walk &walk) {
   const Contraction &parts = context.attention.parts;
   Instructions &instructions = context.instructions;
   int64_t keys = context.tiles.keys, stages = context.tiles.stages;
-  KeyRange range = findBlockRange(context, work, walk);
-  Int all = countTiles(range, keys), share = all.ceilDiv(partition.splits);
+  Reach reach = findReach(context, work, walk);
+  const KeyRange &range = reach.any;
+  Route route = Route::over(context, reach, keys);
+  Int all = route.count, share = all.ceilDiv(partition.splits);
   Int first = split * share, count = min(max(all - first, 0), share);
 
   Position origin = partition.locate(context.attention.domain, work.group, 0);
@@ -76,7 +78,7 @@ void MultistageKernel::walkKeys(const Walk &walk) {
   // Each call ends a group of copies, also an empty one, so that they count.
   auto fetch = [&](const Int &tile) {
     emitIf(b, tile < count, [&] {
-      Int key = getFirstKey(range, keys, first + tile), stage = tile % stages;
+      Int key = route.getFirst(first + tile), stage = tile % stages;
       shared.getKeys(stage).fillKeys(firstKey, parts.keyDim, key, range.begin);
       if (walk.product)
         shared.getValues(stage).fillKeys(firstValue, parts.keyDim, key,
@@ -120,7 +122,7 @@ void MultistageKernel::walkKeys(const Walk &walk) {
         };
         Grid scores =
             multiplier->emitScores(shared.queries, shared.getKeys(stage));
-        Int firstKey = getFirstKey(range, keys, first + tile);
+        Int firstKey = route.getFirst(first + tile);
         Online::Step step = online.step(
             state, scores, online.emitMaskedScores(scores, firstKey), firstKey,
             follow);

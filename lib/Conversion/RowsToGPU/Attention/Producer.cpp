@@ -1,7 +1,6 @@
 #include "Producer.h"
 
 #include "../Tiles/Patch.h"
-#include "Online.h"
 
 using namespace mlir;
 using namespace mlir::softmax;
@@ -40,20 +39,9 @@ Bool PersistentLaunch::isPossible(const Attention &attention,
 PersistentLaunch::PersistentLaunch(ImplicitLocOpBuilder &b,
                                    const Attention &attention,
                                    const Partition &partition,
-                                   const Int &resident) {
-  // Under a causal mask, the first and the last tile of queries together have
-  // as many keys as any other such pair, so all blocks finish together.
-  constexpr int64_t kLeastTilesToPair = 2;
-  Int most = max(resident, 1).assume(1, UINT16_MAX);
-  turnTiles =
-      attention.walks.front().limits.empty()
-          ? 1
-          : Int::select(partition.allTiles < most * kLeastTilesToPair, 1, 2);
-  groupTurns = partition.groupTiles.ceilDiv(turnTiles);
-  turns = (partition.groups * groupTurns).assume(0, kMaxQueries);
-  blocks = max(min(turns, most), 1);
-
-  boxes = listBoxes(attention, partition);
+                                   const Int &resident)
+    : turns(attention, partition, resident),
+      boxes(listBoxes(attention, partition)) {
   for (Box &box : boxes)
     box.emitMap(b);
 }
@@ -69,100 +57,154 @@ static Value placeBarriers(const SharedTiles &shared, const TileSchedule &tiles,
 Pipeline::Pipeline(AttentionContext &context,
                    const PersistentLaunch &persistentLaunch)
     : context(context), persistentLaunch(persistentLaunch), shared(context),
-      queries(context, placeBarriers(shared, context.tiles, 0), 1),
-      keys(context, placeBarriers(shared, context.tiles, 1),
+      notes(context, placeBarriers(shared, context.tiles, 2), 1),
+      queries(context, placeBarriers(shared, context.tiles, 3),
+              context.partition.queryStages),
+      keys(context, placeBarriers(shared, context.tiles, 5),
            context.tiles.stages),
       values(context,
-             placeBarriers(shared, context.tiles, 1 + context.tiles.stages),
-             context.tiles.stages) {}
+             placeBarriers(shared, context.tiles, 5 + context.tiles.stages),
+             context.tiles.stages),
+      note(placeBarriers(shared, context.tiles, 0)) {}
 
-void Pipeline::forEachTurn(function_ref<void(const Turn &)> body) {
-  ImplicitLocOpBuilder &b = context.b;
+/// Under a causal mask, the ragged tile is the first, which has the fewest
+/// keys.
+Work Pipeline::getWork(const Int &group, const Int &tile) const {
   const Partition &partition = context.partition;
-  int64_t period = 2 * context.tiles.stages;
-  Int block = context.getBlock(persistentLaunch.blocks);
-  Int own = (persistentLaunch.turns - block)
-                .assume(0, kMaxQueries)
-                .ceilDiv(persistentLaunch.blocks);
-  // Under a causal mask, the ragged tile is the first, which has the fewest
-  // keys.
-  ArrayRef<Limit> limits = context.attention.walks.front().limits;
-  Int lacking = 0;
-  if (llvm::any_of(limits, [](const Limit &limit) { return limit.isUpper; }))
-    lacking = (partition.groupTiles * context.tiles.queries - partition.queries)
-                  .assume(0, context.tiles.queries - 1);
-  auto take = [&](const Int &step, ValueRange counters) {
-    Int turn =
-        (step / persistentLaunch.turnTiles * persistentLaunch.blocks + block)
-            .assume(0, persistentLaunch.turns.getHigh() - 1);
-    Int front = turn % persistentLaunch.groupTurns;
-    Int back = partition.groupTiles - 1 - front;
-    Bool isFirst = (step % persistentLaunch.turnTiles).equals(0);
-    Int tile = Int::select(isFirst, back, front);
-    auto emit = [&]() -> Values {
-      Int first =
-          (tile * context.tiles.queries).assume(0, kMaxQueries) - lacking;
-      Turn next{{turn / persistentLaunch.groupTurns, max(first, 0),
-                 min(first + context.tiles.queries, partition.queries)
-                     .assume(1, kMaxQueries)}};
-      next.range =
-          findBlockRange(context, next.work, context.attention.walks[0]);
-      next.count = countTiles(next.range, context.tiles.keys);
-      next.queryTile = Int(b, counters[0], 0, 1);
-      next.keyTile = Int(b, counters[1], 0, period - 1);
-      body(next);
-      return {
-          ((next.queryTile + min(next.count, 1)) % 2).emit(b, b.getI32Type()),
-          ((next.keyTile + next.count) % period).emit(b, b.getI32Type())};
-    };
-    // The middle one of an odd number of tiles has no partner.
-    return emitIfElse(b, isFirst | (front < back), emit, counters);
-  };
-  Values zeros(2, Int(0).emit(b, b.getI32Type()));
-  emitFor(b, 0, (own * persistentLaunch.turnTiles).assume(0, kMaxQueries), 1,
-          zeros, take);
+  int64_t size = context.tiles.queries;
+  Int first = (tile * size).assume(0, kMaxQueries);
+  if (llvm::any_of(context.attention.walks.front().limits,
+                   [](const Limit &limit) { return limit.isUpper; }))
+    first =
+        first -
+        (partition.groupTiles * size - partition.queries).assume(0, size - 1);
+  return {group, max(first, 0),
+          min(first + size, partition.queries).assume(1, kMaxQueries)};
 }
 
-void Pipeline::produce() {
-  const Attention &attention = context.attention;
-  const Contraction &parts = attention.parts;
-  forEachTurn([&](const Turn &turn) {
+Value Pipeline::getLiveNote() const {
+  return context.hardware.advance(note, context.b.getI32Type(), 4);
+}
+
+std::pair<Values, Int>
+Pipeline::forEachTurn(ValueRange carried,
+                      function_ref<Values(const Turn &, ValueRange)> body) {
+  ImplicitLocOpBuilder &b = context.b;
+  const Partition &partition = context.partition;
+  ArrayRef<Limit> limits = context.attention.walks.front().limits;
+  Type word = b.getI32Type();
+  int64_t period = 2 * context.tiles.stages;
+  enum : uint8_t { Group, Tile, Begin, End, Live, QueryTile, KeyTile, Carried };
+  Values start(Carried, Int(0).emit(b, word));
+  start[Live] = Int(0).emit(b);
+  llvm::append_range(start, carried);
+
+  auto read = [&](Values &all) {
+    Int number(b, all[QueryTile], 0, 3);
+    notes.await(number);
+    Values words =
+        splitLanes(b, context.hardware.load(note, withLanes(word, 4)));
+    for (auto [own, each] : llvm::zip(all, words))
+      own = context.instructions.maxOverLanes({b, each, 0, INT32_MAX})
+                .emit(b, word);
+    if (context.attention.segments)
+      all[Live] = context.instructions.joinOverLanes(
+          context.hardware.load(getLiveNote(), b.getI64Type()));
+    context.instructions.syncWarp();
+    notes.release(number);
+    return Int(b, all[Group], 0, INT32_MAX) < partition.groups;
+  };
+  auto take = [&](ValueRange all) {
+    KeyRange range{0, context.attention.keys};
+    if (!limits.empty())
+      range.end = {b, all[End], 0, range.end.getHigh()};
+    if (!llvm::all_of(limits, [](const Limit &each) { return each.isUpper; }))
+      range.begin = {b, all[Begin], 0, range.end.getHigh()};
+    Int tile(b, all[Tile], 0, partition.groupTiles.getHigh() - 1);
+    Turn turn{tile,
+              getWork({b, all[Group], 0, partition.groups.getHigh() - 1}, tile),
+              Route::over(b, range, context.tiles.keys,
+                          context.attention.segments ? all[Live] : nullptr)};
+    turn.count = max(turn.route.count, 1);
+    turn.queryTile = {b, all[QueryTile], 0, 3};
+    turn.keyTile = {b, all[KeyTile], 0, period - 1};
+    Values next = all.take_front(Carried);
+    next.append(body(turn, all.drop_front(Carried)));
+    next[QueryTile] = ((turn.queryTile + 1) % 4).emit(b, word);
+    next[KeyTile] = ((turn.keyTile + turn.count) % period).emit(b, word);
+    return next;
+  };
+  Values end = emitWhile(b, start, read, take);
+  return {Values(ArrayRef(end).drop_front(Carried)),
+          Int(b, end[KeyTile], 0, period - 1)};
+}
+
+void Pipeline::copy(ArrayRef<Box> boxes, Position position,
+                    const Channel &channel, const Int &tile,
+                    ArrayRef<SharedTile> targets) {
+  int64_t bytes = 0;
+  for (const SharedTile &to : targets)
+    bytes += to.countBytes();
+  Value barrier = channel.claim(tile, bytes);
+  Int &key = position[context.attention.parts.keyDim];
+  for (auto [box, to] : llvm::zip(boxes, targets)) {
+    box.copy(context, position, to, barrier);
+    // A patch that cannot start with its keys is not read.
+    key = max(key, 0) / kPatchUnit * kPatchUnit;
+  }
+}
+
+void Pipeline::lead() {
+  ImplicitLocOpBuilder &b = context.b;
+  Type word = b.getI32Type();
+  auto getNumber = [&](ValueRange carried) { return Int(b, carried[0], 0, 3); };
+  auto write = [&](const Int &number, ArrayRef<Int> parts, Value live) {
+    auto words = llvm::map_to_vector(
+        parts, [&](const Int &part) { return part.emit(b, word); });
+    context.hardware.store(note, joinLanes(b, words), context.lane.equals(0));
+    if (context.attention.segments)
+      context.hardware.store(getLiveNote(), live, context.lane.equals(0));
+    notes.publish(number);
+  };
+  auto take = [&](const Int &group, const Int &tile, ValueRange carried) {
+    Int number = getNumber(carried);
+    Work work = getWork(group, tile);
+    Reach reach = findReach(context, work, context.attention.walks[0]);
+    write(number, {group, tile, reach.any.begin, reach.any.end},
+          Route::over(context, reach, context.tiles.keys).live);
+    emitIf(b, context.lane.equals(0), [&] {
+      copy(persistentLaunch.boxes[0],
+           context.partition.locate(context.attention.domain, group,
+                                    work.firstQuery),
+           queries, number, shared.getQueries(queries.getStage(number)));
+    });
+    context.instructions.syncWarp();
+    return Values{((number + 1) % 4).emit(b, word)};
+  };
+  Values end = persistentLaunch.turns.forEach(
+      context, Int(0).emit(b, word),
+      [&](ValueRange carried) { notes.awaitEmpty(getNumber(carried)); }, take);
+  write(getNumber(end), {INT32_MAX, 0, 0, 0}, Int(0).emit(b));
+}
+
+void Pipeline::supply(bool isValues) {
+  ArrayRef<Box> boxes = persistentLaunch.boxes;
+  forEachTurn({}, [&](const Turn &turn, ValueRange) {
     Position position = context.partition.locate(
-        attention.domain, turn.work.group, turn.work.firstQuery);
-    auto copy = [&](ArrayRef<Box> boxes, const Channel &channel,
-                    const Int &tile, ArrayRef<SharedTile> targets) {
-      int64_t bytes = 0;
-      for (const SharedTile &to : targets)
-        bytes += to.countBytes();
-      Value barrier = channel.claim(tile, bytes);
-      Position own = position;
-      for (auto [box, to] : llvm::zip(boxes, targets)) {
-        box.copy(context, own, to, barrier);
-        // A patch that cannot start with its keys is not read.
-        own[parts.keyDim] = max(own[parts.keyDim], 0) / kPatchUnit * kPatchUnit;
-      }
-    };
-    ArrayRef<Box> boxes = persistentLaunch.boxes;
-    auto copyKeys = [&](const Int &tile, bool isValues) {
-      position[parts.keyDim] =
-          getFirstKey(turn.range, context.tiles.keys, tile);
+        context.attention.domain, turn.work.group, turn.work.firstQuery);
+    auto copyTile = [&](const Int &tile) {
+      position[context.attention.parts.keyDim] = turn.route.getFirst(tile);
       Int passed = turn.keyTile + tile, stage = keys.getStage(passed);
       if (isValues)
-        return copy(boxes[1], values, passed, shared.getValues(stage));
+        return copy(boxes[1], position, values, passed,
+                    shared.getValues(stage));
       SmallVector<SharedTile> targets{shared.getKeys(stage)};
       targets.append(shared.getPatches(stage));
-      copy(boxes.drop_front(2), keys, passed, targets);
+      copy(boxes.drop_front(2), position, keys, passed, targets);
     };
-    // In the order of their use: the next keys come before these values.
-    Bool isLeader = context.lane.equals(0);
-    emitIf(context.b, isLeader & (0 < turn.count), [&] {
-      copyKeys(0, false);
-      copy(boxes[0], queries, turn.queryTile, shared.queries);
-      emitFor(context.b, 0, turn.count, 1, [&](const Int &tile) {
-        emitIf(context.b, tile + 1 < turn.count,
-               [&] { copyKeys(tile + 1, false); });
-        copyKeys(tile, true);
-      });
-    });
+    emitIf(context.b, context.lane.equals(0),
+           [&] { emitFor(context.b, 0, turn.count, 1, copyTile); });
+    context.instructions.syncWarp();
+    return Values();
   });
 }

@@ -47,10 +47,6 @@ Value Query::emitRowLeaf(Value value, int64_t feature) {
   return nullptr;
 }
 
-KeyRange Query::findRange(const Walk &walk) {
-  return KeyRange::find(context.b, walk.limits, row, attention.keys);
-}
-
 /// ALiBi converts a distance for each score, which is as slow as the
 /// exponential. One conversion per tile and an addition give the same, while
 /// the distance is exact in floating point.
@@ -116,6 +112,54 @@ void Query::bindProduct(const Walk &walk, ValueRange sums) {
       row.bind(result, sums[feature], static_cast<int64_t>(feature));
 }
 
+void Query::factorProduct(const Walk &walk, ValueRange sums, Value factor) {
+  factored = {walk.product->results, sums, factor};
+}
+
+/// The steps from the sum to the result make one factor. Where that is 0 or far
+/// from 1, they are taken one by one.
+Values Query::emitFeatures(Value value) {
+  ImplicitLocOpBuilder &b = context.b;
+  FloatBuilder &f = context.f;
+  auto rounded = value.getDefiningOp<arith::TruncFOp>();
+  Value wide = rounded ? rounded.getIn() : value;
+  Multiple multiple(
+      wide, [&](Value each) { return attention.variation.variesOnSide(each); });
+  if (!llvm::is_contained(factored.results, multiple.core) ||
+      wide.getType() != multiple.core.getType())
+    return llvm::map_to_vector(
+        llvm::seq(std::ssize(features)),
+        [&](int64_t feature) { return row.get(value, feature); });
+
+  auto inherit = [this](Value own, int64_t feature) {
+    return emitRowLeaf(own, feature);
+  };
+  Evaluator unit(b, attention.op, attention.variation, 1, inherit, &row);
+  unit.bind(multiple.core, factored.factor);
+  Value factor = unit.get(wide), size = f.abs(factor);
+  Bool isOrdinary =
+      Bool(b, f.compare(FloatBuilder::Compare::OGT, size, 0x1p-60)) &
+      Bool(b, f.compare(FloatBuilder::Compare::OLT, size, 0x1p60));
+  Bool isRare = context.instructions.inAnyLane(!isOrdinary);
+  factor = f.select(isOrdinary.emit(b), factor, f.like(factor, 1));
+  Values elements;
+  // A branch over all would hold a second copy of the sums in registers.
+  for (ArrayRef<Value> rest = factored.sums; !rest.empty();) {
+    Values some(rest.take_front(32));
+    rest = rest.drop_front(some.size());
+    auto mend = [&] {
+      return llvm::map_to_vector(some, [&](Value sum) {
+        Evaluator own(b, attention.op, attention.variation, 1, inherit, &row);
+        own.bind(multiple.core, f.mul(sum, factored.factor));
+        return f.select(isOrdinary.emit(b), sum, own.get(wide));
+      });
+    };
+    for (Value sum : emitIfElse(b, isRare, mend, some))
+      elements.push_back(f.convert(f.mul(sum, factor), value.getType()));
+  }
+  return elements;
+}
+
 void Query::store(const Bool &stores) {
   RowsOp op = attention.op;
   const Contraction &parts = attention.parts;
@@ -131,11 +175,8 @@ void Query::store(const Bool &stores) {
                              row.get(value), stores & exists & isFirst);
       continue;
     }
-    Values elements;
-    for (int64_t feature = 0; feature < std::ssize(features); ++feature)
-      elements.push_back(row.get(value, feature));
-    Runs runs(context, features, elements, inPairs ? 2 : 1);
-    runs.widen(getStoreUnit(buffer, parts.features));
+    Runs runs(context, features, emitFeatures(value), inPairs ? 2 : 1);
+    runs.widen(getStoreUnit(buffer, parts.features), /*endsLine=*/true);
     emitIf(context.b, stores & exists, [&] {
       runs.store(context.getPointer(operand, position),
                  context.tiles.aligned ? 1 : buffer.strides[parts.featureDim],
@@ -144,23 +185,13 @@ void Query::store(const Bool &stores) {
   }
 }
 
-KeyRange softmax::findBlockRange(AttentionContext &context, const Work &work,
-                                 const Walk &walk) {
-  const Int &keys = context.attention.keys;
-  if (walk.limits.empty())
-    return {0, keys};
-  // Both ends as maxima: `before` counts back from the last key.
-  Int before = 0, end = 0;
-  for (int64_t first = 0; first < context.tiles.queries; first += kWarpSize) {
-    Int slot = min(context.lane + first, context.tiles.queries - 1);
-    KeyRange own = Query(context, work, slot).findRange(walk);
-    Bool counts = own.begin < own.end;
-    before = max(before, Int::select(counts, keys - own.begin, 0));
-    end = max(end, Int::select(counts, own.end, 0));
-  }
-  end = context.instructions.maxOverLanes(end);
-  if (llvm::all_of(walk.limits, [](const Limit &each) { return each.isUpper; }))
-    return {0, end};
-  before = context.instructions.maxOverLanes(before);
-  return {min(keys - before, end).assume(0, kMaxKeys), end};
+Reach softmax::findReach(AttentionContext &context, const Work &work,
+                         const Walk &walk) {
+  ReachFinder finder(context, walk.limits, context.attention.segments,
+                     context.attention.keys);
+  for (int64_t first = 0; first < context.tiles.queries; first += kWarpSize)
+    finder.add(Query(context, work,
+                     min(context.lane + first, context.tiles.queries - 1))
+                   .getRow());
+  return finder.finish();
 }

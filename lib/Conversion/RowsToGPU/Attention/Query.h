@@ -4,8 +4,8 @@
 #ifndef SOFTMAX_LIB_CONVERSION_ROWSTOGPU_ATTENTION_QUERY_H
 #define SOFTMAX_LIB_CONVERSION_ROWSTOGPU_ATTENTION_QUERY_H
 
-#include "../../../Codegen/KeyRange.h"
 #include "../../../Codegen/Merge.h"
+#include "../Tiles/Reach.h"
 #include "Context.h"
 
 namespace mlir::softmax {
@@ -18,8 +18,6 @@ public:
         Places features = {});
   Query(const Query &) = delete;
 
-  KeyRange findRange(const Walk &walk);
-
   /// Evaluates the body for key `first + offset`, where the dot product is
   /// `score`. The values count as 1, and the walk's limits as kept. Unless it
   /// `isInside` the row, the key may be negative.
@@ -28,6 +26,9 @@ public:
 
   /// Gives the sum of values its result, for each of the thread's features.
   void bindProduct(const Walk &walk, ValueRange sums);
+  /// Tells that these are `sums` times `factor`. A result that is a multiple of
+  /// them then takes one product for each feature.
+  void factorProduct(const Walk &walk, ValueRange sums, Value factor);
   /// Of the threads that share a query, the one with feature 0 stores what is
   /// per row.
   void store(const Bool &stores = true);
@@ -41,6 +42,7 @@ private:
   Value emitRowLeaf(Value value, int64_t feature);
   Value convertPosition(arith::SIToFPOp convert, const Int &first,
                         int64_t offset);
+  Values emitFeatures(Value value);
   Value getPointer(unsigned operand, unsigned dim, const Int &coordinate);
 
   AttentionContext &context;
@@ -50,11 +52,15 @@ private:
   Int flatNumber;
   Position position;
   Evaluator row;
+  struct {
+    ArrayRef<Value> results;
+    Values sums;
+    Value factor;
+  } factored;
 };
 
-/// The keys that count for any query of `work`. A whole warp must call this.
-KeyRange findBlockRange(AttentionContext &context, const Work &work,
-                        const Walk &walk);
+/// What the queries of `work` see. A whole warp must call this.
+Reach findReach(AttentionContext &context, const Work &work, const Walk &walk);
 
 } // namespace mlir::softmax
 

@@ -3,7 +3,6 @@
 #include "../../../Codegen/KeyRange.h"
 #include "../Tiles/Wgmma.h"
 #include "Places.h"
-#include "mlir/Dialect/MemRef/IR/MemRef.h"
 
 using namespace mlir;
 using namespace mlir::softmax;
@@ -55,15 +54,11 @@ static bool isBanded(const Tiled &tiled) {
   });
 }
 
-/// Whether a tensor, such as that of the lengths, says which columns are read.
-static bool hasLoadedLimit(const Tiled &tiled) {
-  SetVector<Value> sources;
-  for (const Limit &limit : tiled.limits)
-    sources.insert(limit.comparison);
-  for (size_t next = 0; next < sources.size(); ++next)
-    if (Operation *op = sources[next].getDefiningOp())
-      sources.insert_range(op->getOperands());
-  return llvm::any_of(sources, llvm::IsaPred<BlockArgument>);
+/// Whether a tensor ends the columns of all lines. Nothing past it may be read.
+static bool hasLength(const Problem &problem, const Tiled &tiled) {
+  return llvm::any_of(listLoads(tiled.limits), [&](Value input) {
+    return !problem.variation.getDims(input).test(tiled.lineDim);
+  });
 }
 
 std::optional<Companion>
@@ -72,7 +67,7 @@ Companion::match(const Plan &plan, const Problem &problem, const Tiled &other) {
   if (other.sums.size() != 1 || !other.sums[0].isRounded ||
       !other.walkDims.empty() || !tiled.reducesColumns ||
       other.lineDim != tiled.columnDim || other.columnDim != tiled.lineDim ||
-      !isBanded(tiled) || hasLoadedLimit(other) ||
+      !isBanded(tiled) || tiled.segments || hasLength(problem, other) ||
       RowsOp(other.op).getSideDims() != RowsOp(tiled.op).getSideDims())
     return std::nullopt;
   const Tiled::Sum &wanted = other.sums.front();
@@ -110,17 +105,10 @@ Bool Companion::isAligned() const {
 }
 
 void Companion::allocate(ImplicitLocOpBuilder &b, const Plan &plan) {
-  auto reserve = [&](const Int &bytes) {
-    Value buffer = memref::AllocOp::create(
-        b, MemRefType::get(ShapedType::kDynamic, b.getI8Type()),
-        bytes.emit(b, b.getIndexType()));
-    return Hardware::getGlobalPointer(
-        b, Int(b, memref::ExtractAlignedPointerAsIndexOp::create(b, buffer)));
-  };
   tiles = ((plan.groups * plan.walks).assume(0, kMaxQueries) * plan.columnTiles)
               .assume(0, kMaxQueries);
-  counters = reserve((tiles + 1) * 4);
-  parts = reserve(tiles * partBytes);
+  counters = reserveWorkspace(b, (tiles + 1) * 4);
+  parts = reserveWorkspace(b, tiles * partBytes);
 }
 
 Int Companion::getTile(const Plan &plan, const Int &group, const Int &walk,
@@ -138,29 +126,9 @@ Value Companion::getPart(TileContext &context, const Int &tile) const {
                                   tile * partBytes);
 }
 
-static void launch(ImplicitLocOpBuilder &b, const Destination &destination,
-                   const Problem &problem, StringRef suffix, const Int &blocks,
-                   int64_t threads,
-                   function_ref<void(TileContext &, const Int &)> body) {
-  gpu::GPUFuncOp kernel =
-      addKernel(destination.kernels, problem.op, suffix, threads);
-  launchFlat(b, kernel, blocks, threads, /*sharedBytes=*/0, [&] {
-    TileSchedule unused{};
-    TileContext context(b, kernel, problem, unused, threads);
-    context.hardware.awaitPredecessor();
-    body(context, context.getBlock(blocks));
-  });
-}
-
 void Companion::clear(ImplicitLocOpBuilder &b,
                       const Destination &destination) const {
-  constexpr int64_t kThreads = 256;
-  launch(b, destination, *problem, "_clear", (tiles + 1).ceilDiv(kThreads),
-         kThreads, [&](TileContext &context, const Int &block) {
-           Int tile = block * kThreads + context.thread - 1;
-           context.hardware.store(getCounter(context, tile),
-                                  Int(0).emit(b, b.getI32Type()), tile < tiles);
-         });
+  clearCounters(b, destination, problem->op, counters, tiles + 1);
 }
 
 /// A part has the registers of each warpgroup in turn, four at a time for all
@@ -169,7 +137,14 @@ void Companion::finish(ImplicitLocOpBuilder &b, const Destination &destination,
                        const Plan &plan) const {
   constexpr int64_t kRun = 8, kQuads = kGroupThreads / 4;
   int64_t runs = countFeatures() / kRun;
-  auto body = [&](TileContext &context, const Int &tile) {
+  int64_t threads = 2 * kQuads * runs;
+  gpu::GPUFuncOp kernel =
+      addKernel(destination.kernels, problem->op, "_finish", threads);
+  launchFlat(b, kernel, tiles, threads, /*sharedBytes=*/0, [&] {
+    TileSchedule unused{};
+    TileContext context(b, kernel, *problem, unused, threads);
+    context.hardware.awaitPredecessor();
+    Int tile = context.getBlock(tiles);
     Hardware &hardware = context.hardware;
     Int run = context.thread % runs, quad = context.thread / runs % kQuads,
         half = context.thread / (runs * kQuads);
@@ -199,6 +174,5 @@ void Companion::finish(ImplicitLocOpBuilder &b, const Destination &destination,
         context, tiled, tiled.sums.front(),
         plan.locate(head / walks, head % walks),
         {{line, {0, 8}}, Places::inRuns(feature, kRun, kRun, 0), kRun, values});
-  };
-  launch(b, destination, *problem, "_finish", tiles, 2 * kQuads * runs, body);
+  });
 }

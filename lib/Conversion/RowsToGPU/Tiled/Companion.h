@@ -29,8 +29,11 @@ struct Companion {
 
   /// Each of two warpgroups takes 64 columns and this many features.
   int64_t countFeatures() const { return partBytes / 4 / 128; }
-  /// For two tiles of weights and a part, then for barriers and two numbers.
-  int64_t countSharedBytes() const { return 2 * weightBytes + partBytes + 80; }
+  /// For a spare, two tiles of weights and a part, then for barriers and two
+  /// numbers.
+  int64_t countSharedBytes() const {
+    return spareBytes + 2 * weightBytes + partBytes + 80;
+  }
 
   /// The number of a tile of columns.
   static Int getTile(const Plan &plan, const Int &group, const Int &walk,
@@ -44,6 +47,8 @@ struct Companion {
   size_t sum;
   Tiled::Matrix factor;
   int64_t weightBytes, partBytes;
+  /// A second tile of the factor, where there is room.
+  int64_t spareBytes = 0;
   Int tiles;
   /// `counters` starts with the next share's number.
   Value counters, parts;

@@ -3,6 +3,7 @@
 
 #include "Kernels.h"
 
+#include "Crossings.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "softmax/Runtime/Abi.h"
@@ -25,7 +26,7 @@ public:
   void launch(const Plan &plan, const Companion *companion = nullptr) const;
   /// Emits the best launches that the layouts allow. With `isLastResort`, it
   /// emits only those that any do.
-  void emit(bool isLastResort = false) const;
+  void emit(bool isLastResort = false, const Bool &isDue = true) const;
 
   Problem problem;
   Tiled tiled;
@@ -72,6 +73,7 @@ Bool Dispatcher::allows(const Plan &plan) const {
 
 void Dispatcher::launch(const Plan &plan, const Companion *companion) const {
   const TileSchedule &tiles = plan.tiles;
+  launchCrossings(b, destination, plan);
   SmallVector<Box> boxes;
   if (tiles.engine == Engine::Wgmma)
     boxes = listBoxes(plan);
@@ -96,10 +98,12 @@ void Dispatcher::launch(const Plan &plan, const Companion *companion) const {
   });
 }
 
-void Dispatcher::emit(bool isLastResort) const {
+void Dispatcher::emit(bool isLastResort, const Bool &isDue) const {
   auto fit = [&](const Plan &plan) {
     return plan.countSharedBytes() <= destination.arch.sharedBytes;
   };
+  if (isDue.isFalse())
+    return;
   for (const Tiled &part : splitSums(tiled)) {
     SmallVector<Plan, 0> plans;
     auto addMultistage = [&](bool aligned) {
@@ -114,8 +118,9 @@ void Dispatcher::emit(bool isLastResort) const {
     if (!isLastResort && plans.empty())
       addMultistage(/*aligned=*/true);
     addMultistage(/*aligned=*/false);
-    Bool pending = 0 < plans.front().blocks;
-    for (const Plan &plan : plans) {
+    Bool pending = isDue & (0 < plans.front().blocks);
+    for (Plan &plan : plans) {
+      reserveCrossings(b, plan);
       Bool allowed = plan.tiles.aligned ? allows(plan) : true;
       emitIf(b, pending & allowed, [&] { launch(plan); });
       pending = pending & !allowed;
@@ -166,10 +171,18 @@ static bool emitTogether(ImplicitLocOpBuilder &b, const Dispatcher &first,
   if (plans.empty() || splitSums(first.tiled).size() > 1)
     return false;
   Bool pending = true;
-  for (const Plan &plan : plans) {
+  for (Plan &plan : plans) {
     std::optional<Companion> companion = match(plan);
     if (!companion)
       continue;
+    if (int64_t bytes =
+            countTileBytes(plan.tiles.queries, companion->factor.width,
+                           companion->factor.element);
+        plan.countSharedBytes() + companion->countSharedBytes() + bytes <=
+        destination.arch.sharedBytes)
+      companion->spareBytes = bytes;
+    plan.isOnGrid = true;
+    reserveCrossings(b, plan);
     Bool allowed = first.allows(plan) & companion->isAligned();
     companion->allocate(b, plan);
     emitIf(b, pending & allowed, [&] {
@@ -179,10 +192,8 @@ static bool emitTogether(ImplicitLocOpBuilder &b, const Dispatcher &first,
     });
     pending = pending & !allowed;
   }
-  emitIf(b, pending, [&] {
-    first.emit(/*isLastResort=*/true);
-    second.emit(/*isLastResort=*/true);
-  });
+  first.emit(/*isLastResort=*/true, pending);
+  second.emit(/*isLastResort=*/true, pending);
   return true;
 }
 

@@ -40,7 +40,7 @@ void softmax::emitMultistageKernel(TileContext &context, const Plan &plan) {
   Instructions &instructions = context.instructions;
   const Tiled &tiled = plan.tiled;
   int64_t stages = plan.tiles.stages;
-  Share share(context, plan, context.getBlock(plan.blocks));
+  Share share(context, plan);
   // Each call ends a group of copies, also an empty one, so that they count.
   auto fetch = [&](const Int &step) {
     emitIf(b, step < share.steps,

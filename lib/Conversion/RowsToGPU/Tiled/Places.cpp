@@ -49,7 +49,7 @@ void softmax::storeOutputs(TileContext &context, const Tiled &tiled,
             element.get(op.getYielded()[output - op.getInputs().size()]));
       }
       Runs runs(context, totals.places, elements, totals.run);
-      runs.widen(getStoreUnit(buffer, length));
+      runs.widen(getStoreUnit(buffer, length), sum.factor.has_value());
       position[dim] = 0;
       emitIf(context.b, stores & (line < lines), [&] {
         runs.store(context.getPointer(output, position),

@@ -89,8 +89,8 @@ int64_t Plan::countMatrixBytes(bool streamed) const {
 SmallVector<BlockArgument> Plan::listStaged(unsigned dim) const {
   return llvm::filter_to_vector(listInputs(tiled), [&](Value input) {
     DimSet dims = problem->variation.getDims(input);
-    return tiles.engine == Engine::Wgmma && input.getType().isF32() &&
-           dims.test(dim) &&
+    return tiles.engine == Engine::Wgmma &&
+           input.getType().getIntOrFloatBitWidth() == 32 && dims.test(dim) &&
            !dims.test(tiled.lineDim + tiled.columnDim - dim) &&
            (dim == tiled.columnDim || problem->variation.variesInRow(input));
   });
@@ -196,7 +196,8 @@ static int64_t countRegisters(const Plan &plan) {
   int64_t perScore =
       std::ssize(tiled.dots) + (tiles.engine != Engine::Wgmma) +
       llvm::count_if(plan.listLoaded(), [&](Value input) {
-        return plan.problem->variation.getDims(input).test(tiled.lineDim);
+        return !tiled.segments && !tiled.crossSegments &&
+               plan.problem->variation.getDims(input).test(tiled.lineDim);
       });
   if (tiles.engine != Engine::Fma)
     return countSumRegisters(tiled, tiles.keys) + perScore * tiles.keys / 2;

@@ -29,10 +29,10 @@ struct Plan {
   }
   /// Of the tiles that stay, or of one stage.
   int64_t countMatrixBytes(bool streamed) const;
-  /// The inputs of the weights that change from step to step and hold a float
+  /// The inputs of the weights that change from step to step and hold a word
   /// for each place along `dim`. `wgmma` has them in its stages.
   SmallVector<BlockArgument> listStaged(unsigned dim) const;
-  /// The place of one among a stage's floats, or with null their number.
+  /// The place of one among a stage's words, or with null their number.
   int64_t locateStaged(Value input) const;
   /// The inputs along the columns that each thread loads by itself.
   SmallVector<BlockArgument> listLoaded() const;
@@ -50,6 +50,12 @@ struct Plan {
   /// The tiles in shared memory. The rows of a patch run along its `sideDim`.
   SmallVector<Tiled::Matrix> matrices;
   Int groups = 1, walks = 1, lines, columns, lineTiles, columnTiles, blocks;
+  /// Tiles of columns are counted back from the end of a range, so that no
+  /// column past it is read. With this they start at multiples of their size
+  /// instead, and the lines take their turns in order.
+  bool isOnGrid = false;
+  /// See Crossings.h. May be null.
+  Value crossings;
 };
 
 /// The parts of `tiled` whose sums fit a thread's registers.

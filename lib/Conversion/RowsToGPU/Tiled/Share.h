@@ -4,26 +4,20 @@
 #ifndef SOFTMAX_LIB_CONVERSION_ROWSTOGPU_TILED_SHARE_H
 #define SOFTMAX_LIB_CONVERSION_ROWSTOGPU_TILED_SHARE_H
 
-#include "../../../Codegen/KeyRange.h"
+#include "../Tiles/Reach.h"
 #include "../Tiles/SharedTile.h"
 #include "Plan.h"
 
 namespace mlir::softmax {
 
-/// All lanes of a warp must make a `Share` together, and call `findColumns`.
+/// All lanes of a warp must make a `Share` together, and call `look`.
 class Share {
 public:
-  /// Tiles of columns are counted back from the end of the range, so that no
-  /// column past it is read. With `isOnGrid` they start at multiples of their
-  /// size instead, and the lines take their turns in order.
+  /// For a launch with a block for each.
+  Share(TileContext &context, const Plan &plan);
   Share(TileContext &context, const Plan &plan, const Int &block,
-        bool isOnGrid = false);
-
-  struct Columns {
-    /// Those that count for any line, and for all of them.
-    KeyRange any, all;
-  };
-  Columns findColumns(const Int &tile) const;
+        const Int &section);
+  static Int countSection(TileContext &context, const Plan &plan);
 
   struct Step {
     Int walk, firstColumn;
@@ -31,18 +25,38 @@ public:
     Position position;
   };
   Step getStep(const Int &number) const;
-  /// Whether a score of the step's tile may be hidden, or outside the matrix.
-  Bool isOnEdge(const Step &step) const;
+  struct Look {
+    /// Whether a score of the step's tile may be beyond a limit, or outside the
+    /// matrix.
+    Bool isOnEdge;
+    Bool needsMask;
+  };
+  Look look(const Step &step) const;
+
+  /// For a launch on the grid: whether the step's columns count for these
+  /// lines, and the last tile of lines before them that they count for, or -1.
+  struct Queue {
+    Bool counts;
+    Int previous;
+  };
+  /// `before` is what `findColumns` gives for the tile before.
+  Queue findQueue(const Step &step, const KeyRange &before) const;
+  Reach findColumns(const Int &tile) const;
 
   SharedTile getTile(const Tiled::Matrix &matrix, const Int &stage = 0) const;
 
   TileContext &context;
   const Plan &plan;
-  bool isOnGrid;
   Int group, lineTile, firstLine, steps;
-  Columns columns;
-  /// Where the first step's columns end.
-  Int end;
+  Reach columns;
+  Route route;
+  /// Another place for the tile of an input that stays.
+  struct Spare {
+    unsigned input;
+    int64_t offset;
+    Bool isTaken;
+  };
+  std::optional<Spare> spare;
 };
 
 } // namespace mlir::softmax

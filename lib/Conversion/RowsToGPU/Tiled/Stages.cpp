@@ -1,14 +1,14 @@
 #include "Stages.h"
 
 #include "Places.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
 
 using namespace mlir;
 using namespace mlir::softmax;
 
 Stages::Layout::Layout(const Plan &plan, const Companion *companion)
-    : weights(plan.countMatrixBytes(/*streamed=*/false) +
-              plan.tiles.stages * plan.countMatrixBytes(/*streamed=*/true)),
+    : spare(plan.countMatrixBytes(/*streamed=*/false) +
+            plan.tiles.stages * plan.countMatrixBytes(/*streamed=*/true)),
+      weights(spare + (companion ? companion->spareBytes : 0)),
       part(weights + (companion ? 2 * companion->weightBytes : 0)),
       floats(part + (companion ? companion->partBytes : 0)),
       floatBytes(plan.locateStaged(nullptr) * 4),
@@ -74,29 +74,29 @@ Int Stages::getNumber(const Int &turn, bool draws) const {
 void Stages::forEachTurn(function_ref<void(const Turn &)> body,
                          bool draws) const {
   if (!companion)
-    return body({Share(context, plan, context.getBlock(plan.blocks)), 0, 0});
+    return body({Share(context, plan), 0, 0});
   // The counts matter only modulo twice the stages of each channel.
   int64_t period = 4 * plan.tiles.stages;
+  Int section = Share::countSection(context, plan);
   Type word = b.getI32Type();
-  Values zeros(3, Int(0).emit(b, word));
-  SmallVector<Type> types(4, word);
-  auto draw = [&](OpBuilder &, Location, ValueRange counts) {
+  Values zeros(4, Int(0).emit(b, word));
+  auto draw = [&](Values &counts) {
     Int number = getNumber({b, counts[0], 0, 3}, draws);
-    Values passed = counts;
-    passed.push_back(number.emit(b, word));
-    scf::ConditionOp::create(b, (number < plan.blocks).emit(b), passed);
+    counts[3] = number.emit(b, word);
+    return number < plan.blocks;
   };
-  auto take = [&](OpBuilder &, Location, ValueRange counts) {
-    Share share(context, plan, {b, counts[3], 0, kMaxQueries},
-                /*isOnGrid=*/true);
+  emitWhile(b, zeros, draw, [&](ValueRange counts) {
+    Share share(context, plan, {b, counts[3], 0, kMaxQueries}, section);
+    if (hasSpare())
+      share.spare = {companion->factor.input, layout.spare,
+                     Int(b, counts[1], 0, 1).equals(1)};
     Turn turn{share, {b, counts[1], 0, 1}, {b, counts[2], 0, period - 1}};
     body(turn);
-    scf::YieldOp::create(
-        b, Values{((Int(b, counts[0], 0, 3) + 1) % 4).emit(b, word),
+    return Values{((Int(b, counts[0], 0, 3) + 1) % 4).emit(b, word),
                   ((turn.shares + min(share.steps, 1)) % 2).emit(b, word),
-                  ((turn.steps + share.steps) % period).emit(b, word)});
-  };
-  scf::WhileOp::create(b, types, zeros, draw, take);
+                  ((turn.steps + share.steps) % period).emit(b, word),
+                  counts[3]};
+  });
 }
 
 /// The first step's tiles can come while the last share still needs its own.
@@ -160,20 +160,21 @@ void Stages::send(const Turn &turn, const Int &parity) const {
     Int tile = Companion::getTile(plan, share.group, step.walk,
                                   step.firstColumn / width);
     Value counter = companion->getCounter(context, tile);
-    Bool follows = (0 < share.lineTile) &
-                   (before.begin < step.firstColumn + width) &
-                   (step.firstColumn < before.end);
-    emitIf(b, follows, [&] { instructions.await(counter, share.lineTile); });
+    Share::Queue queue = share.findQueue(step, before);
+    Bool follows = 0 <= queue.previous;
+    emitIf(b, queue.counts & follows,
+           [&] { instructions.await(counter, queue.previous + 1); });
     parts.await(turn.steps + number);
     for (bool adds : {true, false})
-      emitIf(b, adds ? follows : !follows, [&] {
+      emitIf(b, queue.counts & (adds ? follows : !follows), [&] {
         instructions.sendBulk(companion->getPart(context, tile),
                               at(layout.part), companion->partBytes, adds);
       });
     instructions.waitForBulk(/*hasLanded=*/false);
     parts.release(turn.steps + number);
     instructions.waitForBulk(/*hasLanded=*/true);
-    instructions.post(counter, share.lineTile + 1);
+    emitIf(b, queue.counts,
+           [&] { instructions.post(counter, share.lineTile + 1); });
   };
   emitIf(b, context.lane.equals(0), [&] {
     emitFor(b, (turn.steps + parity) % 2, share.steps, 2, sendPart);

@@ -28,6 +28,9 @@ public:
   /// companion's parts to the workspace.
   void produce(const Int &warp, ArrayRef<Box> boxes) const;
 
+  /// Whether the companion's factor has two buffers, which shares take in turn.
+  /// The next share's tiles can then come once the last dots are done.
+  bool hasSpare() const { return companion && companion->spareBytes; }
   Value getFloats(const Int &step) const;
   /// The companion's weights have two buffers, and its part one.
   SharedTile getWeights(const Int &step) const;
@@ -38,7 +41,7 @@ private:
   struct Layout {
     Layout(const Plan &plan, const Companion *companion);
 
-    int64_t weights, part, floats, floatBytes, barriers, numbers;
+    int64_t spare, weights, part, floats, floatBytes, barriers, numbers;
   };
 
   Value at(int64_t offset, const Int &more = 0) const;

@@ -92,8 +92,7 @@ void Sums::store(size_t number, Grid values) const {
     stores = fragment.keys.first.equals(0);
     totals.places = {0, {0}};
   } else {
-    totals.places.first =
-        totals.places.first + (share.end - context.tiles.keys);
+    totals.places.first = totals.places.first + share.route.getFirst(0);
     totals.run = share.plan.hasPatches ? 2 : 1;
   }
   for (Values &row : values)

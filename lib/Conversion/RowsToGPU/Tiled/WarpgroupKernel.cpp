@@ -53,14 +53,23 @@ private:
 
 } // namespace
 
+/// Warpgroups that share their weights are in step. So the first starts its
+/// scores before the second, and has a lead for its exponentials.
 Values Consumer::startScores(const Int &step) const {
+  constexpr int64_t kLeadBarrier = 5;
   stages.stream.await(step);
+  if (companion)
+    emitIf(b, group.equals(1),
+           [&] { instructions.waitAt(kLeadBarrier, 2 * kGroupThreads); });
   instructions.beginProducts({});
   Values scores;
   for (const Tiled::Dot &dot : tiled.dots)
     scores.append(wgmma.startScores(getTile(dot.lines, step),
                                     getTile(dot.columns, step)));
   instructions.commitProducts();
+  if (companion)
+    emitIf(b, group.equals(0),
+           [&] { instructions.signal(kLeadBarrier, 2 * kGroupThreads); });
   return scores;
 }
 
@@ -72,14 +81,14 @@ static Int getBarrier(const Int &step, const Int &group) {
 
 void Consumer::shareWeights(const Int &step, ValueRange words) const {
   SharedTile tile = stages.getWeights(step);
-  Fragment fragment = wgmma.getFragment(/*features=*/0);
-  for (int64_t word = 0; word < std::ssize(words); ++word)
-    context.hardware.storeWords(
-        tile.locate(fragment.queries.first, fragment.keys.first * 2,
-                    word % 2 * 8, word / 2 * kMaxAccessBytes),
-        words[word]);
-  instructions.publishStores();
-  instructions.signal(getBarrier(step, 1 - group), 2 * kGroupThreads);
+  // Each four words are a square of 16 lines and 16 columns.
+  Int line = group * kGroupQueries +
+             context.thread / kWarpSize % kGroupWarps * 16 + context.lane % 16;
+  for (int64_t word = 0; word < std::ssize(words); word += 4)
+    instructions.storeMatrices(tile.locate(line,
+                                           context.lane / 16 * kMaxAccessBytes,
+                                           0, word / 2 * kMaxAccessBytes),
+                               words.slice(word, 4));
 }
 
 Values Consumer::startPart(const Int &step) const {
@@ -92,6 +101,8 @@ Values Consumer::startPart(const Int &step) const {
   else
     factor = factor.after(group *
                           (2 * features < kPanelBytes ? 2 * features : panel));
+  instructions.publishStores();
+  instructions.signal(getBarrier(step, 1 - group), 2 * kGroupThreads);
   instructions.waitAt(getBarrier(step, group), 2 * kGroupThreads);
   instructions.beginProducts({});
   Values part = wgmma.startTransposed(weights, factor, features);
@@ -187,6 +198,9 @@ void Consumer::emit() const {
     auto scores = llvm::map_to_vector(
         toGrid(instructions.waitForProducts(0, started), tiled.dots.size()),
         [](const Values &registers) { return byQuery(registers); });
+    if (stages.hasSpare())
+      emitIf(b, (number + 1).equals(share.steps),
+             [&] { stages.fixed.release(turn.shares); });
     Values found = weights.emit(scores, [&](ArrayRef<Grid> grids) {
       Values results;
       for (auto [sum, own, grid] : llvm::zip(tiled.sums, grids, state))
@@ -199,7 +213,8 @@ void Consumer::emit() const {
     stages.stream.release(step);
     return state;
   });
-  emitIf(b, 0 < share.steps, [&] { stages.fixed.release(turn.shares); });
+  if (!stages.hasSpare())
+    emitIf(b, 0 < share.steps, [&] { stages.fixed.release(turn.shares); });
   sums.store(totals);
 }
 
@@ -207,8 +222,9 @@ void softmax::emitWarpgroupKernel(TileContext &context, const Plan &plan,
                                   ArrayRef<Box> boxes,
                                   const Companion *companion) {
   Stages stages(context, plan, companion);
+  // With 128 columns, the consumers need every register that can be spared.
   specializeWarps(
-      context, /*few=*/40,
+      context, /*few=*/plan.tiles.keys < 128 ? 40 : 24,
       [&](const Int &warp) { stages.produce(warp, boxes); },
       [&](const Int &group) {
         stages.forEachTurn([&](const Stages::Turn &turn) {

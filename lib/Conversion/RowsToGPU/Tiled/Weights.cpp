@@ -9,6 +9,7 @@ using namespace mlir::softmax;
 Weights::Weights(const Share &share, const Fragment &fragment)
     : share(share), context(share.context), plan(share.plan), tiled(plan.tiled),
       fragment(fragment), inputs(plan.listLoaded()),
+      segments(tiled.segments ? tiled.segments : tiled.crossSegments),
       perLine(fragment.queries.size()) {
   emitPerLine(plan.locate(share.group), /*perStep=*/false);
 }
@@ -81,6 +82,13 @@ void Weights::prepare(const Share::Step &next, const Int &ownStage,
   stage = ownStage;
   staged = floats;
   emitPerLine(step.position, /*perStep=*/true);
+  look = share.look(step);
+  // Registers for what is seldom read would make the tiles smaller.
+  if (!segments)
+    loadAll();
+}
+
+void Weights::loadAll() {
   if (inputs.empty())
     return;
   Bool isInside = (0 <= step.firstColumn) &
@@ -93,8 +101,8 @@ void Weights::prepare(const Share::Step &next, const Int &ownStage,
 
 /// A thread's columns come in pairs.
 void Weights::readStaged(size_t column, Known &known) const {
-  Type type = context.b.getF32Type();
   for (Value input : plan.listStaged(tiled.columnDim)) {
+    Type type = input.getType();
     Value own = context.hardware.advance(staged, type, fragment.keys.first);
     int64_t offset =
         plan.locateStaged(input) + fragment.keys.offsets[column - column % 2];
@@ -104,18 +112,36 @@ void Weights::readStaged(size_t column, Known &known) const {
   }
 }
 
-SmallVector<Grid> Weights::weigh(ArrayRef<Grid> scores, bool isInside) const {
+SmallVector<Grid> Weights::weigh(ArrayRef<Grid> scores, bool isInside,
+                                 bool isShort) const {
   ImplicitLocOpBuilder &b = context.b;
   SmallVector<Grid> weights(tiled.sums.size(), Grid(perLine.size()));
   Known known;
-  for (const Limit &limit : isInside ? tiled.limits : ArrayRef<Limit>())
+  for (const Limit &limit : llvm::concat<const Limit>(
+           ArrayRef(tiled.limits),
+           isInside ? ArrayRef(tiled.crossLimits) : ArrayRef<Limit>()))
     known[limit.comparison] = Bool(limit.holds).emit(b);
+  // On an edge, the columns that count for each line, from the thread's first.
+  SmallVector<KeyRange, 2> ranges;
+  for (size_t line = 0; !isInside && line < perLine.size(); ++line) {
+    Evaluator row =
+        evaluateAt(context, locate(step.position, line),
+                   [&](Value value) { return perLine[line].lookup(value); });
+    KeyRange range = KeyRange::find(b, tiled.limits, row, plan.columns);
+    if (plan.isOnGrid)
+      range.end = Int::select(
+          share.firstLine + fragment.queries[line] < plan.lines, range.end, 0);
+    Int first = step.firstColumn + fragment.keys.first;
+    ranges.push_back({range.begin - first, range.end - first});
+  }
+  if (isShort)
+    known[NeedsMaskOp(segments)] = Bool(false).emit(b);
   llvm::MapVector<Value, Grid> patches;
   for (size_t column = 0; column < fragment.keys.size(); ++column) {
     readStaged(column, known);
     for (const Tiled::Matrix &patch :
          ArrayRef(plan.matrices).drop_front(tiled.listMatrices().size()))
-      if (column % 4 == 0)
+      if (column % 4 == 0 && !isShort)
         patches[RowsOp(tiled.op).getBody()->getArgument(patch.input)] =
             readPatch(context, share.getTile(patch, stage), fragment,
                       static_cast<int64_t>(column / 4),
@@ -123,22 +149,24 @@ SmallVector<Grid> Weights::weigh(ArrayRef<Grid> scores, bool isInside) const {
     for (auto [line, own] : llvm::enumerate(perLine)) {
       for (auto [dot, grid] : llvm::zip(tiled.dots, scores))
         known[dot.result] = grid[line][column];
-      for (auto [number, input] : llvm::enumerate(inputs))
+      for (auto [number, input] :
+           llvm::enumerate(isShort ? ArrayRef<BlockArgument>() : inputs))
         known[input] = loaded[number * perLine.size() + line][column];
       for (auto &[input, grid] : patches)
         known[input] = grid[line][column % 4];
       Position position = locate(step.position, line);
       position[tiled.columnDim] = getColumn(column);
+      // What is read though the mask is not is read where it is needed.
+      if (isShort && !isInside)
+        position[tiled.columnDim] =
+            max(min(getColumn(column), plan.columns - 1), 0);
       Evaluator element =
           evaluateAt(context, position, [&, &own = own](Value value) {
             return known.lookup_or(value, own.lookup(value));
           });
       Bool exists = true;
-      if (!isInside)
-        exists = (0 <= getColumn(column)) & (getColumn(column) < plan.columns) &
-                 (share.isOnGrid
-                      ? share.firstLine + fragment.queries[line] < plan.lines
-                      : true);
+      if (int64_t offset = fragment.keys.offsets[column]; !isInside)
+        exists = (ranges[line].begin <= offset) & (offset < ranges[line].end);
       for (auto [sum, grid] : llvm::zip(tiled.sums, weights)) {
         Value weight = element.get(sum.weight);
         grid[line].push_back(exists.isTrue()
@@ -153,8 +181,15 @@ SmallVector<Grid> Weights::weigh(ArrayRef<Grid> scores, bool isInside) const {
 
 Values Weights::emit(ArrayRef<Grid> scores,
                      function_ref<Values(ArrayRef<Grid>)> use) {
+  auto emitBoth = [&](bool isShort) {
+    if (segments && !isShort)
+      loadAll();
+    return emitEither(
+        context.b, look.isOnEdge,
+        [&] { return use(weigh(scores, /*isInside=*/false, isShort)); },
+        [&] { return use(weigh(scores, /*isInside=*/true, isShort)); });
+  };
   return emitEither(
-      context.b, share.isOnEdge(step),
-      [&] { return use(weigh(scores, /*isInside=*/false)); },
-      [&] { return use(weigh(scores, /*isInside=*/true)); });
+      context.b, !look.needsMask, [&] { return emitBoth(true); },
+      [&] { return emitBoth(false); });
 }

@@ -29,8 +29,10 @@ private:
   }
   void emitPerLine(const Position &position, bool perStep);
   Values load(bool isInside) const;
+  void loadAll();
   void readStaged(size_t column, Known &known) const;
-  SmallVector<Grid> weigh(ArrayRef<Grid> scores, bool isInside) const;
+  SmallVector<Grid> weigh(ArrayRef<Grid> scores, bool isInside,
+                          bool isShort) const;
 
   const Share &share;
   TileContext &context;
@@ -38,7 +40,10 @@ private:
   const Tiled &tiled;
   Fragment fragment;
   SmallVector<BlockArgument> inputs;
+  /// May be null.
+  NeedsMaskOp segments;
   Share::Step step;
+  Share::Look look;
   Int stage;
   Value staged;
   SmallVector<Known> perLine;

@@ -4,6 +4,7 @@
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "softmax/Dialect/Schedule.h"
+#include "softmax/Support/Float.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -39,6 +40,12 @@ Values Instructions::loadMatrices(Value row, bool transposed) {
       b, type, row, 4, transposed ? NVVM::MMALayout::col : NVVM::MMALayout::row,
       NVVM::LdStMatrixShapeAttr::get(b.getContext(), 8, 8),
       NVVM::LdStMatrixEltType::B16));
+}
+
+void Instructions::storeMatrices(Value row, ValueRange words) {
+  NVVM::StMatrixOp::create(b, row, words, NVVM::MMALayout::row,
+                           NVVM::LdStMatrixShapeAttr::get(b.getContext(), 8, 8),
+                           NVVM::LdStMatrixEltType::B16);
 }
 
 Values Instructions::multiply(Type element, ValueRange left, ValueRange right,
@@ -78,6 +85,15 @@ Int Instructions::maxOverLanes(const Int &number) {
           number.getLow(), number.getHigh()};
 }
 
+Value Instructions::joinOverLanes(Value bits) {
+  Type half = b.getI32Type();
+  Values halves =
+      splitLanes(b, LLVM::BitcastOp::create(b, withLanes(half, 2), bits));
+  for (Value &each : halves)
+    each = NVVM::ReduxOp::create(b, half, each, NVVM::ReduxKind::OR, word(-1));
+  return LLVM::BitcastOp::create(b, bits.getType(), joinLanes(b, halves));
+}
+
 void Instructions::initBarrier(Value barrier, int64_t count) {
   NVVM::MBarrierInitOp::create(b, barrier, word(count), /*predicate=*/nullptr);
 }
@@ -88,7 +104,7 @@ void Instructions::arrive(Value barrier) {
   NVVM::MBarrierArriveOp::create(b, Type(), barrier, /*count=*/nullptr);
 }
 
-void Instructions::announce(Value barrier, int64_t bytes) {
+void Instructions::announce(Value barrier, const Int &bytes) {
   NVVM::MBarrierArriveExpectTxOp::create(b, Type(), barrier, word(bytes),
                                          NVVM::MemScopeKind::CTA,
                                          /*relaxed=*/false,

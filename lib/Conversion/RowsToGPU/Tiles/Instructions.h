@@ -25,6 +25,7 @@ public:
   /// Four 8x8 matrices of 16-bit elements, a word of each per lane. Lane `i`
   /// points to row `i % 8` of matrix `i / 8`.
   Values loadMatrices(Value row, bool transposed);
+  void storeMatrices(Value row, ValueRange words);
   /// `sums + left * right` for a warp, on 16x16 and 16x8 elements.
   Values multiply(Type element, ValueRange left, ValueRange right,
                   ValueRange sums);
@@ -32,6 +33,8 @@ public:
   Bool inAnyLane(const Bool &condition);
   /// The greatest `number` in the warp, which ptxas knows all lanes to share.
   Int maxOverLanes(const Int &number);
+  /// The bits of an i64 that any lane has.
+  Value joinOverLanes(Value bits);
 
   /// Orders the accesses to memory of a warp's lanes.
   void syncWarp();
@@ -42,7 +45,7 @@ public:
   /// Shows new barriers to the copy engine.
   void publishBarriers();
   void arrive(Value barrier);
-  void announce(Value barrier, int64_t bytes);
+  void announce(Value barrier, const Int &bytes);
   /// Waits for the end of the phase whose number has this parity.
   void waitForPhase(Value barrier, const Int &parity);
   /// Starts to copy the box of a tensor map at `coordinates`.

@@ -20,14 +20,16 @@ Runs::Runs(TileContext &context, const Places &places, ValueRange elements,
   }
 }
 
-void Runs::widen(int64_t unit) {
-  if (!starts.inQuads || unit != kWideRun || vectors.size() % kQuad)
+void Runs::widen(int64_t unit, bool endsLine) {
+  if (!starts.inQuads || unit != kWideRun ||
+      (vectors.size() % kQuad && !endsLine))
     return;
   ImplicitLocOpBuilder &b = context.b;
   Hardware &hardware = context.hardware;
   Type type = withLanes(getElementTypeOrSelf(vectors.front()), kWideRun);
   auto words = llvm::map_to_vector(
       vectors, [&](Value pair) { return hardware.toWords(pair); });
+  words.resize(llvm::alignTo(words.size(), kQuad), words.back());
   // Two rounds transpose each four words of four lanes.
   for (int64_t distance : {1, 2}) {
     Value isHigh = (context.lane / distance % 2).equals(1).emit(b);

@@ -17,8 +17,8 @@ struct Runs {
 
   /// If these are pairs of a matrix fragment, four lanes trade them for runs of
   /// `unit`: a pair fills only an eighth of a sector. The whole warp must call
-  /// this.
-  void widen(int64_t unit);
+  /// this. Unless it `endsLine`, only whole runs of all four lanes will do.
+  void widen(int64_t unit, bool endsLine);
   /// Stores those within `width`. `line` points to place 0.
   void store(Value line, const Int &stride, const Int &width) const;
 

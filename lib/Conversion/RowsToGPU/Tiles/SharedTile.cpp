@@ -15,7 +15,15 @@ SharedTile::SharedTile(TileContext &context, Value start, unsigned input,
 SharedTile SharedTile::after(const Int &bytes) const {
   SharedTile moved = *this;
   moved.start = context->hardware.advance(start, context->b.getI8Type(), bytes);
+  moved.shift = shift + bytes;
   return moved;
+}
+
+Int SharedTile::getOffset() const {
+  Hardware &hardware = context->hardware;
+  Int end = hardware.getAddress(base);
+  return (end - hardware.getAddress(hardware.getLaunchedShared()) + shift)
+      .assume(0, 1 << 18);
 }
 
 Value SharedTile::locate(const Int &row, const Int &byte, int64_t moreRows,

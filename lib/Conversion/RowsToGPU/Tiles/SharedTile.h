@@ -30,11 +30,13 @@ public:
   Type getElement() const { return element; }
   int64_t getRows() const { return rows; }
   int64_t getWidth() const { return width; }
-  /// With the padding to whole panels.
+  /// With the padding to whole steps of a product.
   int64_t getPaddedWidth() const {
-    return countTileBytes(1, width, element) / getStorageBytes(element);
+    return llvm::divideCeilSigned(width, 16) * 16;
   }
   Value getStart() const { return start; }
+  /// How far `start` is from the launch's shared memory.
+  Int getOffset() const;
   Value getEnd() const { return after(countBytes()).start; }
 
   /// Byte `byte + moreBytes` of row `row + moreRows`. The constants stay apart
@@ -59,6 +61,9 @@ private:
 
   TileContext *context;
   Value start;
+  /// The start before any `after`, and their bytes.
+  Value base = start;
+  Int shift = 0;
   unsigned input = 0, sideDim = 0;
   int64_t rows, width;
   Type element;

@@ -4,9 +4,8 @@ using namespace mlir;
 using namespace mlir::softmax;
 
 SpilledSums::SpilledSums(TileContext &context, const Fragment &fragment,
-                         Type element, int64_t mostKeys, Factor factor)
-    : context(context), factor(std::move(factor)),
-      features(fragment.features.size()) {
+                         Type element, int64_t mostKeys)
+    : context(context), features(fragment.features.size()) {
   if (context.tiles.engine == Engine::Fma)
     return;
   // A run then loses under a third of the last place of the values' type.

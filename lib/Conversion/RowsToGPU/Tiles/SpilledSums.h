@@ -16,9 +16,8 @@ public:
   using Factor = std::function<Value(size_t query, Value from, Value to)>;
 
   /// `element` is the type of the values, and a walk has at most `mostKeys`.
-  /// `factor` is empty for sums that have no pivot.
   SpilledSums(TileContext &context, const Fragment &fragment, Type element,
-              int64_t mostKeys, Factor factor = nullptr);
+              int64_t mostKeys);
 
   /// The tiles in a run, if a walk may have more than one.
   std::optional<int64_t> getRun() const {
@@ -31,13 +30,15 @@ public:
   /// `sums` and all that a walk of `count` tiles has deposited.
   Grid withdraw(const Grid &sums, ValueRange pivots, const Int &count);
 
+  /// Empty for sums that have no pivot.
+  Factor factor;
+
 private:
   Value getStart(Value after);
   Value locate(Value start, size_t query, size_t place) const;
   Value add(const Grid &sums, ValueRange pivots, const Bool &isFirst);
 
   TileContext &context;
-  Factor factor;
   size_t features;
   /// The tiles in a run. No memory is taken where no walk has as many.
   int64_t run = 1;

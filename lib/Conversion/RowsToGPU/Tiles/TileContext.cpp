@@ -1,6 +1,8 @@
 #include "TileContext.h"
 
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "softmax/Conversion/HostFunction.h"
 
 using namespace mlir;
@@ -39,6 +41,47 @@ Bool softmax::isAligned(const Problem &problem, unsigned operand, unsigned dim,
     aligned = aligned & (problem.domain.sizes[each].equals(1) | fits);
   }
   return aligned;
+}
+
+Values softmax::emitWhile(ImplicitLocOpBuilder &b, ValueRange carried,
+                          function_ref<Bool(Values &)> goesOn,
+                          function_ref<Values(ValueRange)> body) {
+  auto before = [&](OpBuilder &, Location, ValueRange old) {
+    Values passed = old;
+    Value condition = goesOn(passed).emit(b);
+    scf::ConditionOp::create(b, condition, passed);
+  };
+  auto after = [&](OpBuilder &, Location, ValueRange old) {
+    scf::YieldOp::create(b, body(old));
+  };
+  return scf::WhileOp::create(b, carried.getTypes(), carried, before, after)
+      .getResults();
+}
+
+Value softmax::reserveWorkspace(ImplicitLocOpBuilder &b, const Int &bytes) {
+  Value buffer = memref::AllocOp::create(
+      b, MemRefType::get(ShapedType::kDynamic, b.getI8Type()),
+      bytes.emit(b, b.getIndexType()));
+  return Hardware::getGlobalPointer(
+      b, Int(b, memref::ExtractAlignedPointerAsIndexOp::create(b, buffer)));
+}
+
+void softmax::clearCounters(ImplicitLocOpBuilder &b,
+                            const Destination &destination, Operation *op,
+                            Value counters, const Int &count) {
+  constexpr int64_t kThreads = 256;
+  gpu::GPUFuncOp kernel =
+      addKernel(destination.kernels, op, "_clear", kThreads);
+  launchFlat(b, kernel, count.ceilDiv(kThreads), kThreads, 0, [&] {
+    Hardware hardware(b, kernel);
+    hardware.awaitPredecessor();
+    Int place =
+        Int(b, gpu::BlockIdOp::create(b, gpu::Dimension::x), 0, INT32_MAX) *
+            kThreads +
+        Int(b, gpu::ThreadIdOp::create(b, gpu::Dimension::x), 0, kThreads - 1);
+    hardware.store(hardware.advance(counters, b.getI32Type(), place),
+                   Int(0).emit(b, b.getI32Type()), place < count);
+  });
 }
 
 Value TileContext::getPointer(unsigned operand, const Position &position) {

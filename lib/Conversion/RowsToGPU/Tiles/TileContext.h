@@ -43,6 +43,19 @@ gpu::GPUFuncOp addTileKernel(const Destination &destination, RowsOp op,
 Bool isAligned(const Problem &problem, unsigned operand, unsigned dim,
                int64_t unit);
 
+/// Emits a loop that threads `carried` through `goesOn`, which may change it,
+/// and then through `body` if that holds.
+Values emitWhile(ImplicitLocOpBuilder &b, ValueRange carried,
+                 function_ref<Bool(Values &)> goesOn,
+                 function_ref<Values(ValueRange)> body);
+
+/// Emits host code that takes `bytes` of the workspace.
+Value reserveWorkspace(ImplicitLocOpBuilder &b, const Int &bytes);
+
+/// Emits a launch that sets `count` counters of 32 bits to 0.
+void clearCounters(ImplicitLocOpBuilder &b, const Destination &destination,
+                   Operation *op, Value counters, const Int &count);
+
 /// Numbers for each of a thread's queries.
 using Grid = SmallVector<Values>;
 

@@ -47,11 +47,7 @@ Values Wgmma::pack(const Grid &weights, Type element) const {
 Value Wgmma::describe(const SharedTile &tile, int64_t moreBytes) const {
   constexpr int64_t kHigh = int64_t{1} << 62 | (8 * kPanelBytes / 16) << 32;
   ImplicitLocOpBuilder &b = context.b;
-  Hardware &hardware = context.hardware;
-  Int end = hardware.getAddress(tile.getStart());
-  Int start = (end - hardware.getAddress(hardware.getLaunchedShared()))
-                  .assume(0, 1 << 18);
-  Int low = origin + start / 16 +
+  Int low = origin + tile.getOffset() / 16 +
             (moreBytes / 16 + (tile.getRows() * kPanelBytes / 16 << 16));
   return arith::OrIOp::create(b, low.emit(b), Int(kHigh).emit(b));
 }

@@ -27,6 +27,7 @@ private:
                                  const KeyTile &tile) const;
   void add(const Products &products, size_t number, const Lines &weights,
            const KeyTile &tile) const;
+  Bool counts(Position position, const Int &start) const;
   void walkColumns(const Position &position, const KeyRange &range) const;
 
   const Nest &nest;
@@ -113,6 +114,18 @@ void Task::add(const Products &products, size_t number, const Lines &weights,
   });
 }
 
+/// Whether the tile of columns from `start` on may count for any of the lines.
+Bool Task::counts(Position position, const Int &start) const {
+  if (tiled.crossLimits.empty())
+    return true;
+  Int line = std::exchange(position[tiled.lineDim], 0);
+  position[tiled.columnDim] = start;
+  KeyRange lines =
+      Queries(nest, tiled.lineDim, {tiled.columnDim, kTileKeys}, position)
+          .findRange(tiled.crossLimits);
+  return (lines.begin < line + spread.lanes) & (line < lines.end);
+}
+
 void Task::walkColumns(const Position &position, const KeyRange &range) const {
   Queries lines(nest, tiled.columnDim, spread, position);
   Products products(lines);
@@ -122,7 +135,7 @@ void Task::walkColumns(const Position &position, const KeyRange &range) const {
   auto transposed = llvm::map_to_vector(tiled.dots, [&](const Tiled::Dot &dot) {
     return products.transpose(dot.lines.input, dot.lines.sideDim, tiled.type);
   });
-  emitFor(b, range.begin, range.end, kTileKeys, [&](const Int &start) {
+  auto visit = [&](const Int &start) {
     KeyTile tile{start, min(range.end - start, kTileKeys).assume(1, kTileKeys)};
     DenseMap<Value, Lines> dots;
     for (auto [dot, left] : llvm::zip(tiled.dots, transposed)) {
@@ -134,6 +147,9 @@ void Task::walkColumns(const Position &position, const KeyRange &range) const {
     SmallVector<Lines> weights = emitWeights(lines, dots, tile);
     for (auto [number, each] : llvm::enumerate(weights))
       add(products, number, each, tile);
+  };
+  emitFor(b, range.begin, range.end, kTileKeys, [&](const Int &start) {
+    emitIf(b, counts(position, start), [&] { visit(start); });
   });
 }
 

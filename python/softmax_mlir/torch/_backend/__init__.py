@@ -27,6 +27,7 @@ from .notes import report
 from .phases import merge_exponentials, separate_devices
 from .products import without_biases
 from .roundings import keep_roundings
+from .summaries import share_summaries
 from .training import take_attention
 from .translate import Translation
 
@@ -44,8 +45,11 @@ class TakeRegions(CustomGraphPass):  # type: ignore[misc]
     def __call__(self, graph: Graph) -> None:
         if self._first:
             self._first(graph)
-        if not any(node.target in (*EXPONENTIALS, *FUSED) for node in graph.nodes):
-            return
+        if any(node.target in (*EXPONENTIALS, *FUSED) for node in graph.nodes):
+            self._take_regions(graph)
+        share_summaries(graph)
+
+    def _take_regions(self, graph: Graph) -> None:
         silence_ignored_rows(graph)
         merge_exponentials(graph)
         separate_devices(graph)

@@ -13,6 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.fx import Graph, Node
+from torch.utils._pytree import tree_leaves
 
 from ..._function import define
 
@@ -63,7 +64,7 @@ def insert(graph: Graph, like: Node, target: Any, *args: Any, **kwargs: Any) -> 
         if key in like.meta:
             node.meta[key] = like.meta[key]
     args, kwargs = torch.fx.map_arg((args, kwargs), lambda each: each.meta["val"])
-    with like.meta["val"].fake_mode:
+    with tree_leaves(like.meta["val"])[0].fake_mode:
         node.meta["val"] = target(*args, **kwargs)
     return node
 

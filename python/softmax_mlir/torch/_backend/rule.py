@@ -31,7 +31,6 @@ class Case(NamedTuple):
     keys: int
     # The types of the other tensors that run along the keys.
     masks: tuple[torch.dtype, ...]
-    has_positions: bool = False
     has_dropout: bool = False
 
 
@@ -48,8 +47,8 @@ def describe_program(rival: Rival, call: Node, callee: Mapping[str, Any]) -> Cas
     spans = list(zip(inputs, map(set, callee["maps"]), strict=False))
     query = next(x for x, dims in spans if side[0] in dims)
     masks = tuple(x.dtype for x, dims in spans if key in dims and dims.isdisjoint(side))
-    head_size, has_positions = max(sizes[dim] for dim in side), "softmax.index" in callee["text"]
-    return Case(rival, query.device, query.dtype, head_size, sizes[key], masks, has_positions)
+    head_size = max(sizes[dim] for dim in side)
+    return Case(rival, query.device, query.dtype, head_size, sizes[key], masks)
 
 
 def describe_dropout(
@@ -74,6 +73,6 @@ def is_faster(case: Case) -> bool:
         return case.keys >= 128 and not (case.dtype == torch.float16 and torch.bool in case.masks)
     if case.rival is Rival.FUSED_WITH_BIAS_GRADIENT or (case.has_dropout and not case.masks):
         return case.keys >= 512
-    return (
-        case.has_positions and not case.masks and case.dtype == torch.bfloat16 and case.keys >= 4096
-    )
+    # The masks that models pass hide or show whole tiles. One of noise is slower.
+    least = 1024 if case.masks else 4096
+    return case.dtype == torch.bfloat16 and not case.has_dropout and case.keys >= least
