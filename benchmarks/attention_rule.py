@@ -6,6 +6,7 @@ The backend's rule, in `_backend/rule.py`, must take no case in which we are slo
 
 import argparse
 import multiprocessing
+import re
 import statistics
 import time
 from collections.abc import Callable
@@ -56,6 +57,7 @@ CASES = {
         Case(1024, 64, "causal", "float32"),
         *(Case(4096, d, "causal grouped") for d in (64, 128)),
         *(Case(2048, d, kind) for d in (64, 128) for kind in ("mask", "bias", "causal dropout")),
+        *(Case(n, d, "triangle mask") for n in (1024, 4096) for d in (64, 128)),
         Case(512, 64, "dropout"),
         *(Case(n, 64, "written") for n in (128, 512, 2048)),
         Case(1024, 256, "written"),
@@ -87,10 +89,10 @@ def make_inputs(case: Case, device: str) -> list[Any]:
     ]
     if "bias" in case.options:
         return [*inputs, draw(1, heads, case.length, case.length).requires_grad_()]
-    return [
-        *inputs,
-        draw(batch, 1, case.length, case.length) > -1 if "mask" in case.options else None,
-    ]
+    if "mask" not in case.options:
+        return [*inputs, None]
+    noise = draw(batch, 1, case.length, case.length)
+    return [*inputs, noise.isfinite().tril() if "triangle" in case.options else noise > -1]
 
 
 def time_turn(step: Callable[[], Any], device: str) -> float:
@@ -141,9 +143,10 @@ def main() -> None:
     stages.add_output(parser)
     parser.add_argument("--device", choices=list(CASES), default="cuda")
     parser.add_argument("--jobs", type=int, default=1, help="how many cases compile side by side")
+    parser.add_argument("--match", default="", help="only cases whose name matches this pattern")
     arguments = parser.parse_args()
     cases, results, context = (
-        CASES[arguments.device],
+        [case for case in CASES[arguments.device] if re.search(arguments.match, case.name)],
         list[Result](),
         multiprocessing.get_context("spawn"),
     )

@@ -33,7 +33,7 @@ class Schedule:
         if self.keep == "nothing":
             return math.inf
         wide = self.lanes == "reduced" and self.access != "staged"
-        ends = self.vector - 1 if self.access == "ragged" else 0
+        ends = self.vector - 1 if self.access in ("ragged", "skewed") else 0
         return (self.vector if wide else 1) * self.vectors * self.threads * self.blocks + ends
 
     @property
@@ -67,7 +67,7 @@ class Section:
     max_rows: int = 0
     # Rows longer than this go on to later sections.
     max_width: int = 0
-    # Whether the input is moved off its alignment, which rules out vectors.
+    # Whether the input is moved off its alignment, which rules out aligned vectors.
     offset: bool = False
 
 
@@ -94,7 +94,7 @@ def with_limits(schedules: list[Schedule], size: int) -> tuple[Schedule, ...]:
 def short_schedules(vector: int) -> tuple[list[Schedule], list[Schedule]]:
     """For short rows of whole vectors, and of any length."""
     kept = Schedule(vector, 1, 32, "exponentials")
-    tiles = [(1, 2), (1, 4), (2, 1), (2, 2), (3, 1), (4, 1)]
+    tiles = [(1, 2), (1, 4), (2, 1), (2, 2), (3, 1), (4, 1), (8, 1)]
     in_warp = [replace(kept, vectors=v, batch=b, rows=4) for v, b in tiles]
     in_block = [replace(kept, vectors=v, threads=512) for v in (1, 2, 3, 4)]
     scalars = [(2, 8), (3, 8), (4, 4), (4, 8), (5, 4), (6, 4), (8, 4), (10, 4), (12, 2), (16, 2)]
@@ -121,6 +121,14 @@ def long_schedules(size: int) -> list[Schedule]:
     return [s for each in kept + streamed for s in spread(each, 1024)]
 
 
+def skewed_schedules() -> tuple[Schedule, ...]:
+    """For 16-bit inputs that start elsewhere in a vector than the output does."""
+    base = Schedule(8, 3, 512, "exponentials", access="skewed")
+    held = [replace(base, vectors=8, threads=t, keep="input") for t in (128, 256, 512)]
+    spread_out = [s for each in held for s in spread(each, 1024)]
+    return (base, *(replace(s, registers=n) for s in spread_out for n in (0, 64, 72)))
+
+
 def scalar_schedules() -> list[Schedule]:
     kept = Schedule(1, 1, 32, "exponentials")
     in_warp = [replace(kept, vectors=v, batch=b, rows=4) for v, b in [(4, 4), (16, 1)]]
@@ -142,7 +150,7 @@ def across_schedules(size: int, vector: int) -> list[Schedule]:
     wide += [(4, 128, 16), (2, 128, 16), (16, 16, 16), (8, 32, 24)]
     streamed = [(8, 64, 4)]
     if vector == 1:
-        in_block = [(256, 1, 4), (256, 1, 8), (128, 1, 16), (128, 1, 24), (64, 8, 16), (32, 16, 32)]
+        in_block = [(256, 1, 4), (256, 1, 8), (128, 1, 16), (256, 1, 32), (64, 8, 16), (32, 16, 32)]
         wide, streamed = [(32, 16, 32), (16, 32, 32), (16, 16, 64)], [(32, 16, 16)]
 
     def make(shapes: list[tuple[int, int, int]], model: Schedule) -> list[Schedule]:
@@ -181,8 +189,13 @@ def last_axis_sections(size: int) -> Iterator[Section]:
     yield Section("long", tuple(map(fill, long)), tried)
 
     scalars = tuple(scalar_schedules())
-    points = tuple(map(fill, ladder(4, short, 2)))
-    yield Section("short strided", points, scalars, max_width=short, offset=True)
+    points = tuple(map(fill, ladder(4, 512, 2)))
+    yield Section("short strided", points, scalars, max_width=512, offset=True)
+    if size == 2:
+        points = tuple(map(fill, ladder(1024, 1 << 18, 2)))
+        yield Section("skewed", points, skewed_schedules(), max_width=1 << 18, offset=True)
+    points = tuple(map(fill, ladder(1024, short, 2)))
+    yield Section("strided", points, scalars, max_width=short, offset=True)
     points = tuple(Point(8, w) for w in ladder(2 * short, 1 << 23, 4))
     yield Section("long strided", points, scalars, max_rows=64, offset=True)
     points = tuple(map(fill, ladder(2 * short, 1 << 20, 2)))
