@@ -147,6 +147,7 @@ softmax_library(SoftmaxConversion
   Conversion/RowsToGPU/Tiled/Companion.cpp
   Conversion/RowsToGPU/Tiled/Crossings.cpp
   Conversion/RowsToGPU/Tiled/Dispatch.cpp
+  Conversion/RowsToGPU/Tiled/Fold.cpp
   Conversion/RowsToGPU/Tiled/MultistageKernel.cpp
   Conversion/RowsToGPU/Tiled/Places.cpp
   Conversion/RowsToGPU/Tiled/Plan.cpp

@@ -179,7 +179,7 @@ void Finder::whereMinusInfinity(Value value) {
                  arith::TruncFOp>(op)) {
     for (Value operand : op->getOperands())
       whereMinusInfinity(operand);
-  } else if (isa<arith::MulFOp, arith::DivFOp>(op)) {
+  } else if (isa<arith::MulFOp, arith::DivFOp, math::FmaOp>(op)) {
     double factor = getConstant(op->getOperand(1)).value_or(0);
     // A floor must stay far below every other score.
     if (seeksMasks ? 0x1p-20 < factor && factor < 0x1p20

@@ -24,6 +24,8 @@ std::pair<Value, Value> addCompensated(const FloatBuilder &f, Value sum,
 
 /// `rate * log2(e)`, if that is a constant of ordinary size. No rate is 1.
 std::optional<double> findExponentSlope(Value rate);
+/// The most that a pivot times that slope may be, where it is rounded.
+constexpr double kMostFoldedExponent = 1024;
 
 /// A sweep's reductions over a part of a row. Each sum is relative to the
 /// pivots of its maxima. `keys` holds the list of each ranking in turn, and

@@ -148,6 +148,10 @@ void emulator::addBarrierHooks(HookTable &table) {
             [](uint64_t address) { return arrive(address, 0); });
   table.add("nvvm.mbarrier.arrive.expect.tx.scope.cta.space.cta", arrive);
   table.add("nvvm.mbarrier.try.wait.parity.scope.cta.space.cta", tryWait);
+  table.add("nvvm.mbarrier.try.wait.parity.tl.scope.cta.space.cta",
+            [](uint64_t barrier, uint32_t parity, uint32_t /*limit*/) {
+              return tryWait(barrier, parity);
+            });
 
   table.add(kSend, [](uint32_t address, uint32_t word, uint32_t barrier) {
     Machine::get().send(address, word, barrier);

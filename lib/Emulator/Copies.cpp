@@ -10,14 +10,21 @@ using namespace mlir;
 using namespace mlir::softmax;
 using namespace mlir::softmax::emulator;
 
+/// Reads `bytes`, and fills the rest of `Size` with zeros.
+template <uint32_t Size>
 static void copyChunk(uint64_t to, uint64_t from, uint32_t bytes) {
-  if (bytes > kChunkBytes)
-    fault("expected a copy of at most 16 bytes, but found {0}", bytes);
+  if (bytes > Size)
+    fault("expected a copy of at most {0} bytes, but found {1}", Size, bytes);
   Machine &machine = Machine::get();
-  machine.startCopy(to, kChunkBytes, kChunkBytes);
+  machine.startCopy(to, Size, Size);
   const void *source =
-      bytes ? machine.access(from, bytes, kChunkBytes, /*flags=*/0) : nullptr;
-  self().copies.push_back({to, source, bytes, self().copyGroups});
+      bytes ? machine.access(from, bytes, Size, /*flags=*/0) : nullptr;
+  self().copies.push_back({to, source, Size, bytes, self().copyGroups});
+}
+
+template <uint32_t Size>
+static void copyWhole(uint64_t to, uint64_t from) {
+  copyChunk<Size>(to, from, Size);
 }
 
 static void waitForChunks(uint32_t pending) {
@@ -25,9 +32,9 @@ static void waitForChunks(uint32_t pending) {
   llvm::erase_if(thread.copies, [&](const ChunkCopy &copy) {
     if (thread.copyGroups - copy.group <= pending)
       return false;
-    char *to = Machine::get().landCopy(copy.to, kChunkBytes,
-                                       thread.stamp(Action::Copy));
-    std::fill_n(to, kChunkBytes, 0);
+    char *to =
+        Machine::get().landCopy(copy.to, copy.size, thread.stamp(Action::Copy));
+    std::fill_n(to, copy.size, 0);
     std::copy_n(static_cast<const char *>(copy.from), copy.bytes, to);
     return true;
   });
@@ -186,10 +193,9 @@ void emulator::addCopyHooks(HookTable &table) {
   table.add("nvvm.cp.async.bulk.wait.group", waitForBulk<true>);
   table.add("nvvm.cp.async.bulk.wait.group.read", waitForBulk<false>);
 
-  table.add("nvvm.cp.async.cg.shared.global.16.s", copyChunk);
-  table.add(
-      "nvvm.cp.async.cg.shared.global.16",
-      [](uint64_t to, uint64_t from) { copyChunk(to, from, kChunkBytes); });
+  table.add("nvvm.cp.async.cg.shared.global.16.s", copyChunk<kChunkBytes>);
+  table.add("nvvm.cp.async.cg.shared.global.16", copyWhole<kChunkBytes>);
+  table.add("nvvm.cp.async.ca.shared.global.4", copyWhole<4>);
   table.add("nvvm.cp.async.commit.group", [] { ++self().copyGroups; });
   table.add("nvvm.cp.async.wait.group", waitForChunks);
 

@@ -160,9 +160,12 @@ void Machine::startCopy(uint64_t address, uint64_t bytes, uint64_t alignment) {
 }
 
 char *Machine::landCopy(uint64_t address, uint64_t bytes, Stamp stamp) {
-  stamp.bytes = UINT16_MAX;
+  stamp.bytes = ((1U << std::min<uint64_t>(bytes, kChunkBytes)) - 1)
+                << address % kChunkBytes;
   for (uint64_t at = address; at < address + bytes; at += kChunkBytes)
-    current->block->history[at / kChunkBytes].writes.front() = stamp;
+    for (Stamp &write : current->block->history[at / kChunkBytes].writes)
+      if (write.bytes & stamp.bytes)
+        write = stamp;
   return current->block->shared.data() + address;
 }
 

@@ -86,7 +86,7 @@ using Results = uint64_t *;
 struct ChunkCopy {
   uint64_t to;
   const void *from;
-  uint32_t bytes, group;
+  uint32_t size, bytes, group;
 };
 
 /// A bulk copy to global memory, which may add f32 numbers there.

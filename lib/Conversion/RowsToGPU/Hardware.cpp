@@ -57,7 +57,14 @@ Value Hardware::allocateShared(StringRef purpose, int64_t bytes) {
                    nullptr, kShared);
 }
 
+void Hardware::pinLaunchedShared(const Int &address) {
+  pinnedShared = LLVM::IntToPtrOp::create(
+      b, LLVM::LLVMPointerType::get(b.getContext(), kShared), address.emit(b));
+}
+
 Value Hardware::getLaunchedShared() {
+  if (pinnedShared)
+    return pinnedShared;
   if (launchedShared)
     return LLVM::AddressOfOp::create(b, cast<LLVM::GlobalOp>(launchedShared));
   Value pointer = allocateShared("tiles", 0);

@@ -24,6 +24,8 @@ public:
 
   /// A pointer to the shared memory that the launch asks for, aligned to 1024.
   Value getLaunchedShared();
+  /// Makes that give its `address` from now on.
+  void pinLaunchedShared(const Int &address);
   /// A pointer to `count` values of `type` in the thread's own memory.
   Value allocateLocal(Type type, int64_t count);
 
@@ -89,6 +91,7 @@ private:
   gpu::GPUFuncOp kernel;
   unsigned globals = 0;
   Operation *launchedShared = nullptr;
+  Value pinnedShared;
 };
 
 /// The bytes that a scalar or a vector takes in memory.

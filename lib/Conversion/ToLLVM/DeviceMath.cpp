@@ -140,8 +140,18 @@ Value Expander::roundToBFloat(Value x) {
       arith::TruncIOp::create(b, withLanes(b.getI16Type(), lanes), high));
 }
 
+static bool isAtMostZero(Value x) {
+  auto clamp = x.getDefiningOp<arith::MinimumFOp>();
+  return clamp && isConstant(clamp.getRhs(), 0);
+}
+
 /// `x * factor`, in one product with the constant factors that `x` has.
 Value Expander::scaleOnce(Value x, double factor) {
+  if (auto fma = x.getDefiningOp<math::FmaOp>())
+    if (double joint = factor * getConstant(fma.getB()).value_or(0);
+        0x1p-100 < joint && joint < 0x1p100 && isAtMostZero(fma.getA()))
+      return f.fma(fma.getA(), f.like(x, joint),
+                   f.mul(fma.getC(), f.like(x, factor)));
   while (isa_and_present<arith::MulFOp, arith::DivFOp>(x.getDefiningOp())) {
     Operation *op = x.getDefiningOp();
     double own = getConstant(op->getOperand(1)).value_or(0);

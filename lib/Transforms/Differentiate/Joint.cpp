@@ -59,6 +59,16 @@ Product Product::take(function_ref<bool(Value)> isTaken) {
   return taken;
 }
 
+void Product::dropGuarded(Value divisor) {
+  divisors.erase(llvm::find(divisors, divisor));
+  llvm::erase_if(masks, [&](const Mask &mask) {
+    auto test = mask.condition.getDefiningOp<arith::CmpFOp>();
+    return test && !mask.holds && test.getLhs() == divisor &&
+           test.getPredicate() == arith::CmpFPredicate::OEQ &&
+           isConstant(test.getRhs(), 0);
+  });
+}
+
 Joint::Joint(RowsOp program, bool fused)
     : program(program), fused(fused), copy(program.clone()),
       b(program.getLoc(), program.getContext()), f(b), compute(b.getF32Type()),
@@ -169,11 +179,41 @@ Value Joint::multiply(const Product &product, Value first, bool guards) {
   return result;
 }
 
+bool Joint::canJoinExponent(Value divisor) const {
+  return fused && compute.isF32() && isNormalizer(divisor) &&
+         llvm::all_of(RowsOp(program).getOps<DotOp>(), [](DotOp dot) {
+           return dot.getQuery().getType().getIntOrFloatBitWidth() == 16;
+         });
+}
+
+/// A sum of no exponentials hides all that it divides.
+void Joint::joinExponent(Product &product) {
+  auto *factor = llvm::find_if(product.factors, [](Value each) {
+    std::optional<Shift> shift = matchShiftedExp(each);
+    return shift && (!shift->rate ||
+                     getConstant(shift->rate).value_or(kInfinity) < kInfinity);
+  });
+  auto *divisor = llvm::find_if(
+      product.divisors, [&](Value each) { return canJoinExponent(each); });
+  if (factor == product.factors.end() || divisor == product.divisors.end())
+    return;
+  Value sum = *divisor;
+  Value addend =
+      f.select(f.equals(sum, 0), constant(-kInfinity), f.neg(f.log(sum)));
+  auto shift = factor->getDefiningOp()->getOperand(0).getDefiningOp<ShiftOp>();
+  Value distance =
+      ShiftOp::create(b, shift.getScore(), shift.getPivot(), Value());
+  *factor = f.quickExp(
+      f.fma(distance, shift.getRate() ? shift.getRate() : constant(1), addend));
+  product.dropGuarded(sum);
+}
+
 Value Joint::emit(const Product &product) {
   if (!fused)
     return multiply(product, nullptr, /*guards=*/false);
   // All that is the same along the row becomes one factor.
   Product perRow = product;
+  joinExponent(perRow);
   Product varying = perRow.take([&](Value part) { return variesInRow(part); });
   bool isOne = perRow.isNumber() && perRow.constant == 1;
   return multiply(varying,
@@ -236,6 +276,7 @@ Value Joint::emitTerm(Product product, const DimSet &along, Product &outside) {
 }
 
 Product Joint::sum(Product product, const DimSet &along) {
+  joinExponent(product);
   Product varying =
       product.take([&](Value part) { return getDims(part).anyCommon(along); });
   // A quotient by the sum of exponentials stays with them, and so in range.

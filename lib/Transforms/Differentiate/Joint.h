@@ -27,6 +27,8 @@ struct Product {
   Product where(Value condition, bool holds = true) const;
   /// Moves the parts for which `isTaken` holds into a product of their own.
   Product take(function_ref<bool(Value)> isTaken);
+  /// Removes `divisor`, and the masks against its being 0.
+  void dropGuarded(Value divisor);
   bool isNumber() const {
     return factors.empty() && divisors.empty() && masks.empty();
   }
@@ -64,6 +66,9 @@ public:
     return ownAxes.lookup_or(reduction, axes);
   }
 
+  /// Whether a quotient by `divisor` is taken in the exponent, which saves an
+  /// instruction per score. Only 16-bit operands hide its rounding.
+  bool canJoinExponent(Value divisor) const;
   Value emit(const Product &product);
   /// `total`, which may be null, plus `term`.
   Value add(Value total, Value term);
@@ -100,6 +105,7 @@ public:
 
 private:
   Value multiply(const Product &product, Value first, bool guards);
+  void joinExponent(Product &product);
   Value emitOperand(const Product &product);
   Value emitTerm(Product product, const DimSet &along, Product &outside);
 

@@ -133,6 +133,16 @@ std::optional<Product> Sweep::getAdjoint(Value value) {
             return llvm::is_contained(term.masks, mask);
           });
         });
+    for (Value divisor : Values(terms.front().divisors)) {
+      if (!joint.canJoinExponent(divisor) ||
+          !llvm::all_of(terms, [&](const Product &term) {
+            return llvm::is_contained(term.divisors, divisor);
+          }))
+        continue;
+      joined = joined.over(divisor);
+      for (Product &term : terms)
+        term.dropGuarded(divisor);
+    }
     for (Product &term : terms) {
       llvm::erase_if(term.masks, [&](const Product::Mask &mask) {
         return llvm::is_contained(joined.masks, mask);

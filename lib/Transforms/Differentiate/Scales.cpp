@@ -2,6 +2,7 @@
 
 #include "softmax/Analysis/Shift.h"
 #include "softmax/Dialect/Contraction.h"
+#include "softmax/Support/Marks.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -68,7 +69,9 @@ Value Bounds::boundOp(Operation *op) {
             return isa<math::CopySignOp>(op) ? at(0) : joint.constant(1);
           })
       .Case([&](math::ExpOp exp) {
-        return matchShiftedExp(exp) ? joint.constant(1) : nullptr;
+        return matchShiftedExp(exp) || exp->hasAttr(kSmallArgument)
+                   ? joint.constant(1)
+                   : nullptr;
       })
       .Case([&](arith::DivFOp div) {
         return isNormalizer(div.getRhs()) ? at(0) : nullptr;

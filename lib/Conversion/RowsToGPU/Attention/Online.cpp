@@ -177,9 +177,8 @@ std::optional<double> Online::findSlope() const {
 
 /// Whether `getOffset` would round by much.
 Value Online::isFar(Value pivot, double slope) const {
-  constexpr double kMostExponent = 1024;
   return context.f.compare(FloatBuilder::Compare::UGT, context.f.abs(pivot),
-                           kMostExponent / slope);
+                           kMostFoldedExponent / slope);
 }
 
 /// What a query adds to its exponents.

@@ -57,11 +57,14 @@ static Value placeBarriers(const SharedTiles &shared, const TileSchedule &tiles,
 Pipeline::Pipeline(AttentionContext &context,
                    const PersistentLaunch &persistentLaunch)
     : context(context), persistentLaunch(persistentLaunch), shared(context),
-      notes(context, placeBarriers(shared, context.tiles, 2), 1),
+      notes(context, placeBarriers(shared, context.tiles, 2), 1,
+            Channel::Readers::Threads),
       queries(context, placeBarriers(shared, context.tiles, 3),
               context.partition.queryStages),
       keys(context, placeBarriers(shared, context.tiles, 5),
-           context.tiles.stages),
+           context.tiles.stages,
+           context.partition.patches.empty() ? Channel::Readers::Units
+                                             : Channel::Readers::Threads),
       values(context,
              placeBarriers(shared, context.tiles, 5 + context.tiles.stages),
              context.tiles.stages),
@@ -110,7 +113,6 @@ Pipeline::forEachTurn(ValueRange carried,
     if (context.attention.segments)
       all[Live] = context.instructions.joinOverLanes(
           context.hardware.load(getLiveNote(), b.getI64Type()));
-    context.instructions.syncWarp();
     notes.release(number);
     return Int(b, all[Group], 0, INT32_MAX) < partition.groups;
   };

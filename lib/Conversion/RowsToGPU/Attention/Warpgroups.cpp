@@ -138,10 +138,8 @@ Consumer::Scores Consumer::awaitScores(const Pipeline::Turn &turn,
   if (patches.empty())
     pipeline.keys.release(passed);
   Grid masked = online.emitMaskedScores(scores, firstKey, patches);
-  if (!patches.empty()) {
-    instructions.syncWarp();
+  if (!patches.empty())
     pipeline.keys.release(passed);
-  }
   return {scores, masked, firstKey};
 }
 
@@ -276,8 +274,8 @@ void softmax::emitWarpgroupKernel(AttentionContext &context,
   emitIf(b, context.thread.equals(0), [&] {
     for (const Channel &channel :
          {pipeline.queries, pipeline.keys, pipeline.values})
-      channel.initialize(1, context.tiles.warps);
-    pipeline.notes.initialize(1, context.tiles.warps + 2);
+      channel.initialize(1, 0, context.tiles.warps);
+    pipeline.notes.initialize(0, 1, context.tiles.warps + 2);
     instructions.publishBarriers();
   });
   // The barriers are set up before any thread uses them.

@@ -93,7 +93,8 @@ Companion::match(const Plan &plan, const Problem &problem, const Tiled &other) {
                    static_cast<size_t>(sum - tiled.sums.begin()),
                    dot->lines,
                    countTileBytes(plan.tiles.queries, columns, element),
-                   partBytes};
+                   partBytes,
+                   columns > kGroupQueries};
 }
 
 Bool Companion::isAligned() const {
@@ -131,13 +132,42 @@ void Companion::clear(ImplicitLocOpBuilder &b,
   clearCounters(b, destination, problem->op, counters, tiles + 1);
 }
 
+namespace {
+/// What a thread of the last launch has of a part: some features of two lines.
 /// A part has the registers of each warpgroup in turn, four at a time for all
-/// its threads. Four neighbouring threads there have 8 features of two lines.
+/// its threads.
+struct Piece {
+  /// It takes `vectors` of four registers, which are `apart`.
+  Int firstVector;
+  int64_t vectors, apart;
+  Places lines, features;
+};
+} // namespace
+
+constexpr int64_t kRun = 8;
+
+/// Four neighbouring threads of the product have 8 features of two lines.
+static Piece findPiece(const Int &thread, int64_t features) {
+  constexpr int64_t kQuads = kGroupThreads / 4;
+  int64_t runs = features / kRun;
+  Int quad = thread / runs % kQuads,
+      run = thread / (runs * kQuads) * runs + thread % runs;
+  return {run * kGroupThreads + quad * 4, 4, 1,
+          Places{quad / 8 * 16 + quad % 8, {0, 8}},
+          Places::inRuns(run * kRun, kRun, kRun, 0)};
+}
+
+/// Every fourth lane of a warp has some of its 16 features for the same lines.
+static Piece findTransposedPiece(const Int &thread) {
+  Int warp = thread % 4, pair = thread / 4 % 4, eight = thread / 16;
+  return {eight * kGroupThreads + warp * kWarpSize + pair, 8, 4,
+          Places{eight * 8 + pair * 2, {0, 1}},
+          Places::inRuns(warp * 16, 16, kRun, kRun)};
+}
+
 void Companion::finish(ImplicitLocOpBuilder &b, const Destination &destination,
                        const Plan &plan) const {
-  constexpr int64_t kRun = 8, kQuads = kGroupThreads / 4;
-  int64_t runs = countFeatures() / kRun;
-  int64_t threads = 2 * kQuads * runs;
+  int64_t threads = partBytes / kMaxAccessBytes / (isSolo ? 8 : 4);
   gpu::GPUFuncOp kernel =
       addKernel(destination.kernels, problem->op, "_finish", threads);
   launchFlat(b, kernel, tiles, threads, /*sharedBytes=*/0, [&] {
@@ -146,33 +176,33 @@ void Companion::finish(ImplicitLocOpBuilder &b, const Destination &destination,
     context.hardware.awaitPredecessor();
     Int tile = context.getBlock(tiles);
     Hardware &hardware = context.hardware;
-    Int run = context.thread % runs, quad = context.thread / runs % kQuads,
-        half = context.thread / (runs * kQuads);
+    Piece piece = isSolo ? findTransposedPiece(context.thread)
+                         : findPiece(context.thread, countFeatures());
     Type vector = withLanes(b.getF32Type(), 4);
     Value start =
-        hardware.advance(getPart(context, tile), vector,
-                         (half * runs + run) * kGroupThreads + quad * 4);
+        hardware.advance(getPart(context, tile), vector, piece.firstVector);
     auto load = [&] {
-      Values registers;
-      for (int64_t thread = 0; thread < 4; ++thread)
-        registers.append(splitLanes(
-            b, hardware.load(hardware.advance(start, vector, thread), vector)));
-      return registers;
+      Grid grid(2, Values(2 * piece.vectors));
+      for (int64_t number = 0; number < piece.vectors; ++number) {
+        Value four = hardware.load(
+            hardware.advance(start, vector, number * piece.apart), vector);
+        for (auto [place, each] : llvm::enumerate(splitLanes(b, four)))
+          (isSolo ? grid[place % 2][place / 2 * 8 + number]
+                  : grid[place / 2][number * 2 + place % 2]) = each;
+      }
+      return flatten(grid);
     };
     // No line may see these columns.
     Int turn(b, hardware.load(getCounter(context, tile), b.getI32Type()));
-    Values zeros(2 * kRun, context.f.constant(b.getF32Type(), 0));
-    Grid values = byQuery(emitIfElse(b, !turn.equals(0), load, zeros));
+    Values zeros(4 * piece.vectors, context.f.constant(b.getF32Type(), 0));
+    Grid values = toGrid(emitIfElse(b, !turn.equals(0), load, zeros), 2);
 
-    bool splitsColumns = plan.tiles.keys > kGroupQueries;
     Int columnTiles = max(plan.columnTiles, 1), walks = max(plan.walks, 1);
     Int head = tile / columnTiles;
-    Int line = tile % columnTiles * plan.tiles.keys + quad / 8 * 16 + quad % 8 +
-               (splitsColumns ? half * kGroupQueries : 0);
-    Int feature = run * kRun + (splitsColumns ? 0 : half * countFeatures());
-    storeOutputs(
-        context, tiled, tiled.sums.front(),
-        plan.locate(head / walks, head % walks),
-        {{line, {0, 8}}, Places::inRuns(feature, kRun, kRun, 0), kRun, values});
+    piece.lines.first =
+        piece.lines.first + tile % columnTiles * plan.tiles.keys;
+    storeOutputs(context, tiled, tiled.sums.front(),
+                 plan.locate(head / walks, head % walks),
+                 {piece.lines, piece.features, kRun, values});
   });
 }

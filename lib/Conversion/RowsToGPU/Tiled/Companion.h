@@ -27,12 +27,11 @@ struct Companion {
   /// Emits whether its outputs are stored in whole chunks.
   Bool isAligned() const;
 
-  /// Each of two warpgroups takes 64 columns and this many features.
+  /// Unless it `isSolo`, each of two warpgroups takes this many features.
   int64_t countFeatures() const { return partBytes / 4 / 128; }
-  /// For a spare, two tiles of weights and a part, then for barriers and two
-  /// numbers.
+  /// With the barriers and two numbers.
   int64_t countSharedBytes() const {
-    return spareBytes + 2 * weightBytes + partBytes + 80;
+    return spareBytes + weightBytes + buffers * partBytes + 80;
   }
 
   /// The number of a tile of columns.
@@ -47,8 +46,11 @@ struct Companion {
   size_t sum;
   Tiled::Matrix factor;
   int64_t weightBytes, partBytes;
-  /// A second tile of the factor, where there is room.
-  int64_t spareBytes = 0;
+  /// With 128 columns, the second warpgroup takes the whole part, transposed.
+  /// The first then runs ahead, and their exponentials take turns.
+  bool isSolo;
+  /// Where there is room, parts have two buffers, and so has the factor.
+  int64_t buffers = 1, spareBytes = 0;
   Int tiles;
   /// `counters` starts with the next share's number.
   Value counters, parts;

@@ -175,11 +175,15 @@ static bool emitTogether(ImplicitLocOpBuilder &b, const Dispatcher &first,
     std::optional<Companion> companion = match(plan);
     if (!companion)
       continue;
+    auto fits = [&](int64_t more) {
+      return plan.countSharedBytes() + companion->countSharedBytes() + more <=
+             destination.arch.sharedBytes;
+    };
+    companion->buffers += fits(companion->partBytes);
     if (int64_t bytes =
             countTileBytes(plan.tiles.queries, companion->factor.width,
                            companion->factor.element);
-        plan.countSharedBytes() + companion->countSharedBytes() + bytes <=
-        destination.arch.sharedBytes)
+        fits(bytes))
       companion->spareBytes = bytes;
     plan.isOnGrid = true;
     reserveCrossings(b, plan);

@@ -48,6 +48,7 @@ Plan::Plan(const Problem &problem, Tiled part, const TileSchedule &tiles,
        hasPatches ? listInputs(tiled) : SmallVector<BlockArgument>())
     if (std::optional<Tiled::Matrix> patch = describePatch(tiled, tiles, input))
       matrices.push_back(*patch);
+  fold = Fold::match(tiled, listStaged(tiled.columnDim));
   orderForReuse(problem, tiled.groupDims, tiled.lineDim, tiled.columnDim);
   auto count = [&](ArrayRef<unsigned> dims) {
     Int product = 1;
@@ -107,6 +108,17 @@ int64_t Plan::locateStaged(Value input) const {
   return place;
 }
 
+Plan::Notes Plan::locateNotes() const {
+  int64_t offsets = locateStaged(nullptr),
+          begins = offsets + (fold ? tiles.keys : 0),
+          each = tiled.crossLimits.empty() ? 0 : tiles.keys;
+  return {offsets, begins, begins + each, begins + 2 * each};
+}
+
+int64_t Plan::countStagedBytes() const {
+  return locateStaged(nullptr) ? locateNotes().look * 4 + kMaxAccessBytes : 0;
+}
+
 SmallVector<BlockArgument> Plan::listLoaded() const {
   return llvm::filter_to_vector(listInputs(tiled), [&](Value input) {
     return problem->variation.getDims(input).test(tiled.columnDim) &&
@@ -119,7 +131,7 @@ int64_t Plan::countSharedBytes() const {
   int64_t stage = countMatrixBytes(/*streamed=*/true);
   int64_t fixed = countMatrixBytes(/*streamed=*/false);
   if (tiles.engine == Engine::Wgmma) {
-    stage += locateStaged(nullptr) * 4 + Channel::kStageBytes;
+    stage += countStagedBytes() + Channel::kStageBytes;
     fixed += Channel::kStageBytes;
   }
   return fixed + tiles.stages * stage;

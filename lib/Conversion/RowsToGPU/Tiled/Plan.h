@@ -8,7 +8,7 @@
 #define SOFTMAX_LIB_CONVERSION_ROWSTOGPU_TILED_PLAN_H
 
 #include "../Tiles/TileContext.h"
-#include "softmax/Analysis/Tiled.h"
+#include "Fold.h"
 
 namespace mlir::softmax {
 
@@ -34,6 +34,13 @@ struct Plan {
   SmallVector<BlockArgument> listStaged(unsigned dim) const;
   /// The place of one among a stage's words, or with null their number.
   int64_t locateStaged(Value input) const;
+  /// The places of the words that follow them: for each column the fold's
+  /// offset and the lines that it counts for, and then the step's `Look`.
+  struct Notes {
+    int64_t offsets, begins, ends, look;
+  };
+  Notes locateNotes() const;
+  int64_t countStagedBytes() const;
   /// The inputs along the columns that each thread loads by itself.
   SmallVector<BlockArgument> listLoaded() const;
   int64_t countSharedBytes() const;
@@ -49,6 +56,7 @@ struct Plan {
   bool hasPatches;
   /// The tiles in shared memory. The rows of a patch run along its `sideDim`.
   SmallVector<Tiled::Matrix> matrices;
+  std::optional<Fold> fold;
   Int groups = 1, walks = 1, lines, columns, lineTiles, columnTiles, blocks;
   /// Tiles of columns are counted back from the end of a range, so that no
   /// column past it is read. With this they start at multiples of their size

@@ -16,8 +16,9 @@ Int Share::countSection(TileContext &context, const Plan &plan) {
     return 1;
   Int tiles = plan.tiled.limits.empty() ? plan.columnTiles
                                         : plan.columnTiles.ceilDiv(2);
+  // Shares of uneven lengths need more company to end together.
   if (plan.crossings && plan.isOnGrid)
-    tiles = estimateCrossedTiles(context, plan);
+    tiles = estimateCrossedTiles(context, plan) / 2;
   Int steps = (tiles * plan.walks).assume(0, kMaxKeys);
   return min(max(Int(kStepsAtOnce) / max(steps, 1), 1), max(plan.groups, 1));
 }
@@ -34,10 +35,15 @@ Share::Share(TileContext &context, const Plan &plan, const Int &block,
   Int own = tiled.reducesColumns ? 1 : max(plan.columnTiles, 1);
   Int number = block / own;
   Int span = (section * max(plan.lineTiles, 1)).assume(1, kMaxQueries);
-  Int first = (number / span * section).assume(0, kMaxQueries);
-  Int count = min(section, plan.groups - first).assume(1, kMaxQueries);
-  group = (first + number % span % count).assume(0, kMaxQueries);
-  lineTile = number % span / count;
+  // The last section takes the groups that are left over. On their own, their
+  // longest shares would start too late.
+  Int last = max(plan.groups / section - 1, 0), mine = min(number / span, last);
+  Int first = (mine * section).assume(0, kMaxQueries);
+  Int count = Int::select(mine.equals(last), plan.groups - first, section)
+                  .assume(1, kMaxQueries);
+  Int place = (number - mine * span).assume(0, kMaxQueries);
+  group = (first + place % count).assume(0, kMaxQueries);
+  lineTile = place / count;
   // Under a causal mask, the lines that have the most columns go first.
   if (!plan.isOnGrid && !plan.crossings &&
       llvm::all_of(tiled.limits,

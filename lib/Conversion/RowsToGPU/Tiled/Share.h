@@ -26,10 +26,20 @@ public:
   };
   Step getStep(const Int &number) const;
   struct Look {
+    Int pack() const {
+      return Int::select(isOnEdge, 1, 0) + Int::select(needsMask, 2, 0) +
+             Int::select(isFar, 4, 0);
+    }
+    static Look unpack(const Int &word) {
+      return {(word % 2).equals(1), 2 <= word % 4, 4 <= word};
+    }
+
     /// Whether a score of the step's tile may be beyond a limit, or outside the
     /// matrix.
     Bool isOnEdge;
     Bool needsMask;
+    /// Whether a column has a pivot that cannot be folded.
+    Bool isFar = false;
   };
   Look look(const Step &step) const;
 

@@ -9,9 +9,10 @@ Stages::Layout::Layout(const Plan &plan, const Companion *companion)
     : spare(plan.countMatrixBytes(/*streamed=*/false) +
             plan.tiles.stages * plan.countMatrixBytes(/*streamed=*/true)),
       weights(spare + (companion ? companion->spareBytes : 0)),
-      part(weights + (companion ? 2 * companion->weightBytes : 0)),
-      floats(part + (companion ? companion->partBytes : 0)),
-      floatBytes(plan.locateStaged(nullptr) * 4),
+      part(weights + (companion ? companion->weightBytes : 0)),
+      floats(part +
+             (companion ? companion->buffers * companion->partBytes : 0)),
+      floatBytes(plan.countStagedBytes()),
       barriers(floats + plan.tiles.stages * floatBytes),
       numbers(barriers + (plan.tiles.stages + 5) * Channel::kStageBytes) {}
 
@@ -20,16 +21,17 @@ Stages::Stages(TileContext &context, const Plan &plan,
     : context(context), b(context.b), plan(plan), companion(companion),
       layout(plan, companion), fixed(context, at(layout.barriers), 1),
       stream(context, at(layout.barriers + Channel::kStageBytes),
-             plan.tiles.stages),
+             plan.tiles.stages, Channel::Readers::Threads),
       parts(context, at(layout.numbers - 4 * Channel::kStageBytes), 2),
-      numbers(context, at(layout.numbers - 2 * Channel::kStageBytes), 2) {
+      numbers(context, at(layout.numbers - 2 * Channel::kStageBytes), 2,
+              Channel::Readers::Threads) {
   int64_t warps = plan.tiles.warps, stagers = layout.floatBytes > 0;
   emitIf(b, context.thread.equals(0), [&] {
-    fixed.initialize(1, warps);
-    stream.initialize(1 + stagers, warps);
+    fixed.initialize(1, 0, warps);
+    stream.initialize(1, stagers, warps);
     if (companion) {
-      parts.initialize(warps, 1);
-      numbers.initialize(1, warps + stagers + 3);
+      parts.initialize(0, companion->isSolo ? warps / 2 : warps, 1);
+      numbers.initialize(0, 1, warps + stagers + 3);
     }
     context.instructions.publishBarriers();
   });
@@ -48,9 +50,13 @@ Value Stages::getFloats(const Int &step) const {
   return at(layout.floats, stream.getStage(step) * layout.floatBytes);
 }
 
-SharedTile Stages::getWeights(const Int &step) const {
-  return {context, at(layout.weights, step % 2 * companion->weightBytes),
-          companion->factor.element, plan.tiles.queries, plan.tiles.keys};
+SharedTile Stages::getWeights() const {
+  return {context, at(layout.weights), companion->factor.element,
+          plan.tiles.queries, plan.tiles.keys};
+}
+
+Value Stages::getPart(const Int &step) const {
+  return at(layout.part, step % companion->buffers * companion->partBytes);
 }
 
 Int Stages::getNumber(const Int &turn, bool draws) const {
@@ -66,7 +72,6 @@ Int Stages::getNumber(const Int &turn, bool draws) const {
   }
   numbers.await(turn);
   Int number(b, hardware.load(place, b.getI32Type()), 0, INT32_MAX);
-  context.instructions.syncWarp();
   numbers.release(turn);
   return context.instructions.maxOverLanes(number);
 }
@@ -121,30 +126,77 @@ void Stages::copy(const Turn &turn, ArrayRef<Box> boxes) const {
   });
 }
 
+/// Gives whether a pivot is far. None is then folded. `own` is the lane's first
+/// word of the stage.
+Bool Stages::stageOffsets(Value own) const {
+  FloatBuilder &f = context.f;
+  Hardware &hardware = context.hardware;
+  Type type = plan.tiled.type;
+  auto at = [&](int64_t place) { return hardware.advance(own, type, place); };
+  auto read = [&](Value input, int64_t first) -> Value {
+    return input ? hardware.load(at(plan.locateStaged(input) + first), type)
+                 : nullptr;
+  };
+  const Fold &fold = *plan.fold;
+  Bool isFar = false;
+  for (int64_t first = 0; first < plan.tiles.keys; first += kWarpSize)
+    isFar = isFar | Bool(b, fold.isFar(f, read(fold.pivot, first)));
+  isFar = context.instructions.inAnyLane(isFar);
+  for (int64_t first = 0; first < plan.tiles.keys; first += kWarpSize) {
+    Value pivot =
+        f.select(isFar.emit(b), f.constant(type, 0), read(fold.pivot, first));
+    hardware.store(at(plan.locateNotes().offsets + first),
+                   fold.getOffset(f, pivot, read(fold.addend, first)));
+  }
+  return isFar;
+}
+
+/// Consumers would wait for the loads that tell how a step's tile is masked.
 void Stages::stage(const Turn &turn) const {
   const Tiled &tiled = plan.tiled;
   Hardware &hardware = context.hardware;
+  Type word = b.getI32Type();
   emitFor(b, 0, turn.share.steps, 1, [&](const Int &number) {
-    Position origin = turn.share.getStep(number).position;
-    Values elements;
-    for (auto [dim, count, length] :
-         {std::tuple(tiled.columnDim, plan.tiles.keys, plan.columns),
-          {tiled.lineDim, plan.tiles.queries, plan.lines}})
-      for (Value input : plan.listStaged(dim))
-        for (int64_t first = 0; first < count; first += kWarpSize) {
-          Position position = origin;
-          position[dim] =
-              max(min(origin[dim] + context.lane + first, length - 1), 0);
-          elements.push_back(evaluateAt(context, position).get(input));
-        }
+    Share::Step step = turn.share.getStep(number);
+    auto locate = [&](unsigned dim, int64_t first) {
+      Position position = step.position;
+      Int length = dim == tiled.lineDim ? plan.lines : plan.columns;
+      position[dim] =
+          max(min(position[dim] + context.lane + first, length - 1), 0);
+      return position;
+    };
+    Share::Look look = turn.share.look(step);
     Int passed = turn.steps + number;
     stream.awaitEmpty(passed);
-    Value own =
-        hardware.advance(getFloats(passed), b.getF32Type(), context.lane);
-    for (auto [place, element] : llvm::enumerate(elements))
-      hardware.store(hardware.advance(own, b.getF32Type(),
-                                      static_cast<int64_t>(place) * kWarpSize),
-                     element);
+    Value start = getFloats(passed),
+          own = hardware.advance(start, word, context.lane);
+    auto at = [&](int64_t place) { return hardware.advance(own, word, place); };
+    // This warp has too few registers to hold the words on their way.
+    for (auto [dim, count] : {std::pair(tiled.columnDim, plan.tiles.keys),
+                              {tiled.lineDim, plan.tiles.queries}})
+      for (BlockArgument input : plan.listStaged(dim))
+        for (int64_t first = 0; first < count; first += kWarpSize)
+          context.instructions.copyWord(
+              at(plan.locateStaged(input) + first),
+              context.getPointer(input.getArgNumber(), locate(dim, first)));
+    context.instructions.commitCopies();
+    Plan::Notes notes = plan.locateNotes();
+    for (int64_t first = 0;
+         !tiled.crossLimits.empty() && first < plan.tiles.keys;
+         first += kWarpSize) {
+      Evaluator column = evaluateAt(context, locate(tiled.columnDim, first));
+      KeyRange range = KeyRange::find(b, tiled.crossLimits, column, plan.lines);
+      Int place = step.firstColumn + context.lane + first;
+      Bool exists = (0 <= place) & (place < plan.columns);
+      hardware.store(at(notes.begins + first), range.begin.emit(b, word));
+      hardware.store(at(notes.ends + first),
+                     Int::select(exists, range.end, 0).emit(b, word));
+    }
+    context.instructions.waitForCopies(0);
+    if (plan.fold)
+      look.isFar = stageOffsets(own);
+    hardware.store(hardware.advance(start, word, notes.look),
+                   look.pack().emit(b, word), context.lane.equals(0));
     stream.publish(passed);
   });
 }
@@ -164,11 +216,12 @@ void Stages::send(const Turn &turn, const Int &parity) const {
     Bool follows = 0 <= queue.previous;
     emitIf(b, queue.counts & follows,
            [&] { instructions.await(counter, queue.previous + 1); });
-    parts.await(turn.steps + number);
+    parts.await(turn.steps + number, /*sleeps=*/true);
     for (bool adds : {true, false})
       emitIf(b, queue.counts & (adds ? follows : !follows), [&] {
         instructions.sendBulk(companion->getPart(context, tile),
-                              at(layout.part), companion->partBytes, adds);
+                              getPart(turn.steps + number),
+                              companion->partBytes, adds);
       });
     instructions.waitForBulk(/*hasLanded=*/false);
     parts.release(turn.steps + number);

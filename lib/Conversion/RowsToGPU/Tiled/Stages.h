@@ -32,9 +32,9 @@ public:
   /// The next share's tiles can then come once the last dots are done.
   bool hasSpare() const { return companion && companion->spareBytes; }
   Value getFloats(const Int &step) const;
-  /// The companion's weights have two buffers, and its part one.
-  SharedTile getWeights(const Int &step) const;
-  Value getPart() const { return at(layout.part); }
+  /// The companion's.
+  SharedTile getWeights() const;
+  Value getPart(const Int &step) const;
 
 private:
   /// What follows the tiles.
@@ -47,6 +47,7 @@ private:
   Value at(int64_t offset, const Int &more = 0) const;
   Int getNumber(const Int &turn, bool draws) const;
   void copy(const Turn &turn, ArrayRef<Box> boxes) const;
+  Bool stageOffsets(Value own) const;
   void stage(const Turn &turn) const;
   void send(const Turn &turn, const Int &parity) const;
 
@@ -57,8 +58,7 @@ private:
   Layout layout;
 
 public:
-  /// `parts` has two stages of barriers for its one buffer, one for each
-  /// sender.
+  /// `parts` has a stage for each sender, also where they share a buffer.
   Channel fixed, stream, parts, numbers;
 };
 

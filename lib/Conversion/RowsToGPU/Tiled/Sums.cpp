@@ -56,15 +56,14 @@ Grid Sums::add(Grid sums, const Grid &weights) const {
   return sums;
 }
 
-static Values join(const Sums::State &state) {
+Values Sums::join(const State &state) {
   Values all;
   for (const Grid &grid : state)
     all.append(flatten(grid));
   return all;
 }
 
-/// `values` in the shape of `state`.
-static Sums::State split(ValueRange values, Sums::State state) {
+Sums::State Sums::split(ValueRange values, State state) {
   auto next = values.begin();
   for (Grid &grid : state)
     for (Values &row : grid)

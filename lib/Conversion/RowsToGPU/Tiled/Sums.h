@@ -16,6 +16,9 @@ public:
 
   /// A grid for each sum.
   using State = SmallVector<Grid>;
+  static Values join(const State &state);
+  /// `values` in the shape of `state`.
+  static State split(ValueRange values, State state);
   /// Emits all steps.
   State walk(function_ref<State(const Int &step, State)> body);
   void store(const State &state);

@@ -30,9 +30,10 @@ private:
     return share.getTile(matrix, stages.stream.getStage(step));
   }
   Values startScores(const Int &step) const;
-  void shareWeights(const Int &step, ValueRange words) const;
-  Values startPart(const Int &step) const;
+  void shareWeights(ValueRange words) const;
+  Values startPart() const;
   void storePart(const Int &step, ValueRange part) const;
+  void publishPart(const Int &steps) const;
   Sums::State multiply(const Int &step, Sums::State state,
                        ValueRange weights) const;
   Sums::State add(const Int &step, Sums::State state,
@@ -53,34 +54,37 @@ private:
 
 } // namespace
 
-/// Warpgroups that share their weights are in step. So the first starts its
-/// scores before the second, and has a lead for its exponentials.
+/// Barrier 0 is the block's own. At its `kWeightsBarrier`, a warpgroup waits
+/// for the other's weights.
+constexpr int64_t kWeightsBarrier = 1, kLeadBarrier = 3, kFreeBarrier = 4;
+
+/// Warpgroups that both take a part are in step. So the first starts its scores
+/// before the second, and has a lead for its exponentials. The barriers also
+/// tell each warp that the others are done with the last step's weights.
 Values Consumer::startScores(const Int &step) const {
-  constexpr int64_t kLeadBarrier = 5;
-  stages.stream.await(step);
   if (companion)
-    emitIf(b, group.equals(1),
-           [&] { instructions.waitAt(kLeadBarrier, 2 * kGroupThreads); });
+    emitIf(b, group.equals(1), [&] {
+      instructions.signal(kFreeBarrier, 2 * kGroupThreads);
+      instructions.waitAt(kLeadBarrier,
+                          (companion->isSolo ? 1 : 2) * kGroupThreads);
+    });
+  stages.stream.await(step);
   instructions.beginProducts({});
   Values scores;
   for (const Tiled::Dot &dot : tiled.dots)
     scores.append(wgmma.startScores(getTile(dot.lines, step),
                                     getTile(dot.columns, step)));
   instructions.commitProducts();
-  if (companion)
+  if (companion && !companion->isSolo)
     emitIf(b, group.equals(0),
            [&] { instructions.signal(kLeadBarrier, 2 * kGroupThreads); });
   return scores;
 }
 
-/// Each warpgroup has a barrier for even steps and one for odd ones, at which
-/// it waits for the other's weights. Barrier 0 is the block's own.
-static Int getBarrier(const Int &step, const Int &group) {
-  return step % 2 * 2 + group + 1;
-}
-
-void Consumer::shareWeights(const Int &step, ValueRange words) const {
-  SharedTile tile = stages.getWeights(step);
+void Consumer::shareWeights(ValueRange words) const {
+  SharedTile tile = stages.getWeights();
+  emitIf(b, group.equals(0),
+         [&] { instructions.waitAt(kFreeBarrier, 2 * kGroupThreads); });
   // Each four words are a square of 16 lines and 16 columns.
   Int line = group * kGroupQueries +
              context.thread / kWarpSize % kGroupWarps * 16 + context.lane % 16;
@@ -91,21 +95,24 @@ void Consumer::shareWeights(const Int &step, ValueRange words) const {
                                words.slice(word, 4));
 }
 
-Values Consumer::startPart(const Int &step) const {
-  SharedTile weights = stages.getWeights(step),
+/// Gives nothing in a warpgroup that takes no part.
+Values Consumer::startPart() const {
+  SharedTile weights = stages.getWeights(),
              factor = share.getTile(companion->factor);
-  int64_t features = companion->countFeatures(),
-          panel = plan.tiles.queries * kPanelBytes;
-  if (plan.tiles.keys > kGroupQueries)
-    weights = weights.after(group * panel);
-  else
-    factor = factor.after(group *
-                          (2 * features < kPanelBytes ? 2 * features : panel));
+  int64_t features = companion->countFeatures();
   instructions.publishStores();
-  instructions.signal(getBarrier(step, 1 - group), 2 * kGroupThreads);
-  instructions.waitAt(getBarrier(step, group), 2 * kGroupThreads);
+  if (!companion->isSolo || group.is(0))
+    instructions.signal(kWeightsBarrier + 1 - group, 2 * kGroupThreads);
+  if (companion->isSolo && group.is(0))
+    return {};
+  instructions.waitAt(kWeightsBarrier + group, 2 * kGroupThreads);
   instructions.beginProducts({});
-  Values part = wgmma.startTransposed(weights, factor, features);
+  int64_t apart = 2 * features < kPanelBytes ? 2 * features
+                                             : plan.tiles.queries * kPanelBytes;
+  Values part = companion->isSolo
+                    ? wgmma.startTransposed(factor, weights, plan.tiles.keys)
+                    : wgmma.startTransposed(
+                          weights, factor.after(group * apart), features);
   instructions.commitProducts();
   return part;
 }
@@ -114,18 +121,26 @@ void Consumer::storePart(const Int &step, ValueRange part) const {
   constexpr int64_t kLanes = 4;
   Hardware &hardware = context.hardware;
   Type vector = withLanes(b.getF32Type(), kLanes);
-  // The last step's part has left the buffer.
-  stages.parts.awaitEmpty(step + 1);
+  stages.parts.awaitEmpty(step + (2 - companion->buffers));
   Value own =
-      hardware.advance(stages.getPart(), vector,
-                       group * (companion->partBytes / 2 / kMaxAccessBytes) +
+      hardware.advance(stages.getPart(step), vector,
+                       (companion->isSolo ? 0 : group) *
+                               (companion->partBytes / 2 / kMaxAccessBytes) +
                            context.thread % kGroupThreads);
   for (int64_t first = 0; first < std::ssize(part); first += kLanes)
     hardware.store(
         hardware.advance(own, vector, first / kLanes * kGroupThreads),
         joinLanes(b, part.slice(first, kLanes)));
-  instructions.publishStores();
-  stages.parts.publish(step);
+}
+
+/// That of the last of so many `steps` of the share, if there is one. The fence
+/// waits for the stores, so it goes where the next products hide it.
+void Consumer::publishPart(const Int &steps) const {
+  if (companion)
+    emitIf(b, (0 < steps) & (companion->isSolo ? group.equals(1) : true), [&] {
+      instructions.publishStores();
+      stages.parts.publish((turn.steps + steps - 1).assume(0, INT32_MAX));
+    });
 }
 
 /// `weights` has those of each sum with a factor.
@@ -142,7 +157,7 @@ Sums::State Consumer::multiply(const Int &step, Sums::State state,
       continue;
     // The part is stored while the last product runs.
     if (companion && next + words == weights.size())
-      part = startPart(step);
+      part = startPart();
     Values own(ArrayRef(ready).slice(weights.size() + totals.size(),
                                      2 * grid[0].size()));
     totals.append(wgmma.startSums(own, ArrayRef(ready).slice(next, words),
@@ -150,7 +165,7 @@ Sums::State Consumer::multiply(const Int &step, Sums::State state,
     instructions.commitProducts();
     next += words;
   }
-  if (companion)
+  if (!part.empty())
     storePart(step, instructions.waitForProducts(1, part));
   totals = instructions.waitForProducts(0, totals);
   ArrayRef<Value> rest = totals;
@@ -176,9 +191,20 @@ Sums::State Consumer::add(const Int &step, Sums::State state,
     else
       grid = toGrid(own, 2);
     if (companion && number == companion->sum)
-      shareWeights(step, own);
+      shareWeights(own);
   }
-  return packed.empty() ? state : multiply(step, state, packed);
+  if (!companion || !companion->isSolo)
+    return packed.empty() ? state : multiply(step, state, packed);
+  // Only the products differ. Two whole loops would not fit the cache.
+  auto multiplyAs = [&](int64_t known) {
+    Consumer own = *this;
+    own.group = known;
+    return Sums::join(own.multiply(step, state, packed));
+  };
+  return Sums::split(emitEither(
+                         b, group.equals(0), [&] { return multiplyAs(0); },
+                         [&] { return multiplyAs(1); }),
+                     state);
 }
 
 void Consumer::emit() const {
@@ -193,6 +219,7 @@ void Consumer::emit() const {
   Sums::State totals = sums.walk([&](const Int &number, Sums::State state) {
     Int step = turn.steps + number;
     Values started = startScores(step);
+    publishPart(number);
     weights.prepare(share.getStep(number), stages.stream.getStage(step),
                     stages.getFloats(step));
     auto scores = llvm::map_to_vector(
@@ -209,10 +236,10 @@ void Consumer::emit() const {
       return results;
     });
     state = add(step, state, found);
-    instructions.syncWarp();
     stages.stream.release(step);
     return state;
   });
+  publishPart(share.steps);
   if (!stages.hasSpare())
     emitIf(b, 0 < share.steps, [&] { stages.fixed.release(turn.shares); });
   sums.store(totals);
@@ -221,6 +248,10 @@ void Consumer::emit() const {
 void softmax::emitWarpgroupKernel(TileContext &context, const Plan &plan,
                                   ArrayRef<Box> boxes,
                                   const Companion *companion) {
+  // ptxas would read the place of shared memory anew in each step.
+  Hardware &hardware = context.hardware;
+  hardware.pinLaunchedShared(context.instructions.maxOverLanes(
+      hardware.getAddress(hardware.getLaunchedShared()).assume(0, INT32_MAX)));
   Stages stages(context, plan, companion);
   // With 128 columns, the consumers need every register that can be spared.
   specializeWarps(

@@ -82,7 +82,16 @@ void Weights::prepare(const Share::Step &next, const Int &ownStage,
   stage = ownStage;
   staged = floats;
   emitPerLine(step.position, /*perStep=*/true);
-  look = share.look(step);
+  if (plan.countStagedBytes()) {
+    Type word = context.b.getI32Type();
+    Value packed = context.hardware.load(
+        context.hardware.advance(staged, word, plan.locateNotes().look), word);
+    look = Share::Look::unpack(
+        context.instructions.maxOverLanes({context.b, packed, 0, 7}));
+    look.needsMask = segments ? look.needsMask : true;
+  } else {
+    look = share.look(step);
+  }
   // Registers for what is seldom read would make the tiles smaller.
   if (!segments)
     loadAll();
@@ -100,26 +109,51 @@ void Weights::loadAll() {
 }
 
 /// A thread's columns come in pairs.
-void Weights::readStaged(size_t column, Known &known) const {
-  for (Value input : plan.listStaged(tiled.columnDim)) {
-    Type type = input.getType();
-    Value own = context.hardware.advance(staged, type, fragment.keys.first);
-    int64_t offset =
-        plan.locateStaged(input) + fragment.keys.offsets[column - column % 2];
-    Value pair = context.hardware.load(
-        context.hardware.advance(own, type, offset), withLanes(type, 2));
-    known[input] = splitLanes(context.b, pair)[column % 2];
-  }
+Value Weights::readStaged(int64_t place, Type type, size_t column) const {
+  Value own = context.hardware.advance(staged, type, fragment.keys.first);
+  int64_t offset = place + fragment.keys.offsets[column - column % 2];
+  Value pair = context.hardware.load(
+      context.hardware.advance(own, type, offset), withLanes(type, 2));
+  return splitLanes(context.b, pair)[column % 2];
+}
+
+Grid Weights::subtractFarPivots(const Grid &dots) const {
+  auto subtract = [&] {
+    FloatBuilder &f = context.f;
+    Grid grid = dots;
+    for (size_t column = 0; column < fragment.keys.size(); ++column) {
+      Value pivot =
+          readStaged(plan.locateStaged(plan.fold->pivot), tiled.type, column);
+      for (Values &row : grid)
+        row[column] = f.min(f.sub(row[column], pivot), f.like(pivot, 0));
+    }
+    return flatten(grid);
+  };
+  return toGrid(emitIfElse(context.b, look.isFar, subtract, flatten(dots)),
+                dots.size());
+}
+
+/// By the stage's notes, which also know where the matrix ends.
+Bool Weights::crosses(size_t line, size_t column) const {
+  auto read = [&](int64_t place) {
+    return Int(context.b, readStaged(place, context.b.getI32Type(), column), 0,
+               kMaxKeys);
+  };
+  Int own = share.firstLine + fragment.queries[line];
+  Plan::Notes notes = plan.locateNotes();
+  return (read(notes.begins) <= own) & (own < read(notes.ends));
 }
 
 SmallVector<Grid> Weights::weigh(ArrayRef<Grid> scores, bool isInside,
                                  bool isShort) const {
   ImplicitLocOpBuilder &b = context.b;
   SmallVector<Grid> weights(tiled.sums.size(), Grid(perLine.size()));
+  bool isNoted = plan.countStagedBytes() && !tiled.crossLimits.empty();
   Known known;
   for (const Limit &limit : llvm::concat<const Limit>(
-           ArrayRef(tiled.limits),
-           isInside ? ArrayRef(tiled.crossLimits) : ArrayRef<Limit>()))
+           ArrayRef(tiled.limits), isInside || isNoted
+                                       ? ArrayRef(tiled.crossLimits)
+                                       : ArrayRef<Limit>()))
     known[limit.comparison] = Bool(limit.holds).emit(b);
   // On an edge, the columns that count for each line, from the thread's first.
   SmallVector<KeyRange, 2> ranges;
@@ -138,7 +172,9 @@ SmallVector<Grid> Weights::weigh(ArrayRef<Grid> scores, bool isInside,
     known[NeedsMaskOp(segments)] = Bool(false).emit(b);
   llvm::MapVector<Value, Grid> patches;
   for (size_t column = 0; column < fragment.keys.size(); ++column) {
-    readStaged(column, known);
+    for (Value input : plan.listStaged(tiled.columnDim))
+      known[input] =
+          readStaged(plan.locateStaged(input), input.getType(), column);
     for (const Tiled::Matrix &patch :
          ArrayRef(plan.matrices).drop_front(tiled.listMatrices().size()))
       if (column % 4 == 0 && !isShort)
@@ -164,9 +200,16 @@ SmallVector<Grid> Weights::weigh(ArrayRef<Grid> scores, bool isInside,
           evaluateAt(context, position, [&, &own = own](Value value) {
             return known.lookup_or(value, own.lookup(value));
           });
-      Bool exists = true;
-      if (int64_t offset = fragment.keys.offsets[column]; !isInside)
-        exists = (ranges[line].begin <= offset) & (offset < ranges[line].end);
+      if (const std::optional<Fold> &fold = plan.fold)
+        element.bind(fold->exponential,
+                     fold->emit(b, element.get(fold->score),
+                                readStaged(plan.locateNotes().offsets,
+                                           tiled.type, column)));
+      Bool exists = isInside || !isNoted ? true : crosses(line, column);
+      if (int64_t offset = fragment.keys.offsets[column];
+          !isInside && (!isNoted || !tiled.limits.empty()))
+        exists = exists & (ranges[line].begin <= offset) &
+                 (offset < ranges[line].end);
       for (auto [sum, grid] : llvm::zip(tiled.sums, weights)) {
         Value weight = element.get(sum.weight);
         grid[line].push_back(exists.isTrue()
@@ -179,8 +222,11 @@ SmallVector<Grid> Weights::weigh(ArrayRef<Grid> scores, bool isInside,
   return weights;
 }
 
-Values Weights::emit(ArrayRef<Grid> scores,
+Values Weights::emit(ArrayRef<Grid> dots,
                      function_ref<Values(ArrayRef<Grid>)> use) {
+  SmallVector<Grid> scores(dots);
+  if (plan.fold)
+    scores[plan.fold->dot] = subtractFarPivots(dots[plan.fold->dot]);
   auto emitBoth = [&](bool isShort) {
     if (segments && !isShort)
       loadAll();

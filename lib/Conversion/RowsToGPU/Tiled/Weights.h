@@ -16,8 +16,8 @@ public:
   /// Starts the loads of a step, so that its first products hide them. `staged`
   /// points to the floats of its stage, if that has any.
   void prepare(const Share::Step &step, const Int &stage, Value staged);
-  /// `scores` has a grid for each dot, and `use` takes one for each sum.
-  Values emit(ArrayRef<Grid> scores, function_ref<Values(ArrayRef<Grid>)> use);
+  /// `dots` has a grid for each, and `use` takes one for each sum.
+  Values emit(ArrayRef<Grid> dots, function_ref<Values(ArrayRef<Grid>)> use);
 
 private:
   using Known = DenseMap<Value, Value>;
@@ -30,7 +30,9 @@ private:
   void emitPerLine(const Position &position, bool perStep);
   Values load(bool isInside) const;
   void loadAll();
-  void readStaged(size_t column, Known &known) const;
+  Value readStaged(int64_t place, Type type, size_t column) const;
+  Grid subtractFarPivots(const Grid &dots) const;
+  Bool crosses(size_t line, size_t column) const;
   SmallVector<Grid> weigh(ArrayRef<Grid> scores, bool isInside,
                           bool isShort) const;
 

@@ -10,17 +10,21 @@ Value Channel::getBarrier(const Int &tile, bool isFull) const {
                                   getStage(tile) + (isFull ? 0 : stages));
 }
 
-void Channel::initialize(int64_t producers, int64_t consumers) const {
+void Channel::initialize(int64_t copiers, int64_t storers,
+                         int64_t consumers) const {
   for (int64_t stage = 0; stage < stages; ++stage) {
-    context.instructions.initBarrier(getBarrier(stage, true), producers);
-    context.instructions.initBarrier(getBarrier(stage, false), consumers);
+    context.instructions.initBarrier(getBarrier(stage, true),
+                                     copiers + storers * kWarpSize);
+    context.instructions.initBarrier(
+        getBarrier(stage, false),
+        consumers * (readers == Readers::Threads ? kWarpSize : 1));
   }
 }
 
 /// A new barrier counts as just past a phase of parity 1, so it starts empty.
 void Channel::awaitEmpty(const Int &tile) const {
   context.instructions.waitForPhase(getBarrier(tile, false),
-                                    1 - tile / stages % 2);
+                                    1 - tile / stages % 2, /*sleeps=*/true);
 }
 
 Value Channel::claim(const Int &tile, int64_t bytes) const {
@@ -31,19 +35,17 @@ Value Channel::claim(const Int &tile, int64_t bytes) const {
 }
 
 void Channel::publish(const Int &tile) const {
-  Value full = getBarrier(tile, true);
-  context.instructions.syncWarp();
-  emitIf(context.b, context.lane.equals(0),
-         [&] { context.instructions.arrive(full); });
+  context.instructions.arrive(getBarrier(tile, true));
 }
 
-void Channel::await(const Int &tile) const {
-  context.instructions.waitForPhase(getBarrier(tile, true), tile / stages % 2);
+void Channel::await(const Int &tile, bool sleeps) const {
+  context.instructions.waitForPhase(getBarrier(tile, true), tile / stages % 2,
+                                    sleeps);
 }
 
 void Channel::release(const Int &tile) const {
   Value empty = getBarrier(tile, false);
-  emitIf(context.b, context.lane.equals(0),
+  emitIf(context.b, readers == Readers::Threads ? true : context.lane.equals(0),
          [&] { context.instructions.arrive(empty); });
 }
 

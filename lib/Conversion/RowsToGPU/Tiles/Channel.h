@@ -14,18 +14,23 @@ class Channel {
 public:
   static constexpr int64_t kStageBytes = 16;
 
-  Channel(TileContext &context, Value barriers, int64_t stages)
-      : context(context), barriers(barriers), stages(stages) {}
+  /// Each thread that reads or writes a tile by itself arrives by itself, as
+  /// compute-sanitizer wants. One lane speaks for a warp's products or copies.
+  enum class Readers : uint8_t { Units, Threads };
+  Channel(TileContext &context, Value barriers, int64_t stages,
+          Readers readers = Readers::Units)
+      : context(context), barriers(barriers), stages(stages), readers(readers) {
+  }
 
-  /// With how many warps produce each tile, and consume it.
-  void initialize(int64_t producers, int64_t consumers) const;
+  /// With how many warps claim each tile, publish it, and release it.
+  void initialize(int64_t copiers, int64_t storers, int64_t consumers) const;
   Int getStage(const Int &tile) const { return tile % stages; }
   void awaitEmpty(const Int &tile) const;
   /// The same, and gives the barrier that the copies of `bytes` report to.
   Value claim(const Int &tile, int64_t bytes) const;
   /// For a warp that has stored its part of the tile by itself.
   void publish(const Int &tile) const;
-  void await(const Int &tile) const;
+  void await(const Int &tile, bool sleeps = false) const;
   void release(const Int &tile) const;
 
 private:
@@ -34,6 +39,7 @@ private:
   TileContext &context;
   Value barriers;
   int64_t stages;
+  Readers readers;
 };
 
 /// An input as the copy engine sees it.

@@ -27,6 +27,11 @@ void Instructions::copyAsync(Value to, Value global, const Bool &valid) {
                           NVVM::LoadCacheModifierKind::CG, bytes);
 }
 
+void Instructions::copyWord(Value to, Value global) {
+  NVVM::CpAsyncOp::create(b, to, global, 4, NVVM::LoadCacheModifierKind::CA,
+                          /*cpSize=*/nullptr);
+}
+
 void Instructions::commitCopies() { NVVM::CpAsyncCommitGroupOp::create(b); }
 
 void Instructions::waitForCopies(int64_t pending) {
@@ -121,12 +126,13 @@ void Instructions::spinUntil(function_ref<Bool()> isDone) {
   scf::YieldOp::create(b);
 }
 
-void Instructions::waitForPhase(Value barrier, const Int &parity) {
+void Instructions::waitForPhase(Value barrier, const Int &parity, bool sleeps) {
+  constexpr int64_t kMostNanoseconds = 10'000'000;
   Value phase = word(parity);
   spinUntil([&] {
-    return Bool(b, NVVM::MBarrierTryWaitOp::create(b, b.getI1Type(), barrier,
-                                                   phase,
-                                                   /*ticks=*/nullptr));
+    return Bool(b, NVVM::MBarrierTryWaitOp::create(
+                       b, b.getI1Type(), barrier, phase,
+                       sleeps ? word(kMostNanoseconds) : nullptr));
   });
 }
 
@@ -203,13 +209,17 @@ void Instructions::post(Value counter, const Int &number) {
   store.setSyncscope("device");
 }
 
+/// An acquiring load empties the L1 cache, so there is only one.
 void Instructions::await(Value counter, const Int &number) {
-  spinUntil([&] {
+  auto read = [&](LLVM::AtomicOrdering ordering) {
     auto load = LLVM::LoadOp::create(b, b.getI32Type(), counter, 4);
-    load.setOrdering(LLVM::AtomicOrdering::acquire);
+    load.setOrdering(ordering);
     load.setSyncscope("device");
-    return Int(b, load).equals(number);
-  });
+    return Int(b, load);
+  };
+  spinUntil(
+      [&] { return read(LLVM::AtomicOrdering::monotonic).equals(number); });
+  read(LLVM::AtomicOrdering::acquire);
   fenceCopies();
 }
 

@@ -18,6 +18,8 @@ public:
 
   /// Starts to copy 16 bytes, or to write zeros where `valid` fails.
   void copyAsync(Value to, Value global, const Bool &valid);
+  /// The same for 4 bytes.
+  void copyWord(Value to, Value global);
   /// Ends a group of copies, and waits until at most `pending` are unfinished.
   void commitCopies();
   void waitForCopies(int64_t pending);
@@ -46,8 +48,9 @@ public:
   void publishBarriers();
   void arrive(Value barrier);
   void announce(Value barrier, const Int &bytes);
-  /// Waits for the end of the phase whose number has this parity.
-  void waitForPhase(Value barrier, const Int &parity);
+  /// Waits for the end of the phase whose number has this parity. A thread that
+  /// `sleeps` leaves its turns to other warps, which pays if it waits long.
+  void waitForPhase(Value barrier, const Int &parity, bool sleeps = false);
   /// Starts to copy the box of a tensor map at `coordinates`.
   void copyBox(Value to, Value map, ArrayRef<Int> coordinates, Value barrier);
 
