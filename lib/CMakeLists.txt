@@ -12,7 +12,7 @@ softmax_library(SoftmaxDialect
 
 softmax_library(SoftmaxAnalysis Analysis/Caps.cpp Analysis/ControlFlow.cpp Analysis/Expansion.cpp
   Analysis/Geometry.cpp Analysis/Shift.cpp
-  Analysis/Sweeps.cpp Analysis/Tiled.cpp Analysis/Walks.cpp
+  Analysis/Deep.cpp Analysis/Sweeps.cpp Analysis/Tiled.cpp Analysis/Walks.cpp
   LINK SoftmaxDialect SoftmaxSupport)
 
 softmax_library(SoftmaxStableHLO
@@ -144,6 +144,11 @@ softmax_library(SoftmaxConversion
   Conversion/RowsToGPU/Row.cpp
   Conversion/RowsToGPU/RowsToGPU.cpp
   Conversion/RowsToGPU/Staging.cpp
+  Conversion/RowsToGPU/Deep/Dispatch.cpp
+  Conversion/RowsToGPU/Deep/Epilogue.cpp
+  Conversion/RowsToGPU/Deep/Layout.cpp
+  Conversion/RowsToGPU/Deep/MultistageKernel.cpp
+  Conversion/RowsToGPU/Deep/WarpgroupKernel.cpp
   Conversion/RowsToGPU/Tiled/Companion.cpp
   Conversion/RowsToGPU/Tiled/Crossings.cpp
   Conversion/RowsToGPU/Tiled/Dispatch.cpp

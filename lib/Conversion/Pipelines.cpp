@@ -21,7 +21,7 @@ using namespace mlir::softmax;
 
 /// From public functions on tensors to row programs and structured ops on the
 /// caller's memrefs.
-static OpPassManager buildEntryPipeline(ModuleOp module) {
+static OpPassManager buildEntryPipeline(ModuleOp module, bool onGpu) {
   OpPassManager pm(ModuleOp::getOperationName());
   pm.addPass(createLowerStableHLOPass());
   pm.addPass(createNormalizeSignaturesPass());
@@ -34,7 +34,7 @@ static OpPassManager buildEntryPipeline(ModuleOp module) {
     pm.addPass(createStabilizePass());
   pm.addPass(createCheckEntriesPass());
   pm.addPass(createRecognizePass());
-  pm.addPass(createPlainSchedulePass({/*keepsTiled=*/true}));
+  pm.addPass(createPlainSchedulePass({/*keepsTiled=*/true, /*keepsDeep=*/onGpu}));
   pm.addPass(createNormalizeForeignPass());
   pm.addPass(createCheckDivisorsPass());
   pm.addPass(createBufferizeEntriesPass());
@@ -48,7 +48,7 @@ struct ToGPU : softmax::impl::ToGPUPassBase<ToGPU> {
 
   void runOnOperation() override {
     for (ModuleOp module : listModules(getOperation())) {
-      OpPassManager pm = buildEntryPipeline(module);
+      OpPassManager pm = buildEntryPipeline(module, /*onGpu=*/true);
       pm.addPass(createRowsToGPUPass({arch, maxGrid}));
       pm.addPass(createMergeKernelsPass());
       pm.addPass(createPlanWorkspacePass());
@@ -61,7 +61,7 @@ struct ToGPU : softmax::impl::ToGPUPassBase<ToGPU> {
 struct ToLoops : softmax::impl::ToLoopsPassBase<ToLoops> {
   void runOnOperation() override {
     for (ModuleOp module : listModules(getOperation())) {
-      OpPassManager pm = buildEntryPipeline(module);
+      OpPassManager pm = buildEntryPipeline(module, /*onGpu=*/false);
       pm.addPass(createRowsToLoopsPass());
       pm.addPass(createPlanWorkspacePass());
       if (failed(runPipeline(pm, module)))

@@ -91,7 +91,7 @@ struct PlainSchedule : softmax::impl::PlainSchedulePassBase<PlainSchedule> {
   using Base::Base;
 
   void runOnOperation() override {
-    if (failed(applyPlainSchedule(getOperation(), keepsTiled)))
+    if (failed(applyPlainSchedule(getOperation(), keepsTiled, keepsDeep)))
       signalPassFailure();
   }
 };

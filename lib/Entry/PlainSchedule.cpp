@@ -5,6 +5,7 @@
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/IRMapping.h"
+#include "softmax/Analysis/Deep.h"
 #include "softmax/Analysis/Expansion.h"
 #include "softmax/Analysis/Tiled.h"
 #include "softmax/Dialect/Forms.h"
@@ -205,9 +206,9 @@ Value Loops::emit(ValueRange values, const Indexed &destination,
       .getResult(0);
 }
 
-LogicalResult softmax::applyPlainSchedule(Operation *root, bool keepsTiled) {
+LogicalResult softmax::applyPlainSchedule(Operation *root, bool keepsTiled, bool keepsDeep) {
   auto apply = [&](RowsOp op) -> WalkResult {
-    if (getForm(op) != Form::General || (keepsTiled && Tiled::match(op)))
+    if (getForm(op) != Form::General || (keepsTiled && Tiled::match(op)) || (keepsDeep && Deep::match(op)))
       return WalkResult::advance();
     if (!op.hasPureTensorSemantics())
       return op.emitOpError() << "has the general form, and so must be lowered "

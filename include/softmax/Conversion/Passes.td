@@ -81,7 +81,8 @@ def CheckEntriesPass
 def PlainSchedulePass : Pass<"softmax-internal-plain-schedule"> {
   let summary = "Internal: write row programs of the general form as linalg ops";
   let options = [
-    Option<"keepsTiled", "keep-tiled", "bool", "false", "Leave those that a generator can tile">
+    Option<"keepsTiled", "keep-tiled", "bool", "false", "Leave those that a generator can tile">,
+    Option<"keepsDeep", "keep-deep", "bool", "false", "Leave the deep ones too">
   ];
   let dependentDialects = linalgDialects;
 }

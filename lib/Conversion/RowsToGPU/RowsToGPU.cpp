@@ -4,6 +4,7 @@
 #include "../../Entry/Entry.h"
 #include "../Duplicates.h"
 #include "Attention/Dispatch.h"
+#include "Deep/Kernels.h"
 #include "Dispatch.h"
 #include "Launch.h"
 #include "LoopKernel.h"
@@ -116,6 +117,10 @@ struct RowsToGPU : softmax::impl::RowsToGPUPassBase<RowsToGPU> {
         return success();
       }
       allowApproximations(op);
+      if (std::optional<Deep> deep = Deep::match(op)) {
+        emitDeepDispatch(*deep, destination);
+        return success();
+      }
       if (op.contracts())
         return emitAttentionDispatch(op, destination);
       FailureOr<SmallVector<Schedule>> schedules = getSchedules(op, target);

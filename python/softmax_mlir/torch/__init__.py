@@ -2,6 +2,7 @@
 
 from . import _backend  # noqa: F401 (registers the backend of torch.compile)
 from ._attention import scaled_dot_product_attention
+from ._linear import linear_cross_entropy, linear_log_probs
 from ._losses import binary_cross_entropy_with_logits, cross_entropy
 from ._reductions import entropy, kl_div_logits, logsumexp
 from ._sharded import sharded_cross_entropy
@@ -13,6 +14,8 @@ __all__ = [
     "cross_entropy",
     "entropy",
     "kl_div_logits",
+    "linear_cross_entropy",
+    "linear_log_probs",
     "log_softmax",
     "logsumexp",
     "scaled_dot_product_attention",

@@ -230,6 +230,28 @@ def _check_shards(offsets: Tensor, widths: Tensor) -> None:
     torch._assert_async(fits, "offset must be the number of classes before the rank's shard")
 
 
+def find_offset(group: "distributed.ProcessGroup | None", offset: int | None, width: int) -> int:
+    rank = distributed.get_rank(group)
+    if rank < 0:
+        raise ValueError("group does not hold this process")
+    first = rank * width if offset is None else offset
+    if not isinstance(first, int | torch.SymInt) or not 0 <= first < 2**31:
+        raise ValueError(f"offset must be an integer in [0, 2^31), not {first!r}")
+    return first
+
+
+def exchange(
+    state: Sequence[Tensor], offset: Tensor, width: int, group: "distributed.ProcessGroup | None"
+) -> tuple[list[Tensor], Tensor]:
+    """Each part of the state from all ranks, and the number of all classes."""
+    gather = _gather
+    if torch.compiler.is_compiling() and _is_gloo_for_cuda(group) and offset.is_cuda:
+        gather = _gather_eagerly
+    states, offsets, widths = gather(state, offset, width, group)
+    _check_shards(offsets, widths)
+    return states, widths.sum()
+
+
 def sharded_cross_entropy(
     input: Tensor,
     target: Tensor,
@@ -250,24 +272,15 @@ def sharded_cross_entropy(
     check_reduction(reduction)
     if input.dim() == 0:
         raise ValueError("input must have a dimension of classes")
-    rank, width = distributed.get_rank(group), input.shape[-1]
-    if rank < 0:
-        raise ValueError("group does not hold this process")
-    offset = rank * width if offset is None else offset
-    if not isinstance(offset, int | torch.SymInt) or not 0 <= offset < 2**31:
-        raise ValueError(f"offset must be an integer in [0, 2^31), not {offset!r}")
+    width = input.shape[-1]
+    offset = find_offset(group, offset, width)
     target = as_labels(target)
     integer = torch.int64 if input.dtype == torch.float64 else torch.int32
     start = input.new_full((), offset, dtype=integer)
 
-    gather = _gather
-    if torch.compiler.is_compiling() and _is_gloo_for_cuda(group) and input.is_cuda:
-        gather = _gather_eagerly
-    state = _partial_op(input.detach(), target, start)
-    states, offsets, widths = gather(state, start, width, group)
-    _check_shards(offsets, widths)
+    states, classes = exchange(_partial_op(input.detach(), target, start), start, width, group)
     merged = _merge_op(*states)
-    args = input, target, *merged, start, widths.sum(), ignore_index
+    args = input, target, *merged, start, classes, ignore_index
     loss = call_watched(_ShardedCrossEntropy.apply, *args)
     if reduction != "none":
         loss = loss.sum()

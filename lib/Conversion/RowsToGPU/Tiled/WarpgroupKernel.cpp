@@ -248,10 +248,7 @@ void Consumer::emit() const {
 void softmax::emitWarpgroupKernel(TileContext &context, const Plan &plan,
                                   ArrayRef<Box> boxes,
                                   const Companion *companion) {
-  // ptxas would read the place of shared memory anew in each step.
-  Hardware &hardware = context.hardware;
-  hardware.pinLaunchedShared(context.instructions.maxOverLanes(
-      hardware.getAddress(hardware.getLaunchedShared()).assume(0, INT32_MAX)));
+  context.pinLaunchedShared();
   Stages stages(context, plan, companion);
   // With 128 columns, the consumers need every register that can be spared.
   specializeWarps(

@@ -288,9 +288,9 @@ Values Instructions::multiplyAsync(Type element, ValueRange left, Value right,
       2 * sums.size(), element.isBF16() ? "bf16" : "f16", results, first,
       take(1), accumulates ? 1 : 0,
       left.size() > 1                  ? ""
-      : transposed == Transposed::Both ? "1, "
+      : transposed >= Transposed::Left ? "1, "
                                        : "0, ",
-      transposed == Transposed::Neither ? 0 : 1);
+      static_cast<int>(transposed) % 2);
   Values read = left;
   read.push_back(right);
   return assemble(text, sums, read, accumulates);
@@ -311,6 +311,10 @@ void Instructions::commitProducts() {
 }
 
 Values Instructions::waitForProducts(int64_t pending, ValueRange sums) {
+  if (sums.empty()) {
+    NVVM::WgmmaWaitGroupSyncOp::create(b, pending);
+    return {};
+  }
   return assemble(
       llvm::formatv("wgmma.wait_group.sync.aligned {0};", pending).str(), sums,
       {});

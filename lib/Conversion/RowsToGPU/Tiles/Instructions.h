@@ -9,7 +9,7 @@
 namespace mlir::softmax {
 
 /// The operands of a warpgroup's product whose terms run down a tile's rows.
-enum class Transposed : uint8_t { Neither, Right, Both };
+enum class Transposed : uint8_t { Neither, Right, Left, Both };
 
 /// Pointers are to shared memory unless they are called global.
 class Instructions {

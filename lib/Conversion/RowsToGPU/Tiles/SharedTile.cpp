@@ -50,7 +50,7 @@ int64_t SharedTile::countChunks() const {
 /// For any strides and addresses. No load has a guard, so that all of a chunk's
 /// are in flight at once.
 Value SharedTile::gatherChunk(Value row, const Int &chunk,
-                              const Bool &isRead) const {
+                              const Bool &isRead, const Int &length) const {
   Hardware &hardware = context->hardware;
   const Buffer &buffer = context->problem.buffers[input];
   Int stride = buffer.strides[sideDim];
@@ -59,16 +59,16 @@ Value SharedTile::gatherChunk(Value row, const Int &chunk,
   for (int64_t lane = 0; lane < count; ++lane) {
     Int column = chunk * count + lane;
     Value value = hardware.load(
-        hardware.advance(row, element, min(column, width - 1) * stride),
+        hardware.advance(row, element, min(column, length - 1) * stride),
         element);
     lanes.push_back(
-        context->f.select((isRead & (column < width)).emit(context->b), value,
+        context->f.select((isRead & (column < length)).emit(context->b), value,
                           context->f.constant(element, 0)));
   }
   return joinLanes(context->b, lanes);
 }
 
-void SharedTile::fill(Source source) const {
+void SharedTile::fill(Source source, const Int &length) const {
   Hardware &hardware = context->hardware;
   int64_t chunks = countChunks();
   auto fillChunk = [&](const Int &number) {
@@ -77,10 +77,10 @@ void SharedTile::fill(Source source) const {
     auto [from, isRead] = source(row);
     Value to = locate(row, byte);
     if (!context->tiles.aligned)
-      return hardware.store(to, gatherChunk(from, chunk, isRead));
+      return hardware.store(to, gatherChunk(from, chunk, isRead, length));
     context->instructions.copyAsync(
         to, hardware.advance(from, context->b.getI8Type(), byte),
-        isRead & (byte < width * getStorageBytes(element)));
+        isRead & (byte < length * getStorageBytes(element)));
   };
   emitFor(context->b, context->thread, rows * chunks,
           context->tiles.countThreads(), fillChunk);

@@ -49,14 +49,16 @@ public:
   /// Either way it must be safe to read.
   using Source = function_ref<std::pair<Value, Bool>(const Int &row)>;
   /// The whole block starts to fill it. Rows are padded with zeros to 32 bytes.
-  void fill(Source source) const;
+  void fill(Source source) const { fill(source, width); }
+  /// The same, with zeros after the first `length` elements of each row.
+  void fill(Source source, const Int &length) const;
   /// The same for the places along `dim` from `firstKey` on. Those before
   /// `begin` are zeros. `origin` is place 0.
   void fillKeys(Value origin, unsigned dim, const Int &firstKey,
                 const Int &begin) const;
 
 private:
-  Value gatherChunk(Value row, const Int &chunk, const Bool &isRead) const;
+  Value gatherChunk(Value row, const Int &chunk, const Bool &isRead, const Int &length) const;
   int64_t countChunks() const;
 
   TileContext *context;

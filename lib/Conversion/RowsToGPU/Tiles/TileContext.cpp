@@ -92,6 +92,11 @@ Value TileContext::getPointer(unsigned operand, const Position &position) {
   return hardware.advance(bases[operand], buffer.element, offset);
 }
 
+void TileContext::pinLaunchedShared() {
+  hardware.pinLaunchedShared(instructions.maxOverLanes(
+      hardware.getAddress(hardware.getLaunchedShared()).assume(0, INT32_MAX)));
+}
+
 Int TileContext::getBlock(const Int &blocks) const {
   return {b, gpu::BlockIdOp::create(b, gpu::Dimension::x), 0,
           std::min<int64_t>(blocks.getHigh(), INT32_MAX) - 1};

@@ -20,6 +20,9 @@ struct TileContext {
 
   /// The element of `operand` at `position`.
   Value getPointer(unsigned operand, const Position &position);
+  /// Keeps ptxas from reading the place of shared memory anew in each step of a
+  /// loop. All threads must emit this.
+  void pinLaunchedShared();
   Int getBlock(const Int &blocks) const;
   /// `count` neighbouring lanes, a power of two.
   Peers getLanes(const Int &count);

@@ -94,6 +94,20 @@ Values Wgmma::startTransposed(const SharedTile &weights,
   return sums;
 }
 
+Values Wgmma::startProduct(Values sums, const SharedTile &lines,
+                           bool transposesLines, const SharedTile &columns,
+                           bool transposesColumns) const {
+  for (int64_t place = 0; place < kPanelBytes / 2; place += kStep) {
+    Value left = describe(lines, place * (transposesLines ? kPanelBytes : 2));
+    sums = context.instructions.multiplyAsync(
+        lines.getElement(), left,
+        describe(columns, place * (transposesColumns ? kPanelBytes : 2)),
+        static_cast<Transposed>(2 * transposesLines + transposesColumns), sums,
+        /*accumulates=*/true);
+  }
+  return sums;
+}
+
 void softmax::specializeWarps(TileContext &context, int64_t few,
                               function_ref<void(const Int &)> produce,
                               function_ref<void(const Int &)> consume) {

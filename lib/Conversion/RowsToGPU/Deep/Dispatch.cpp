@@ -1,0 +1,121 @@
+// Chooses the kernels for a deep program, by its types and at run time by its
+// layouts.
+
+#include "Kernels.h"
+
+#include "Epilogue.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+
+using namespace mlir;
+using namespace mlir::softmax;
+
+/// The best first. The last takes any layout.
+static SmallVector<TileSchedule> listSchedules(const Deep &deep,
+                                               const Arch &arch) {
+  DotOp dot = deep.dot;
+  Type element = dot.getQuery().getType();
+  bool isNarrow = element == dot.getKey().getType() && dot.getType().isF32() &&
+                  element.getIntOrFloatBitWidth() == 16;
+  TileSchedule general = isNarrow ? TileSchedule{Engine::Mma, 128, 64, 4, 3}
+                                  : TileSchedule{Engine::Fma, 64, 64, 8, 2};
+  SmallVector<TileSchedule> schedules{general, general};
+  schedules.back().aligned = false;
+  if (isNarrow && arch.hasWarpgroups)
+    schedules.front() = getenv("T128")   ? TileSchedule{Engine::Wgmma, 128, 256, 8, 4}
+                        : getenv("T192") ? TileSchedule{Engine::Wgmma, 192, 256, 12, 4}
+                        : getenv("T160") ? TileSchedule{Engine::Wgmma, 256, 160, 8, 4}
+                                         : TileSchedule{Engine::Wgmma, 256, 192, 8, 4};
+  return schedules;
+}
+
+static SmallVector<Box> listBoxes(const DeepLayout &layout) {
+  const Deep &deep = layout.deep;
+  SmallVector<Box> boxes;
+  if (layout.tiles.engine != Engine::Wgmma)
+    return boxes;
+  for (const Deep::Factor &factor : {deep.lines, deep.columns})
+    boxes.push_back(factor.isTransposed
+                        ? Box(layout.problem, factor.input, factor.dim,
+                              deep.depthDim, {}, layout.stride)
+                        : Box(layout.problem, factor.input, deep.depthDim,
+                              factor.dim, {}, layout.getRows(factor)));
+  return boxes;
+}
+
+static void launch(ImplicitLocOpBuilder &b, const Destination &destination,
+                   const DeepLayout &layout, gpu::GPUFuncOp kernel,
+                   const Int &blocks, int64_t threads, int64_t sharedBytes,
+                   function_ref<void(TileContext &)> body) {
+  launchFlat(b, kernel, blocks, threads, sharedBytes, [&] {
+    TileContext context(b, kernel, layout.problem, layout.tiles, threads);
+    if (destination.arch.hasClusters)
+      context.hardware.awaitPredecessor();
+    body(context);
+  });
+}
+
+static void launchJobs(ImplicitLocOpBuilder &b, const Destination &destination,
+                       const DeepLayout &layout) {
+  const TileSchedule &tiles = layout.tiles;
+  int64_t threads = tiles.countThreads();
+  SmallVector<Box> boxes = listBoxes(layout);
+  for (Box &box : boxes)
+    box.emitMap(b);
+  gpu::GPUFuncOp kernel =
+      addKernel(destination.kernels, layout.problem.op,
+                ("_deep_" + stringifyEngine(tiles.engine)).str(), threads);
+  // Without this, ptxas saves registers for blocks that could not fit anyway.
+  kernel->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
+                  b.getI32IntegerAttr(1));
+  Int blocks = layout.jobs;
+  if (!boxes.empty())
+    blocks = min(blocks, max(countResidentBlocks(b, kernel, threads), 1));
+  launch(b, destination, layout, kernel, blocks, threads,
+         tiles.stages * (layout.countStageBytes() + Channel::kStageBytes),
+         [&](TileContext &context) {
+           if (boxes.empty())
+             emitMultistageKernel(context, layout);
+           else
+             emitWarpgroupKernel(context, layout, boxes,
+                                 blocks.assume(1, INT32_MAX));
+         });
+}
+
+static void launchMerge(ImplicitLocOpBuilder &b, const Destination &destination,
+                        const DeepLayout &layout) {
+  constexpr int64_t kWarps = 8, kThreads = kWarps * kWarpSize;
+  Int blocks = layout.lines.ceilDiv(kWarps);
+  launch(b, destination, layout,
+         addKernel(destination.kernels, layout.problem.op, "_merge", kThreads),
+         blocks, kThreads, /*sharedBytes=*/0, [&](TileContext &context) {
+           Int line =
+               context.getBlock(blocks) * kWarps + context.thread / kWarpSize;
+           emitIf(b, line < layout.lines,
+                  [&] { emitMerge(context, layout, line); });
+         });
+}
+
+void softmax::emitDeepDispatch(const Deep &deep,
+                               const Destination &destination) {
+  ImplicitLocOpBuilder b(RowsOp(deep.op).getLoc(), deep.op);
+  Problem problem(b, deep.op);
+  Bool pending = 0 < problem.domain.sizes[deep.lines.dim];
+  for (const TileSchedule &tiles : listSchedules(deep, destination.arch)) {
+    DeepLayout layout(problem, deep, tiles);
+    Bool allowed = tiles.aligned ? layout.isAligned() : true;
+    for (const Box &box : listBoxes(layout))
+      allowed = allowed & box.isPossible() & (0 < layout.depth);
+    if ((pending & allowed).isFalse())
+      continue;
+    layout.reserve(b);
+    auto launchRound = [&](const Int &round) {
+      layout.isSecondRound = round.equals(1);
+      emitIf(b, 0 < layout.jobs, [&] { launchJobs(b, destination, layout); });
+      if (layout.reduces())
+        launchMerge(b, destination, layout);
+    };
+    emitIf(b, pending & allowed,
+           [&] { emitFor(b, 0, deep.guessed ? 2 : 1, 1, launchRound); });
+    pending = pending & !allowed;
+  }
+}

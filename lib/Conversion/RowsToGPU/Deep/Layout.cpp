@@ -1,0 +1,144 @@
+#include "Layout.h"
+
+#include "../Tiled/Places.h"
+#include "../Tiles/Runs.h"
+
+using namespace mlir;
+using namespace mlir::softmax;
+
+DeepLayout::DeepLayout(const Problem &problem, const Deep &deep,
+                       const TileSchedule &tiles)
+    : problem(problem), deep(deep), tiles(tiles),
+      stride(tiles.engine == Engine::Fma ? 32 : kPanelBytes / 2) {
+  // Short runs end together, and long ones leave few states.
+  constexpr int64_t kRuns = 256, kLongestRun = 32;
+  int64_t kSectionElements = getenv("SEC4") ? 4 << 20 : 8 << 20;
+  auto getSize = [&](unsigned dim) {
+    return problem.domain.sizes[dim].assume(0, kMaxKeys);
+  };
+  lines = getSize(deep.lines.dim);
+  columns = getSize(deep.columns.dim);
+  depth = getSize(deep.depthDim);
+  lineTiles = lines.ceilDiv(tiles.queries);
+  columnTiles = columns.ceilDiv(tiles.keys);
+  steps = depth.ceilDiv(stride);
+  length = reduces() ? min(max(columnTiles.ceilDiv(kRuns), 1), kLongestRun) : 1;
+  runs = columnTiles.ceilDiv(length);
+  jobs = (lineTiles * runs).assume(0, INT32_MAX);
+  section = min(max(Int(kSectionElements / tiles.queries) / max(depth, 1), 4),
+                max(lineTiles, 1));
+  for (Type type : listState())
+    slotBytes = std::max(slotBytes, getStorageBytes(type));
+}
+
+Bool DeepLayout::isAligned() const {
+  Bool aligned = true;
+  for (const Deep::Factor &factor : {deep.lines, deep.columns}) {
+    int64_t unit = kMaxAccessBytes / problem.buffers[factor.input].getBytes();
+    bool isTransposed = factor.isTransposed && tiles.engine == Engine::Wgmma;
+    aligned = aligned &
+              softmax::isAligned(problem, factor.input,
+                                 isTransposed ? factor.dim : deep.depthDim, unit);
+    if (tiles.engine != Engine::Wgmma)
+      aligned = aligned & (depth % unit).equals(0);
+  }
+  for (auto [operand, buffer] : llvm::enumerate(problem.buffers))
+    if (buffer.isOutput && buffer.spansRows && tiles.engine != Engine::Fma)
+      aligned = aligned & softmax::isAligned(problem, operand, deep.columns.dim,
+                                             getStoreUnit(buffer, tiles.keys));
+  return aligned;
+}
+
+SmallVector<Type> DeepLayout::listState() const {
+  SmallVector<Type> types;
+  for (const Sweep::Maximum &maximum : deep.sweep.maxima)
+    types.push_back(maximum.score.getType());
+  for (const Sweep::Sum &sum : deep.sweep.sums)
+    types.push_back(sum.type);
+  return types;
+}
+
+void DeepLayout::reserve(ImplicitLocOpBuilder &b) {
+  if (reduces())
+    states = reserveWorkspace(b, lines * runs *
+                                     (slotBytes * std::ssize(listState())));
+  if (deep.guessed) {
+    verdicts = reserveWorkspace(b, lines);
+    truths = reserveWorkspace(b, lines * sizeof(double));
+  }
+}
+
+Value DeepLayout::locateState(TileContext &context, const Int &line,
+                              const Int &run) const {
+  return context.hardware.advance(states, context.b.getI8Type(),
+                                  (line * runs + run) *
+                                      (slotBytes * std::ssize(listState())));
+}
+
+int64_t DeepLayout::countBytes(const Deep::Factor &factor) const {
+  return countTileBytes(getRows(factor), stride,
+                        problem.buffers[factor.input].element);
+}
+
+SharedTile DeepLayout::getTile(TileContext &context, const Deep::Factor &factor,
+                               const Int &stage) const {
+  Value start = context.hardware.getLaunchedShared();
+  SharedTile tile = factor.isTransposed && tiles.engine == Engine::Wgmma
+                        ? SharedTile(context, start, factor.input, factor.dim,
+                                     stride, getRows(factor))
+                        : SharedTile(context, start, factor.input,
+                                     deep.depthDim, getRows(factor), stride);
+  return tile.after(stage * countStageBytes() +
+                    (factor.dim == deep.lines.dim ? 0 : countBytes(deep.lines)));
+}
+
+Position DeepLayout::locate(const Int &line, const Int &column,
+                            const Int &place) const {
+  Position position(3);
+  position[deep.lines.dim] = line.assume(0, INT32_MAX);
+  position[deep.columns.dim] = column.assume(0, INT32_MAX);
+  position[deep.depthDim] = place;
+  return position;
+}
+
+Job::Job(TileContext &context, const DeepLayout &layout, const Int &number)
+    : steps(layout.steps) {
+  ImplicitLocOpBuilder &b = context.b;
+  int64_t height = layout.tiles.queries;
+  Int span = (layout.section * layout.runs).assume(1, INT32_MAX);
+  Int first = (number / span * layout.section).assume(0, kMaxKeys);
+  Int count = min(layout.section, layout.lineTiles - first).assume(1, kMaxKeys);
+  firstLine = ((first + number % span % count) * height).assume(0, kMaxKeys);
+  run = (number % span / count).assume(0, kMaxKeys);
+  firstTile = (run * layout.length).assume(0, kMaxKeys);
+  tiles = min(layout.length, layout.columnTiles - firstTile).assume(1, kMaxKeys);
+
+  auto inAnyLine = [&](function_ref<Bool(const Int &)> holds) {
+    Bool found = false;
+    for (int64_t more = 0; more < height; more += kWarpSize)
+      found =
+          found | holds(min(firstLine + context.lane + more, layout.lines - 1));
+    return context.instructions.inAnyLane(found);
+  };
+  if (Value isIdle = layout.deep.isIdle)
+    steps = Int::select(inAnyLine([&](const Int &line) {
+                          return !Bool(b, evaluateAt(context,
+                                                     layout.locate(line, 0))
+                                              .get(isIdle));
+                        }),
+                        steps, 0);
+  if (!layout.verdicts)
+    return;
+  auto hasFailed = [&] {
+    return Values{inAnyLine([&](const Int &line) {
+                    Type bit = b.getI1Type();
+                    return Bool(b, context.hardware.load(
+                                       context.hardware.advance(
+                                           layout.verdicts, b.getI8Type(), line),
+                                       bit));
+                  }).emit(b)};
+  };
+  Values isDue =
+      emitIfElse(b, layout.isSecondRound, hasFailed, Bool(true).emit(b));
+  tiles = Int::select(Bool(b, isDue.front()), tiles, 0);
+}

@@ -1,0 +1,74 @@
+// What host code knows of one launch for a deep program.
+//
+// A *job* is a tile of lines and a run of tiles of columns. It leaves the state
+// of each line in the workspace, and a second launch merges those.
+
+#ifndef SOFTMAX_LIB_CONVERSION_ROWSTOGPU_DEEP_LAYOUT_H
+#define SOFTMAX_LIB_CONVERSION_ROWSTOGPU_DEEP_LAYOUT_H
+
+#include "../../../Codegen/KeyRange.h"
+#include "../Tiles/SharedTile.h"
+#include "softmax/Analysis/Deep.h"
+
+namespace mlir::softmax {
+
+struct DeepLayout {
+  DeepLayout(const Problem &problem, const Deep &deep,
+             const TileSchedule &tiles);
+
+  /// Emits whether the operands' layouts allow `tiles.aligned`.
+  Bool isAligned() const;
+  /// Takes what it needs of the workspace.
+  void reserve(ImplicitLocOpBuilder &b);
+
+  bool reduces() const {
+    return !deep.sweep.maxima.empty() || !deep.sweep.sums.empty();
+  }
+  /// The types of a state. Each takes `slotBytes` in memory.
+  SmallVector<Type> listState() const;
+  Value locateState(TileContext &context, const Int &line,
+                    const Int &run) const;
+
+  int64_t getRows(const Deep::Factor &factor) const {
+    return factor.dim == deep.lines.dim ? tiles.queries : tiles.keys;
+  }
+  int64_t countBytes(const Deep::Factor &factor) const;
+  int64_t countStageBytes() const {
+    return countBytes(deep.lines) + countBytes(deep.columns);
+  }
+  SharedTile getTile(TileContext &context, const Deep::Factor &factor,
+                     const Int &stage) const;
+  /// A place in the domain, at depth 0 unless that is given.
+  Position locate(const Int &line, const Int &column,
+                  const Int &place = 0) const;
+
+  const Problem &problem;
+  const Deep &deep;
+  TileSchedule tiles;
+  /// How far a stage goes along the depth.
+  int64_t stride;
+  int64_t slotBytes = 4;
+  Int lines, columns, depth, lineTiles, columnTiles, steps;
+  /// The tiles of a run, the runs of a line, and all jobs.
+  Int length, runs, jobs;
+  /// The tiles of lines whose jobs take turns, and so stay in the L2 cache.
+  Int section;
+  /// With a guess, there is a second round for the lines where it has failed.
+  /// `verdicts` tells these, and `truths` has the right value for each line.
+  Bool isSecondRound = false;
+  Value states, verdicts, truths;
+};
+
+/// All lanes of a warp must make one together.
+struct Job {
+  Job(TileContext &context, const DeepLayout &layout, const Int &number);
+
+  Int firstLine, run, firstTile;
+  /// The first is 0 if the job is done already, and the second if no line needs
+  /// its dots.
+  Int tiles, steps;
+};
+
+} // namespace mlir::softmax
+
+#endif // SOFTMAX_LIB_CONVERSION_ROWSTOGPU_DEEP_LAYOUT_H

@@ -1,0 +1,220 @@
+"""Writes the row programs of an output layer, whose logits are `input @ weight^T`.
+
+A token's *state* is a few sums over the words, relative to a pivot. Losses, log-probabilities and
+entropies follow from it, token by token, and states of parts of a vocabulary merge. The pivot
+counts as a constant, so the gradient for a logit needs no other logit.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+# With d = score - pivot and e = exp(d / temperature): the pivot, the sum of e, the label's score,
+# the sum of e * d, the sum of share * d, and the sum of the shares.
+STATE = ("pivot", "total", "picked", "moment", "spread", "mass")
+# The parts of a state that have a gradient.
+SLOPES = ("total_slope", "picked_slope", "moment_slope", "spread_slope")
+# How far a guessed pivot may lie below and above the maximum.
+_GUESS_BELOW, GUESS_ABOVE = 32.0, 8.0
+
+TOKEN, WORD, DEPTH = "d0", "d1", "d2"
+_DIMS = {
+    "input": (TOKEN, DEPTH),
+    "weight": (WORD, DEPTH),
+    **dict.fromkeys(("logits", "probabilities", "gradient"), (TOKEN, WORD)),
+    **dict.fromkeys(("bias", "class_weight"), (WORD,)),
+    **dict.fromkeys(("kept", "even"), ()),
+}
+# What any of the programs may take.
+OPERANDS = (*_DIMS, "labels", "ignored")
+
+
+def get_dims(name: str) -> Sequence[str]:
+    return _DIMS.get(name, (TOKEN,))
+
+
+class Options(NamedTuple):
+    softcap: float | None = None
+    temperature: float = 1.0
+    has_moment: bool = False
+    has_shares: bool = False
+    """A word's share is its "class_weight", times "even" + "kept" * "probabilities" if given."""
+
+
+class _Program:
+    """`inputs` has the element types. Any operand that `_DIMS` lacks has one value per token.
+
+    It takes "logits", or else "input" and "weight". All outputs are constants where "ignored" is.
+    """
+
+    def __init__(self, inputs: Mapping[str, str], options: Options) -> None:
+        self.inputs, self.options, self.lines = inputs, options, list[str]()
+        self.wide = "f64" if inputs.get("logits", inputs.get("input")) == "f64" else "f32"
+        self.rate = self.number(1 / options.temperature)
+        if "logits" in inputs:
+            score = self.read("logits")
+        else:
+            types = f"{inputs['input']}, {inputs['weight']} -> {self.wide}"
+            score = self.emit(f"softmax.dot %input.i, %weight.i : {types}")
+        if "bias" in inputs:
+            score = self.apply("arith.addf", score, self.read("bias"))
+        # The derivative of the score for the logit.
+        self.slope = self.number(1)
+        if cap := options.softcap:
+            ratio = self.apply("math.tanh", self.times(score, self.number(1 / cap)))
+            score = self.times(ratio, self.number(cap))
+            self.slope = self.apply("arith.subf", self.slope, self.times(ratio, ratio))
+        self.score = score
+
+    def emit(self, text: str) -> str:
+        self.lines.append(f"%v{len(self.lines)} = {text}")
+        return f"%v{len(self.lines) - 1}"
+
+    def apply(self, op: str, *operands: str) -> str:
+        return self.emit(f"{op} {', '.join(operands)} : {self.wide}")
+
+    def times(self, x: str, y: str) -> str:
+        return self.apply("arith.mulf", x, y)
+
+    def number(self, value: float) -> str:
+        return self.apply("arith.constant", f"{value:.17e}")
+
+    def compare(self, predicate: str, x: str, number: float) -> str:
+        return self.apply(f"arith.cmpf {predicate},", x, self.number(number))
+
+    def select(self, condition: str, x: str, y: str) -> str:
+        return self.apply("arith.select", condition, x, y)
+
+    def read(self, name: str) -> str:
+        if (own := self.inputs[name]) == self.wide:
+            return f"%{name}.i"
+        return self.emit(f"arith.{'truncf' if own == 'f64' else 'extf'} %{name}.i : {own} to {self.wide}")
+
+    def read_label(self) -> str:
+        return self.emit(f"arith.index_cast %labels.i : {self.inputs['labels']} to index")
+
+    def exponentiate(self, distance: str) -> str:
+        marks = "fastmath<afn> {softmax.small_argument}"
+        return self.apply("math.exp", f"{self.times(distance, self.rate)} {marks}")
+
+    def pick(self) -> str:
+        """A label that is not among these words gives 0."""
+        label = self.read_label()
+        is_own = self.emit(f"arith.cmpi ult, {label}, {self.emit('softmax.size 1')} : index")
+        return self.select(is_own, self.apply("softmax.gather", f"{self.score} at {label}"), self.number(0))
+
+    def share(self) -> str:
+        share = self.number(1)
+        if "probabilities" in self.inputs:
+            share = self.times(self.read("probabilities"), self.read("kept"))
+            share = self.apply("arith.addf", share, self.read("even"))
+        return self.times(share, self.read("class_weight")) if "class_weight" in self.inputs else share
+
+    def finish(self, name: str, outputs: Mapping[str, str], narrow: str | None = None) -> str:
+        """A "gradient" is stored as `narrow`."""
+        elements = {key: narrow if narrow and key == "gradient" else self.wide for key in outputs}
+        yielded = []
+        for key, value in outputs.items():
+            if "ignored" in self.inputs:
+                value = self.select("%ignored.i", self.number(key == "total"), value)
+            if elements[key] != self.wide:
+                value = self.emit(f"arith.truncf {value} : {self.wide} to {elements[key]}")
+            yielded.append(value)
+        return _write_function(name, self.inputs, elements, self.lines, yielded)
+
+
+def _write_function(
+    name: str,
+    inputs: Mapping[str, str],
+    outputs: Mapping[str, str],
+    lines: Sequence[str],
+    yielded: Sequence[str],
+) -> str:
+    def get_type(key: str, element: str) -> str:
+        return f"tensor<{'?x' * len(get_dims(key))}{element}>"
+
+    has_dot = "logits" not in inputs
+    domain = "d0, d1, d2" if has_dot else "d0, d1"
+    maps = [f"affine_map<({domain}) -> ({', '.join(get_dims(key))})>" for key in (*inputs, *outputs)]
+    types = {key: get_type(key, element) for key, element in inputs.items()}
+    results = ", ".join(get_type(*each) for each in outputs.items())
+    tokens, words, dim = ("input", "weight", 0) if has_dot else ("logits", "logits", 1)
+    inits = "\n  ".join(
+        f"%{key}.init = tensor.empty({', '.join(f'%{d}' for d in get_dims(key))}) : {get_type(key, element)}"
+        for key, element in outputs.items()
+    )
+    names, body = ", ".join(f"%{key}.out" for key in outputs), "\n    ".join(lines)
+    return f"""func.func @{name}({", ".join(f"%{key}: {each}" for key, each in types.items())}) -> ({results}) {{
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %d0 = tensor.dim %{tokens}, %c0 : {types[tokens]}
+  %d1 = tensor.dim %{words}, %c{dim} : {types[words]}
+  {inits}
+  {names} = softmax.rows axis 1 {"side [2]" * has_dot} maps [{", ".join(maps)}]
+      ins({", ".join(f"%{key}" for key in inputs)} : {", ".join(types.values())})
+      outs({", ".join(f"%{key}.init" for key in outputs)} : {results}) attributes {{softmax.stable}} {{
+  ^bb0({", ".join(f"%{key}.i: {element}" for key, element in inputs.items())}):
+    {body}
+    softmax.yield {", ".join(yielded)} : {", ".join(outputs.values())}
+  }}
+  return {names} : {results}
+}}"""
+
+
+def list_state(has_labels: bool, options: Options) -> list[str]:
+    present = True, True, has_labels, options.has_moment, *[options.has_shares] * 2
+    return [name for name, is_there in zip(STATE, present, strict=True) if is_there]
+
+
+def write_state(inputs: Mapping[str, str], options: Options) -> str:
+    """It gives the parts of `list_state`, in one sweep."""
+    p = _Program(inputs, options)
+    rate = f"rate {p.rate}" * (options.temperature != 1)
+    p.lines.append(f"%max, %sum = softmax.online_sum {p.score} {rate} : {p.wide}")
+    state = {"pivot": p.apply("softmax.pivot", "%max"), "total": "%sum"}
+    if "labels" in inputs:
+        state["picked"] = p.pick()
+    if options.has_moment:
+        state["moment"] = p.apply("softmax.online_moment", f"of {p.score} score {p.score} {rate}")
+    if options.has_shares:
+        share = p.share()
+        terms = f"of {p.score} weight {share} mask {p.compare('une', share, 0)}"
+        state["spread"] = p.apply("softmax.online_moment", terms)
+        state["mass"] = p.apply("softmax.sum", share)
+    return p.finish("linear_state", state)
+
+
+def write_gradient(inputs: Mapping[str, str], options: Options, narrow: str) -> str:
+    """It takes the "pivot" and some of `SLOPES`, and gives the gradient for the logits."""
+    p = _Program(inputs, options)
+    distance = p.apply("arith.subf", p.score, p.read("pivot"))
+    # A score that is computed in another order may pass the pivot.
+    distance = p.apply("arith.minimumf", distance, p.number(0))
+    e, factor = p.exponentiate(distance), p.times(p.read("total_slope"), p.rate)
+    if "moment_slope" in inputs:
+        # Beyond this the exponential is 0, and must not meet an infinity.
+        near = p.apply("arith.maximumf", p.times(distance, p.rate), p.number(-1000))
+        inner = p.apply("arith.addf", near, p.number(1))
+        factor = p.apply("math.fma", inner, p.read("moment_slope"), factor)
+    gradient = p.times(e, factor)
+    if "spread_slope" in inputs:
+        gradient = p.apply("math.fma", p.share(), p.read("spread_slope"), gradient)
+    if "picked_slope" in inputs:
+        is_label = p.emit(f"arith.cmpi eq, {p.emit('softmax.index 1')}, {p.read_label()} : index")
+        gradient = p.select(is_label, p.apply("arith.addf", gradient, p.read("picked_slope")), gradient)
+    return p.finish("linear_gradient", {"gradient": p.times(gradient, p.slope)}, narrow)
+
+
+def write_state_and_gradient(inputs: Mapping[str, str], options: Options) -> str:
+    """It gives the pivot, the total, the label's score, and the total's gradient in bf16.
+
+    The pivot is the "guess" wherever that is near enough, so one pass over the words will do.
+    """
+    p = _Program(inputs, options)
+    top, guess = p.apply("softmax.max", p.score), p.read("guess")
+    gap = p.apply("arith.subf", top, guess)
+    tests = p.compare("ole", gap, _GUESS_BELOW), p.compare("oge", gap, -GUESS_ABOVE)
+    is_near = p.emit(f"arith.andi {', '.join(tests)} : i1")
+    pivot = p.select(is_near, guess, p.apply("softmax.pivot", top))
+    e = p.exponentiate(p.apply("arith.subf", p.score, pivot))
+    state = {"pivot": pivot, "total": p.apply("softmax.sum", e), "picked": p.pick()}
+    return p.finish("linear_step", state | {"gradient": p.times(e, p.slope)}, "bf16")

@@ -1,0 +1,88 @@
+"""Matrix products of the host's BLAS whose sums stay in float32 from chunk to chunk."""
+
+import torch
+from torch import Tensor
+
+from ._arguments import get_computing_dtype
+
+# The bytes of logits that are held at a time, unless the user says otherwise.
+WORKSPACE = 768 << 20
+# Chunks end at multiples of this, so that they fill tiles and stay aligned.
+_UNIT = 256
+# The CPU widens operands of at most so many elements at once.
+_WIDENED = 1 << 20
+
+
+def check_workspace(name: str, workspace: object) -> None:
+    if not isinstance(workspace, int | torch.SymInt) or isinstance(workspace, bool):
+        raise TypeError(f"{name} must be a number of bytes, not {type(workspace).__name__}")
+    if workspace <= 0:
+        raise ValueError(f"{name} must be positive, not {workspace}")
+
+
+def split(count: int, most: int) -> list[slice]:
+    """At least one chunk, and as few as will do. They are about equal."""
+    unit = _UNIT if most >= _UNIT else 1
+    most = max(most // unit, 1)
+    units = max(-(-count // unit), 1)
+    size = -(-units // -(-units // most)) * unit
+    return [slice(first, min(first + size, count)) for first in range(0, max(count, 1), size)]
+
+
+def make_matrix(like: Tensor, rows: int, columns: int, dtype: torch.dtype) -> Tensor:
+    """Its rows are aligned, as the fast kernels need."""
+    return like.new_empty((rows, -(-columns // 64) * 64), dtype=dtype)[:, :columns]
+
+
+def multiply(total: Tensor, a: Tensor, b: Tensor, adds: bool = False) -> Tensor:
+    """Writes or adds `a @ b` to `total`, whose type may be wider."""
+    if a.dtype == total.dtype:
+        return total.addmm_(a, b, beta=int(adds))
+    if total.is_cuda and a.numel() and b.numel():
+        return torch.addmm(total, a, b, total.dtype, beta=int(adds), out=total)
+    if max(a.numel(), b.numel()) <= _WIDENED:
+        return multiply(total, a.to(total.dtype), b.to(total.dtype), adds)
+    half = (longest := max(*a.shape, *b.shape)) // 2
+    for part in slice(half), slice(half, None):
+        if longest == a.shape[0]:
+            multiply(total[part], a[part], b, adds)
+        elif longest == b.shape[1]:
+            multiply(total[:, part], a, b[:, part], adds)
+        else:
+            multiply(total, a[:, part], b[part], adds or bool(part.start))
+    return total
+
+
+class ProductSum:
+    """The sum of `count` products, rounded once into `result`, which is contiguous.
+
+    Until then the result's own memory holds half of the wide sums.
+    """
+
+    def __init__(self, result: Tensor, count: int) -> None:
+        self._result, self._adds = result, False
+        (rows, columns), wide = result.shape, get_computing_dtype(result.dtype)
+        self._parts = [result]
+        if wide != result.dtype and (count > 1 or result.is_cpu):
+            half = rows // _UNIT * _UNIT // 2
+            self._parts = [
+                result.view(-1)[: 2 * half * columns].view(wide).view(half, columns),
+                result.new_empty((rows - half, columns), dtype=wide),
+            ]
+
+    def add(self, a: Tensor, b: Tensor) -> None:
+        for part, own in zip(self._parts, a.split([len(x) for x in self._parts]), strict=True):
+            multiply(part, own, b, self._adds)
+        self._adds = True
+
+    def finish(self) -> None:
+        if len(self._parts) == 1:
+            return
+        inner, outer = self._parts
+        done = min(len(inner), _UNIT)
+        self._result[:done] = inner[:done].to(self._result.dtype)
+        # Each step writes over sums that an earlier one has read.
+        while done < len(inner):
+            rows = slice(done, min(2 * done, len(inner)))
+            self._result[rows], done = inner[rows], rows.stop
+        self._result[done:] = outer
