@@ -30,6 +30,7 @@ softmax_library(SoftmaxTransforms
   Transforms/Decompose/Decompose.cpp
   Transforms/Decompose/Formula.cpp
   Transforms/Decompose/FuseRows.cpp
+  Transforms/Decompose/Linear.cpp
   Transforms/Decompose/LossOps.cpp
   Transforms/Decompose/Masks.cpp
   Transforms/Decompose/NamedOps.cpp
@@ -50,6 +51,7 @@ softmax_library(SoftmaxTransforms
   Transforms/Fuse/Graph.cpp
   Transforms/Fuse/Group.cpp
   Transforms/Fuse/Grower.cpp
+  Transforms/Fuse/Products.cpp
   Transforms/Fuse/Promoter.cpp
   Transforms/Fuse/RowsBuilder.cpp
   Transforms/Fuse/Shapes.cpp
@@ -106,6 +108,7 @@ softmax_library(SoftmaxCodegen
 softmax_library(SoftmaxEntry
   Entry/Bufferize.cpp
   Entry/Checks.cpp
+  Entry/Chunks.cpp
   Entry/Divisions.cpp
   Entry/Entry.cpp
   Entry/Foreign/Loops.cpp
@@ -240,7 +243,7 @@ softmax_shared_library(SoftmaxPlugin MODULE Plugin/Plugin.cpp LINK SoftmaxPipeli
 set_target_properties(SoftmaxPlugin PROPERTIES PREFIX "")
 
 softmax_shared_library(SoftmaxCAPI SHARED
-  CAPI/Cache.cpp CAPI/Compile.cpp CAPI/Function.cpp CAPI/Listing.cpp CAPI/Message.cpp
+  CAPI/Cache.cpp CAPI/Compile.cpp CAPI/Cutting.cpp CAPI/Function.cpp CAPI/Listing.cpp CAPI/Message.cpp
   CAPI/Recovery.cpp
   LINK SoftmaxExecution SoftmaxPipelines)
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/CAPI/Exports.map)
@@ -262,7 +265,7 @@ endif()
 softmax_library(SoftmaxReference
   Reference/Array.cpp Reference/Bce.cpp Reference/Check.cpp Reference/CrossEntropy.cpp
   Reference/Distribution.cpp Reference/Elementwise.cpp Reference/Entropy.cpp Reference/Estimate.cpp
-  Reference/Integer.cpp Reference/Interpreter.cpp Reference/NamedCall.cpp Reference/NamedOps.cpp
+  Reference/Integer.cpp Reference/Interpreter.cpp Reference/Linear.cpp Reference/NamedCall.cpp Reference/NamedOps.cpp
   Reference/Reductions.cpp Reference/Rounding.cpp Reference/RowSet.cpp Reference/Rows.cpp Reference/Scalar.cpp
   Reference/Attention.cpp Reference/Slices.cpp Reference/StateOps.cpp Reference/Structured.cpp
   LINK SoftmaxData SoftmaxDialect ${MPFR_LIBRARY})

@@ -11,6 +11,7 @@ ROOT = Path(__file__).resolve().parents[1]
 PARTS = {
     "Softmax and its kin": "NamedOps.td",
     "Losses": "LossOps.td",
+    "Output layers": "LinearOps.td",
     "Partial states": "StateOps.td",
     "Row programs": "RowOps.td",
     "Gradients": "GradientOps.td",

@@ -113,6 +113,10 @@ int32_t softmaxInternalOutlineStableHLO(const char *source, size_t length,
 int32_t softmaxInternalOutlineSummaries(const char *source, size_t length,
                                         const SoftmaxOptions *options);
 
+/* Rewrites an outlined function for a chunk of its rows. */
+int32_t softmaxInternalCutProgram(const char *source, size_t length,
+                                  const SoftmaxOptions *options);
+
 /* No other call may be using the function, and its work on the GPU, in graphs
  * too, must be done. Does nothing with NULL. */
 void softmaxDestroy(SoftmaxFunction *function);

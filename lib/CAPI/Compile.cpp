@@ -323,6 +323,14 @@ int32_t softmaxInternalOutlineSummaries(const char *source, size_t length,
                 : compilation.outline(buildRewritePipeline, takeSummaries);
 }
 
+int32_t softmaxInternalCutProgram(const char *source, size_t length,
+                                  const SoftmaxOptions *options) {
+  Compilation compilation;
+  int32_t status = compilation.readArguments(source, length, options);
+  auto noPasses = [](OpPassManager &, const PipelineOptions &) {};
+  return status ? status : compilation.outline(*+noPasses, cutProgram);
+}
+
 int32_t softmaxCompile(const char *source, size_t length,
                        const SoftmaxOptions *options,
                        SoftmaxFunction **function) {

@@ -105,8 +105,14 @@ static json::Object describeCallee(func::FuncOp callee, SymbolTable &symbols) {
   for (unsigned operand = op.getInputs().size(); operand < op.getNumOperands();
        ++operand)
     results.push_back(describe(op.getMap(operand)));
+  json::Array sources;
+  for (Value operand : op->getOperands()) {
+    auto argument = dyn_cast<BlockArgument>(operand);
+    sources.push_back(argument ? json::Value(argument.getArgNumber()) : nullptr);
+  }
   return json::Object{
       {"text", printAlone(callee)},
+      {"sources", std::move(sources)},
       {"arguments",
        json::Array(llvm::map_range(callee.getArgumentTypes(), printType))},
       {"results", std::move(results)},

@@ -58,7 +58,7 @@ static Roles getRoles(Operation *op) {
 /// The gradient of a sum is the one reduction that keeps rows apart.
 static bool reducesRows(Operation *op) {
   return TypeSwitch<Operation *, bool>(op)
-      .Case<CrossEntropyOp, CrossEntropyWithGradOp, BceWithLogitsOp>(
+      .Case<CrossEntropyOp, CrossEntropyWithGradOp, BceWithLogitsOp, LinearCrossEntropyOp>(
           [](auto loss) { return loss.getReduction() != LossReduction::None; })
       .Case<CrossEntropyBackwardOp, BceWithLogitsBackwardOp>(
           [](auto loss) { return loss.getReduction() == LossReduction::Mean; })
@@ -183,6 +183,22 @@ void Indexing::describeAttention(AttentionOp attention) {
     resultMaps.push_back(toMap(span({dims.query})));
 }
 
+void Indexing::describeLinear() {
+  sizes.assign(3, ShapedType::kDynamic);
+  reduced = side = positional = DimSet(3);
+  reduced.set(kWordDim);
+  side.set(kDepthDim);
+  couplesRows = reducesRows(op);
+  auto span = [&](ArrayRef<unsigned> dims) {
+    return AffineMap::getMultiDimMapWithTargets(3, dims, op->getContext());
+  };
+  bool hasLabels = getElementTypeOrSelf(op->getOperand(2)).isInteger();
+  operandMaps = {span({kTokenDim, kDepthDim}), span({kWordDim, kDepthDim}),
+                 hasLabels ? span(kTokenDim) : span({kTokenDim, kWordDim})};
+  operandMaps.resize(op->getNumOperands(), span(kWordDim));
+  resultMaps.assign(op->getNumResults(), couplesRows ? span({}) : span(kTokenDim));
+}
+
 void Indexing::learnSizes(TypeRange types, ArrayRef<AffineMap> maps) {
   for (auto [type, map] : llvm::zip(types, maps))
     for (auto [result, size] :
@@ -197,6 +213,8 @@ Indexing::Indexing(Operation *op) : op(op) {
   if (!rows) {
     if (auto attention = dyn_cast<AttentionOp>(op))
       describeAttention(attention);
+    else if (isa<LinearCrossEntropyOp, LinearLogProbsOp>(op))
+      describeLinear();
     else
       describeNamed();
     learnSizes(op->getOperandTypes(), operandMaps);
@@ -211,6 +229,14 @@ Indexing::Indexing(Operation *op) : op(op) {
   reduced = rows.getReducedDims();
   side = rows.getSideDims();
   positional.resize(sizes.size());
+}
+
+Type softmax::getComputingType(Operation *op) {
+  auto isF64 = [](Type type) { return getElementTypeOrSelf(type).isF64(); };
+  bool wide = llvm::any_of(op->getOperandTypes(), isF64) ||
+              llvm::any_of(op->getResultTypes(), isF64);
+  Builder b(op->getContext());
+  return wide ? b.getF64Type() : b.getF32Type();
 }
 
 Value softmax::emitDim(OpBuilder &b, Location loc, Value shaped, unsigned dim) {

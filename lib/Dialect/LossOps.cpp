@@ -1,16 +1,13 @@
-// Verifiers of the ops in LossOps.td, which has the numbers.
+// Verifiers of the ops in LossOps.td and LinearOps.td, which have the numbers.
 
 #include "ShapeChecker.h"
+#include "softmax/Dialect/Indexing.h"
 
 using namespace mlir;
 using namespace mlir::softmax;
 
-/// `loss` is the loss or its gradient, and `gradient` that of the logits, if
-/// the op has one.
 template <typename Op>
-static LogicalResult verifyCrossEntropy(Op op, StringRef lossName, Value loss,
-                                        StringRef gradientName = "",
-                                        Value gradient = nullptr) {
+static LogicalResult verifyTargetOptions(Op op) {
   Type target = op.getTarget().getType().getElementType();
   if (FloatAttr attr = op.getLabelSmoothingAttr()) {
     double smoothing = attr.getValueAsDouble();
@@ -22,10 +19,20 @@ static LogicalResult verifyCrossEntropy(Op op, StringRef lossName, Value loss,
     return op.emitOpError()
            << "expects integer labels with ignore_index, but got a target of "
            << target;
+  return success();
+}
 
+/// `loss` is the loss or its gradient, and `gradient` that of the logits, if
+/// the op has one.
+template <typename Op>
+static LogicalResult verifyCrossEntropy(Op op, StringRef lossName, Value loss,
+                                        StringRef gradientName = "",
+                                        Value gradient = nullptr) {
+  if (failed(verifyTargetOptions(op)))
+    return failure();
   ShapeChecker shapes(op);
   shapes.oneAxis(op.getAxes());
-  if (target.isInteger())
+  if (op.getTarget().getType().getElementType().isInteger())
     shapes.perRow("target", op.getTarget());
   else
     shapes.whole("target", op.getTarget());
@@ -48,6 +55,54 @@ LogicalResult CrossEntropyBackwardOp::verify() {
 LogicalResult CrossEntropyWithGradOp::verify() {
   return verifyCrossEntropy(*this, "loss", getLoss(), "gradient",
                             getGradient());
+}
+
+/// (H3) and (H4)
+static LogicalResult verifyNumber(Operation *op, StringRef name,
+                                  bool mayBeZero = false) {
+  auto attr = op->getAttrOfType<FloatAttr>(name);
+  double number = attr ? attr.getValueAsDouble() : 1;
+  if (std::isfinite(number) && (number > 0 || (number == 0 && mayBeZero)))
+    return success();
+  return op->emitOpError() << "expects " << name << " to be finite and "
+                           << (mayBeZero ? "not negative" : "positive")
+                           << ", but got " << number;
+}
+
+/// (H1) and (H2)
+template <typename Op>
+static ShapeChecker checkLayer(Op op, Value classWeight,
+                               ArrayRef<StringRef> resultNames, bool reduces) {
+  auto span = [&](ArrayRef<unsigned> dims) {
+    return AffineMap::getMultiDimMapWithTargets(3, dims, op.getContext());
+  };
+  bool hasLabels = op.getTarget().getType().getElementType().isInteger();
+  ShapeChecker shapes(op);
+  shapes.mapped("input", op.getInput(), span({kTokenDim, kDepthDim}))
+      .mapped("weight", op.getWeight(), span({kWordDim, kDepthDim}))
+      .mapped("target", op.getTarget(),
+              hasLabels ? span(kTokenDim) : span({kTokenDim, kWordDim}))
+      .mapped("bias", op.getBias(), span(kWordDim))
+      .mapped("class_weight", classWeight, span(kWordDim));
+  for (auto [name, result] : llvm::zip(resultNames, op->getResults()))
+    shapes.mapped(name, result, reduces ? span({}) : span(kTokenDim));
+  return shapes;
+}
+
+LogicalResult LinearCrossEntropyOp::verify() {
+  if (failed(verifyTargetOptions(*this)) ||
+      failed(verifyNumber(*this, "softcap")) ||
+      failed(verifyNumber(*this, "z_loss", /*mayBeZero=*/true)))
+    return failure();
+  return checkLayer(*this, getClassWeight(), {"result"},
+                    getReduction() != LossReduction::None);
+}
+
+LogicalResult LinearLogProbsOp::verify() {
+  if (failed(verifyNumber(*this, "softcap")) ||
+      failed(verifyNumber(*this, "temperature")))
+    return failure();
+  return checkLayer(*this, nullptr, {"log_probs", "entropy"}, /*reduces=*/false);
 }
 
 /// `loss` is the loss or its gradient.

@@ -150,6 +150,8 @@ ShapeChecker &ShapeChecker::broadcast(StringRef name, Value tensor) {
 
 ShapeChecker &ShapeChecker::mapped(StringRef name, Value tensor,
                                    AffineMap map) {
+  if (!tensor || !hasRank(name, tensor, map.getNumResults()))
+    return *this;
   sizes.resize(map.getNumDims(), {ShapedType::kDynamic, name});
   for (auto [own, result] : llvm::enumerate(map.getResults()))
     if (auto dim = dyn_cast<AffineDimExpr>(result))

@@ -39,6 +39,7 @@ public:
   /// Broadcasts to the input as in NumPy. `tensor` may be null.
   ShapeChecker &broadcast(StringRef name, Value tensor);
   /// Lies in a domain that starts with the input's dimensions, as `map` says.
+  /// `tensor` may be null.
   ShapeChecker &mapped(StringRef name, Value tensor, AffineMap map);
 
   /// The one axis, counted from the front, and its size as far as it is known.

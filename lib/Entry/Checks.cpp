@@ -8,6 +8,7 @@
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "softmax/Analysis/Deep.h"
 #include "softmax/Analysis/Tiled.h"
 #include "softmax/Support/Int.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -107,6 +108,8 @@ static void expectCountable(RowsOp op) {
   DimSet keys = op.getReducedDims();
   if (std::optional<Tiled> tiled = Tiled::match(op))
     keys.set(tiled->columnDim);
+  else if (std::optional<Deep> deep = Deep::match(op))
+    keys.set(deep->columns.dim);
   expect(b, count(keys) <= kMaxKeys, op, "expected at most 2^30 keys");
   expect(b, count(op.getRowDims() & ~keys) <= kMaxQueries, op,
          "expected at most 2^30 queries in all");

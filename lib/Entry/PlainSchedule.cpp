@@ -1,6 +1,7 @@
 #include "PlainSchedule.h"
 
 #include "../Codegen/Shorthands.h"
+#include "Chunks.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -51,7 +52,8 @@ struct Indexed {
 /// Emits linalg ops before a row program, for values of its body.
 class Loops {
 public:
-  explicit Loops(RowsOp op);
+  /// With `hasDeep`, a dot of two matrices becomes a deep program.
+  explicit Loops(RowsOp op, bool hasDeep = false);
 
   /// Takes the elements of some values, and that of the destination.
   using Update = function_ref<Value(ImplicitLocOpBuilder &, ValueRange, Value)>;
@@ -61,11 +63,13 @@ public:
   Indexed allocate(Value value, Type element);
 
 private:
+  Value emitDeep(DotOp dot, const Indexed &destination);
   const Indexed &store(Operation *reduction);
   void collect(ValueRange values, SetVector<Value> &reads,
                SmallVector<Operation *> &code) const;
 
   RowsOp op;
+  bool hasDeep;
   Variation variation;
   ImplicitLocOpBuilder b;
   SmallVector<OpFoldResult> sizes;
@@ -74,7 +78,7 @@ private:
 
 } // namespace
 
-Loops::Loops(RowsOp op) : op(op), variation(op), b(op.getLoc(), op) {
+Loops::Loops(RowsOp op, bool hasDeep) : op(op), hasDeep(hasDeep), variation(op), b(op.getLoc(), op) {
   Indexing indexing(op);
   for (unsigned dim = 0; dim < indexing.getRank(); ++dim)
     sizes.push_back(indexing.emitSize(b, dim));
@@ -116,6 +120,32 @@ void Loops::collect(ValueRange values, SetVector<Value> &reads,
   code.erase(llvm::unique(code), code.end());
 }
 
+/// Null unless it is a product of two inputs that are matrices.
+Value Loops::emitDeep(DotOp dot, const Indexed &destination) {
+  if (!stored.contains(dot.getQuery()) || !stored.contains(dot.getKey()))
+    return nullptr;
+  Indexed left = stored.at(dot.getQuery()), right = stored.at(dot.getKey());
+  SmallVector<AffineMap> maps{left.map, right.map, destination.map};
+  DimSet unused = getUnusedDimsBitVector(maps);
+  int64_t depth = dot.getContractedDim();
+  if (unused.test(depth))
+    return nullptr;
+  auto side = llvm::count_if(llvm::seq(depth),
+                             [&](int64_t dim) { return !unused.test(dim); });
+  auto rows = RowsOp::create(b, ValueRange{left.tensor, right.tensor},
+                             destination.tensor, ArrayRef<int64_t>(),
+                             compressUnusedDims(maps), ArrayRef<int64_t>(side));
+  Block *body = rows.getBody();
+  auto inner = ImplicitLocOpBuilder::atBlockBegin(dot.getLoc(), body);
+  YieldOp::create(inner, DotOp::create(inner, dot.getType(), body->getArgument(0),
+                                       body->getArgument(1))
+                             .getResult());
+  if (Deep::match(rows))
+    return rows.getResult(0);
+  rows.erase();
+  return nullptr;
+}
+
 const Indexed &Loops::store(Operation *reduction) {
   Value result = reduction->getResult(0);
   DimSet reduced = op.getReducedDims();
@@ -125,6 +155,9 @@ const Indexed &Loops::store(Operation *reduction) {
     reduced.reset().set(sum.getDim());
   bool isMax = isa<MaxOp>(reduction);
   Indexed indexed = allocate(result, result.getType());
+  if (auto dot = dyn_cast<DotOp>(reduction); dot && hasDeep)
+    if (Value product = emitDeep(dot, indexed))
+      return stored[result] = {product, indexed.map};
   Value start = FloatBuilder(b).like(result, isMax ? -kInfinity : 0);
   indexed.tensor =
       linalg::FillOp::create(b, start, indexed.tensor).getResult(0);
@@ -213,8 +246,10 @@ LogicalResult softmax::applyPlainSchedule(Operation *root, bool keepsTiled, bool
     if (!op.hasPureTensorSemantics())
       return op.emitOpError() << "has the general form, and so must be lowered "
                                  "before it is bufferized";
+    if (keepsTiled)
+      op = loopOverChunks(op);
     expandReductions(op);
-    Loops loops(op);
+    Loops loops(op, keepsDeep);
     for (auto [result, init, value] :
          llvm::zip(op.getResults(), op.getOutputs(), op.getYielded()))
       result.replaceAllUsesWith(loops.emit(

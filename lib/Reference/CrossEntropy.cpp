@@ -14,8 +14,11 @@ class CrossEntropy {
 public:
   template <typename Op>
   CrossEntropy(Op op, const NamedCall &call)
+      : CrossEntropy(op, call, op.getWeight(), nullptr) {}
+  template <typename Op>
+  CrossEntropy(Op op, const NamedCall &call, Value weight, FloatAttr zLoss)
       : call(call), input(op.getInput()), target(op.getTarget()),
-        weight(op.getWeight()), reduction(op.getReduction()),
+        weight(weight), zLoss(zLoss ? zLoss.getValueAsDouble() : 0), reduction(op.getReduction()),
         hasLabels(call[target].element.isInteger()) {
     if (IntegerAttr attr = op.getIgnoreIndexAttr())
       ignored = attr.getInt();
@@ -48,6 +51,7 @@ private:
 
   const NamedCall &call;
   Value input, target, weight;
+  Long zLoss;
   LossReduction reduction;
   bool hasLabels;
   int64_t ignored = kDefaultIgnoreIndex;
@@ -86,6 +90,10 @@ Estimate CrossEntropy::getRowLoss(Row row, Type type) const {
       return getWeight(i) * softmax.getLogarithm(i);
     });
     loss.peak = std::max(loss.peak, all.peak);
+  }
+  if (zLoss != 0) {
+    Estimate log = asLogarithm(softmax.getLogSumExp(), type);
+    loss = loss + log * log * zLoss;
   }
   return asLogarithm(loss, type);
 }
@@ -160,4 +168,17 @@ FailureOr<Arrays> reference::define(CrossEntropyWithGradOp op,
     return failure();
   return listOf(both.getLoss(op.getLoss()),
                 both.getGradient(op.getGradient(), /*grad=*/nullptr));
+}
+
+FailureOr<Arrays> reference::define(LinearCrossEntropyOp op,
+                                    const NamedCall &whole) {
+  FailureOr<Array> logits =
+      findLogits(op, whole, op.getBias(), op.getSoftcapAttr());
+  if (failed(logits))
+    return failure();
+  NamedCall call = whole.withRowsOf(*logits);
+  CrossEntropy loss(op, call, op.getClassWeight(), op.getZLossAttr());
+  if (failed(loss.checkLabels(op)))
+    return failure();
+  return listOf(loss.getLoss(op));
 }

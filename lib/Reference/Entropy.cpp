@@ -14,7 +14,7 @@ static Estimate getLogTerm(const Distribution &p, int64_t column) {
   return logarithm;
 }
 
-static Estimate getEntropy(const Distribution &p, Row row) {
+Estimate reference::getEntropy(const Distribution &p, Row row) {
   return sumOver(row.size(),
                  [&](int64_t i) { return p.weigh(i, -getLogTerm(p, i)); });
 }

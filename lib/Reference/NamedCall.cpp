@@ -2,24 +2,23 @@
 
 #include "Contract.h"
 #include "Ops.h"
+#include "softmax/Dialect/Indexing.h"
 #include "softmax/Dialect/NamedOps.h"
 
 using namespace mlir;
 using namespace mlir::softmax;
 using namespace mlir::softmax::reference;
 
-static Type getComputingType(Operation *op) {
-  auto isF64 = [](Type type) { return getElementTypeOrSelf(type).isF64(); };
-  if (llvm::any_of(op->getOperandTypes(), isF64) ||
-      llvm::any_of(op->getResultTypes(), isF64))
-    return Float64Type::get(op->getContext());
-  return Float32Type::get(op->getContext());
-}
-
 NamedCall::NamedCall(Operation *op, ArrayRef<const Array *> operands,
                      ArrayRef<int64_t> axes)
     : rows(operands[0]->shape, axes), computing(getComputingType(op)), op(op),
       operands(operands) {}
+
+NamedCall NamedCall::withRowsOf(const Array &matrix) const {
+  SmallVector<const Array *> others = operands;
+  others.front() = &matrix;
+  return {op, others, {1}};
+}
 
 const Array &NamedCall::operator[](Value operand) const {
   return *operands[llvm::find(op->getOperands(), operand).getIndex()];

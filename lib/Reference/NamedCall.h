@@ -15,6 +15,9 @@ public:
   NamedCall(Operation *op, ArrayRef<const Array *> operands,
             ArrayRef<int64_t> axes);
 
+  /// The same call with `matrix` for its first operand, along its last axis.
+  NamedCall withRowsOf(const Array &matrix) const;
+
   const Array &operator[](Value operand) const;
   /// An operand of rank 0 is the same at every index.
   Estimate get(Value operand, int64_t index) const;
@@ -25,6 +28,8 @@ public:
     return getTemperature(named.getTemperature(),
                           named.getConstantTemperatureAttr(), row);
   }
+  std::optional<Estimate> getTemperature(Value operand, FloatAttr constant,
+                                         Row row) const;
   Distribution
   getSoftmax(Value logits, Row row,
              std::optional<Estimate> temperature = std::nullopt) const {
@@ -49,11 +54,8 @@ public:
   const Type computing;
 
 private:
-  std::optional<Estimate> getTemperature(Value operand, FloatAttr constant,
-                                         Row row) const;
-
   Operation *op;
-  ArrayRef<const Array *> operands;
+  SmallVector<const Array *> operands;
 };
 
 // NamedOps.cpp
@@ -70,12 +72,19 @@ FailureOr<Arrays> define(TopKBackwardOp op, const NamedCall &call);
 FailureOr<Arrays> define(CrossEntropyOp op, const NamedCall &call);
 FailureOr<Arrays> define(CrossEntropyBackwardOp op, const NamedCall &call);
 FailureOr<Arrays> define(CrossEntropyWithGradOp op, const NamedCall &call);
+FailureOr<Arrays> define(LinearCrossEntropyOp op, const NamedCall &whole);
+
+// Linear.cpp
+FailureOr<Array> findLogits(Operation *op, const NamedCall &call, Value bias,
+                            FloatAttr softcap);
+FailureOr<Arrays> define(LinearLogProbsOp op, const NamedCall &whole);
 
 // Bce.cpp
 FailureOr<Arrays> define(BceWithLogitsOp op, const NamedCall &call);
 FailureOr<Arrays> define(BceWithLogitsBackwardOp op, const NamedCall &call);
 
 // Entropy.cpp
+Estimate getEntropy(const Distribution &p, Row row);
 Arrays define(EntropyOp op, const NamedCall &call);
 Arrays define(EntropyBackwardOp op, const NamedCall &call);
 Arrays define(KlDivergenceOp op, const NamedCall &call);

@@ -153,6 +153,7 @@ PyMODINIT_FUNC PyInit__native() {
        METH_VARARGS},
       {"outline_summaries", outline<softmaxInternalOutlineSummaries>,
        METH_VARARGS},
+      {"cut_program", outline<softmaxInternalCutProgram>, METH_VARARGS},
       {"xla_handlers", getXlaHandlers, METH_VARARGS},
       {"describe", describe, METH_O},
       {"call_on_gpu", callOnGpu, METH_VARARGS},

@@ -16,6 +16,9 @@ struct AttentionDims {
   std::optional<unsigned> keyHead;
 };
 
+/// The domain of an output layer.
+constexpr unsigned kTokenDim = 0, kDepthDim = 1, kWordDim = 2;
+
 /// The domain of a named op has the dimensions of its first operand, and then
 /// those that it lacks, such as top-k's side. Maps are those of a row program.
 struct Indexing {
@@ -40,8 +43,12 @@ struct Indexing {
 private:
   void describeNamed();
   void describeAttention(AttentionOp attention);
+  void describeLinear();
   void learnSizes(TypeRange types, ArrayRef<AffineMap> maps);
 };
+
+/// f64 if a named op has such an operand or result, and else f32.
+Type getComputingType(Operation *op);
 
 /// A `tensor.dim` or `memref.dim`, never folded.
 Value emitDim(OpBuilder &b, Location loc, Value shaped, unsigned dim);

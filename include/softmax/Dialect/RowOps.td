@@ -46,9 +46,9 @@ def Softmax_RowsOp : Softmax_Op<"rows", [
     (R11) The side dimensions differ from each other, and are not reduced.
     (R12) A rate or a gather's position does not vary along the row.
 
-    Every such program runs on every device. One that has one of three forms
+    Every such program runs on every device. One that has one of four forms
     becomes a fused kernel; any other takes the *plain schedule*, which stores each
-    reduction and dot product. The form of *rows*:
+    reduction and dot product, for a chunk of rows at a time. The form of *rows*:
 
     (F1) There is at most one side dimension, with a static size from 1 to 64.
     (F2) No operand spans both it and a reduced dimension.
@@ -89,6 +89,16 @@ def Softmax_RowsOp : Softmax_Op<"rows", [
 
     Tensor cores take such a program only if each weight has a `softmax.storage`
     rounding to the inputs' 16-bit type.
+
+    The *deep* form, which only a GPU fuses, is a matrix product of any depth with all
+    else as its epilogue:
+
+    (E1) The domain has lines, columns and one side dimension, and only the columns may
+    be reduced. The one `softmax.dot` takes two matrices, and nothing else varies along
+    the side.
+    (E2) The reductions are maxima, sums and gathers that one sweep can find.
+    (E3) No element of an output needs a reduction, except through one `arith.select`
+    per line whose first choice does not. Lines that take the other are computed twice.
 
     `schedule` lists ways to run on a GPU. A launch takes the first that applies.
     `#softmax.schedule` needs the form of rows, and `#softmax.tiles` that of attention.

@@ -3,6 +3,8 @@
 
 #include "Formula.h"
 
+#include "../Fuse/Products.h"
+
 using namespace mlir;
 using namespace mlir::softmax;
 using enum arith::CmpIPredicate;
@@ -13,8 +15,20 @@ class CrossEntropy {
 public:
   template <typename OpType>
   explicit CrossEntropy(OpType op)
-      : op(op), input(op.getInput()), target(op.getTarget()),
-        weight(op.getWeight()), axes(op.getAxes()),
+      : CrossEntropy(op, op.getInput(), op.getWeight(), op.getAxes()) {}
+  CrossEntropy(LinearCrossEntropyOp op, const Logits &layer)
+      : CrossEntropy(op, layer.product, op.getClassWeight(), {1}) {
+    logits = layer;
+    zLoss = op.getZLossAttr() ? op.getZLossAttr().getValueAsDouble() : 0;
+  }
+
+  /// The loss and the gradient, each if it is given a type. A null `grad` is 1.
+  Results emit(Type lossType, Type gradientType, Value grad);
+
+private:
+  template <typename OpType>
+  CrossEntropy(OpType op, Value input, Value weight, ArrayRef<int64_t> axes)
+      : op(op), input(input), target(op.getTarget()), weight(weight), axes(axes),
         reduction(op.getReduction()),
         ignoreIndex(op.getIgnoreIndexAttr() ? op.getIgnoreIndexAttr().getInt()
                                             : kDefaultIgnoreIndex),
@@ -23,10 +37,6 @@ public:
                       : 0),
         hasLabels(getElementTypeOrSelf(target).isInteger()) {}
 
-  /// The loss and the gradient, each if it is given a type. A null `grad` is 1.
-  Results emit(Type lossType, Type gradientType, Value grad);
-
-private:
   /// What a row's target gives: `hard` at the label and `soft` everywhere, each
   /// with the class weights applied. Either may be null.
   struct Target {
@@ -41,17 +51,20 @@ private:
   Value sumShares(Formula &all, Value shares) const;
   Value emitDenominator() const;
   Target readTarget(Formula &rows) const;
-  static Value emitLoss(Formula &rows, const Target &read, Value x);
+  Value emitLoss(Formula &rows, const Target &read, Value x) const;
   Value emitScale(Formula &rows, const Target &read, Value grad) const;
   Value reduce(Value losses, Type type) const;
 
   Operation *op;
   Value input, target, weight;
-  ArrayRef<int64_t> axes;
+  SmallVector<int64_t> axes;
   LossReduction reduction;
   int64_t ignoreIndex;
   double smoothing;
   bool hasLabels;
+  /// For an output layer, whose product is the input.
+  std::optional<Logits> logits;
+  double zLoss = 0;
   /// What a mean with labels divides by, as a tensor of rank 0, if a gradient
   /// needs it.
   Value denominator;
@@ -106,8 +119,8 @@ Value CrossEntropy::sumShares(Formula &all, Value shares) const {
 
 /// It reads no logits, so a gradient can be scaled as it is first written.
 Value CrossEntropy::emitDenominator() const {
-  Value shares = emitShares(), model = shares ? shares : target;
-  Formula all(op, model, getAllAxes(model));
+  Value shares = emitShares(), summed = shares ? shares : target;
+  Formula all(op, summed, getAllAxes(summed));
   all.givePerRow(all.getRowType(), sumShares(all, shares));
   return all.finish().front();
 }
@@ -139,7 +152,7 @@ CrossEntropy::Target CrossEntropy::readTarget(Formula &rows) const {
 }
 
 /// -(hard * log(p[label]) + sum(soft * log(p)))
-Value CrossEntropy::emitLoss(Formula &rows, const Target &read, Value x) {
+Value CrossEntropy::emitLoss(Formula &rows, const Target &read, Value x) const {
   FloatBuilder &f = rows.f;
   Value loss = rows.constant(0), total = rows.sum(f.exp(x));
   if (read.label) {
@@ -148,7 +161,10 @@ Value CrossEntropy::emitLoss(Formula &rows, const Target &read, Value x) {
   }
   if (read.soft)
     loss = f.sub(loss, rows.sum(f.mul(read.soft, f.log(rows.softmax(x)))));
-  return loss;
+  if (zLoss == 0)
+    return loss;
+  Value log = f.log(total);
+  return f.add(loss, f.mul(f.mul(log, log), rows.constant(zLoss)));
 }
 
 /// What a row's loss counts for in the gradient.
@@ -182,11 +198,12 @@ Value CrossEntropy::reduce(Value losses, Type type) const {
 }
 
 Results CrossEntropy::emit(Type lossType, Type gradientType, Value grad) {
-  if (reduction == LossReduction::Mean && hasLabels && gradientType)
+  // A layer's product gives the shares their shape, and is gone afterwards.
+  if (reduction == LossReduction::Mean && hasLabels && (gradientType || (logits && weight)))
     denominator = emitDenominator();
   bool reduces = reduction != LossReduction::None;
   Formula rows(op, input, axes);
-  Value x = gradientType ? rows.variable(input) : rows.element(input);
+  Value x = logits ? logits->read(rows) : gradientType ? rows.variable(input) : rows.element(input);
   Target read = readTarget(rows);
   Value loss = emitLoss(rows, read, x);
   if (lossType)
@@ -196,7 +213,7 @@ Results CrossEntropy::emit(Type lossType, Type gradientType, Value grad) {
     rows.giveGradient(
         gradientType,
         dropIgnored(rows, read, rows.f.mul(loss, emitScale(rows, read, grad))));
-  Results results = rows.finish();
+  Results results = logits ? rows.finish(fuseProducts) : rows.finish();
   if (lossType && reduces)
     results.front() = reduce(results.front(), lossType);
   return results;
@@ -213,4 +230,9 @@ Results softmax::decompose(CrossEntropyBackwardOp op) {
 Results softmax::decompose(CrossEntropyWithGradOp op) {
   return CrossEntropy(op).emit(op.getLoss().getType(),
                                op.getGradient().getType(), nullptr);
+}
+
+Results softmax::decompose(LinearCrossEntropyOp op) {
+  return CrossEntropy(op, Logits(op, op.getBias(), op.getSoftcapAttr()))
+      .emit(op.getType(), nullptr, nullptr);
 }

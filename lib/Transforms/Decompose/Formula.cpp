@@ -3,6 +3,7 @@
 #include "../Differentiate/Reverse.h"
 #include "../Tidy.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "softmax/Dialect/Indexing.h"
 
 using namespace mlir;
 using namespace mlir::softmax;
@@ -16,12 +17,7 @@ SmallVector<int64_t> softmax::getAllAxes(Value tensor) {
 }
 
 ScalarFormula::ScalarFormula(Operation *op, unsigned rank)
-    : RowsBuilder(op, rank, {}) {
-  auto isF64 = [](Type type) { return getElementTypeOrSelf(type).isF64(); };
-  bool wide = llvm::any_of(op->getOperandTypes(), isF64) ||
-              llvm::any_of(op->getResultTypes(), isF64);
-  compute = wide ? b.getF64Type() : b.getF32Type();
-}
+    : RowsBuilder(op, rank, {}), compute(getComputingType(op)) {}
 
 Value ScalarFormula::promote(Value stored) {
   if (!stored)
@@ -146,8 +142,10 @@ void Formula::giveGradient(Type type, Value value) {
   giveElement(type, value);
 }
 
-Results Formula::finish() {
+Results Formula::finish(function_ref<RowsOp(RowsOp)> rewrite) {
   RowsOp op = RowsBuilder::finish();
+  if (RowsOp other = rewrite ? rewrite(op) : nullptr)
+    op = other;
   if (gradient)
     differentiateOutput(op, *gradient, marker);
   Results results = op.getResults();

@@ -48,7 +48,8 @@ public:
   void givePerSide(Type type, Value value, int64_t count);
   /// The gradient of `value`, which is per row.
   void giveGradient(Type type, Value value);
-  Results finish();
+  /// `rewrite` may replace the program, and gives the new one or null.
+  Results finish(function_ref<RowsOp(RowsOp)> rewrite = nullptr);
 
   Value sideSum(Value value) {
     return SideSumOp::create(b, value, getSideDim());
@@ -82,6 +83,16 @@ private:
   std::optional<unsigned> gradient;
 };
 
+/// The logits of an output layer, whose first two operands are its factors.
+struct Logits {
+  Logits(Operation *op, Value bias, FloatAttr softcap);
+
+  Value read(Formula &rows) const;
+
+  Value product, bias;
+  FloatAttr softcap;
+};
+
 /// Every dimension of `tensor`.
 SmallVector<int64_t> getAllAxes(Value tensor);
 
@@ -97,6 +108,8 @@ Results decompose(TopKBackwardOp op);
 Results decompose(CrossEntropyOp op);
 Results decompose(CrossEntropyBackwardOp op);
 Results decompose(CrossEntropyWithGradOp op);
+Results decompose(LinearCrossEntropyOp op);
+Results decompose(LinearLogProbsOp op);
 Results decompose(BceWithLogitsOp op);
 Results decompose(BceWithLogitsBackwardOp op);
 Results decompose(EntropyOp op);

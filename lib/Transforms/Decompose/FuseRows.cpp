@@ -2,6 +2,7 @@
 // between them.
 
 #include "../Fuse/Grower.h"
+#include "../Fuse/Products.h"
 #include "softmax/Support/Remark.h"
 #include "softmax/Transforms/Passes.h"
 
@@ -30,6 +31,10 @@ struct FuseRows : softmax::impl::FuseRowsPassBase<FuseRows> {
                       remarks);
           }
         });
+    for (RowsOp op : llvm::to_vector(block.getOps<RowsOp>()))
+      if (RowsOp fused = fuseProducts(op))
+        explain("Fuse", fused.getLoc(),
+                "took the matrix product that this row program reduces", remarks);
   }
 
   void runOnOperation() override {

@@ -20,7 +20,7 @@ RowsBuilder::RowsBuilder(Operation *anchor, unsigned rank,
   b.setInsertionPointToEnd(body.get());
 }
 
-Value RowsBuilder::read(Value tensor, AffineMap map) {
+Value RowsBuilder::addInput(Value tensor, AffineMap map) {
   auto *found = llvm::find_if(inputs, [&](const Operand &input) {
     return input.tensor == tensor && input.map == map;
   });
@@ -28,10 +28,15 @@ Value RowsBuilder::read(Value tensor, AffineMap map) {
     found = &inputs.emplace_back(Operand{tensor, map});
     body->addArgument(getElementTypeOrSelf(tensor), b.getLoc());
   }
+  return body->getArgument(found - inputs.begin());
+}
+
+Value RowsBuilder::read(Value tensor, AffineMap map) {
+  Value element = addInput(tensor, map);
   SplatElementsAttr splat;
   if (matchPattern(tensor, m_Constant(&splat)) && !isContracted(map))
     return arith::ConstantOp::create(b, splat.getSplatValue<TypedAttr>());
-  return body->getArgument(found - inputs.begin());
+  return element;
 }
 
 Value RowsBuilder::round(Value value, Type element) {

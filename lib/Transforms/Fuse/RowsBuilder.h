@@ -17,6 +17,8 @@ public:
 
   /// An element of `tensor`, as it is stored.
   Value read(Value tensor, AffineMap map);
+  /// The same, but always an argument of the body.
+  Value addInput(Value tensor, AffineMap map);
   /// `value` in the type `element`. A float is rounded in a way that fusion may
   /// drop again.
   Value round(Value value, Type element);

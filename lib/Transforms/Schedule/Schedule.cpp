@@ -3,6 +3,7 @@
 #include "Streaming.h"
 #include "TileChoice.h"
 #include "TuningTable.h"
+#include "softmax/Analysis/Deep.h"
 #include "softmax/Analysis/Geometry.h"
 #include "softmax/Analysis/Tiled.h"
 #include "softmax/Dialect/Forms.h"
@@ -190,6 +191,9 @@ struct ScheduleRows : softmax::impl::SchedulePassBase<ScheduleRows> {
       if (Tiled::match(op))
         return explain("Schedule", op.getLoc(),
                        "is tiled, and stores no scores", remarks);
+      if (getForm(op) == Form::General && Deep::match(op))
+        return explain("Schedule", op.getLoc(),
+                       "is deep: it runs as the epilogue of its product", remarks);
       if (getForm(op) == Form::General) {
         Form nearest = op.contracts() ? Form::Attention : Form::Rows;
         explain("Schedule", op.getLoc(),

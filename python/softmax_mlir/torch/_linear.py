@@ -30,7 +30,7 @@ from ._linear_shards import (
     unwrap_weight,
     wrap_like,
 )
-from ._products import WORKSPACE, check_workspace
+from ._products import check_workspace, get_workspace
 from ._sharded import find_offset
 
 
@@ -58,7 +58,7 @@ class _Layer:
         bias: Tensor | None,
         options: Options,
         ignore_index: int,
-        workspace: int,
+        workspace: int | None,
         group: "distributed.ProcessGroup | None",
         offset: int | None,
     ) -> None:
@@ -97,7 +97,8 @@ class _Layer:
         _check_positive("temperature", options.temperature)
         check_workspace("workspace", workspace)
 
-        self.options, self.workspace, self.ignore_index = options, workspace, ignore_index
+        self.options, self.ignore_index = options, ignore_index
+        self.workspace = get_workspace(workspace, input.device)
         self.shape, self.words = input.shape[:-1], weight.shape[0]
         self.wide = get_computing_dtype(input.dtype)
         self.count = math.prod(self.shape)
@@ -184,7 +185,7 @@ def linear_cross_entropy(
     label_smoothing: float = 0.0,
     softcap: float | None = None,
     z_loss: float = 0.0,
-    workspace: int = WORKSPACE,
+    workspace: int | None = None,
     group: "distributed.ProcessGroup | None" = None,
     offset: int | None = None,
 ) -> Tensor:
@@ -246,7 +247,7 @@ def linear_log_probs(
     temperature: float = 1.0,
     softcap: float | None = None,
     ignore_index: int = -100,
-    workspace: int = WORKSPACE,
+    workspace: int | None = None,
     group: "distributed.ProcessGroup | None" = None,
     offset: int | None = None,
 ) -> tuple[Tensor, Tensor]:

@@ -6,14 +6,20 @@ from torch import Tensor
 from ._arguments import get_computing_dtype
 
 # The bytes of logits that are held at a time, unless the user says otherwise.
-WORKSPACE = 768 << 20
+_WORKSPACES = {"cpu": 128 << 20, "cuda": 896 << 20}
 # Chunks end at multiples of this, so that they fill tiles and stay aligned.
 _UNIT = 256
 # The CPU widens operands of at most so many elements at once.
 _WIDENED = 1 << 20
 
 
+def get_workspace(given: int | None, device: torch.device) -> int:
+    return given or _WORKSPACES.get(device.type, _WORKSPACES["cpu"])
+
+
 def check_workspace(name: str, workspace: object) -> None:
+    if workspace is None:
+        return
     if not isinstance(workspace, int | torch.SymInt) or isinstance(workspace, bool):
         raise TypeError(f"{name} must be a number of bytes, not {type(workspace).__name__}")
     if workspace <= 0:

@@ -17,10 +17,14 @@ from torch._inductor.custom_graph_pass import CustomGraphPass, get_hash_for_file
 from torch.fx import Graph, GraphModule
 
 from ... import _native
+from .._products import check_workspace
 from .._saved import call_watched
 from .calls import Rewriter
+from .chunks import chunk_heads
+from .early import take_gradients_early
 from .forms import EXPONENTIALS
 from .fused import FUSED
+from .heads import find_heads, find_logits
 from .ignored import silence_ignored_rows
 from .mutation import protect_inputs
 from .notes import report
@@ -32,14 +36,17 @@ from .training import take_attention
 from .translate import Translation
 
 NAME = "softmax_mlir"
-_STRICT = f"{NAME}.strict"
+_STRICT, _WORKSPACE = f"{NAME}.strict", f"{NAME}.workspace"
 
 
 class TakeRegions(CustomGraphPass):  # type: ignore[misc]
     """Runs after the pass that the user has asked for in the same place, if any."""
 
-    def __init__(self, first: Any = None, strict: bool = False, is_broken: bool = False) -> None:
+    def __init__(
+        self, first: Any = None, strict: bool = False, is_broken: bool = False, workspace: int | None = None
+    ) -> None:
         self._first, self._strict, self._is_broken = first, strict, is_broken
+        self._workspace = workspace
         self._has_warned = False
 
     def __call__(self, graph: Graph) -> None:
@@ -50,6 +57,10 @@ class TakeRegions(CustomGraphPass):  # type: ignore[misc]
         share_summaries(graph)
 
     def _take_regions(self, graph: Graph) -> None:
+        heads = list(find_heads(graph, self._workspace, lambda node: node.target in EXPONENTIALS))
+        for product in heads:
+            take_gradients_early(graph, product)
+        logits = {node.name for product in heads for node in find_logits(product)}
         silence_ignored_rows(graph)
         merge_exponentials(graph)
         separate_devices(graph)
@@ -58,11 +69,14 @@ class TakeRegions(CustomGraphPass):  # type: ignore[misc]
             listing = json.loads(_native.outline(translation.text.encode()))
             nodes = {node.name: node for node in graph.nodes}
             self._has_warned |= report(listing["notes"], nodes, self._strict)
-            rewriter = Rewriter(graph, translation, listing["ops"])
+            rewriter = Rewriter(graph, translation, listing["ops"], logits)
         rewriter.report()
         calls, is_backward = rewriter.calls, translation.phases.is_backward
-        protect_inputs(graph, [call for call, like in calls if is_backward(like)])
+        readers = [call for call, like in calls if is_backward(like)]
         graph.eliminate_dead_code()
+        if heads:
+            readers += chunk_heads(graph, rewriter.programs, self._workspace)
+        protect_inputs(graph, [node for node in readers if not node._erased])
         if calls:
             keep_roundings(graph, {cast for cast in translation.roundings if not is_backward(cast)})
 
@@ -71,7 +85,8 @@ class TakeRegions(CustomGraphPass):  # type: ignore[misc]
         if self._has_warned:
             return None
         files = tuple(sorted(map(str, Path(__file__).parent.glob("*.py"))))
-        own = get_hash_for_files(files), _native.VERSION, self._strict, self._is_broken
+        options = self._strict, self._is_broken, self._workspace
+        own = get_hash_for_files(files), _native.VERSION, *options
         if not self._first:
             return own
         other = self._first.uuid() if isinstance(self._first, CustomGraphPass) else None
@@ -96,11 +111,12 @@ class _Backend:
         strict = options.pop(_STRICT, False)
         if not isinstance(strict, bool):
             raise TypeError(f"{_STRICT}: expected bool, but found {type(strict).__name__}")
+        check_workspace(_WORKSPACE, workspace := options.pop(_WORKSPACE, None))
         inductor = torch._TorchCompileInductorWrapper(mode, options, None)
         key = "joint_custom_pre_pass"
         first = inductor.config.get(key, getattr(torch._inductor.config, key))
         reason = getattr(module, "compile_subgraph_reason", None)
-        inductor.config[key] = TakeRegions(first, strict, bool(reason and reason.graph_break))
+        inductor.config[key] = TakeRegions(first, strict, bool(reason and reason.graph_break), workspace)
         cudagraphs = torch._inductor.config.triton.cudagraphs
         self._has_cuda_graphs |= inductor.config.get("triton.cudagraphs", cudagraphs)
         take_attention(module)

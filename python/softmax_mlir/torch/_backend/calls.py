@@ -6,7 +6,7 @@ changed. Any other is a call, a view, a constant, or a node again on other opera
 
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from functools import partial
 from typing import Any
 
@@ -41,7 +41,11 @@ def _find_domain(callee: Op, inputs: Sequence[Node]) -> list[Size]:
 class Rewriter:
     """Values have the compiler's numbers. As nodes, they have the text's order of dimensions."""
 
-    def __init__(self, graph: Graph, translation: Translation, ops: Sequence[Op]) -> None:
+    def __init__(
+        self, graph: Graph, translation: Translation, ops: Sequence[Op], logits: Set[str] = frozenset()
+    ) -> None:
+        """A program for the nodes that `logits` names is never written out: no loop would fuse it."""
+        self._logits = logits
         self._graph, self._translation, self._sizes = graph, translation, Sizes(graph)
         self._names = {node.name: node for node in graph.nodes}
         self._producers: dict[int, tuple[Op, int]] = {}
@@ -194,7 +198,7 @@ class Rewriter:
         inputs = [self._read(value, like) for value in op["operands"]]
         numbers = range(first, first + len(op["results"]))
         self._reports.append((op, inputs, numbers))
-        if can_inline(callee):
+        if can_inline(callee) and self._logits.isdisjoint(op["names"]):
             add = partial(insert, self._graph, like)
             sizes = [self._sizes.get(add, size) for size in _find_domain(callee, inputs)]
             for number, made in zip(numbers, inline(add, callee, inputs, sizes), strict=True):

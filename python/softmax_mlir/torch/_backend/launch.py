@@ -24,11 +24,14 @@ _LIBRARY = torch.library.Library("softmax_mlir", "FRAGMENT")
 # A result's type, and for each dimension a size, or the numbers of an input and its dimension.
 Result = tuple[torch.dtype, Sequence[int | tuple[int, int]]]
 
-_get_function = functools.cache(define)
+# What the partitioner reads of a node.
+TAGS = "partitioner_tag", "recompute", "ac_graph_id"
+
+get_function = functools.cache(define)
 
 
 def run(program: str, inputs: list[Tensor]) -> list[Tensor]:
-    results = _get_function(program)._launch(*inputs)
+    results = get_function(program)._launch(*inputs)
     return list(results) if isinstance(results, tuple) else [results]
 
 
@@ -60,7 +63,7 @@ RUN = register(
 def insert(graph: Graph, like: Node, target: Any, *args: Any, **kwargs: Any) -> Node:
     """Adds a call at the graph's insertion point, on the same side of the partition as `like`."""
     node = graph.call_function(target, args, kwargs)
-    for key in ("partitioner_tag", "recompute", "ac_graph_id", "stack_trace", "seq_nr"):
+    for key in (*TAGS, "stack_trace", "seq_nr"):
         if key in like.meta:
             node.meta[key] = like.meta[key]
     args, kwargs = torch.fx.map_arg((args, kwargs), lambda each: each.meta["val"])

@@ -6,7 +6,7 @@ from torch.fx import Graph, Node
 
 from .domain import dtype_of
 from .forms import EXPONENTIALS, is_cpu_scalar, is_tensor, prims
-from .launch import insert
+from .launch import TAGS, insert
 
 
 def is_tangent(node: Node) -> bool:
@@ -25,12 +25,15 @@ class Phases:
         # For each phase, one of its nodes.
         self.examples: list[Node] = []
 
+    def needs_tangent(self, node: Node) -> bool:
+        return node in self._gradients
+
     def is_backward(self, node: Node) -> bool:
         tag = node.meta.get("partitioner_tag")
         return node in self._gradients or tag in ("is_backward", "must_be_in_backward")
 
     def get(self, node: Node) -> int:
-        tags = (node.meta.get(key) for key in ("partitioner_tag", "recompute", "ac_graph_id"))
+        tags = map(node.meta.get, TAGS)
         key = node in self._gradients, node.meta["val"].device if is_tensor(node) else None, *tags
         if key not in self._numbers:
             self._numbers[key] = len(self.examples)
@@ -38,9 +41,9 @@ class Phases:
         return self._numbers[key]
 
 
-def _is_returned(node: Node) -> bool:
+def is_returned(node: Node) -> bool:
     return any(
-        user.op == "output" or (getattr(user.target, "is_view", False) and _is_returned(user))
+        user.op == "output" or (getattr(user.target, "is_view", False) and is_returned(user))
         for user in node.users
     )
 
@@ -54,7 +57,7 @@ def merge_exponentials(graph: Graph) -> None:
             (node.target, repr((node.args, node.kwargs)), phases.get(node)), node
         )
         # Two results must not share their memory.
-        if twin is not node and not _is_returned(node):
+        if twin is not node and not is_returned(node):
             node.replace_all_uses_with(twin)
 
 
