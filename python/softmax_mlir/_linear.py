@@ -5,6 +5,8 @@ entropies follow from it, token by token, and states of parts of a vocabulary me
 counts as a constant, so the gradient for a logit needs no other logit.
 """
 
+import math
+import numbers
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -15,6 +17,9 @@ STATE = ("pivot", "total", "picked", "moment", "spread", "mass")
 SLOPES = ("total_slope", "picked_slope", "moment_slope", "spread_slope")
 # How far a guessed pivot may lie below and above the maximum.
 _GUESS_BELOW, GUESS_ABOVE = 32.0, 8.0
+
+# The bytes of logits that are held at a time, unless the user says otherwise.
+WORKSPACES = {"cpu": 128 << 20, "cuda": 896 << 20}
 
 TOKEN, WORD, DEPTH = "d0", "d1", "d2"
 _DIMS = {
@@ -38,6 +43,27 @@ class Options(NamedTuple):
     has_moment: bool = False
     has_shares: bool = False
     """A word's share is its "class_weight", times "even" + "kept" * "probabilities" if given."""
+
+
+def check_positive(name: str, value: float) -> None:
+    if not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a number, not {type(value).__name__}")
+    if not 0 < value < math.inf:
+        raise ValueError(f"{name} must be positive and finite, not {value}")
+
+
+def check_loss_options(label_smoothing: float, z_loss: float) -> None:
+    if not 0 <= label_smoothing <= 1:
+        raise ValueError(f"label_smoothing must be in [0, 1], not {label_smoothing}")
+    if not 0 <= z_loss < math.inf:
+        raise ValueError(f"z_loss must be finite and not negative, not {z_loss}")
+
+
+def check_workspace(name: str, workspace: object) -> None:
+    if not isinstance(workspace, int | None) or isinstance(workspace, bool):
+        raise TypeError(f"{name} must be a number of bytes, not {type(workspace).__name__}")
+    if workspace is not None and workspace <= 0:
+        raise ValueError(f"{name} must be positive, not {workspace}")
 
 
 class _Program:
@@ -157,6 +183,29 @@ def _write_function(
     softmax.yield {", ".join(yielded)} : {", ".join(outputs.values())}
   }}
   return {names} : {results}
+}}"""
+
+
+def write_label_test(element: str, ignore_index: int | str) -> str:
+    """A body's end, which tells whether `%target.i` is ignored, or else checks it by `%limit`."""
+    return f"""%label = arith.index_cast %target.i : {element} to index
+    %ignore_index = arith.constant {ignore_index} : index
+    %is_ignored = arith.cmpi eq, %label, %ignore_index : index
+    softmax.check_index "label" %label below %limit unless %is_ignored
+    softmax.yield %is_ignored : i1"""
+
+
+def write_label_check(element: str, ignore_index: int, words: int) -> str:
+    return f"""func.func @find_ignored(%target: tensor<?x{element}>) -> tensor<?xi1> {{
+  %c0 = arith.constant 0 : index
+  %count = tensor.dim %target, %c0 : tensor<?x{element}>
+  %empty = tensor.empty(%count) : tensor<?xi1>
+  %ignored = softmax.rows axes [] ins(%target : tensor<?x{element}>) outs(%empty : tensor<?xi1>) {{
+  ^bb0(%target.i: {element}):
+    %limit = arith.constant {words} : index
+    {write_label_test(element, ignore_index)}
+  }}
+  return %ignored : tensor<?xi1>
 }}"""
 
 

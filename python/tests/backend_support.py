@@ -1,7 +1,7 @@
 """Runs functions through the torch.compile backend, and holds them to a stable form in f64."""
 
 import torch
-from softmax_mlir.torch._backend import TakeRegions, take_attention
+from softmax_mlir.torch._backend import TakeRegions, prepare
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.aot_autograd import make_boxed_func
 from torch._functorch.partitioners import min_cut_rematerialization_partition
@@ -15,11 +15,11 @@ class WithoutInductor:
 
     __name__ = "without_inductor"
 
-    def __init__(self):
-        self.graphs = []
+    def __init__(self, workspace=None):
+        self.graphs, self._workspace = [], workspace
 
     def __call__(self, module, inputs):
-        take_attention(module)
+        prepare(module, self._workspace)
         return aot_autograd(
             fw_compiler=self._keep,
             inference_compiler=lambda graph, inputs: self._keep(self._take(graph), inputs),
@@ -31,7 +31,7 @@ class WithoutInductor:
         )(module, inputs)
 
     def _take(self, module):
-        TakeRegions()(module.graph)
+        TakeRegions(workspace=self._workspace)(module.graph)
         module.graph.lint()
         module.recompile()
         return module
@@ -54,9 +54,9 @@ class WithoutInductor:
         return sum(map(len, self.find(aten.exp.default)))
 
 
-def compile_quickly(function, **options):
+def compile_quickly(function, workspace=None, **options):
     torch._dynamo.reset()
-    backend = WithoutInductor()
+    backend = WithoutInductor(workspace)
     return torch.compile(function, backend=backend, fullgraph=True, **options), backend
 
 

@@ -5,6 +5,8 @@ import math
 import torch
 from torch.nn import functional
 
+PRODUCTS = "aten::mm", "aten::bmm", "aten::addmm", "aten::addmm_"
+
 
 def make_head(tokens, depth, words, device, dtype):
     """An input, a weight, labels of which every seventh is ignored, and a bias."""
@@ -67,9 +69,9 @@ class Watch(torch.profiler.profile):
         total = 0
         for event in self.events():
             is_inner = event.cpu_parent and event.cpu_parent.name.endswith(("mm", "mm_"))
-            if event.name in ("aten::mm", "aten::addmm", "aten::addmm_") and not is_inner:
-                a, b = event.input_shapes[event.name != "aten::mm" :][:2]
-                total += math.prod(a) * b[1]
+            if event.name in PRODUCTS and not is_inner:
+                a, b = event.input_shapes["add" in event.name :][:2]
+                total += math.prod(a) * b[-1]
         return total
 
     @property

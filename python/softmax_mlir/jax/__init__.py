@@ -3,6 +3,7 @@
 from ._attention import dot_product_attention
 from ._compile import compile
 from ._family import entropy, kl_div_logits, log_softmax, logsumexp, softmax, softmax_topk
+from ._linear import linear_cross_entropy, linear_log_probs
 from ._losses import binary_cross_entropy_with_logits, cross_entropy
 
 __all__ = [
@@ -12,6 +13,8 @@ __all__ = [
     "dot_product_attention",
     "entropy",
     "kl_div_logits",
+    "linear_cross_entropy",
+    "linear_log_probs",
     "log_softmax",
     "logsumexp",
     "softmax",

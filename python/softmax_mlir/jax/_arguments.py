@@ -38,6 +38,21 @@ def check_shape(name: str, x: Array, shape: tuple[int, ...]) -> None:
         raise ValueError(f"{name}: expected shape {shape}, but found {x.shape}")
 
 
+def as_target(target: Any, of_labels: tuple[int, ...], of_probabilities: tuple[int, ...]) -> Array:
+    """Integer labels or probabilities, each with their shape."""
+    target = jnp.asarray(target)
+    if jnp.issubdtype(target.dtype, jnp.integer):
+        check_shape("target", target, of_labels)
+        return target if target.dtype == "int64" else target.astype("int32")
+    check_shape("target", target, of_probabilities)
+    return as_floats("target", target)
+
+
+def check_reduction(reduction: str) -> None:
+    if reduction not in ("none", "mean", "sum"):
+        raise ValueError(f"reduction: expected 'none', 'mean' or 'sum', but found {reduction!r}")
+
+
 def widen(x: Array) -> Array:
     """In the type that a kernel computes in."""
     return x.astype(jnp.promote_types(x.dtype, "float32"))

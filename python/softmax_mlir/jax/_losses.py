@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from ._arguments import as_floats, check_shape, find_only_axis, widen
+from ._arguments import as_floats, as_target, check_reduction, check_shape, find_only_axis, widen
 from ._call import Array, call_op
 from ._family import normalize, per_row
 from ._region import Kernels, trace
@@ -83,21 +83,15 @@ def cross_entropy(
     reduction: str = "none",
 ) -> Array:
     """The loss of each row, for an integer label per row or probabilities in the logits' shape."""
-    logits, target = as_floats("logits", logits), jnp.asarray(target)
+    logits = as_floats("logits", logits)
     axis = find_only_axis(axis, logits)
-    if jnp.issubdtype(target.dtype, jnp.integer):
-        check_shape("target", target, per_row(logits, (axis,)).shape)
-        target = target if target.dtype == "int64" else target.astype("int32")
-    else:
-        target = as_floats("target", target)
-        check_shape("target", target, logits.shape)
+    target = as_target(target, per_row(logits, (axis,)).shape, logits.shape)
     weights = [] if weight is None else [as_floats("weight", weight)]
     for each in weights:
         check_shape("weight", each, (logits.shape[axis],))
     if not 0 <= label_smoothing <= 1:
         raise ValueError(f"label_smoothing: expected 0 to 1, but found {label_smoothing}")
-    if reduction not in ("none", "mean", "sum"):
-        raise ValueError(f"reduction: expected 'none', 'mean' or 'sum', but found {reduction!r}")
+    check_reduction(reduction)
     options = axis, operator.index(ignore_index), float(label_smoothing), reduction
     return _cross_entropy(*options, logits, target, *weights)
 

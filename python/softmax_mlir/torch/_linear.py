@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, distributed
 
-from .._linear import Options, list_state
+from .._linear import Options, check_loss_options, check_positive, check_workspace, list_state
 from ._arguments import (
     as_labels,
     check_constant,
@@ -30,15 +30,8 @@ from ._linear_shards import (
     unwrap_weight,
     wrap_like,
 )
-from ._products import check_workspace, get_workspace
+from ._products import get_workspace
 from ._sharded import find_offset
-
-
-def _check_positive(name: str, value: float) -> None:
-    if isinstance(value, Tensor):
-        raise TypeError(f"{name} must be a number, not a tensor")
-    if not 0 < value < math.inf:
-        raise ValueError(f"{name} must be positive and finite, not {value}")
 
 
 def _apply_autocast(name: str, x: Tensor) -> Tensor:
@@ -93,8 +86,8 @@ class _Layer:
         if bias is not None:
             check_shape("bias", bias, weight.shape[:1])
         if options.softcap is not None:
-            _check_positive("softcap", options.softcap)
-        _check_positive("temperature", options.temperature)
+            check_positive("softcap", options.softcap)
+        check_positive("temperature", options.temperature)
         check_workspace("workspace", workspace)
 
         self.options, self.ignore_index = options, ignore_index
@@ -196,10 +189,7 @@ def linear_cross_entropy(
     """
     check_tensor("target", target)
     check_reduction(reduction)
-    if not 0 <= label_smoothing <= 1:
-        raise ValueError(f"label_smoothing must be in [0, 1], not {label_smoothing}")
-    if not 0 <= z_loss < math.inf:
-        raise ValueError(f"z_loss must be finite and not negative, not {z_loss}")
+    check_loss_options(label_smoothing, z_loss)
     options = Options(softcap, has_shares=target.is_floating_point() or label_smoothing > 0)
     layer = _Layer(input, weight, target, bias, options, ignore_index, workspace, group, offset)
     if class_weight is not None:

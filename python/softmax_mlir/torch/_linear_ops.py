@@ -208,12 +208,8 @@ class _IgnoredProgram(Program):
   %result = softmax.rows axes [] ins(%target, %classes : {types["target"]}, {types["classes"]})
       outs(%empty : {types["result"]}) {{
   ^bb0(%target.i: {element}, %classes.i: i64):
-    %label = arith.index_cast %target.i : {element} to index
     %limit = arith.index_cast %classes.i : i64 to index
-    %ignore_index = arith.constant {ignored} : index
-    %is_ignored = arith.cmpi eq, %label, %ignore_index : index
-    softmax.check_index "label" %label below %limit unless %is_ignored
-    softmax.yield %is_ignored : i1
+    {_linear.write_label_test(element, ignored)}
   }}"""
 
 

@@ -3,10 +3,9 @@
 import torch
 from torch import Tensor
 
+from .._linear import WORKSPACES
 from ._arguments import get_computing_dtype
 
-# The bytes of logits that are held at a time, unless the user says otherwise.
-_WORKSPACES = {"cpu": 128 << 20, "cuda": 896 << 20}
 # Chunks end at multiples of this, so that they fill tiles and stay aligned.
 _UNIT = 256
 # The CPU widens operands of at most so many elements at once.
@@ -14,16 +13,7 @@ _WIDENED = 1 << 20
 
 
 def get_workspace(given: int | None, device: torch.device) -> int:
-    return given or _WORKSPACES.get(device.type, _WORKSPACES["cpu"])
-
-
-def check_workspace(name: str, workspace: object) -> None:
-    if workspace is None:
-        return
-    if not isinstance(workspace, int | torch.SymInt) or isinstance(workspace, bool):
-        raise TypeError(f"{name} must be a number of bytes, not {type(workspace).__name__}")
-    if workspace <= 0:
-        raise ValueError(f"{name} must be positive, not {workspace}")
+    return given or WORKSPACES.get(device.type, WORKSPACES["cpu"])
 
 
 def split(count: int, most: int) -> list[slice]:

@@ -17,7 +17,7 @@ from torch._inductor.custom_graph_pass import CustomGraphPass, get_hash_for_file
 from torch.fx import Graph, GraphModule
 
 from ... import _native
-from .._products import check_workspace
+from ..._linear import check_workspace
 from .._saved import call_watched
 from .calls import Rewriter
 from .chunks import chunk_heads
@@ -32,6 +32,7 @@ from .phases import merge_exponentials, separate_devices
 from .products import without_biases
 from .roundings import keep_roundings
 from .summaries import share_summaries
+from .symmetric import separate_directions
 from .training import take_attention
 from .translate import Translation
 
@@ -93,6 +94,12 @@ class TakeRegions(CustomGraphPass):  # type: ignore[misc]
         return other and (own, other)
 
 
+def prepare(module: GraphModule, workspace: int | None = None) -> None:
+    """What must be done to Dynamo's graph, before autograd sees it."""
+    take_attention(module)
+    separate_directions(module, workspace)
+
+
 class _Backend:
     __name__ = NAME
 
@@ -119,7 +126,7 @@ class _Backend:
         inductor.config[key] = TakeRegions(first, strict, bool(reason and reason.graph_break), workspace)
         cudagraphs = torch._inductor.config.triton.cudagraphs
         self._has_cuda_graphs |= inductor.config.get("triton.cudagraphs", cudagraphs)
-        take_attention(module)
+        prepare(module, workspace)
         compiled = inductor(module, inputs)
         if not (torch.is_grad_enabled() and any(getattr(x, "requires_grad", 0) for x in inputs)):
             return compiled

@@ -56,7 +56,7 @@ def has_gradient(node: Node) -> bool:
     return bool(getattr(get_example(node), "requires_grad", False))
 
 
-def _keeps_gradient(node: Node) -> bool:
+def keeps_gradient(node: Node) -> bool:
     """A trace shows neither a `detach` nor a hook."""
     name, value = get_name(node), get_example(node)
     if (
@@ -95,7 +95,7 @@ def _grow(first: Node) -> list[Node]:
     return []
 
 
-def _is_unchanged(node: Node) -> bool:
+def is_unchanged(node: Node) -> bool:
     """Whether the graph leaves it as it is, so that it can be read later."""
     value = get_example(node)
     if not isinstance(value, Tensor):
@@ -110,8 +110,8 @@ def _is_rederived(node: Node) -> bool:
     return (
         get_name(node) in names
         and is_tensor
-        and all(map(_is_unchanged, [node, *node.all_input_nodes]))
-        and _keeps_gradient(node)
+        and all(map(is_unchanged, [node, *node.all_input_nodes]))
+        and keeps_gradient(node)
     )
 
 
@@ -132,7 +132,7 @@ def _holds_exponential(node: Node) -> bool:
 def find_candidate(first: Node) -> Candidate | None:
     name = get_name(first)
     core = [first] if name == SDPA else _grow(first) if name in _PRODUCTS else []
-    if not (core and has_gradient(core[-1]) and all(map(_keeps_gradient, core))):
+    if not (core and has_gradient(core[-1]) and all(map(keeps_gradient, core))):
         return None
     taken, inputs = list(core), list[Node]()
     for node in taken:
@@ -141,7 +141,7 @@ def find_candidate(first: Node) -> Candidate | None:
                 (taken if len(taken) < _MOST_NODES and _is_rederived(source) else inputs).append(
                     source
                 )
-    if not all(map(_is_unchanged, inputs)) or (
+    if not all(map(is_unchanged, inputs)) or (
         name != SDPA and any(map(_holds_exponential, inputs))
     ):
         return None
