@@ -51,13 +51,13 @@ Value Cutter::addArgument(StringRef kind, unsigned number, Type type) {
 }
 
 RankedTensorType Cutter::resize(unsigned operand, int64_t size) const {
-  RankedTensorType::Builder type(
-      cast<RankedTensorType>(op->getOperand(operand).getType()));
+  auto type = cast<RankedTensorType>(op->getOperand(operand).getType());
+  SmallVector<int64_t> shape(type.getShape());
   for (auto [own, result] : llvm::enumerate(maps[operand].getResults()))
     if (auto dim = dyn_cast<AffineDimExpr>(result);
         dim && cut.test(dim.getPosition()))
-      type.setDim(own, size);
-  return type;
+      shape[own] = size;
+  return type.clone(shape);
 }
 
 /// One that the function makes itself is the same everywhere.

@@ -51,11 +51,12 @@ RowsOp softmax::loopOverChunks(RowsOp op) {
 
   // All chunks are equal, so the last may overlap the one before.
   Int count = rows.ceilDiv(most), size = rows.ceilDiv(max(count, 1));
-  sizes[cut] = getAsOpFoldResult(size.emit(b));
-  auto loop = scf::ForOp::create(b, Int(0).emit(b), count.emit(b),
-                                 Int(1).emit(b), op.getOutputs());
+  Type index = b.getIndexType();
+  sizes[cut] = getAsOpFoldResult(size.emit(b, index));
+  auto loop = scf::ForOp::create(b, Int(0).emit(b, index), count.emit(b, index),
+                                 Int(1).emit(b, index), op.getOutputs());
   b.setInsertionPointToStart(loop.getBody());
-  offsets[cut] = min(Int(b, loop.getInductionVar()) * size, rows - size).emit(b);
+  offsets[cut] = min(Int(b, loop.getInductionVar()) * size, rows - size).emit(b, index);
   op.getOutputsMutable().assign(loop.getRegionIterArgs());
   auto part = cast<RowsOp>(
       tiling.getTiledImplementation(b, offsets, sizes)->tiledOps.front());

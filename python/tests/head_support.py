@@ -44,7 +44,7 @@ def write_log_probs(x, w, target, bias=None, *, temperature=1, softcap=None):
     logs = (write_logits(x, w, bias, softcap) / temperature).log_softmax(-1)
     picked = logs.gather(-1, target.clamp(0)[..., None])[..., 0]
     entropy = -(logs.exp() * logs.nan_to_num(neginf=0)).sum(-1)
-    return picked * (target >= 0), entropy * (target >= 0)
+    return picked.where(target >= 0, 0), entropy * (target >= 0)
 
 
 def assert_gradients(found, exact, dtype):

@@ -44,6 +44,21 @@ def shifted(x, w, y):
     return functional.cross_entropy(logits.view(-1, V), y[:, 1:].reshape(-1))
 
 
+def shifted_and_whole(x, w, y):
+    logits = wide(x @ w.T)
+    return logits.logsumexp(-1).square().mean() - pick(logits[:, 1:-2].log_softmax(-1), y[:, 3:]).mean()
+
+
+def halves(x, w, y):
+    logs = (2 * functional.linear(x, w).tanh()).log_softmax(-1)
+    return (pick(logs[:2], y[:2]) - pick(logs[2:, ...], y[2:])).mean()
+
+
+def divergence(x, w, y):
+    student, teacher = wide(x @ w.T), wide(x.detach().cos() @ w.detach().T)
+    return functional.kl_div(student.log_softmax(-1), teacher.softmax(-1), reduction="batchmean")
+
+
 def policy(x, w, y):
     logs = (wide(x @ w.T) / 0.7).log_softmax(-1)
     advantage = y[:, :1] / V - 0.5
@@ -73,7 +88,7 @@ def contrastive(x, w, y):
 
 def symmetric(x, w, y):
     x = x.flatten(0, 1).repeat(2, 1)
-    logits, places = wide(x @ w[: len(x)].T) / 2, torch.arange(len(x), device=x.device)
+    logits, places = wide(x @ w[: len(x)].T) * wide(w[0, 0]).exp(), torch.arange(len(x), device=x.device)
     return functional.cross_entropy(logits, places) + functional.cross_entropy(logits.T, places)
 
 
@@ -118,10 +133,13 @@ def not_linear(x, w, y):
 LOSSES = {
     cross_entropy: 3,
     with_options: 3,
-    shifted: 3,
+    shifted: 3 * 49 / 50,
+    shifted_and_whole: 3,
+    halves: 3,
+    divergence: 4,
     policy: 3,
     clipped: 3,
-    preferences: 4,
+    preferences: 4 * 49 / 50,
     distillation: 4,
     contrastive: 3,
     symmetric: 6 * 400 * 400 / (B * T * V),
@@ -155,7 +173,7 @@ def test_narrow_types(device, loss, dtype):
     torch.testing.assert_close(run(compiled, inputs), found, rtol=0, atol=0)
 
 
-@pytest.mark.parametrize("loss", [cross_entropy, shifted, contrastive, distillation])
+@pytest.mark.parametrize("loss", [cross_entropy, shifted, shifted_and_whole, contrastive, distillation])
 def test_dynamic_sizes(device, loss):
     compiled, backend = compile_quickly(loss, workspace=WORKSPACE, dynamic=True)
     for batch, length in ((4, 50), (3, 77), (30, 6)):

@@ -144,7 +144,8 @@ class _Step(_HeadOperator):
         state = dict(zip(_list_parts(args), write_out_state(*args), strict=True))
         ignored = _read(args).tensors.get("ignored")
         ignored = ignored if ignored is None else ignored.to(scale.device)
-        return (Loss(even, z_loss).evaluate(state, hit, ignored).sum() * scale,)
+        total = Loss(even, z_loss).evaluate(state, hit, ignored).sum() * scale
+        return total, *_allocate_gradients(args, [False] * 3)
 
     def _run(self, *args: Any) -> tuple[Tensor, ...]:
         hit, scale, even, z_loss, wanted = args[_COUNT:]

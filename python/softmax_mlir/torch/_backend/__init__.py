@@ -24,7 +24,7 @@ from .chunks import chunk_heads
 from .early import take_gradients_early
 from .forms import EXPONENTIALS
 from .fused import FUSED
-from .heads import find_heads, find_logits
+from .heads import find_heads, find_logits, split_sums
 from .ignored import silence_ignored_rows
 from .mutation import protect_inputs
 from .notes import report
@@ -32,9 +32,9 @@ from .phases import merge_exponentials, separate_devices
 from .products import without_biases
 from .roundings import keep_roundings
 from .summaries import share_summaries
-from .symmetric import separate_directions
 from .training import take_attention
 from .translate import Translation
+from .uses import separate_uses
 
 NAME = "softmax_mlir"
 _STRICT, _WORKSPACE = f"{NAME}.strict", f"{NAME}.workspace"
@@ -60,7 +60,8 @@ class TakeRegions(CustomGraphPass):  # type: ignore[misc]
     def _take_regions(self, graph: Graph) -> None:
         heads = list(find_heads(graph, self._workspace, lambda node: node.target in EXPONENTIALS))
         for product in heads:
-            take_gradients_early(graph, product)
+            split_sums(graph, product)
+        take_gradients_early(graph, heads)
         logits = {node.name for product in heads for node in find_logits(product)}
         silence_ignored_rows(graph)
         merge_exponentials(graph)
@@ -97,7 +98,7 @@ class TakeRegions(CustomGraphPass):  # type: ignore[misc]
 def prepare(module: GraphModule, workspace: int | None = None) -> None:
     """What must be done to Dynamo's graph, before autograd sees it."""
     take_attention(module)
-    separate_directions(module, workspace)
+    separate_uses(module, workspace)
 
 
 class _Backend:

@@ -4,18 +4,17 @@ They are computed for a loss whose own gradient is 1, and scaled when that arriv
 backward pass to be linear, which a hook or a custom function need not be.
 """
 
-from collections.abc import Iterable
-from functools import partial
+from collections.abc import Iterable, Sequence
 
 import torch
 from torch.fx import Graph, Node
 
 from .carriers import list_tensors
-from .domain import dtype_of
+from .domain import dtype_of, shape_of
 from .forms import CAST, MATMULS, aten, constant_of, is_tensor, only_moves
 from .heads import find_logits, is_wide
 from .launch import TAGS, insert
-from .phases import Phases, is_tangent
+from .phases import Phases, is_returned, is_tangent
 from .tokens import REDUCTIONS
 
 _LINEAR_IN_FIRST = (
@@ -72,41 +71,58 @@ def _find_ancestors(nodes: Iterable[Node], phases: Phases) -> set[Node]:
     return found
 
 
-def take_gradients_early(graph: Graph, product: Node) -> None:
-    logits, phases = find_logits(product), Phases(graph)
-    users = {user for each in logits for user in each.users if is_tensor(user)}
-    moved = _find_ancestors(users, phases)
+def _find_ends(logits: set[Node], phases: Phases) -> set[Node]:
+    """The users of the logits, and what only scales a number that comes from those."""
+    ends = {user for each in logits for user in each.users if is_tensor(user)}
+    pending = list(filter(phases.needs_tangent, ends))
+    while pending:
+        for user in (node := pending.pop()).users:
+            varying = set(filter(phases.needs_tangent, user.all_input_nodes))
+            is_sum = user.target in REDUCTIONS or (not shape_of(node) and user.target is not aten.expand.default)
+            if user not in ends and is_sum and _is_linear(user, varying):
+                ends.add(user)
+                pending.append(user)
+    return ends
+
+
+def _list_later(node: Node, moved: set[Node]) -> list[Node]:
+    return [x for x in node.users if x not in moved and x.target is not aten.sym_size.int]
+
+
+def _can_move(node: Node, moved: set[Node], varying: set[Node], product: Node) -> bool:
+    if node.is_impure() or node.meta.get("partitioner_tag") == "must_be_in_backward":
+        return False
+    if node not in varying:
+        return node.target not in MATMULS
+    if node.target in MATMULS:
+        is_last = moved.isdisjoint(node.users) and any(is_wide(x, product) for x in node.args)
+        return is_last and _is_linear(node, varying)
+    return _is_linear(node, varying) and not (_list_later(node, moved) and is_wide(node, product))
+
+
+def _move(graph: Graph, products: Sequence[Node]) -> None:
+    logits, phases, product = set().union(*map(find_logits, products)), Phases(graph), products[0]
+    moved = _find_ancestors(_find_ends(logits, phases), phases)
     tangents = list(filter(is_tangent, moved))
     # In float16 the gradients would underflow without the scale of the loss.
-    if len(tangents) != 1 or dtype_of(product) == torch.float16:
+    if len(tangents) != 1 or any(dtype_of(each) == torch.float16 for each in products):
         return
     (tangent,) = tangents
-    value = tangent.meta["val"]
-    if value.dim() or value.device != product.meta["val"].device:
-        return
-    order = sorted(moved - {tangent})
+    value, order = tangent.meta["val"], sorted(moved - {tangent})
     varying = set(filter(phases.needs_tangent, moved))
-    exits = [x for x in order if x in varying and any(y not in moved and y.target is not aten.sym_size.int for y in x.users)]
-    for node in order:
-        is_last = node.target not in MATMULS or (node in users and moved.isdisjoint(node.users))
-        if node.is_impure() or not is_last or node.meta.get("partitioner_tag") == "must_be_in_backward":
-            return
-        if node in varying and not _is_linear(node, varying):
-            return
-    if any(x.target not in MATMULS and is_wide(x, product) for x in exits):
+    if value.dim() or value.device != product.meta["val"].device or any(map(is_returned, logits)):
         return
-    if any(user.op == "output" for each in logits for user in each.users):
+    if not all(_can_move(node, moved, varying, product) for node in order):
         return
 
-    for node in exits:
-        later = [x for x in node.users if x not in moved and x.target is not aten.sym_size.int]
-        with graph.inserting_before(node.next):
-            add = partial(insert, graph, node)
-            scaled = add(aten.mul.Tensor, node, tangent)
-            if dtype_of(scaled) != dtype_of(node):
-                scaled = add(CAST, scaled, dtype_of(node))
-        for user in later:
-            user.replace_input_with(node, scaled)
+    for node in order:
+        if node in varying and (later := _list_later(node, moved)):
+            with graph.inserting_before(node.next):
+                scaled = insert(graph, node, aten.mul.Tensor, node, tangent)
+                if dtype_of(scaled) != dtype_of(node):
+                    scaled = insert(graph, node, CAST, scaled, dtype_of(node))
+            for user in later:
+                user.replace_input_with(node, scaled)
     with graph.inserting_before(order[0]):
         one = insert(graph, product, aten.full.default, [], 1, dtype=value.dtype, device=value.device)
     for node in order:
@@ -114,3 +130,10 @@ def take_gradients_early(graph: Graph, product: Node) -> None:
             node.replace_input_with(tangent, one)
         node.meta = {key: x for key, x in node.meta.items() if key not in TAGS}
         node.meta |= {key: product.meta[key] for key in TAGS if key in product.meta}
+
+
+def take_gradients_early(graph: Graph, products: Sequence[Node]) -> None:
+    """Layers that share a factor must move together. Others may still move one by one."""
+    for group in [products, *([each] for each in products)] if len(products) > 1 else [products]:
+        if group:
+            _move(graph, group)

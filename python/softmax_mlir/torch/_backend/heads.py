@@ -2,15 +2,19 @@
 
 import math
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import torch
 from torch.fx import Graph, Node
 from torch.fx.experimental.symbolic_shapes import guard_or_true
 
+from .._arguments import get_computing_dtype
 from .._products import get_workspace
-from .forms import PRODUCTS, is_tensor
+from .domain import dtype_of, shape_of
+from .forms import CAST, PRODUCTS, aten, is_tensor
+from .launch import insert
 from .phases import Phases
-from .tokens import list_results
+from .tokens import REDUCTIONS, list_dims, list_results, read_arguments
 
 # A tensor is as wide as the logits if it has at least this share of their elements.
 _WIDE = 1 / 8
@@ -44,10 +48,16 @@ def find_logits(product: Node) -> set[Node]:
     return found
 
 
+def passes_workspace(logits: torch.Tensor, workspace: int | None) -> bool:
+    """With dynamic sizes, this adds a guard."""
+    limit = get_workspace(workspace, logits.device)
+    return bool(guard_or_true(logits.numel() * logits.itemsize > limit))
+
+
 def find_heads(
     graph: Graph, workspace: int | None, is_softmax: Callable[[Node], bool]
 ) -> Iterator[Node]:
-    """Those whose logits pass the workspace. With dynamic sizes that adds a guard."""
+    """Those whose logits pass the workspace."""
     phases = Phases(graph)
     for node in [node for node in graph.nodes if node.target in PRODUCTS]:
         if node._erased or phases.is_backward(node) or not is_tensor(node):
@@ -58,6 +68,24 @@ def find_heads(
             continue
         if not any(is_softmax(user) for each in find_logits(node) for user in each.users):
             continue
-        limit = get_workspace(workspace, logits.device)
-        if guard_or_true(logits.numel() * logits.itemsize > limit):
+        if passes_workspace(logits, workspace):
             yield node
+
+
+def split_sums(graph: Graph, product: Node) -> None:
+    """Sums along the last dimension first, so that no program needs several tokens at once."""
+    for node in sorted({user for each in find_logits(product) for user in each.users}):
+        how = REDUCTIONS.get(node.target)
+        if how not in ("sum", "mean") or not dtype_of(x := node.args[0]).is_floating_point:
+            continue
+        *others, last = sorted(list_dims(node))
+        if not others or last != len(shape_of(x)) - 1 or "dtype" in node.kwargs:
+            continue
+        target = aten.sum.dim_IntList if how == "sum" else aten.mean.dim
+        add, keeps = partial(insert, graph, node), read_arguments(node).get("keepdim", False)
+        with graph.inserting_before(node):
+            if (wide := get_computing_dtype(dtype_of(x))) != dtype_of(x):
+                x = add(CAST, x, wide)
+            total = add(target, add(target, x, [last], keeps), others, keeps)
+            node.replace_all_uses_with(total if x is node.args[0] else add(CAST, total, dtype_of(node)))
+        graph.erase_node(node)
