@@ -114,16 +114,23 @@ static Value findIdle(const Deep &deep, const Variation &variation) {
              : nullptr;
 }
 
-std::optional<Deep> Deep::match(RowsOp op) {
+std::optional<Deep> Deep::matchProduct(RowsOp op) {
   if (op.getDomainRank() != 3 || op.getSide().size() != 1 ||
       op.getAxes().size() > 1 || !llvm::hasSingleElement(op.getOps<DotOp>()) ||
       llvm::any_of(op.getOps(),
                    llvm::IsaPred<SideSumOp, LargestOp, SurveyOp, CheckIndexOp>))
     return std::nullopt;
   Deep deep{op, *op.getOps<DotOp>().begin()};
-  Variation variation(op);
-  if (!findFactors(deep) || !findSweep(deep, variation))
+  return findFactors(deep) ? std::optional(deep) : std::nullopt;
+}
+
+std::optional<Deep> Deep::match(RowsOp op) {
+  std::optional<Deep> deep = matchProduct(op);
+  if (!deep)
     return std::nullopt;
-  deep.isIdle = findIdle(deep, variation);
+  Variation variation(op);
+  if (!findSweep(*deep, variation))
+    return std::nullopt;
+  deep->isIdle = findIdle(*deep, variation);
   return deep;
 }

@@ -12,6 +12,8 @@ namespace mlir::softmax {
 struct Deep {
   /// Null for a program of another form, and for one that breaks a rule.
   static std::optional<Deep> match(RowsOp op);
+  /// Only (E1), with the dot and its operands.
+  static std::optional<Deep> matchProduct(RowsOp op);
 
   /// An operand of the dot.
   struct Factor {

@@ -11,6 +11,7 @@
 #include "../Roundings.h"
 #include "../Tidy.h"
 #include "Ranges.h"
+#include "softmax/Analysis/Deep.h"
 #include "softmax/Analysis/Sweeps.h"
 #include "softmax/Dialect/Forms.h"
 #include "softmax/Dialect/Linearity.h"
@@ -488,7 +489,7 @@ struct FuseOnline : softmax::impl::FuseOnlinePassBase<FuseOnline> {
   void runOnOperation() override {
     getOperation()->walk([&](RowsOp op) {
       // The plain schedule gains nothing from fewer sweeps.
-      if (getForm(op) == Form::General)
+      if (getForm(op) == Form::General && !Deep::matchProduct(op))
         return;
       tidyBody(op);
       markDeliberateRoundings(op);
