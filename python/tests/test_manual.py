@@ -12,6 +12,7 @@ from support import ROOT
         ("README.md", "torch"),
         ("docs/python.md", "numpy"),
         ("docs/pytorch.md", "torch"),
+        ("docs/output-layer.md", "torch"),
         ("docs/jax.md", "jax"),
     ],
 )

@@ -126,6 +126,15 @@ def test_far_scores(shift, device):
     assert far == pytest.approx(near, abs=1e-2)
 
 
+def test_far_pivots_beside_near_ones(device):
+    """Whole numbers have exact dots, so every other query's large scores are exact too."""
+    q, k, v = make(device, (1, 2), m=300, n=300, d=64, e=64, dtype=torch.bfloat16)
+    with torch.no_grad():
+        q.round_(), k.round_()
+        q[..., ::2, 0], q[..., 1::2, 0], k[..., 0] = 512, 0, 512
+    assert_trains(attend, q, k, v, is_causal=True)
+
+
 @pytest.mark.parametrize("size", [1e-4, 3e3])
 def test_float16_weights_stay_in_range(size, device):
     q, k, v = make(device, (1, 2), m=200, n=2000, d=64, e=64, dtype=torch.float16)

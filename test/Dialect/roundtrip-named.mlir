@@ -133,3 +133,13 @@ func.func @attention(%q: tensor<?x4x?x8xf16>, %k: tensor<1x2x7x8xf16>, %m: tenso
   %1:2 = softmax.attention %q, %k, %k bottom_right causal mask %m lengths %n window_right 0 window_left 3 scale -0.5 : tensor<?x4x?x8xf16>, tensor<1x2x7x8xf16>, tensor<1x2x7x8xf16>, tensor<7xi1>, tensor<?xi32> -> tensor<?x4x?x8xf32>, tensor<?x4x?xf32>
   return
 }
+
+// CHECK-LABEL: func @output_layer(
+//  CHECK-SAME:     %[[X:[^:]+]]: tensor<?x8xbf16>, %[[W:[^:]+]]: tensor<5x8xbf16>, %[[Y:[^:]+]]: tensor<?xi64>, %[[B:[^:]+]]: tensor<5xf32>)
+func.func @output_layer(%x: tensor<?x8xbf16>, %w: tensor<5x8xbf16>, %y: tensor<?xi64>, %b: tensor<5xf32>) {
+  // CHECK: softmax.linear_cross_entropy %[[X]], %[[W]], %[[Y]] class_weight %[[B]] ignore_index 0 softcap 3.000000e+01 z_loss 5.000000e-01 reduction sum : {{.*}} -> tensor<f32>
+  %0 = softmax.linear_cross_entropy %x, %w, %y reduction sum z_loss 0.5 softcap 30.0 ignore_index 0 class_weight %b : tensor<?x8xbf16>, tensor<5x8xbf16>, tensor<?xi64>, tensor<5xf32> -> tensor<f32>
+  // CHECK: softmax.linear_log_probs %[[X]], %[[W]], %[[Y]] bias %[[B]] temperature 5.000000e-01 : {{.*}} -> tensor<?xf32>, tensor<?xf32>
+  %1:2 = softmax.linear_log_probs %x, %w, %y temperature 0.5 bias %b : tensor<?x8xbf16>, tensor<5x8xbf16>, tensor<?xi64>, tensor<5xf32> -> tensor<?xf32>, tensor<?xf32>
+  return
+}

@@ -5,6 +5,7 @@ import tilings
 from backward import check_documents, check_ragged
 from harness import in_parallel
 from kinds import get_pairs, run_kind
+from layers import check_a_guessed_pivot
 from server import Server
 
 
@@ -22,7 +23,7 @@ def check(tool):
     for kind in tilings.KINDS:
         tilings.run_kind(kind, device="cuda", call=call)
     for arch in ("sm_80", "sm_90a"):
-        for check_one in (check_ragged, check_documents):
+        for check_one in (check_ragged, check_documents, check_a_guessed_pivot):
             check_one(f"--arch={arch}", device="cuda", call=call)
     status, summary = server.close()
     assert status == 0 and "SUMMARY: 0 " in summary, "".join(reports) + summary
