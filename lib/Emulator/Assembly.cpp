@@ -101,6 +101,8 @@ static std::optional<Assembly> readFenceOrWait(CallInst &call, StringRef text) {
   Registers registers(call);
   if (registers.old.size() != registers.outputs)
     return std::nullopt;
+  if (text.empty())
+    return Assembly{kNothing, registers.old};
   if (text == "wgmma.fence.sync.aligned;")
     return Assembly{kFence, registers.old};
   unsigned pending = 0;

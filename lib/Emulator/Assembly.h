@@ -12,7 +12,7 @@ namespace mlir::softmax::emulator {
 constexpr StringLiteral kProduct = "wgmma.mma_async", kFence = "wgmma.fence",
                         kWait = "wgmma.wait_group",
                         kBulkSum = "cp.reduce.async.bulk",
-                        kSend = "st.async.cluster";
+                        kSend = "st.async.cluster", kNothing = "nothing";
 
 /// The operands of the hook for `kProduct`.
 enum ProductOperand : uint8_t {

@@ -195,7 +195,7 @@ Error Redirector::redirect(CallInst &call) {
     return Error::success();
   if (!isAvailable(name))
     return makeError("{0} does not exist on {1}", name, chip);
-  if (name == kFence)
+  if (name == kFence || name == kNothing)
     return replaceFields(call, read.operands);
   if (getHooks().contains((name + kPackedSuffix).str()))
     return replaceFields(call, callPacked(call, name, read.operands));

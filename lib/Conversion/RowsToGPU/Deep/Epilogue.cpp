@@ -78,15 +78,20 @@ void Epilogue::gather(Partial &state, const Line &line, ValueRange dots,
       continue;
     Int position(b, line.known.lookup_or(sum.position, sum.position));
     Int offset = min(max(position, -1), layout.columns) - columns.first;
+    Int near = min(max(offset, -1), layout.tiles.keys);
     auto search = [&] {
-      Value value = found;
-      for (auto [number, dot] : llvm::enumerate(dots))
-        value = context.f.select(
-            offset.equals(columns.offsets[number]).emit(b),
-            evaluate(line, columns[number], dot, /*isInside=*/false)
-                .get(sum.weight),
-            value);
-      return Values{value};
+      Value own = dots.front();
+      Bool isOwn = false;
+      for (auto [place, dot] : llvm::zip(columns.offsets, dots)) {
+        Bool isHere = near.equals(place);
+        own = context.f.select(isHere.emit(b), dot, own);
+        isOwn = isOwn | isHere;
+      }
+      Int column = min(max(position, 0), layout.columns - 1);
+      return Values{context.f.select(
+          isOwn.emit(b),
+          evaluate(line, column, own, /*isInside=*/true).get(sum.weight),
+          found)};
     };
     Bool isNear = (0 <= offset) & (offset <= columns.offsets.back());
     found = emitIfElse(b, context.instructions.inAnyLane(isNear), search, found)
@@ -101,17 +106,16 @@ Partial Epilogue::takeChunk(const Partial &state, const Line &line,
   RowsOp op = problem.op;
   std::deque<Evaluator> elements;
   SmallVector<RegisterSlice> slices;
-  for (auto [number, dot] : llvm::enumerate(dots))
+  // Without pins, LLVM would start on all dots before the first store, put all
+  // sums off until after the last, and run out of registers.
+  Values pinned = context.instructions.pin(dots);
+  for (auto [number, dot] : llvm::enumerate(pinned))
     slices.push_back(
         {&elements.emplace_back(evaluate(line, columns[number], dot, isInside)),
          isInside ? true : columns[number] < layout.columns});
   Partial next = line.merger->merge(
       {state, line.merger->reduce(slices, /*peers=*/{}, /*kept=*/nullptr)});
-  // LLVM would put all sums off until after the last store, and hold their terms.
-  Hardware &hardware = context.hardware;
-  for (Value &value : llvm::concat<Value>(next.maxima, next.sums))
-    value = hardware.fromWords(hardware.forget(hardware.toWords(value)),
-                               value.getType());
+  next = line.merger->unflatten(context.instructions.pin(next.flatten()));
 
   for (auto [operand, buffer] : llvm::enumerate(problem.buffers)) {
     if (!buffer.isOutput || !buffer.spansRows)
@@ -124,7 +128,7 @@ Partial Epilogue::takeChunk(const Partial &state, const Line &line,
               inPairs ? 2 : 1);
     runs.widen(getStoreUnit(buffer, layout.tiles.keys), /*endsLine=*/false);
     runs.store(context.getPointer(operand, layout.locate(line.number, 0)),
-               inPairs ? 1 : buffer.strides[layout.deep.columns.dim],
+               layout.tiles.aligned && columns.inQuads ? 1 : buffer.strides[layout.deep.columns.dim],
                Int::select(line.number < layout.lines, layout.columns, 0));
   }
   return next;

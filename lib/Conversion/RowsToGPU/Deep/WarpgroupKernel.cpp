@@ -156,7 +156,7 @@ void softmax::emitWarpgroupKernel(TileContext &context,
   context.pinLaunchedShared();
   Kernel kernel(context, layout, blocks);
   specializeWarps(
-      context, /*few=*/layout.tiles.warps > 8 ? 32 : 24,
+      context, /*few=*/24,
       [&](const Int &warp) {
         emitIf(context.b, warp.equals(0), [&] { kernel.produce(boxes); });
       },

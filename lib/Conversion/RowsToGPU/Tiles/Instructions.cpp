@@ -319,3 +319,17 @@ Values Instructions::waitForProducts(int64_t pending, ValueRange sums) {
       llvm::formatv("wgmma.wait_group.sync.aligned {0};", pending).str(), sums,
       {});
 }
+
+Values Instructions::pin(ValueRange values) {
+  Values all = values;
+  auto floats =
+      llvm::make_filter_range(all, [](Value x) { return x.getType().isF32(); });
+  Values given = llvm::to_vector(floats);
+  if (given.empty())
+    return all;
+  // LLVM allows no structure of one result.
+  given.resize(std::max<size_t>(given.size(), 2), given.front());
+  for (auto [value, pinned] : llvm::zip(floats, assemble("", given, {})))
+    value = pinned;
+  return all;
+}

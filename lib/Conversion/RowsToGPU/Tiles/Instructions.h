@@ -86,6 +86,10 @@ public:
   /// Waits until at most `pending` groups are unfinished, and gives `sums`.
   Values waitForProducts(int64_t pending, ValueRange sums);
 
+  /// The same values, at no cost. LLVM computes those of f32 before this, and
+  /// what uses them after it.
+  Values pin(ValueRange values);
+
 private:
   Value word(const Int &number) { return number.emit(b, b.getI32Type()); }
   void spinUntil(function_ref<Bool()> isDone);
