@@ -59,6 +59,7 @@ softmax_library(SoftmaxTransforms
   Transforms/Fuse/Structured.cpp
   Transforms/Fuse/Views.cpp
   Transforms/FuseOnline/FuseOnline.cpp
+  Transforms/FuseOnline/Labels.cpp
   Transforms/FuseOnline/Ranges.cpp
   Transforms/LowerStableHLO.cpp
   Transforms/Outline.cpp

@@ -24,7 +24,7 @@ static void allowQuickScales(RowsOp op) {
   }
 }
 
-void softmax::allowApproximations(RowsOp op) {
+void softmax::allowApproximations(RowsOp op, bool onGpu) {
   if (op->hasAttr(kStable))
     allowQuickScales(op);
   if (op.contracts())
@@ -32,6 +32,8 @@ void softmax::allowApproximations(RowsOp op) {
   for (auto exp : op.getOps<math::ExpOp>())
     if (matchShiftedExp(exp))
       markQuick(exp);
+    else if (onGpu && matchLogProbability(exp.getOperand()))
+      exp.setFastmath(exp.getFastmath() | arith::FastMathFlags::afn);
   for (auto div : llvm::make_early_inc_range(op.getOps<arith::DivFOp>())) {
     if (!isNormalizer(div.getRhs()))
       continue;

@@ -10,7 +10,7 @@ namespace mlir::softmax {
 /// Allows approximate instructions where the operands' range keeps them within
 /// the numerical contract, and turns a division of the whole row by its
 /// normalizer into one reciprocal.
-void allowApproximations(RowsOp op);
+void allowApproximations(RowsOp op, bool onGpu);
 
 } // namespace mlir::softmax
 

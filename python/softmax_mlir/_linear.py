@@ -5,6 +5,7 @@ entropies follow from it, token by token, and states of parts of a vocabulary me
 counts as a constant, so the gradient for a logit needs no other logit.
 """
 
+import functools
 import math
 import numbers
 from collections.abc import Mapping, Sequence
@@ -16,7 +17,7 @@ STATE = ("pivot", "total", "picked", "moment", "spread", "mass")
 # The parts of a state that have a gradient.
 SLOPES = ("total_slope", "picked_slope", "moment_slope", "spread_slope")
 # How far a guessed pivot may lie below and above the maximum.
-_GUESS_BELOW, GUESS_ABOVE = 32.0, 8.0
+_GUESS_BELOW, _GUESS_ABOVE = 32.0, 8.0
 
 # The bytes of logits that are held at a time, unless the user says otherwise.
 WORKSPACES = {"cpu": 128 << 20, "cuda": 896 << 20}
@@ -27,10 +28,10 @@ _DIMS = {
     "weight": (WORD, DEPTH),
     **dict.fromkeys(("logits", "probabilities", "gradient"), (TOKEN, WORD)),
     **dict.fromkeys(("bias", "class_weight"), (WORD,)),
-    **dict.fromkeys(("kept", "even"), ()),
+    **dict.fromkeys(("kept", "even", "scale", "z_scale"), ()),
 }
 # What any of the programs may take.
-OPERANDS = (*_DIMS, "labels", "ignored")
+OPERANDS = (*(name for name in _DIMS if "scale" not in name), "labels", "ignored")
 
 
 def get_dims(name: str) -> Sequence[str]:
@@ -83,13 +84,15 @@ class _Program:
             score = self.emit(f"softmax.dot %input.i, %weight.i : {types}")
         if "bias" in inputs:
             score = self.apply("arith.addf", score, self.read("bias"))
-        # The derivative of the score for the logit.
-        self.slope = self.number(1)
-        if cap := options.softcap:
-            ratio = self.apply("math.tanh", self.times(score, self.number(1 / cap)))
-            score = self.times(ratio, self.number(cap))
-            self.slope = self.apply("arith.subf", self.slope, self.times(ratio, ratio))
-        self.score = score
+        self.score, self.slope = self.cap(score)
+
+    def cap(self, logit: str) -> tuple[str, str]:
+        """The score, and its derivative for the logit."""
+        if not (cap := self.options.softcap):
+            return logit, self.number(1)
+        ratio = self.apply("math.tanh", self.times(logit, self.number(1 / cap)))
+        slope = self.apply("arith.subf", self.number(1), self.times(ratio, ratio))
+        return self.times(ratio, self.number(cap)), slope
 
     def emit(self, text: str) -> str:
         self.lines.append(f"%v{len(self.lines)} = {text}")
@@ -136,8 +139,8 @@ class _Program:
         return self.times(share, self.read("class_weight")) if "class_weight" in self.inputs else share
 
     def finish(self, name: str, outputs: Mapping[str, str], narrow: str | None = None) -> str:
-        """A "gradient" is stored as `narrow`."""
-        elements = {key: narrow if narrow and key == "gradient" else self.wide for key in outputs}
+        """An output whose name ends in "gradient" is stored as `narrow`."""
+        elements = {key: (key.endswith("gradient") and narrow) or self.wide for key in outputs}
         yielded = []
         for key, value in outputs.items():
             if "ignored" in self.inputs:
@@ -253,17 +256,57 @@ def write_gradient(inputs: Mapping[str, str], options: Options, narrow: str) -> 
     return p.finish("linear_gradient", {"gradient": p.times(gradient, p.slope)}, narrow)
 
 
-def write_state_and_gradient(inputs: Mapping[str, str], options: Options) -> str:
-    """It gives the pivot, the total, the label's score, and the total's gradient in bf16.
+def write_guess(inputs: Mapping[str, str], options: Options) -> str:
+    """A pivot near the label's score.
 
-    The pivot is the "guess" wherever that is near enough, so one pass over the words will do.
+    Its "logits" are the input, its "probabilities" the label's weights, and "own_bias" its bias.
+    """
+    p = _Program(inputs, Options())
+    logit = p.apply("softmax.sum", p.times(p.score, p.read("probabilities")))
+    if "own_bias" in inputs:
+        logit = p.apply("arith.addf", logit, p.read("own_bias"))
+    p.options = options
+    guess = p.apply("arith.addf", p.cap(logit)[0], p.number(_GUESS_ABOVE))
+    return p.finish("linear_guess", {"guess": guess})
+
+
+def write_step(inputs: Mapping[str, str], options: Options) -> str:
+    """It gives the pivot, the total, the label's score, and the gradient for the logits.
+
+    That is a "factor" for each token times a matrix in bf16, in which "own_gradient" must replace
+    the label's element. The loss is "scale" * "hit" * the label's term, and "z_scale" / 2 times the
+    square of the logsumexp. The pivot is the "guess" wherever that is near enough, so one pass over
+    the words will do.
     """
     p = _Program(inputs, options)
+    subtract, divide = (functools.partial(p.apply, op) for op in ("arith.subf", "arith.divf"))
     top, guess = p.apply("softmax.max", p.score), p.read("guess")
-    gap = p.apply("arith.subf", top, guess)
-    tests = p.compare("ole", gap, _GUESS_BELOW), p.compare("oge", gap, -GUESS_ABOVE)
+    gap = subtract(top, guess)
+    tests = p.compare("ole", gap, _GUESS_BELOW), p.compare("oge", gap, -_GUESS_ABOVE)
     is_near = p.emit(f"arith.andi {', '.join(tests)} : i1")
     pivot = p.select(is_near, guess, p.apply("softmax.pivot", top))
-    e = p.exponentiate(p.apply("arith.subf", p.score, pivot))
-    state = {"pivot": pivot, "total": p.apply("softmax.sum", e), "picked": p.pick()}
-    return p.finish("linear_step", state | {"gradient": p.times(e, p.slope)}, "bf16")
+    e = p.exponentiate(subtract(p.score, pivot))
+    total, picked = p.apply("softmax.sum", e), p.pick()
+
+    pull = push = p.times(p.read("hit"), p.read("scale"))
+    if "z_scale" in inputs:
+        log = p.apply("arith.addf", pivot, p.apply("math.log", total))
+        push = p.apply("math.fma", log, p.read("z_scale"), pull)
+        # A z-loss may cancel the factor. One rounding's worth of it still carries the label.
+        least = p.times(pull, p.number(2**-24))
+        sizes = (p.apply("math.absf", each) for each in (push, least))
+        push = p.select(p.apply("arith.cmpf olt,", *sizes), least, push)
+    ratio = p.select(p.compare("oeq", push, 0), p.number(0), divide(pull, push))
+    own = subtract(p.exponentiate(subtract(picked, pivot)), p.times(ratio, total))
+    if cap := options.softcap:
+        share = p.times(picked, p.number(1 / cap))
+        own = p.times(own, subtract(p.number(1), p.times(share, share)))
+    outputs = {"pivot": pivot, "total": total, "picked": picked, "factor": divide(push, total)}
+    outputs |= {"own_gradient": own, "gradient": p.times(e, p.slope)}
+    return p.finish("linear_step", outputs, "bf16")
+
+
+def write_scaled(inputs: Mapping[str, str], narrow: str) -> str:
+    """Each row of its "logits" times a "factor"."""
+    p = _Program(inputs, Options())
+    return p.finish("linear_scaled", {"gradient": p.times(p.score, p.read("factor"))}, narrow)

@@ -10,6 +10,7 @@ pytest.importorskip("torch")
 import softmax_mlir.torch as ours
 import torch
 from head_support import Watch, assert_gradients, make_head, write_log_probs, write_loss
+from softmax_mlir.torch._head import Head
 from torch.utils.checkpoint import checkpoint
 from torch_support import get_leaves, widen
 
@@ -37,6 +38,16 @@ def check(function, reference, *args, grad_scale=0.75, **options):
 
 check_loss = functools.partial(check, ours.linear_cross_entropy, write_loss)
 check_log_probs = functools.partial(check, ours.linear_log_probs, write_log_probs)
+
+
+@pytest.fixture(params=["cpu", "fused", "cuda"])
+def device(request, monkeypatch):
+    """With "fused", the CPU runs a GPU's programs."""
+    if request.param == "cuda" and not torch.cuda.is_available():
+        pytest.skip("needs a GPU")
+    if request.param == "fused":
+        monkeypatch.setattr(Head, "_is_fused", property(lambda self: self._input.itemsize == 2))
+    return "cuda" if request.param == "cuda" else "cpu"
 
 
 def test_known_values(device):

@@ -7,7 +7,7 @@ import re
 import subprocess
 
 from harness import in_parallel
-from layers import TYPES, linear
+from layers import STEP, TYPES, linear
 
 
 def check(source):
@@ -26,7 +26,7 @@ in_parallel(
     [
         linear.write_state(TYPES, linear.Options()),
         linear.write_state(TYPES, linear.Options(temperature=0.7, has_moment=True)),
-        linear.write_state_and_gradient(TYPES | {"guess": "f32"}, linear.Options()),
+        STEP,
         linear.write_gradient(TYPES | SLOPES, linear.Options(), "bf16"),
     ],
 )

@@ -11,6 +11,7 @@ linear = importlib.util.module_from_spec(importlib.util.spec_from_file_location(
 linear.__spec__.loader.exec_module(linear)
 
 TYPES = {"input": "bf16", "weight": "bf16", "labels": "i64", "ignored": "i1"}
+STEP = linear.write_step(TYPES | dict.fromkeys(("guess", "hit", "scale"), "f32"), linear.Options())
 
 
 def make_layer(tokens, depth, words, dtype="bf16", size=3.0):
@@ -40,6 +41,6 @@ def check_a_guessed_pivot(*flags, **settings):
     guess = np.full(530, 10, "f4")
     guess[[1, 200]] = -500, 500
     labels[256:512] = -100
-    source = linear.write_state_and_gradient(TYPES | {"guess": "f32"}, linear.Options())
-    pivot, *_ = run(source, [x, w, labels, labels < 0, guess], *flags, results=4, **settings)
+    inputs = [x, w, labels, labels < 0, guess, np.ones(530, "f4"), np.float32(0.5)]
+    pivot, *_ = run(STEP, inputs, *flags, results=6, **settings)
     assert pivot[2] == 10 and abs(pivot[[1, 200]] - 10).max() < 8

@@ -116,7 +116,7 @@ struct RowsToGPU : softmax::impl::RowsToGPUPassBase<RowsToGPU> {
         covered = emitTiledDispatch(*tiled, destination);
         return success();
       }
-      allowApproximations(op);
+      allowApproximations(op, /*onGpu=*/true);
       if (std::optional<Deep> deep = Deep::match(op)) {
         emitDeepDispatch(*deep, destination);
         return success();

@@ -38,7 +38,7 @@ static LogicalResult lowerRows(RowsOp op) {
     return success();
   }
   expandSurveys(op);
-  allowApproximations(op);
+  allowApproximations(op, /*onGpu=*/false);
   lengthenRows(op);
   Nest nest(b, op);
   if (op.contracts()) {

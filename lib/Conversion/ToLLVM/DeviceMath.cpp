@@ -43,8 +43,9 @@ public:
   Expander(Operation *op, bool onGpu)
       : b(op->getLoc(), op), f(b), onGpu(onGpu) {}
 
-  /// The expansion of `op`, or null if it has none.
-  Value expand(Operation *op);
+  /// The expansion of `op`, or null if it has none. Divisions wait for the
+  /// second walk, since an exponential may take theirs in.
+  Value expand(Operation *op, bool isFirstWalk);
 
 private:
   Value expandUnary(Operation *op, Value x);
@@ -52,6 +53,7 @@ private:
   Value widenPairs(Value x);
   Value roundToBFloat(Value x);
   Value scaleOnce(Value x, double factor);
+  Value divideByConstant(arith::DivFOp div);
   Value ex2(Value x);
   Value exp(Value x);
   Value expBySeries(Value x, bool baseTwo);
@@ -162,6 +164,21 @@ Value Expander::scaleOnce(Value x, double factor) {
     factor = joint;
   }
   return f.mul(x, f.like(x, factor));
+}
+
+/// Two products with the parts of the reciprocal are within 2^-47 of an f32
+/// quotient before they round. The parts have one sign, so infinities stay.
+Value Expander::divideByConstant(arith::DivFOp div) {
+  double divisor = getConstant(div.getRhs()).value_or(0);
+  if (!(0x1p-20 < std::abs(divisor) && std::abs(divisor) < 0x1p20))
+    return nullptr;
+  auto high = static_cast<float>(1 / divisor);
+  if (std::abs(high) > std::abs(1 / divisor))
+    high = std::nextafter(high, 0.0F);
+  double low = 1 / divisor - high;
+  Value x = div.getLhs();
+  return low == 0 ? f.mul(x, f.like(x, high))
+                  : f.fma(x, f.like(x, high), f.mul(x, f.like(x, low)));
 }
 
 /// 2^x in f32, to 2 units in the last place. Subnormal results become 0.
@@ -357,7 +374,7 @@ Value Expander::expandUnary(Operation *op, Value x) {
       .Default(Value());
 }
 
-Value Expander::expand(Operation *op) {
+Value Expander::expand(Operation *op, bool isFirstWalk) {
   if (auto extend = dyn_cast<arith::ExtFOp>(op); extend && onGpu) {
     Value x = extend.getIn();
     if (!getElementTypeOrSelf(x).isBF16() || isF64(extend) ||
@@ -366,8 +383,11 @@ Value Expander::expand(Operation *op) {
     return widenPairs(x);
   }
   if (auto div = dyn_cast<arith::DivFOp>(op); div && onGpu) {
-    if (!isApproximate(op) || !isConstant(div.getLhs(), 1) ||
-        !getElementTypeOrSelf(div.getType()).isF32())
+    if (!getElementTypeOrSelf(div.getType()).isF32())
+      return nullptr;
+    if (!isApproximate(op))
+      return isFirstWalk ? nullptr : divideByConstant(div);
+    if (!isConstant(div.getLhs(), 1))
       return nullptr;
     return perLane(div.getRhs(), [&](Value lane) {
       return NVVM::RcpApproxFtzF32Op::create(b, lane.getType(), lane);
@@ -414,7 +434,7 @@ static void expandAll(Operation *root, bool onGpu) {
   // The second walk finds the reciprocals and casts that the first one emitted.
   for (int walk = 0; walk < 2; ++walk)
     root->walk([&](Operation *op) {
-      if (Value expanded = Expander(op, onGpu).expand(op)) {
+      if (Value expanded = Expander(op, onGpu).expand(op, walk == 0)) {
         op->getResult(0).replaceAllUsesWith(expanded);
         op->erase();
       }

@@ -10,6 +10,7 @@
 
 #include "../Roundings.h"
 #include "../Tidy.h"
+#include "Labels.h"
 #include "Ranges.h"
 #include "softmax/Analysis/Deep.h"
 #include "softmax/Analysis/Sweeps.h"
@@ -494,6 +495,8 @@ struct FuseOnline : softmax::impl::FuseOnlinePassBase<FuseOnline> {
       tidyBody(op);
       markDeliberateRoundings(op);
       unsigned before = countSweeps(op), fused = 0;
+      foldLabelTests(op);
+      tidyBody(op);
       for (SumOp sum : llvm::to_vector(op.getOps<SumOp>()))
         fused += succeeded(Fuser(op, sum).run());
       tidyBody(op);

@@ -236,7 +236,8 @@ void Stabilizer::visit(Operation *inner) {
     if (any(&Stabilizer::hasForm) && (own || any(&Stabilizer::isRawSum)) &&
         llvm::all_of(test->getOperands(), isFinite)) {
       Scaled x = lookup(test.getLhs()), y = lookup(test.getRhs());
-      bool stays = !any(&Stabilizer::isRaw) &&
+      bool stays = (!any(&Stabilizer::isRaw) ||
+                    llvm::all_of(value.getUses(), guardsMultiple)) &&
                    !magnitudes.get(test.getLhs()).mayOverflow;
       Value exact = algebra.compare(test.getPredicate(), x, y);
       if (stays)

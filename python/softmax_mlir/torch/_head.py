@@ -15,7 +15,7 @@ from torch import Tensor
 from .. import _linear
 from .._function import Function, define
 from ._arguments import get_computing_dtype
-from ._products import ProductSum, make_matrix, multiply, split
+from ._products import ProductSum, get_workspace, make_matrix, multiply, split
 from ._program import ELEMENTS
 
 Tensors = Mapping[str, Tensor]
@@ -25,6 +25,8 @@ Gradients = Sequence[Tensor | None]
 _ALL = slice(None)
 # What the fused kernel's partial states take for a token, at most.
 _STATE_BYTES = 256 * 4 * len(_linear.STATE)
+# With so many tokens to a chunk, adding to the weight's gradient costs little.
+_STEP_TOKENS, _MOST_BYTES = 3072, 2 << 30
 
 
 @functools.cache
@@ -54,6 +56,7 @@ class Head:
     """By the names of the programs' operands."""
     options: _linear.Options
     workspace: int
+    """0 for the default."""
     places: Tensor | None = None
     """The numbers of the tokens, if ignored ones were left out."""
 
@@ -72,6 +75,12 @@ class Head:
     @property
     def _parts(self) -> list[str]:
         return _linear.list_state("labels" in self.tensors, self.options)
+
+    def _get_workspace(self, wanted: int = 0) -> int:
+        """On a GPU, the default grows to what is `wanted`, up to a limit."""
+        least = get_workspace(self.workspace, self._input.device)
+        grows = self._input.is_cuda and not self.workspace
+        return max(least, min(wanted, _MOST_BYTES)) if grows else least
 
     def compact(self) -> "Head":
         """Leaves the ignored tokens out if the host knows them."""
@@ -120,7 +129,7 @@ class Head:
         if self.places is not None:
             whole[self._parts.index("total")] = 1
         each = _STATE_BYTES if self._is_fused else max(words, 1) * self._wide.itemsize
-        for tokens in split(len(state), self.workspace // each):
+        for tokens in split(len(state), self._get_workspace() // each):
             part = _take(self.tensors, tokens)
             part = part if self._is_fused else self._add_logits(part)
             _run(_linear.write_state, part, self.options, out=state[tokens].unbind(1))
@@ -145,7 +154,7 @@ class Head:
         if scale is not None:
             tensors |= {n: tensors[n] * scale for n in _linear.SLOPES if n in tensors}
         each = self._count_bytes(self._is_fused)
-        room = self.workspace // each
+        room = self._get_workspace() // each
         blocks = split(count, max(math.isqrt(room), room // max(words, 1)))
         per_word = blocks[0].stop * each + (depth + 1) * self._wide.itemsize
         new = functools.partial(self._input.new_empty, dtype=self._wide)
@@ -154,7 +163,7 @@ class Head:
         def store(result: Tensor, total: Tensor) -> None:
             result.copy_(total if scale is None else total.div_(scale))
 
-        for slab in split(words, self.workspace // per_word):
+        for slab in split(words, self._get_workspace() // per_word):
             size = slab.stop - slab.start
             sums = [
                 (result.view(words, width)[slab], new((size, width)), is_bias)
@@ -178,77 +187,75 @@ class Head:
             store(own := self._get_room(for_input), input_sum)
             self._spread(own, for_input)
 
-    def _take_plain_step(self, part: Tensors, loss: "Loss") -> tuple[Tensors, Tensor, None]:
+    def _take_plain_step(self, part: Tensors, loss: "Loss", state: Tensor) -> tuple[Tensor, None]:
         operands = self._add_logits(part)
-        found = _run(_linear.write_state, self._select(operands), self.options)
-        state = dict(zip(self._parts, found, strict=True))
-        slopes = loss.find_slopes(state, part.get("hit"))
-        operands |= {"pivot": state["pivot"], **slopes}
-        return state, self._write_gradient(operands, operands["logits"].shape), None
+        _run(_linear.write_state, self._select(operands), self.options, out=state.unbind())
+        slopes = loss.find_slopes(dict(zip(self._parts, state, strict=True)), part.get("hit"))
+        operands |= {"pivot": state[0], **slopes}
+        return self._write_gradient(operands, operands["logits"].shape), None
 
-    def _take_fused_step(self, part: Tensors, loss: "Loss") -> tuple[Tensors, Tensor, Tensor]:
+    def _take_fused_step(self, part: Tensors, loss: "Loss", state: Tensor) -> tuple[Tensor, Tensor]:
         """The logits' gradient is the matrix that it gives, times a factor for each token."""
-        input, weight, cap = part["input"], part["weight"], self.options.softcap
+        input, weight = part["input"], part["weight"]
         labels = part["labels"].clamp(0, len(weight) - 1).long()
-        guess = (input * weight[labels]).sum(1, dtype=self._wide)
-        guess = guess + part["bias"][labels] if "bias" in part else guess
-        guess = (cap * (guess / cap).tanh() if cap else guess).to(self._wide) + _linear.GUESS_ABOVE
-        matrix = make_matrix(input, len(input), len(weight), input.dtype)
-        inputs = self._select(part) | {"guess": guess}
+        own = {"logits": input, "probabilities": weight.index_select(0, labels)}
+        own |= {"own_bias": part["bias"][labels]} if "bias" in part else {}
+        inputs = self._select(part, "hit") | {"guess": _run(_linear.write_guess, own, self.options)}
+        del own
         inputs.pop("class_weight", None)
-        found = _run(
-            _linear.write_state_and_gradient, inputs, self.options, out=(None, None, None, matrix)
-        )
-        state = dict(zip(self._parts, found, strict=False))
-        slopes = loss.find_slopes(state, part["hit"])
-        factor, pull = slopes["total_slope"], slopes["picked_slope"]
-        # A z-loss may cancel the factor. One rounding's worth of it still carries the label.
-        least = pull / state["total"] * 2.0**-24
-        factor = factor.where(factor.abs() >= least.abs(), least)
-        own = (state["picked"] - state["pivot"]).exp() + (pull / factor).where(factor != 0, 0)
-        own = own * (1 - (state["picked"] / cap) ** 2) if cap else own
-        matrix.scatter_(1, labels[:, None], own[:, None].to(matrix.dtype))
-        return state, matrix, factor[:, None]
+        inputs["scale"] = loss.scale
+        inputs |= {"z_scale": loss.scale * (2 * loss.z_loss)} if loss.z_loss else {}
+        matrix = make_matrix(input, len(input), len(weight), input.dtype)
+        out = (*state.unbind(), None, None, matrix)
+        *_, factor, at_label, _ = _run(_linear.write_step, inputs, self.options, out=out)
+        return matrix.scatter_(1, labels[:, None], at_label[:, None]), factor
 
-    def take_step(self, loss: "Loss", losses: Tensor, gradients: Gradients) -> None:
-        """Each token's loss, and the gradients of their scaled sum, in three products."""
+    def take_step(self, loss: "Loss", gradients: Gradients) -> Tensor:
+        """The sum of the tokens' losses, and the gradients of that scaled, in three products."""
         for_input, for_weight, for_bias = gradients
-        words, own_losses = len(self.tensors["weight"]), self._get_room(losses)
+        words = len(self.tensors["weight"])
         is_fused = self._is_fused and not self.options.has_shares and words > 0
-        chunks = split(
-            len(self._input), self.workspace // (max(words, 1) * self._count_bytes(is_fused))
-        )
+        each = max(words, 1) * self._count_bytes(is_fused)
+        chunks = split(len(self._input), self._get_workspace(each * _STEP_TOKENS) // each)
         own = None if for_input is None else self._get_room(for_input)
         weight_sum = None if for_weight is None else ProductSum(for_weight, len(chunks))
-        bias_sum = self._input.new_empty((words, 1), dtype=self._wide)
+        new = functools.partial(self._input.new_empty, dtype=self._wide)
+        bias_sum, state = new((words, 1)), new((len(self._parts), len(self._input)))
         for tokens in chunks:
             part = _take(self.tensors, tokens)
             step = self._take_fused_step if is_fused else self._take_plain_step
-            state, matrix, factor = step(part, loss)
-            own_losses[tokens] = loss.evaluate(state, part.get("hit"), part.get("ignored"))
+            matrix, factor = step(part, loss, state[:, tokens])
             if own is not None:
-                total = own.new_empty(own[tokens].shape, dtype=self._wide)
-                multiply(total, matrix, part["weight"])
-                torch.mul(total, 1 if factor is None else factor, out=own[tokens])
+                total = multiply(new(own[tokens].shape), matrix, part["weight"])
+                _scale_rows(total, part, factor, own[tokens])
                 del total
             if weight_sum:
                 weight_sum.add(matrix.T, _get_factor(part, False, factor))
             if for_bias is not None:
                 multiply(bias_sum, matrix.T, _get_factor(part, True, factor), tokens.start > 0)
             del matrix
-        self._spread(own_losses, losses)
         if for_input is not None:
             self._spread(own, for_input)
         if weight_sum:
             weight_sum.finish()
         if for_bias is not None:
             for_bias.copy_(bias_sum[:, 0])
+        parts = dict(zip(self._parts, state, strict=True))
+        return loss.evaluate(parts, self.tensors.get("hit"), self.tensors.get("ignored")).sum()
+
+
+def _scale_rows(x: Tensor, part: Tensors, factor: Tensor | None, out: Tensor) -> Tensor:
+    if factor is None:
+        return out.copy_(x)
+    inputs = {"logits": x, "factor": factor} | {n: part[n] for n in ("ignored",) if n in part}
+    return _run(_linear.write_scaled, inputs, ELEMENTS[out.dtype], out=out)
 
 
 def _get_factor(part: Tensors, is_bias: bool, scale: Tensor | None = None) -> Tensor:
     """What the logits' gradient meets for the weight's or the bias's. Ignored rows may hold NaN."""
     x = part["input"].new_ones((len(part["input"]), 1)) if is_bias else part["input"]
-    x = x if scale is None else torch.mul(x, scale, out=torch.empty_like(x))
+    if scale is not None:
+        return _scale_rows(x, part, scale, x.new_empty(x.shape))
     return x.masked_fill(part["ignored"][:, None], 0) if "ignored" in part else x
 
 

@@ -30,7 +30,6 @@ from ._linear_shards import (
     unwrap_weight,
     wrap_like,
 )
-from ._products import get_workspace
 from ._sharded import find_offset
 
 
@@ -91,7 +90,7 @@ class _Layer:
         check_workspace("workspace", workspace)
 
         self.options, self.ignore_index = options, ignore_index
-        self.workspace = get_workspace(workspace, input.device)
+        self.workspace = workspace or 0
         self.shape, self.words = input.shape[:-1], weight.shape[0]
         self.wide = get_computing_dtype(input.dtype)
         self.count = math.prod(self.shape)

@@ -149,11 +149,10 @@ class _Step(_HeadOperator):
 
     def _run(self, *args: Any) -> tuple[Tensor, ...]:
         hit, scale, even, z_loss, wanted = args[_COUNT:]
-        total, *gradients = self.allocate(*args)
-        losses = total.new_empty(len(args[0]))
+        _, *gradients = self.allocate(*args)
         head = _prepare(args, hit=hit)
-        head.take_step(Loss(even, z_loss, scale), losses, _keep_wanted(gradients, wanted))
-        return losses.sum() * scale, *gradients
+        total = head.take_step(Loss(even, z_loss, scale), _keep_wanted(gradients, wanted))
+        return total * scale, *gradients
 
     def keep(self, results: Sequence[Tensor], args: Sequence[Any]) -> Sequence[Any]:
         return *args, *results[1:]

@@ -6,7 +6,8 @@ from torch import Tensor
 from .._linear import WORKSPACES
 from ._arguments import get_computing_dtype
 
-# Chunks end at multiples of this, so that they fill tiles and stay aligned.
+# Chunks end at multiples of this, so that they fill tiles and stay aligned. Large ones end at
+# multiples of four times this, which fill whole waves of tiles.
 _UNIT = 256
 # The CPU widens operands of at most so many elements at once.
 _WIDENED = 1 << 20
@@ -18,7 +19,7 @@ def get_workspace(given: int | None, device: torch.device) -> int:
 
 def split(count: int, most: int) -> list[slice]:
     """At least one chunk, and as few as will do. They are about equal."""
-    unit = _UNIT if most >= _UNIT else 1
+    unit = 4 * _UNIT if most >= 12 * _UNIT else _UNIT if most >= _UNIT else 1
     most = max(most // unit, 1)
     units = max(-(-count // unit), 1)
     size = -(-units // -(-units // most)) * unit

@@ -21,9 +21,7 @@ static SmallVector<TileSchedule> listSchedules(const Deep &deep,
   SmallVector<TileSchedule> schedules{general, general};
   schedules.back().aligned = false;
   if (isNarrow && arch.hasWarpgroups)
-    schedules.front() = getenv("T128")   ? TileSchedule{Engine::Wgmma, 128, 256, 8, 4}
-                        : getenv("T160") ? TileSchedule{Engine::Wgmma, 256, 160, 8, 4}
-                                         : TileSchedule{Engine::Wgmma, 256, 192, 8, 4};
+    schedules.front() = {Engine::Wgmma, 128, 256, 8, 4};
   return schedules;
 }
 

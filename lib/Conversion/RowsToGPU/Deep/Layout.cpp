@@ -12,7 +12,7 @@ DeepLayout::DeepLayout(const Problem &problem, const Deep &deep,
       stride(tiles.engine == Engine::Fma ? 32 : kPanelBytes / 2) {
   // Short runs end together, and long ones leave few states.
   constexpr int64_t kRuns = 256, kLongestRun = 32;
-  int64_t kSectionElements = getenv("SEC4") ? 4 << 20 : 8 << 20;
+  constexpr int64_t kSectionElements = 8 << 20;
   auto getSize = [&](unsigned dim) {
     return problem.domain.sizes[dim].assume(0, kMaxKeys);
   };

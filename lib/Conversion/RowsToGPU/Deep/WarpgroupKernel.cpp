@@ -135,7 +135,7 @@ void Kernel::consume(const Int &group) const {
              [&] { channel.release(before + job.steps + (period - 1)); });
       // The block's first epilogues take turns. From then on, the products of
       // one warpgroup run beside the epilogue of another.
-      Bool isFirst = getenv("NOSKEW") ? false : (number < blocks) & tile.equals(0);
+      Bool isFirst = (number < blocks) & tile.equals(0);
       emitIf(b, isFirst & (0 < group),
              [&] { instructions.waitAt(group, 2 * kGroupThreads); });
       Values next = epilogue.take(state, dots, tile);
