@@ -7,6 +7,7 @@ Each job has a process, so that all compile side by side. Then they take turns o
 import argparse
 import logging
 import multiprocessing
+import random
 import statistics
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -186,8 +187,12 @@ def time_all(result: Result, calls: Calls) -> None:
         before = 0 if result.case.startswith("Model") else torch.cuda.memory_allocated()
         call()
         result.mebibytes[name] = (torch.cuda.max_memory_allocated() - before) >> 20
-    turns = [[time_turn(call) for call in calls.values()] for _ in range(TURNS)]
-    result.times = dict(zip(calls, map(statistics.median, zip(*turns, strict=True)), strict=True))
+    # At the power limit, a contender gains from a lighter one before it. So the order changes.
+    order, times = random.Random(0), {name: list[float]() for name in calls}
+    for _ in range(TURNS):
+        for name in order.sample(list(calls), len(calls)):
+            times[name].append(time_turn(calls[name]))
+    result.times = {name: statistics.median(each) for name, each in times.items()}
 
 
 def measure(job: str, without: Sequence[str], everyone: Any, gpu: Any) -> list[Result]:

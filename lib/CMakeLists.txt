@@ -7,7 +7,8 @@ softmax_library(SoftmaxDialect
   Dialect/Indexing.cpp Dialect/Reification.cpp Dialect/Tiling.cpp
   Dialect/RowsVerifier.cpp Dialect/Schedule.cpp Dialect/ShapeChecker.cpp Dialect/SoftmaxDialect.cpp
   Dialect/AttentionOps.cpp Dialect/Contraction.cpp Dialect/Forms.cpp Dialect/TileSchedule.cpp
-  Dialect/Linearity.cpp Dialect/ShiftOps.cpp Dialect/StateOps.cpp Dialect/Syntax.cpp
+  Dialect/Linearity.cpp Dialect/SamplingOps.cpp
+  Dialect/ShiftOps.cpp Dialect/StateOps.cpp Dialect/Syntax.cpp
   Dialect/Variation.cpp)
 
 softmax_library(SoftmaxAnalysis Analysis/Caps.cpp Analysis/ControlFlow.cpp Analysis/Expansion.cpp
@@ -31,6 +32,7 @@ softmax_library(SoftmaxTransforms
   Transforms/Decompose/Formula.cpp
   Transforms/Decompose/FuseRows.cpp
   Transforms/Decompose/Linear.cpp
+  Transforms/Decompose/Sampling.cpp
   Transforms/Decompose/LossOps.cpp
   Transforms/Decompose/Masks.cpp
   Transforms/Decompose/NamedOps.cpp
@@ -102,6 +104,10 @@ softmax_library(SoftmaxCodegen
   Codegen/Merge.cpp
   Codegen/Random.cpp
   Codegen/Ranking.cpp
+  Codegen/Cut.cpp
+  Codegen/Keys.cpp
+  Codegen/Selection.cpp
+  Codegen/TeamRow.cpp
   Codegen/Shorthands.cpp
   Codegen/Surveyor.cpp
   LINK SoftmaxAnalysis)
@@ -153,6 +159,8 @@ softmax_library(SoftmaxConversion
   Conversion/RowsToGPU/Deep/Layout.cpp
   Conversion/RowsToGPU/Deep/MultistageKernel.cpp
   Conversion/RowsToGPU/Deep/WarpgroupKernel.cpp
+  Conversion/RowsToGPU/Selecting/Cluster.cpp
+  Conversion/RowsToGPU/Selecting/Dispatch.cpp
   Conversion/RowsToGPU/Tiled/Companion.cpp
   Conversion/RowsToGPU/Tiled/Crossings.cpp
   Conversion/RowsToGPU/Tiled/Dispatch.cpp
@@ -178,6 +186,7 @@ softmax_library(SoftmaxConversion
   Conversion/RowsToGPU/Tiles/Wgmma.cpp
   Conversion/RowsToLinalg/Generic.cpp
   Conversion/RowsToLinalg/Products.cpp
+  Conversion/RowsToLinalg/Selections.cpp
   Conversion/RowsToLinalg/RowsToLinalg.cpp
   Conversion/RowsToLinalg/Space.cpp
   Conversion/RowsToLoops/Attention/Attention.cpp
@@ -191,6 +200,7 @@ softmax_library(SoftmaxConversion
   Conversion/RowsToLoops/RowGroup.cpp
   Conversion/RowsToLoops/RowsToLoops.cpp
   Conversion/RowsToLoops/Stretch.cpp
+  Conversion/RowsToLoops/Selecting.cpp
   Conversion/RowsToLoops/Task.cpp
   Conversion/ToLLVM/DeviceAssertions.cpp
   Conversion/ToLLVM/DeviceMath.cpp
@@ -267,6 +277,7 @@ softmax_library(SoftmaxReference
   Reference/Array.cpp Reference/Bce.cpp Reference/Check.cpp Reference/CrossEntropy.cpp
   Reference/Distribution.cpp Reference/Elementwise.cpp Reference/Entropy.cpp Reference/Estimate.cpp
   Reference/Integer.cpp Reference/Interpreter.cpp Reference/Linear.cpp Reference/NamedCall.cpp Reference/NamedOps.cpp
+  Reference/Sampling.cpp
   Reference/Reductions.cpp Reference/Rounding.cpp Reference/RowSet.cpp Reference/Rows.cpp Reference/Scalar.cpp
   Reference/Attention.cpp Reference/Slices.cpp Reference/StateOps.cpp Reference/Structured.cpp
   LINK SoftmaxData SoftmaxDialect ${MPFR_LIBRARY})

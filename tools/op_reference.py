@@ -12,6 +12,7 @@ PARTS = {
     "Softmax and its kin": "NamedOps.td",
     "Losses": "LossOps.td",
     "Output layers": "LinearOps.td",
+    "Sampling": "SamplingOps.td",
     "Partial states": "StateOps.td",
     "Row programs": "RowOps.td",
     "Gradients": "GradientOps.td",

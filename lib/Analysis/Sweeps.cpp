@@ -79,6 +79,8 @@ static void addReduction(Sweep &sweep, Operation *op) {
             {.weight = gather.getValue(), .position = gather.getPosition()});
       })
       .Case([&](LargestOp largest) { sweep.rankings.push_back(largest); })
+      .Case([&](ThresholdOp cut) { sweep.thresholds.push_back(cut); })
+      .Case([&](ChoiceOp choice) { sweep.choices.push_back(choice); })
       .Case([&](SurveyOp survey) { sweep.surveys.push_back(survey); })
       .Case([&](OnlineSumOp online) {
         unsigned pivot = addPivot(sweep, online.getScore(), online.getRate());

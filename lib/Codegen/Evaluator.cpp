@@ -76,7 +76,7 @@ Value Evaluator::get(Value value, int64_t side) {
 void Evaluator::emitRowValues(unsigned depth) {
   auto emitIfReady = [&](Value value) {
     if (!variation.variesInRow(value) && variation.getDepth(value) <= depth &&
-        !(contracts && variation.variesOnSide(value)))
+        !(loopsOnSide && variation.variesOnSide(value)))
       for (int64_t side = 0; side < sideSize; ++side)
         get(value, side);
   };

@@ -21,7 +21,7 @@ public:
   Evaluator(ImplicitLocOpBuilder &b, RowsOp op, const Variation &variation,
             int64_t lanes, Leaf leaf, const Evaluator *row = nullptr)
       : b(b), body(op.getBody()), variation(variation),
-        sideSize(op.getSideSize()), contracts(op.contracts()), lanes(lanes),
+        sideSize(op.getSideSize()), loopsOnSide(op.contracts()), lanes(lanes),
         leaf(std::move(leaf)), row(row) {}
 
   Value get(Value value, int64_t side = 0);
@@ -30,9 +30,15 @@ public:
   }
 
   /// Emits all values that are the same along the row and need no more than
-  /// `depth` sweeps, so that no loop over the row recomputes them. In a
-  /// program that contracts, it leaves out those that vary along a side.
+  /// `depth` sweeps, so that no loop over the row recomputes them. Where the
+  /// side is a loop, as in a program that contracts, it leaves out those that vary
+  /// along that.
   void emitRowValues(unsigned depth);
+  /// The leaf then knows the place along the side, and emits the sums over it.
+  void loopAlongSide() {
+    loopsOnSide = true;
+    sideSize = 1;
+  }
 
   int64_t getLanes() const { return lanes; }
   int64_t getSideSize() const { return sideSize; }
@@ -51,7 +57,7 @@ private:
   Block *body;
   const Variation &variation;
   int64_t sideSize;
-  bool contracts;
+  bool loopsOnSide;
   int64_t lanes;
   Leaf leaf;
   const Evaluator *row;

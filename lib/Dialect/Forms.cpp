@@ -15,12 +15,14 @@ static std::optional<Breach> findRowsOperandBreach(RowsOp op) {
     return std::nullopt;
   if (op.getSide().size() > 1) // (F1)
     return Breach{op, "a program with at most one side dimension"};
-  if (int64_t size = op.getSideSize(); size < 1 || size > kMaxSideSize) // (F1)
+  int64_t most =
+      llvm::hasSingleElement(op.getOps<LargestOp>()) ? kMaxRanked : kMaxSideSize;
+  if (int64_t size = op.getSideSize(); size < 1 || size > most) // (F1)
     return Breach{
         op,
         formatv(
             "the side dimension to have a static size in [1, {0}], but got {1}",
-            kMaxSideSize, size < 0 ? "?" : std::to_string(size))};
+            most, size < 0 ? "?" : std::to_string(size))};
   for (unsigned operand = 0; operand < op.getNumOperands(); ++operand)
     if (DimSet span = op.getSpan(operand);
         span.test(op.getSide().front()) &&
@@ -88,7 +90,7 @@ static bool hasProperOperands(DotOp dot, RowsOp op) {
 
 static std::optional<Breach> findAttentionOpBreach(Operation *inner, RowsOp op,
                                                    const Variation &variation) {
-  if (isa<GatherOp, LargestOp, SideSumOp, CheckIndexOp>(inner)) // (A3)
+  if (isa<GatherOp, LargestOp, ThresholdOp, ChoiceOp, SideSumOp, CheckIndexOp>(inner)) // (A3)
     return Breach{inner, "a program with at most one side dimension"};
   SmallVector<OpOperand *> wide;
   bool alongRow = inner->hasTrait<Reduction>();

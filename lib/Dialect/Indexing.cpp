@@ -44,6 +44,8 @@ static Roles getRoles(Operation *op) {
       .Case<LogSumExpOp, EntropyOp, KlDivergenceOp, PartialOp, MergeOp>(
           are({{Whole, Whole, Whole}, {Row, Row, Row}}))
       .Case<CrossEntropyPartialOp>(are({{Whole, Row, Row}, {Row, Row, Row}}))
+      .Case<FilteredSoftmaxOp>(are({{Whole, Row, Row, Row, Row}, {Whole}}))
+      .Case<SampleOp>(are({{Whole, Row, Row, Row, Row, Row, Row}, {Row, Row}}))
       .Case<TopKOp>(are({{Whole, Row}, {Side, Side}}))
       .Case<TopKBackwardOp>(are({{Whole, Side, Side, Side, Row}, {Whole}}))
       .Case<CrossEntropyOp, CrossEntropyWithGradOp>(
@@ -108,6 +110,8 @@ void Indexing::describeNamed() {
     for (int64_t axis : axes.asArrayRef())
       reduced.set(normalizeAxis(axis, rank));
   couplesRows = reducesRows(op);
+  if (auto sample = dyn_cast<SampleOp>(op); sample && !sample.hasOwnStreams())
+    positional = ~reduced;
 
   for (auto [role, type] : llvm::zip(roles.operands, op->getOperandTypes()))
     operandMaps.push_back(getMap(role, cast<ShapedType>(type), rank, reduced));

@@ -43,8 +43,8 @@ LogicalResult LogSumExpBackwardOp::verify() {
 
 LogicalResult TopKOp::verify() {
   int64_t k = getKAttr().getInt();
-  if (k < 1 || k > kMaxSideSize) // (K1)
-    return emitOpError() << "expects k in [1, " << kMaxSideSize << "], but got "
+  if (k < 1 || k > kMaxRanked) // (K1)
+    return emitOpError() << "expects k in [1, " << kMaxRanked << "], but got "
                          << k;
   ShapeChecker shapes(*this);
   if (failed(shapes.oneAxis(getAxes())
@@ -55,6 +55,7 @@ LogicalResult TopKOp::verify() {
   Type index = getIndices().getType().getElementType();
   int64_t width = shapes.getWidth();
   int64_t limit = index.isInteger(32) ? int64_t{1} << 31 : kMaxRankedWidth;
+  limit = k > kMaxSideSize ? kMaxSelectedWidth : limit;
   if (ShapedType::isStatic(width) && (width < k || width > limit)) // (K1)
     return emitOpError() << "expects rows of " << k << " to " << limit
                          << " elements with " << index << " indices, but got "

@@ -211,3 +211,10 @@ void RowsOp::print(OpAsmPrinter &printer) {
   printer << " ";
   printer.printRegion(getRegion());
 }
+
+bool RowsOp::selects() {
+  return llvm::any_of(*getBody(), [&](Operation &inner) {
+    return isa<ThresholdOp, ChoiceOp>(inner) ||
+           (isa<LargestOp>(inner) && getSideSize() > kMaxSideSize);
+  });
+}

@@ -169,12 +169,18 @@ static LogicalResult verifyReduction(Operation *op,
                          [](auto online) { return online.getRate(); })
                      .Case([](GatherOp gather) { return gather.getPosition(); })
                      .Case([](SurveyOp survey) { return survey.getSize(); })
+                     .Case([](ThresholdOp cut) -> Value {
+                       return cut.getCount() ? Value(cut.getCount()) : cut.getShare();
+                     })
+                     .Case([](ChoiceOp choice) { return choice.getBits(); })
                      .Default(Value());
   if (perRow && variation.variesInRow(perRow))
     return op->emitOpError()
            << "expects one "
            << (isa<GatherOp>(op)   ? "position"
                : isa<SurveyOp>(op) ? "size"
+               : isa<ThresholdOp>(op) ? "limit"
+               : isa<ChoiceOp>(op) ? "set of bits"
                                    : "rate")
            << " per row, but got one that varies along the row";
   return success();
@@ -190,6 +196,8 @@ static LogicalResult verifyForm(RowsOp op, Form form, const Twine &user) {
 }
 
 static LogicalResult verifySchedule(RowsOp op, Attribute attr) {
+  if (op.selects())
+    return op.emitOpError() << "selects, and so takes no schedule";
   auto tiles = dyn_cast<TilesAttr>(attr);
   if (failed(tiles ? verifyForm(op, Form::Attention, "#softmax.tiles")
                    : verifyForm(op, Form::Rows, "#softmax.schedule")))
@@ -245,8 +253,8 @@ LogicalResult RowsOp::verifyRegions() {
     if (op.hasTrait<Reduction>() && failed(verifyReduction(&op, variation)))
       return failure();
   if (auto found = llvm::find_if(
-          *body, llvm::IsaPred<LargestOp, SurveyOp, CheckIndexOp>);
-      found != body->end() && // (D3), (D6), (I2)
+          *body, llvm::IsaPred<LargestOp, ThresholdOp, ChoiceOp, SurveyOp, CheckIndexOp>);
+      found != body->end() && // (D3), (D6), (D7), (I2)
       failed(verifyForm(*this, Form::Rows, found->getName().getStringRef())))
     return failure();
   for (CheckIndexOp check : getOps<CheckIndexOp>())
@@ -318,10 +326,10 @@ LogicalResult LargestOp::verify() {
     return failure();
   RowsOp rows = cast<RowsOp>(getOperation()->getParentOp());
   int64_t width = rows.getStaticWidth(), count = rows.getSideSize();
-  if (ShapedType::isStatic(width) &&
-      (width < count || width > kMaxRankedWidth)) // (D3)
+  int64_t most = rows.selects() ? kMaxSelectedWidth : kMaxRankedWidth;
+  if (ShapedType::isStatic(width) && (width < count || width > most)) // (D3)
     return emitOpError() << "expects rows of " << count << " to "
-                         << kMaxRankedWidth << " elements, but got " << width;
+                         << most << " elements, but got " << width;
   return success();
 }
 

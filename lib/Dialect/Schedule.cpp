@@ -58,7 +58,8 @@ RowProfile::RowProfile(RowsOp op)
     ops += !inner.hasTrait<OpTrait::ConstantLike>();
     if (!inner.hasTrait<Reduction>())
       continue;
-    int64_t bytes = getStorageBytes(inner.getResult(0).getType());
+    Value kept = isa<ChoiceOp>(inner) ? inner.getOperand(0) : inner.getResult(0);
+    int64_t bytes = getStorageBytes(kept.getType());
     accumulatorBytes = std::max(accumulatorBytes, bytes);
     stateBytes += bytes * countStateValues(&inner, op.getSideSize());
     onlyGathers &= isa<GatherOp>(inner);

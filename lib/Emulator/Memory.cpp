@@ -102,10 +102,13 @@ static void forget(SmallVectorImpl<Stamp> &stamps, uint16_t bytes,
 
 void Machine::record(History &history, const Stamp &now,
                      ArrayRef<Thread> observers, uint64_t address) {
+  // An atomic update leaves the store before it for the next one to be held to.
   if (isWrite(now.action)) {
     auto check = [&](const Stamp &earlier) {
+      if (earlier.isAtomic && now.isAtomic)
+        return earlier.thread == now.thread;
       checkRace(earlier, now, observers, address);
-      return true;
+      return !now.isAtomic;
     };
     forget(history.writes, now.bytes, check);
     forget(history.reads, now.bytes, check);
@@ -231,9 +234,12 @@ void *Machine::access(uint64_t address, uint64_t bytes, uint64_t alignment,
                       unsigned flags) {
   Action action = flags & kWrite ? Action::Store : Action::Load;
   checkAlignment(address, bytes, alignment, action);
-  if (flags & kShared)
+  if (flags & kShared) {
+    Stamp stamp = current->stamp(action);
+    stamp.isAtomic = flags & kAtomic;
     return accessBlock(findOwner(address), address % (1ULL << kRankShift),
-                       bytes, current->stamp(action), *current);
+                       bytes, stamp, *current);
+  }
   checkOverlap(checkBounds(memory, address, bytes, action), address, bytes,
                action);
   if ((flags & kAtomic) && (flags & kWrite))

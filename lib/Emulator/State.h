@@ -69,6 +69,8 @@ struct Stamp {
   bool isAsync = false;
   /// Whether it initializes a barrier.
   bool isBarrier = false;
+  /// Two such accesses do not race.
+  bool isAtomic = false;
   /// The bytes of a chunk that it covers, as bits.
   uint16_t bytes = 0;
 };

@@ -39,10 +39,12 @@ static void expectOneDomain(RowsOp op) {
   }
 }
 
-/// (D3), for a width that is not static.
-static void expectRankable(LargestOp op) {
-  auto rows = cast<RowsOp>(op->getParentOp());
-  ImplicitLocOpBuilder b(op.getLoc(), rows);
+/// (D3) and (D7), for a width that is not static.
+static void expectWidth(RowsOp rows) {
+  auto rankings = rows.getOps<LargestOp>();
+  if (rankings.empty() && !rows.selects())
+    return;
+  ImplicitLocOpBuilder b(rows.getLoc(), rows);
   Value width = arith::ConstantIndexOp::create(b, 1);
   for (int64_t axis : rows.getAxes()) {
     auto [operand, dim] = rows.findOperandDim(axis);
@@ -50,13 +52,13 @@ static void expectRankable(LargestOp op) {
         width, tensor::DimOp::create(b, rows.getOperand(operand), dim));
   }
   // A position that is narrowed to 32 bits must not turn negative.
-  bool isNarrowed =
-      llvm::any_of(op.getPosition().getUsers(), [](Operation *user) {
-        return isa<arith::IndexCastOp>(user) &&
-               user->getResult(0).getType().isInteger(32);
-      });
-  ExpectWidthOp::create(b, width, rows.getSideSize(),
-                        kMaxRankedWidth / (isNarrowed ? 2 : 1));
+  int64_t most = rows.selects() ? kMaxSelectedWidth : kMaxRankedWidth;
+  for (LargestOp largest : rankings)
+    for (Operation *user : largest.getPosition().getUsers())
+      if (isa<arith::IndexCastOp>(user) &&
+          user->getResult(0).getType().isInteger(32))
+        most = std::min(most, kMaxRankedWidth / 2);
+  ExpectWidthOp::create(b, width, rankings.empty() ? 0 : rows.getSideSize(), most);
 }
 
 static void expectCastable(tensor::CastOp op) {
@@ -213,7 +215,7 @@ void softmax::addSizeChecks(Operation *op) {
   TypeSwitch<Operation *>(op)
       .Case([](RowsOp rows) {
         expectOneDomain(rows);
-        rows.walk(expectRankable);
+        expectWidth(rows);
         if (getForm(rows) != Form::Rows)
           expectCountable(rows);
       })

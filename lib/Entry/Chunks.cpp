@@ -1,5 +1,6 @@
 #include "Chunks.h"
 
+#include "Entry.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -49,6 +50,8 @@ RowsOp softmax::loopOverChunks(RowsOp op) {
   if ((rows <= most).isTrue())
     return op;
 
+  // Slices would hide sizes that disagree.
+  addSizeChecks(op);
   // All chunks are equal, so the last may overlap the one before.
   Int count = rows.ceilDiv(most), size = rows.ceilDiv(max(count, 1));
   Type index = b.getIndexType();

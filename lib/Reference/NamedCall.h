@@ -79,6 +79,10 @@ FailureOr<Array> findLogits(Operation *op, const NamedCall &call, Value bias,
                             FloatAttr softcap);
 FailureOr<Arrays> define(LinearLogProbsOp op, const NamedCall &whole);
 
+// Sampling.cpp
+FailureOr<Arrays> define(FilteredSoftmaxOp op, const NamedCall &call);
+FailureOr<Arrays> define(SampleOp op, const NamedCall &call);
+
 // Bce.cpp
 FailureOr<Arrays> define(BceWithLogitsOp op, const NamedCall &call);
 FailureOr<Arrays> define(BceWithLogitsBackwardOp op, const NamedCall &call);

@@ -1,7 +1,7 @@
 #include "Reductions.h"
 
 #include "Contract.h"
-#include "Ranking.h"
+#include "Selection.h"
 #include "softmax/Dialect/SoftmaxOps.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -64,6 +64,9 @@ struct Reducer {
   Lines reduce(OnlineMomentOp op) const;
   Lines reduce(GatherOp op) const;
   Lines reduce(LargestOp op) const;
+  Estimate getWeight(Value weight, int64_t column) const;
+  Lines reduce(ThresholdOp op) const;
+  Lines reduce(ChoiceOp op) const;
   Lines reduce(SurveyOp op) const;
 
   int64_t width, sideSize;
@@ -216,6 +219,46 @@ Lines Reducer::reduce(LargestOp op) const {
   return {top, positions};
 }
 
+Estimate Reducer::getWeight(Value weight, int64_t column) const {
+  const Scalar &own = lines.at(weight).at(column);
+  return {std::min(std::fmax(own.value.toDouble(), 0.0), 1.0),
+          own.bound.toDouble()};
+}
+
+Lines Reducer::reduce(ThresholdOp op) const {
+  const Line &line = lines.at(op.getValue());
+  auto get = [&](int64_t column) -> const Scalar & { return line.at(column); };
+  SmallVector<Place> order = findLargest(width, width, get);
+  Place last{-1, true};
+  if (op.getCount()) {
+    int64_t count = std::max<int64_t>(lines.at(op.getCount()).at(0).integer, 1);
+    last.position = count < width ? count - 1 : -1;
+  } else if (double share = lines.at(op.getShare()).at(0).value.toDouble();
+             share < 1) {
+    last = findShare(llvm::map_to_vector(order,
+                                         [&](const Place &place) {
+                                           return getWeight(op.getWeight(),
+                                                            place.position);
+                                         }),
+                     share);
+  }
+  if (last.position < 0)
+    return {Line::uniform({-INFINITY}), Line::uniform({.integer = width})};
+  auto [position, isCertain] = order[last.position];
+  isCertain &= last.isCertain;
+  return {Line::uniform(isCertain ? get(position) : makeUnknown(NAN)),
+          Line::uniform(makePosition(position, isCertain))};
+}
+
+Lines Reducer::reduce(ChoiceOp op) const {
+  Place chosen = findShare(
+      llvm::map_to_vector(
+          llvm::seq(width),
+          [&](int64_t column) { return getWeight(op.getWeight(), column); }),
+      toShare(lines.at(op.getBits()).at(0).integer));
+  return {Line::uniform(makePosition(chosen.position, chosen.isCertain))};
+}
+
 /// The narrowest range, and the fewest bits.
 Lines Reducer::reduce(SurveyOp op) const {
   auto holds = [&](Value test, int64_t column) {
@@ -245,6 +288,6 @@ Lines reference::reduce(Operation *op, int64_t width, int64_t sideSize,
   Reducer reducer{width, sideSize, op->getResult(0).getType(), lines, values};
   return TypeSwitch<Operation *, Lines>(op)
       .Case<MaxOp, SumOp, OnlineSumOp, OnlineMomentOp, GatherOp, LargestOp,
-            SurveyOp>(
+            ThresholdOp, ChoiceOp, SurveyOp>(
           [&](auto reduction) { return reducer.reduce(reduction); });
 }

@@ -131,7 +131,7 @@ void softmaxRtExpectSize(int64_t found, int64_t expected, int64_t input,
 void softmaxRtExpectWidth(int64_t width, int64_t least, int64_t most) {
   if (width < least || width > most)
     fail(SOFTMAX_BAD_ARGUMENT,
-         "top-k: expected rows of %" PRId64 " to %" PRId64
+         "expected rows of %" PRId64 " to %" PRId64
          " elements, but found %" PRId64,
          least, most, width);
 }

@@ -4,6 +4,8 @@ distilgpt2 takes minutes, and runs with SOFTMAX_MLIR_PRETRAINED=1.
 """
 
 import os
+import subprocess
+import sys
 
 import pytest
 
@@ -14,6 +16,7 @@ import softmax_mlir.transformers
 import torch
 import transformers
 from backend_support import WithoutInductor
+from support import ROOT
 
 NAME = "distilbert/distilgpt2"
 TEXTS = ["A row of logits becomes a row of probabilities, and", "The harbor at night"]
@@ -74,3 +77,11 @@ def test_same_tokens(load, way, device):
         ran = [event.name for event in profile.events()]
         assert ran.count(op) == 4 * model.config.n_layer
         assert not any("bmm" in name or name.startswith("aten::_scaled_dot") for name in ran)
+
+
+def test_the_example_of_sampling():
+    load_pretrained()
+    command = [sys.executable, ROOT / "examples/generate.py", "--tokens=12"]
+    runs = [subprocess.check_output([*command, f"--seed={n}"], text=True) for n in (0, 1)]
+    (greedy, *first), (again, *second) = (each.splitlines() for each in runs)
+    assert greedy == again and "The harbor at night" in greedy and len({*first, *second}) == 4

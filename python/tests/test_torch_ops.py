@@ -259,7 +259,7 @@ MISTAKES = [
     (ValueError, "pos_weight", lambda: ours.binary_cross_entropy_with_logits(X, X, pos_weight=Y)),
     (ValueError, "weight", lambda: ours.binary_cross_entropy_with_logits(X, X, X[None])),
     (ValueError, "k must", lambda: ours.softmax_topk(X, 4)),
-    (ValueError, "k must", lambda: ours.softmax_topk(torch.zeros(100), 65)),
+    (ValueError, "k must", lambda: ours.softmax_topk(torch.zeros(2000), 1025)),
     (ValueError, "temperature", lambda: ours.softmax_topk(X, 1, temperature=-1)),
     (ValueError, "temperature", lambda: ours.softmax_topk(X, 1, temperature=X[0])),
 ]

@@ -273,7 +273,7 @@ func.func @c4_both_forms(%x: tensor<4xf32>, %t: tensor<f32>) {
 // -----
 
 func.func @k1_zero(%x: tensor<4x8xf32>) {
-  // expected-error @+1 {{expects k in [1, 64], but got 0}}
+  // expected-error @+1 {{expects k in [1, 1024], but got 0}}
   %r:2 = softmax.topk %x axis 1 k 0 : tensor<4x8xf32> -> tensor<4x0xf32>, tensor<4x0xi64>
   return
 }
@@ -281,7 +281,7 @@ func.func @k1_zero(%x: tensor<4x8xf32>) {
 // -----
 
 func.func @k1_negative(%x: tensor<4x8xf32>) {
-  // expected-error @+1 {{expects k in [1, 64], but got -9223372036854775808}}
+  // expected-error @+1 {{expects k in [1, 1024], but got -9223372036854775808}}
   %r:2 = softmax.topk %x axis 1 k -9223372036854775808 : tensor<4x8xf32> -> tensor<4x?xf32>, tensor<4x?xi64>
   return
 }
@@ -289,8 +289,8 @@ func.func @k1_negative(%x: tensor<4x8xf32>) {
 // -----
 
 func.func @k1_too_many(%x: tensor<99xf32>) {
-  // expected-error @+1 {{expects k in [1, 64], but got 65}}
-  %r:2 = softmax.topk %x axis 0 k 65 : tensor<99xf32> -> tensor<65xf32>, tensor<65xi64>
+  // expected-error @+1 {{expects k in [1, 1024], but got 1025}}
+  %r:2 = softmax.topk %x axis 0 k 1025 : tensor<99xf32> -> tensor<1025xf32>, tensor<1025xi64>
   return
 }
 

@@ -44,6 +44,8 @@ struct Sweep {
   SmallVector<Maximum> maxima;
   SmallVector<Sum, 0> sums;
   SmallVector<LargestOp, 1> rankings;
+  SmallVector<ThresholdOp, 1> thresholds;
+  SmallVector<ChoiceOp, 1> choices;
   SmallVector<SurveyOp, 1> surveys;
 };
 

@@ -119,8 +119,8 @@ def Softmax_TopKOp : Softmax_NamedOp<"topk",
     with the largest. The values are not normalized again. The order is that of
     the exact `x / T`: ties go to the lower index, and NaN counts as largest.
 
-    (K1) `1 <= k <= 64`, and `k <= n <= 2^32` for rows of `n` elements; `n <= 2^31`
-    with i32 indices.
+    (K1) `1 <= k <= 1024`, and `k <= n <= 2^32` for rows of `n` elements; `n <= 2^31`
+    with i32 indices, and `n <= 2^24` with `k > 64`.
 
     ```mlir
     %p, %i = softmax.topk %x axis 1 k 8 temperature 0.8

@@ -44,13 +44,15 @@ def Softmax_RowsOp : Softmax_Op<"rows", [
     (R9) The body yields the outputs' element types.
     (R10) A yielded value varies along no dimension that its output lacks.
     (R11) The side dimensions differ from each other, and are not reduced.
-    (R12) A rate or a gather's position does not vary along the row.
+    (R12) A rate, a gather's position, a threshold's count or share, and a choice's
+    bits do not vary along the row.
 
     Every such program runs on every device. One that has one of four forms
     becomes a fused kernel; any other takes the *plain schedule*, which stores each
     reduction and dot product, for a chunk of rows at a time. The form of *rows*:
 
-    (F1) There is at most one side dimension, with a static size from 1 to 64.
+    (F1) There is at most one side dimension, with a static size from 1 to 64. A
+    program with one `softmax.largest` may have up to 1024.
     (F2) No operand spans both it and a reduced dimension.
     (F3) There is no `softmax.dot`, and no operand of a reduction varies along the
     side.
@@ -102,6 +104,8 @@ def Softmax_RowsOp : Softmax_Op<"rows", [
 
     `schedule` lists ways to run on a GPU. A launch takes the first that applies.
     `#softmax.schedule` needs the form of rows, and `#softmax.tiles` that of attention.
+    A program *selects* if it has a threshold, a choice or more than 64 places of a
+    ranking. It then takes no schedule, and its rows have at most 2^24 elements.
 
     ```mlir
     %y = softmax.rows axis 1 ins(%x : tensor<4x?xf32>) outs(%init : tensor<4x?xf32>) {
@@ -153,6 +157,7 @@ def Softmax_RowsOp : Softmax_Op<"rows", [
     bool contracts() { return getSide().size() == 2; }
     /// Whether the body holds a `softmax.check_index`.
     bool hasChecks();
+    bool selects();
     /// The size of the last side dimension, or 1 without one.
     int64_t getSideSize() {
       return getSide().empty() ? 1 : getStaticDomain()[getSide().back()];
@@ -463,6 +468,58 @@ def Softmax_LargestOp : Softmax_BodyOp<"largest", [
   let arguments = (ins Softmax_Accumulator:$value, I64Attr:$dim);
   let results = (outs Softmax_Accumulator:$result, Index:$position);
   let assemblyFormat = "$value `dim` $dim attr-dict `:` type($result)";
+  let hasVerifier = 1;
+}
+
+def Softmax_ThresholdOp : Softmax_BodyOp<"threshold", [
+    Softmax_Reduction, AttrSizedOperandSegments, AllTypesMatch<["value", "result"]>,
+    OptionalTypesMatchWith<"the weight has the value's type", "result", "weight", "$_self">,
+    OptionalTypesMatchWith<"the share has the value's type", "result", "share", "$_self">]> {
+  let summary = "The element at which the largest ones reach a count, or a share of the weight";
+  let description = [{
+    In the order of `softmax.largest`, the value and the position of element number
+    `count`, from 1. Or those of the first element at which the running sum of `weight`
+    is above 0 and at least `share` of its total. A count below 1 is 1.
+
+    Weights are clamped to [0, 1], with NaN as 0, and rounded down to multiples of
+    2^-38. So their sums are exact, and no result depends on how a row is split.
+
+    Nothing is cut off unless the count is below the row's length `n`, or else the
+    share is below 1 and the total above 0. The results are then `-inf` and `n`.
+
+    (D7) The program has the form of rows. A row has at most 2^24 elements.
+    (D8) There is either a count, or a weight and a share.
+
+    ```mlir
+    %kth, %at = softmax.threshold %s count %k : f32
+    %last, %where = softmax.threshold %s weight %e share %p : f32
+    ```
+  }];
+  let arguments = (ins Softmax_Accumulator:$value, Optional<Index>:$count,
+                       Optional<Softmax_Accumulator>:$weight,
+                       Optional<Softmax_Accumulator>:$share);
+  let results = (outs Softmax_Accumulator:$result, Index:$position);
+  let assemblyFormat = [{
+    $value (`count` $count^)? (`weight` $weight^)? (`share` $share^)? attr-dict `:` type($result)
+  }];
+  let hasVerifier = 1;
+}
+
+def Softmax_ChoiceOp : Softmax_BodyOp<"choice", [Softmax_Reduction]> {
+  let summary = "A position of the row, with a chance in proportion to its weight";
+  let description = [{
+    The first position at which the running sum of `weight` passes `bits / 2^64` of
+    its total, with `bits` unsigned. Weights count as for `softmax.threshold`, and one
+    of 0 is never chosen. If all are 0, the result is -1. (D7) holds.
+
+    ```mlir
+    %bits = softmax.random_key %seed, %step
+    %token = softmax.choice %e by %bits : f32
+    ```
+  }];
+  let arguments = (ins Softmax_Accumulator:$weight, I64:$bits);
+  let results = (outs Index:$position);
+  let assemblyFormat = "$weight `by` $bits attr-dict `:` type($weight)";
   let hasVerifier = 1;
 }
 

@@ -19,6 +19,10 @@ constexpr int64_t kMaxSharedBytes = 48 << 10;
 /// The most workspace that the blocks of one launch may use to meet.
 constexpr int64_t kMaxExchangeBytes = 1'000'000;
 
+/// From this many places, a long row is ranked faster by a threshold and a sort
+/// than by lists in registers.
+constexpr int64_t kLongRanking = 16;
+
 /// What the choice and the legality of a schedule depend on.
 struct RowProfile {
   explicit RowProfile(RowsOp op);

@@ -9,6 +9,7 @@ include "softmax/Dialect/LinearOps.td"
 include "softmax/Dialect/LossOps.td"
 include "softmax/Dialect/NamedOps.td"
 include "softmax/Dialect/RowOps.td"
+include "softmax/Dialect/SamplingOps.td"
 include "softmax/Dialect/StateOps.td"
 
 #endif // SOFTMAX_DIALECT_SOFTMAXOPS_TD

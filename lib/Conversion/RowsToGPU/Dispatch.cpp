@@ -2,6 +2,7 @@
 
 #include "Kernel.h"
 #include "Launch.h"
+#include "Selecting/Dispatch.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "softmax/Conversion/HostFunction.h"
@@ -11,6 +12,8 @@ using namespace mlir::softmax;
 
 /// No device runs more blocks at once than this.
 constexpr int64_t kMaxResidentBlocks = 4096;
+/// The choice of the generator for programs that select.
+constexpr int64_t kSelecting = -1;
 
 namespace {
 
@@ -99,8 +102,12 @@ Int Dispatcher::choose(ArrayRef<Schedule> schedules) {
       return choice;
     pending = pending & !applies;
   }
-  return Int::select(pending, addVariant(getGeneralSchedule(problem.profile)),
-                     choice);
+  Bool selects = problem.profile.ranked >= kLongRanking
+                     ? problem.domain.width <= kMaxSelectedWidth
+                     : false;
+  Int last = selects.isTrue() ? kSelecting
+                              : addVariant(getGeneralSchedule(problem.profile));
+  return Int::select(pending, Int::select(selects, kSelecting, last), choice);
 }
 
 int64_t Dispatcher::countMailboxBlocks(const Schedule &schedule) const {
@@ -263,7 +270,9 @@ void Dispatcher::emit(ArrayRef<Schedule> schedules) {
     return;
 
   emitIf(b, hasWork, [&] {
-    Int choice = choose(schedules);
+    Int choice = problem.op.selects() ? kSelecting : choose(schedules);
+    emitIf(b, choice.equals(kSelecting),
+           [&] { launchSelecting(b, problem, destination); });
     allocateMailboxes();
     for (auto [number, entry] : llvm::enumerate(variants))
       emitIf(b, choice.equals(static_cast<int64_t>(number)),

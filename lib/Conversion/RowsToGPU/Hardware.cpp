@@ -210,6 +210,16 @@ void Hardware::waitForCluster() {
   NVVM::ClusterWaitOp::create(b, /*aligned=*/UnitAttr());
 }
 
+void Hardware::meetInCluster() {
+  NVVM::ClusterArriveOp::create(b, /*aligned=*/UnitAttr());
+  waitForCluster();
+}
+
+Value Hardware::addInBlock(Value pointer, Value amount) {
+  return LLVM::AtomicRMWOp::create(b, LLVM::AtomicBinOp::add, pointer, amount,
+                                   LLVM::AtomicOrdering::monotonic, "block");
+}
+
 Value Hardware::mapToBlock(Value pointer, const Int &block) {
   return NVVM::MapaOp::create(
       b, LLVM::LLVMPointerType::get(b.getContext(), kCluster), pointer,

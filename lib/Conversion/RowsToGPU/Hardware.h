@@ -69,6 +69,10 @@ public:
   /// but the initialization of barriers that a fence has published.
   void arriveAtCluster();
   void waitForCluster();
+  /// Both halves, and with an order for all accesses.
+  void meetInCluster();
+  /// Adds to an i32 in the block's shared memory, and gives what it held.
+  Value addInBlock(Value pointer, Value amount);
   /// The same place in the shared memory of another block of the cluster.
   Value mapToBlock(Value pointer, const Int &block);
   /// Stores there, and then reports the bytes to a barrier of that block.

@@ -57,6 +57,14 @@ private:
   Views findNext(LargestOp largest, const Views &list);
   void emitRanking(LargestOp largest);
 
+  // In Selections.cpp.
+  View addUnits(Value weight, function_ref<Bool(Scope &)> counts);
+  View bisect(int64_t bits, Value weight, const View &limit,
+              arith::CmpIPredicate holds,
+              function_ref<Bool(Scope &, Value)> counts);
+  void emitThreshold(ThresholdOp threshold);
+  void emitChoice(ChoiceOp choice);
+
   // For a program that contracts, in Products.cpp.
   void emitScores(const Window &window);
   Views forAllKeys(const Views &carried, Space::TileBody body);

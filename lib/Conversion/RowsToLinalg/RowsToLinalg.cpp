@@ -220,6 +220,10 @@ void LinalgEmitter::emitRanking(LargestOp largest) {
 void LinalgEmitter::emitSweep(Sweep sweep) {
   for (LargestOp largest : std::exchange(sweep.rankings, {}))
     emitRanking(largest);
+  for (ThresholdOp threshold : sweep.thresholds)
+    emitThreshold(threshold);
+  for (ChoiceOp choice : sweep.choices)
+    emitChoice(choice);
   Views results;
   bool isOnline = options.tile > 0 && !op.contracts() &&
                   !(sweep.maxima.empty() && sweep.sums.empty());
@@ -277,9 +281,10 @@ void LinalgEmitter::emitOutputs(const DimSet &span, Values &results) {
     results[output] = view.data;
 }
 
-/// (D3), for a width that is not static. It is no rule of linalg's.
-static void assertRankable(RowsOp op) {
-  if (op.getOps<LargestOp>().empty() || op.getStaticWidth() >= 0)
+/// (D3) and (D7), for a width that is not static. They are no rules of linalg's.
+static void assertWidth(RowsOp op) {
+  bool ranks = !op.getOps<LargestOp>().empty();
+  if (!(ranks || op.selects()) || op.getStaticWidth() >= 0)
     return;
   ImplicitLocOpBuilder b(op.getLoc(), op);
   Indexing indexing(op);
@@ -289,10 +294,12 @@ static void assertRankable(RowsOp op) {
         getValueOrCreateConstantIndexOp(b, b.getLoc(),
                                         indexing.emitSize(b, axis)),
         width);
-  Value k = arith::ConstantIndexOp::create(b, op.getSideSize());
-  cf::AssertOp::create(
-      b, arith::CmpIOp::create(b, arith::CmpIPredicate::sge, width, k),
-      "a row of top-k has fewer than k elements");
+  if (ranks)
+    cf::AssertOp::create(b, (op.getSideSize() <= Int(b, width)).emit(b),
+                         "a row of top-k has fewer than k elements");
+  if (op.selects())
+    cf::AssertOp::create(b, (Int(b, width) <= kMaxSelectedWidth).emit(b),
+                         "a row that selects has more than 2^24 elements");
 }
 
 Values LinalgEmitter::emit() {
@@ -318,7 +325,7 @@ struct RowsToLinalg : softmax::impl::RowsToLinalgPassBase<RowsToLinalg> {
     getOperation()->walk([&](RowsOp op) {
       Operation *before = op->getPrevNode();
       expandSurveys(op);
-      assertRankable(op);
+      assertWidth(op);
       op->replaceAllUsesWith(LinalgEmitter(op, {tile, wideSums}).emit());
       // The host compiler does not know our dialect.
       for (Operation *made = op; made != before; made = made->getPrevNode())

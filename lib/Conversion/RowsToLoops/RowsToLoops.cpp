@@ -5,6 +5,7 @@
 #include "../../Entry/Entry.h"
 #include "../../Entry/Foreign/Foreign.h"
 #include "Attention/Attention.h"
+#include "Selecting.h"
 #include "Task.h"
 #include "softmax/Analysis/Expansion.h"
 #include "softmax/Conversion/Dialects.h"
@@ -43,6 +44,10 @@ static LogicalResult lowerRows(RowsOp op) {
   Nest nest(b, op);
   if (op.contracts()) {
     emitAttention(nest);
+    return success();
+  }
+  if (op.selects()) {
+    emitSelecting(nest);
     return success();
   }
   Bool across = nest.prefersLanesAcross();

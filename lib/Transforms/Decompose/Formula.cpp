@@ -89,6 +89,11 @@ Value Formula::element(Value tensor, bool broadcasts) {
 }
 
 Value Formula::perRow(Value tensor) {
+  // A scalar travels with the launch, where its tensor would take one more.
+  if (auto made = tensor ? tensor.getDefiningOp<tensor::FromElementsOp>() : nullptr;
+      made && made.getType().getRank() == 0 &&
+      isa<BlockArgument>(made.getOperand(0)))
+    return promote(made.getOperand(0));
   return tensor ? load(tensor, getRowMap(typeOf(tensor).getRank())) : nullptr;
 }
 
@@ -156,6 +161,15 @@ Results Formula::finish(function_ref<RowsOp(RowsOp)> rewrite) {
 
 Value Formula::softmax(Value x) {
   return emitSoftmax(b, x, /*zeroMaskedRows=*/false);
+}
+
+Value Formula::row() {
+  Value number = arith::ConstantIndexOp::create(b, 0);
+  for (int64_t dim : getRowDims()) {
+    number = b.createOrFold<arith::MulIOp>(SizeOp::create(b, dim), number);
+    number = b.createOrFold<arith::AddIOp>(IndexOp::create(b, dim), number);
+  }
+  return number;
 }
 
 Value Formula::countElements() { return emitCount(b, axes, compute); }

@@ -61,6 +61,8 @@ public:
   /// The element's position along the one axis, and the size of that.
   Value column() { return IndexOp::create(b, axes.front()); }
   Value width() { return SizeOp::create(b, axes.front()); }
+  /// The number of the row, with the last dimension fastest.
+  Value row();
   /// How many elements a row has, and how many rows there are, as floats.
   Value countElements();
   Value countRows();
@@ -105,6 +107,8 @@ Results decompose(LogSumExpOp op);
 Results decompose(LogSumExpBackwardOp op);
 Results decompose(TopKOp op);
 Results decompose(TopKBackwardOp op);
+Results decompose(FilteredSoftmaxOp op);
+Results decompose(SampleOp op);
 Results decompose(CrossEntropyOp op);
 Results decompose(CrossEntropyBackwardOp op);
 Results decompose(CrossEntropyWithGradOp op);

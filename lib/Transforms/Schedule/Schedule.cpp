@@ -202,6 +202,9 @@ struct ScheduleRows : softmax::impl::SchedulePassBase<ScheduleRows> {
                 remarks, /*isMissed=*/true);
         return;
       }
+      if (op.selects())
+        return explain("Schedule", op.getLoc(),
+                       "selects, with a cluster for each row", remarks);
       bool byHand = op.getSchedules().has_value();
       if (!byHand) {
         SmallVector<Attribute> attrs;

@@ -130,7 +130,8 @@ SmallVector<Schedule> softmax::adaptToStreaming(ArrayRef<Schedule> table,
                        shortWidth;
           });
     }
-    addStreams(list, stream, profile, arch);
+    if (profile.ranked < kLongRanking)
+      addStreams(list, stream, profile, arch);
   }
   return list;
 }

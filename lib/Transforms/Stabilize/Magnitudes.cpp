@@ -394,6 +394,10 @@ Hazard Magnitudes::combine(Operation *op, ArrayRef<Magnitude> x,
       return hazard;
     result = x[0];
     return addUp(result, op->getResult(0).getType());
+  } else if (isa<ThresholdOp, ChoiceOp>(op)) {
+    // A weight that underflows counts as 0 anyway.
+    if (isa<ThresholdOp>(op) || x[0].mayOverflow)
+      return giveUp(op, x.take_front(), result);
   } else if (!isa<math::ErfOp, math::IsNaNOp, math::IsInfOp, math::IsFiniteOp>(
                  op)) {
     return giveUp(op, x, result);

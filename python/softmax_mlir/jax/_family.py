@@ -140,6 +140,9 @@ def _topk(k: int, axis: int, x: Array, temperature: Array) -> Any:
         return call_op("topk", [x], results, [axis], {f"k {k} temperature": temperature})
 
     def backward(x: Array, temperature: Array, dy: Array) -> Sequence[Array]:
+        # The kernel compares each element with all k, and so takes only a few.
+        if k > 64:
+            return jax.vjp(lambda x: formula(x, temperature)[0], x)[1](dy)
         operands = [x, *forward(x, temperature), dy]
         return call_op("topk_backward", operands, [x], [axis], {"temperature": temperature})
 
@@ -148,9 +151,9 @@ def _topk(k: int, axis: int, x: Array, temperature: Array) -> Any:
 
 
 def softmax_topk(logits: Array, k: int, axis: int = -1, *, temperature: Any = 1.0) -> Any:
-    """The `k` largest of `softmax(logits / temperature)`, and their indices, for `k` up to 64."""
+    """The `k` largest of `softmax(logits / temperature)`, and their indices, for `k` up to 1024."""
     logits = as_floats("logits", logits)
     axis, k = find_only_axis(axis, logits), operator.index(k)
-    if not 1 <= k <= (most := min(64, logits.shape[axis])):
+    if not 1 <= k <= (most := min(1024, logits.shape[axis])):
         raise ValueError(f"k: expected 1 to {most}, but found {k}")
     return _topk(k, axis, logits, as_floats("temperature", temperature))

@@ -5,6 +5,7 @@ from ._attention import scaled_dot_product_attention
 from ._linear import linear_cross_entropy, linear_log_probs
 from ._losses import binary_cross_entropy_with_logits, cross_entropy
 from ._reductions import entropy, kl_div_logits, logsumexp
+from ._sampling import filtered_softmax, sample
 from ._sharded import sharded_cross_entropy
 from ._softmax import log_softmax, softmax, softmax_topk
 from ._varlen import varlen_attn
@@ -13,11 +14,13 @@ __all__ = [
     "binary_cross_entropy_with_logits",
     "cross_entropy",
     "entropy",
+    "filtered_softmax",
     "kl_div_logits",
     "linear_cross_entropy",
     "linear_log_probs",
     "log_softmax",
     "logsumexp",
+    "sample",
     "scaled_dot_product_attention",
     "sharded_cross_entropy",
     "softmax",

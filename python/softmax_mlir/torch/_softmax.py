@@ -27,7 +27,8 @@ from ._layout import Role
 from ._operator import Operator, differentiate
 from ._program import Binding, Program
 
-_MAX_K = 64
+# The kernel of the gradient compares each element with all k, and so takes only a few.
+_MAX_K, _MAX_BACKWARD_K = 1024, 64
 
 
 class _SoftmaxBackward(Operator):
@@ -227,6 +228,9 @@ _topk_backward_op = _TopkBackward(
 
 
 def _topk_gradient(grad: Tensor, input: Tensor, temperature: Tensor | None, *rest: Any) -> Tensor:
+    _, indices, dim = rest
+    if indices.shape[dim] > _MAX_BACKWARD_K:
+        return differentiate(_pick, 0)(grad, input, temperature, *rest)
     if temperature is not None:
         # The kernel multiplies by 1 / T, and the limit of that product is 0.
         temperature = temperature.masked_fill(_is_frozen(temperature), math.inf)
@@ -253,7 +257,7 @@ def softmax_topk(
 ) -> torch.return_types.topk:
     """The `k` largest of `softmax(input / temperature, dim)`, and their indices.
 
-    `k` is at most 64. `temperature` is a number, or a tensor with one value in all or one for
+    `k` is at most 1024. `temperature` is a number, or a tensor with one value in all or one for
     each row. `dtype` is that of the values. Ties go to the lower index.
     """
     check_tensor("input", input)

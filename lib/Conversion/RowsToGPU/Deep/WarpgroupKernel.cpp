@@ -53,7 +53,7 @@ Kernel::Kernel(TileContext &context, const DeepLayout &layout,
                   layout.tiles.stages * layout.countStageBytes()),
               layout.tiles.stages) {
   emitIf(b, context.thread.equals(0), [&] {
-    channel.initialize(1, 0, layout.tiles.warps);
+    channel.initialize(1, 0, layout.tiles.warps / layout.countTurns());
     instructions.publishBarriers();
   });
   // The barriers are set up before any thread uses them.
@@ -71,23 +71,25 @@ void Kernel::forEachJob(
 
 void Kernel::produce(ArrayRef<Box> boxes) const {
   forEachJob([&](const Job &job, Value passed, const Int &) {
+    int64_t turns = layout.countTurns();
     auto copyTile = [&](const Int &tile) {
-      Int column = (job.firstTile + tile) * layout.tiles.keys;
+      Int line = job.firstLine + tile % turns * layout.getRows(deep.lines);
+      Int column = (job.firstTile + tile / turns) * layout.tiles.keys;
       Int before = (read(passed) + tile * job.steps) % period;
       emitFor(b, 0, job.steps, 1, [&](const Int &step) {
         Value barrier = channel.claim(before + step, layout.countStageBytes());
         for (auto [factor, box] :
              llvm::zip(std::array{deep.lines, deep.columns}, boxes))
           box.copy(context,
-                   layout.locate(job.firstLine, column, step * layout.stride),
+                   layout.locate(line, column, step * layout.stride),
                    layout.getTile(context, factor,
                                   channel.getStage(before + step)),
                    barrier);
       });
     };
     emitIf(b, context.lane.equals(0),
-           [&] { emitFor(b, 0, job.tiles, 1, copyTile); });
-    return write(read(passed) + job.tiles * job.steps);
+           [&] { emitFor(b, 0, job.tiles * turns, 1, copyTile); });
+    return write(read(passed) + job.tiles * turns * job.steps);
   });
 }
 
@@ -103,7 +105,7 @@ Values Kernel::startDots(const Job &job, const Int &passed,
       own = wgmma.startProduct(
           own,
           layout.getTile(context, deep.lines, stage)
-              .after((group * slabs + static_cast<int64_t>(slab)) *
+              .after(((layout.countTurns() > 1 ? 0 : group * slabs) + static_cast<int64_t>(slab)) *
                      (kGroupQueries * kPanelBytes)),
           deep.lines.isTransposed, layout.getTile(context, deep.columns, stage),
           deep.columns.isTransposed);
@@ -122,10 +124,17 @@ void Kernel::consume(const Int &group) const {
   for (int64_t slab = 1; slab < slabs; ++slab)
     fragment.queries.offsets.append(
         {slab * kGroupQueries, slab * kGroupQueries + 8});
+  int64_t turns = layout.countTurns();
+  if (turns > 1)
+    emitIf(b, group.equals(1), [&] { instructions.signal(1, 2 * kGroupThreads); });
   forEachJob([&](const Job &job, Value passed, const Int &number) {
     auto take = [&](const Int &tile, ValueRange state) {
-      Int before = (read(passed) + tile * job.steps) % period;
+      Int before = (read(passed) + (turns > 1 ? tile * turns + group : tile) * job.steps) % period;
+      if (turns > 1)
+        instructions.waitAt(group + 1, 2 * kGroupThreads);
       Values started = startDots(job, before, group);
+      if (turns > 1)
+        instructions.signal(2 - group, 2 * kGroupThreads);
       Epilogue epilogue(context, layout, job, fragment);
       Grid dots;
       for (const Values &slab :
@@ -135,7 +144,7 @@ void Kernel::consume(const Int &group) const {
              [&] { channel.release(before + job.steps + (period - 1)); });
       // The block's first epilogues take turns. From then on, the products of
       // one warpgroup run beside the epilogue of another.
-      Bool isFirst = (number < blocks) & tile.equals(0);
+      Bool isFirst = turns > 1 ? false : (number < blocks) & tile.equals(0);
       emitIf(b, isFirst & (0 < group),
              [&] { instructions.waitAt(group, 2 * kGroupThreads); });
       Values next = epilogue.take(state, dots, tile);
@@ -146,8 +155,10 @@ void Kernel::consume(const Int &group) const {
     Values state = emitFor(b, 0, job.tiles, 1,
                            Epilogue(context, layout, job, fragment).begin(), take);
     Epilogue(context, layout, job, fragment).finish(state);
-    return write(read(passed) + job.tiles * job.steps);
+    return write(read(passed) + job.tiles * turns * job.steps);
   });
+  if (turns > 1)
+    emitIf(b, group.equals(0), [&] { instructions.waitAt(1, 2 * kGroupThreads); });
 }
 
 void softmax::emitWarpgroupKernel(TileContext &context,

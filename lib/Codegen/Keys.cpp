@@ -1,0 +1,81 @@
+#include "Keys.h"
+
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+using namespace mlir::softmax;
+
+static int64_t countFractionBits(Type type) {
+  return cast<FloatType>(type).getFPMantissaWidth() - 1;
+}
+
+/// The most bits of the fraction that `value` can have set.
+static int64_t countUsedBits(Value value, unsigned levels = 4) {
+  if (std::isinf(getConstant(value).value_or(0)))
+    return 1;
+  if (auto widened = value.getDefiningOp<arith::ExtFOp>())
+    return countFractionBits(widened.getIn().getType());
+  if (auto select = value.getDefiningOp<arith::SelectOp>(); select && levels)
+    return std::max(countUsedBits(select.getTrueValue(), levels - 1),
+                    countUsedBits(select.getFalseValue(), levels - 1));
+  return countFractionBits(value.getType());
+}
+
+Keys::Keys(ImplicitLocOpBuilder &b, Value source)
+    : type(b.getIntegerType(source.getType().getIntOrFloatBitWidth())),
+      fraction(countFractionBits(source.getType())),
+      grain(fraction - countUsedBits(source)), b(b), real(source.getType()),
+      infinity(llvm::maxIntN(type.getWidth()) >> fraction << fraction) {}
+
+Value Keys::constant(int64_t number, int64_t lanes) const {
+  return FloatBuilder(b).broadcast(Int(number).emit(b, type), lanes);
+}
+
+Value Keys::encode(Value value) const {
+  FloatBuilder f(b);
+  int64_t lanes = countLanes(value.getType());
+  Value size = arith::BitcastOp::create(b, withLanes(type, lanes), value);
+  size = arith::AndIOp::create(b, size,
+                               constant(llvm::maxIntN(type.getWidth()), lanes));
+  Value below = arith::SubIOp::create(b, constant(0, lanes), size);
+  Value above = arith::MinSIOp::create(
+      b, size, constant(infinity + (int64_t{1} << grain), lanes));
+  return f.select(f.compare(arith::CmpFPredicate::OLT, value, 0), below, above);
+}
+
+Value Keys::decode(Value key) const {
+  FloatBuilder f(b);
+  int64_t lanes = countLanes(key.getType());
+  Value size = math::AbsIOp::create(b, key);
+  Value value = arith::BitcastOp::create(b, withLanes(real, lanes), size);
+  Value isPositive = arith::CmpIOp::create(b, arith::CmpIPredicate::eq, size, key);
+  value = f.select(isPositive, value, f.neg(value));
+  // That key is no quiet NaN.
+  return f.add(value, f.like(value, 0));
+}
+
+Value softmax::emitUnits(ImplicitLocOpBuilder &b, Value weight) {
+  FloatBuilder f(b);
+  weight = arith::MaxNumFOp::create(b, weight, f.like(weight, 0));
+  weight = arith::MinNumFOp::create(b, weight, f.like(weight, 1));
+  weight = f.mul(weight, f.like(weight, std::ldexp(1.0, kWeightBits)));
+  return arith::FPToSIOp::create(
+      b, withLanes(b.getI64Type(), countLanes(weight.getType())), weight);
+}
+
+Int softmax::emitShareOf(ImplicitLocOpBuilder &b, Value share,
+                         const Int &total) {
+  FloatBuilder f(b);
+  share = f.convert(share, b.getF64Type());
+  share = arith::MaxNumFOp::create(b, share, f.like(share, 0));
+  share = arith::MinNumFOp::create(b, share, f.like(share, 1));
+  Value whole = arith::SIToFPOp::create(b, share.getType(), total.emit(b));
+  Value part = arith::FPToSIOp::create(
+      b, b.getI64Type(), math::CeilOp::create(b, f.mul(share, whole)));
+  return max(min(asUnits(b, part), total), 1);
+}
+
+Int softmax::emitDrawOf(ImplicitLocOpBuilder &b, Value bits, const Int &total) {
+  return asUnits(b, arith::MulUIExtendedOp::create(b, bits, total.emit(b)).getHigh()) +
+         1;
+}

@@ -1,0 +1,75 @@
+// The team of a row on a GPU: a cluster of up to 8 blocks.
+//
+// Each warp has a contiguous *segment* of the row, and the blocks take turns
+// along it. For a result, the warps leave their parts in shared memory. The first
+// warp of each block then reads those of all blocks, and tells the others.
+
+#ifndef SOFTMAX_LIB_CONVERSION_ROWSTOGPU_SELECTING_CLUSTER_H
+#define SOFTMAX_LIB_CONVERSION_ROWSTOGPU_SELECTING_CLUSTER_H
+
+#include "../../../Codegen/Team.h"
+#include "../Problem.h"
+#include "../Tiles/Instructions.h"
+
+namespace mlir::softmax {
+
+class Cluster : public Team {
+public:
+  /// The blocks of a row, their warps, and the elements of one access.
+  struct Shape {
+    Int blocks, warps;
+    int64_t lanes;
+  };
+  Cluster(ImplicitLocOpBuilder &b, Hardware &hardware, const Problem &problem,
+          const Shape &shape, const Int &part);
+
+  Value load(unsigned operand, const Position &position, int64_t lanes,
+             const Bool &valid) override;
+  void store(unsigned operand, const Position &position, Value value,
+             const Bool &valid) override;
+  Values sweep(ValueRange carried,
+               function_ref<Values(ArrayRef<Stretch>, ValueRange)> body) override;
+  Partial merge(const Merger &merger, const Partial &own) override;
+  void clearBins(bool isAgain) override;
+  void addToBin(const Int &bin, Value amount) override;
+  Crossing findBin(const Int &rest, Limit getLimit) override;
+  Int findColumn(const Int &own, Limit getLimit, Weigh weigh) override;
+  Value collect(Type type, int64_t count, int64_t length,
+                function_ref<void(Append)> fill) override;
+  Value read(Value list, Type type, const Int &place) override;
+  void write(Value list, const Int &place, Value entry) override;
+  void shareInBlock(int64_t count, function_ref<void(Int)> task) override;
+  void finishReading() override { meet(); }
+  void share(int64_t count, function_ref<void(Int)> task) override;
+
+private:
+  /// A sum over the warp's lanes, and over those before this one.
+  struct Sums {
+    Int all, before;
+  };
+
+  Value locate(unsigned operand, const Position &position);
+  Value allocate(Type type, int64_t count);
+  Value readFrom(const Int &block, Value list, Type type, const Int &place);
+  Int addOverBlocks(Value list, const Int &place);
+  Sums addOverLanes(const Int &own);
+  Crossing findLane(const Int &own, const Sums &sums, const Int &limit);
+  void meet();
+  Values decide(function_ref<Values()> body);
+  Int findInSegment(const Crossing &segment, Weigh weigh);
+
+  Hardware &hardware;
+  Instructions instructions;
+  const Problem &problem;
+  Shape shape;
+  Int part, threads, thread, warp, lane;
+  /// Of a row, and of a segment.
+  Int width, length;
+  Type word;
+  Values bases;
+  Value bins;
+};
+
+} // namespace mlir::softmax
+
+#endif // SOFTMAX_LIB_CONVERSION_ROWSTOGPU_SELECTING_CLUSTER_H

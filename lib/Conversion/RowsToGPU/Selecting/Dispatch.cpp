@@ -1,0 +1,80 @@
+#include "Dispatch.h"
+
+#include "../../../Codegen/Selection.h"
+#include "Cluster.h"
+
+using namespace mlir;
+using namespace mlir::softmax;
+
+constexpr int64_t kMostWarps = kWarpSize;
+
+static int64_t knob(const char *name, int64_t value) {
+  return getenv(name) ? atoi(getenv(name)) : value;
+}
+
+/// Few rows get as many threads as can be had. With more, two blocks share a
+/// multiprocessor, so that one works while the other waits for its cluster.
+static Cluster::Shape chooseShape(ImplicitLocOpBuilder &b, const Domain &domain,
+                                  gpu::GPUFuncOp kernel, const Arch &arch) {
+  constexpr int64_t kFewRows = 16, kPerWarp = 16 * kWarpSize, kPerBlock = 4096;
+  Bool areFew = domain.rows <= kFewRows;
+  Int blocks = 1;
+  if (arch.hasClusters)
+    blocks = min(max(domain.width / kPerBlock, 1),
+                 Int::select(areFew, knob("FEWB", kPortableClusterBlocks), knob("MANYB", 4)));
+  Int warps = min(max(domain.width.ceilDiv(blocks * kPerWarp), 2),
+                  Int::select(areFew, knob("FEWW", kMostWarps), knob("MANYW", kMostWarps / 2)));
+  // A green context may lack the room.
+  if (!blocks.is(1))
+    blocks = Int::select(
+        blocks <= countResidentBlocks(b, kernel, warps * kWarpSize, blocks),
+        blocks, 1);
+  return {blocks, warps};
+}
+
+static void launch(ImplicitLocOpBuilder &b, const Problem &problem,
+                   const Destination &destination, int64_t lanes) {
+  gpu::GPUFuncOp kernel = addKernel(destination.kernels, problem.op, "_select",
+                                    kMostWarps * kWarpSize);
+  Domain domain = problem.domain;
+  domain.width = domain.width.assume(0, kMaxSelectedWidth);
+  Cluster::Shape shape = chooseShape(b, domain, kernel, destination.arch);
+  shape.lanes = lanes;
+  int64_t slice = std::max<int64_t>(destination.maxGrid / shape.blocks.getHigh(), 1);
+  emitFor(b, 0, domain.rows, slice, [&](const Int &first) {
+    Int blocks = min(domain.rows - first, slice).assume(1, slice) * shape.blocks;
+    {
+      OpBuilder::InsertionGuard guard(b);
+      b.setInsertionPointToStart(&kernel.front());
+      Hardware hardware(b, kernel);
+      if (destination.arch.hasClusters)
+        hardware.awaitPredecessor();
+      Int block(b, gpu::BlockIdOp::create(b, gpu::Dimension::x), 0,
+                blocks.getHigh() - 1);
+      Cluster cluster(b, hardware, problem, shape, block % shape.blocks);
+      emitSelection(b, problem.op, domain, first + block / shape.blocks, cluster);
+      gpu::ReturnOp::create(b);
+    }
+    auto flat = [&](const Int &count) -> gpu::KernelDim3 {
+      Value one = Int(1).emit(b);
+      return {count.emit(b), one, one};
+    };
+    gpu::KernelDim3 grid = flat(blocks), threads = flat(shape.warps * kWarpSize);
+    std::optional<gpu::KernelDim3> cluster;
+    if (!shape.blocks.is(1))
+      cluster = flat(shape.blocks);
+    gpu::LaunchFuncOp::create(b, kernel, grid, threads, /*shared=*/nullptr,
+                              captureHostValues(kernel), /*token=*/nullptr,
+                              /*dependencies=*/ValueRange(), cluster);
+  });
+}
+
+void softmax::launchSelecting(ImplicitLocOpBuilder &b, const Problem &problem,
+                              const Destination &destination) {
+  Schedule aligned{.vector = kMaxAccessBytes /
+                             std::max<int64_t>(problem.profile.elementBytes, 2)};
+  Bool isAligned =
+      problem.domain.reducedDims.size() == 1 ? problem.allows(aligned) : false;
+  emitIf(b, isAligned, [&] { launch(b, problem, destination, aligned.vector); });
+  emitIf(b, !isAligned, [&] { launch(b, problem, destination, 1); });
+}
