@@ -24,28 +24,28 @@ class Weights {
 public:
   Weights(TeamRow &row, Value weight);
 
-  /// `body` takes the amounts of a stretch, and for each lane whether it counts.
-  /// `only` may be null.
-  using Body = function_ref<Values(ValueRange amounts, ArrayRef<Bool> counts)>;
-  Values visit(const Loaded &loaded, Value only, ValueRange state, Body body) const;
-  /// `total` plus the amounts that count.
-  Value add(Value total, ValueRange amounts, ArrayRef<Bool> counts) const;
-  /// The column where the running sum reaches its limit.
-  Int findColumn(function_ref<Value(const Loaded &)> getOnly,
-                 Team::Limit getLimit) const;
+  /// Emits a test of each lane.
+  using Test = function_ref<Value(const Loaded &)>;
+  /// `body` takes the amounts of a stretch, which are 0 where the weight is hidden.
+  /// It is left out where no lane `isNear`, which may be null.
+  Values visit(const Loaded &loaded, Test isNear, ValueRange state,
+               function_ref<Values(ValueRange amounts)> body) const;
+  /// The column where the running sum reaches its limit. Only those elements count
+  /// that are near and `counts`, if these are given.
+  Int findColumn(Test isNear, Test counts, Team::Limit getLimit) const;
 
+private:
   Value getZero() const {
     return Int(0).emit(b, weight ? b.getI64Type() : b.getI32Type());
   }
 
-private:
   TeamRow &row;
   ImplicitLocOpBuilder &b;
   Value weight;
   std::optional<LinearStep> mask;
 };
 
-/// The keys from `top` down to `top - span`, in bins of `2^shift`.
+/// `span` keys from `top` down, in bins of `2^shift`.
 struct Range {
   Value top, span, shift;
 };
@@ -63,8 +63,8 @@ private:
     return keys.encode(row.evaluate(loaded).get(value));
   }
   Value minus(Value x, Value y) { return arith::SubIOp::create(b, x, y); }
-  /// The span of `bins` from `top`, which ends at the lowest key.
-  Value getSpan(Value top, int64_t bins, Value shift);
+  Value shiftLeft(Value x, Value y) { return arith::ShLIOp::create(b, x, y); }
+  void fillBins(const Range &range, bool isFirst);
   Values emitRound(const Range &range, bool isFirst, Team::Limit getLimit);
 
   TeamRow &row;
@@ -85,48 +85,41 @@ Weights::Weights(TeamRow &row, Value weight)
       this->weight = mask->use->get();
 }
 
-Values Weights::visit(const Loaded &loaded, Value only, ValueRange state,
-                      Body body) const {
-  SmallVector<Bool> counts(loaded.lanes, true);
-  auto require = [&](Value lanes, bool holds) {
-    for (auto [count, lane] : llvm::zip(counts, splitLanes(b, lanes)))
-      count = count & (holds ? Bool(b, lane) : !Bool(b, lane));
-  };
-  if (only)
-    require(only, true);
-  if (mask)
-    require(row.evaluate(loaded).get(mask->other), mask->holds);
-  Bool any = false;
-  for (const Bool &count : counts)
-    any = any | count;
+Values Weights::visit(const Loaded &loaded, Test isNear, ValueRange state,
+                      function_ref<Values(ValueRange)> body) const {
+  FloatBuilder f(b);
+  Value isShown = mask ? row.evaluate(loaded).get(mask->other) : nullptr;
+  if (mask && !mask->holds)
+    isShown = arith::XOrIOp::create(b, isShown,
+                                    f.broadcast(Bool(true).emit(b), loaded.lanes));
+  // One test is enough to leave most stretches out.
+  Bool isNeeded = isNear ? emitAny(b, isNear(loaded))
+                  : mask ? emitAny(b, isShown)
+                         : true;
   auto take = [&] {
     if (!weight)
-      return body(Values(loaded.lanes, Int(1).emit(b, b.getI32Type())), counts);
-    return body(splitLanes(b, emitUnits(b, row.evaluate(loaded).get(weight))),
-                counts);
+      return body(Values(loaded.lanes, Int(1).emit(b, b.getI32Type())));
+    Value own = row.evaluate(loaded).get(weight);
+    own = mask ? f.select(isShown, own, f.like(own, 0)) : own;
+    return body(splitLanes(b, emitUnits(b, own, weight)));
   };
   if (!state.empty())
-    return emitIfElse(b, loaded.valid & any, take, state);
-  emitIf(b, loaded.valid & any, take);
+    return emitIfElse(b, loaded.valid & isNeeded, take, state);
+  emitIf(b, loaded.valid & isNeeded, take);
   return {};
 }
 
-Value Weights::add(Value total, ValueRange amounts, ArrayRef<Bool> counts) const {
-  Tree<Value> sum([&](Value x, Value y) { return arith::AddIOp::create(b, x, y); });
-  for (auto [amount, count] : llvm::zip(amounts, counts))
-    sum.add(count.isTrue()
-                ? amount
-                : FloatBuilder(b).select(count.emit(b), amount, getZero()));
-  return arith::AddIOp::create(b, total, sum.finish());
-}
-
-Int Weights::findColumn(function_ref<Value(const Loaded &)> getOnly,
-                        Team::Limit getLimit) const {
+Int Weights::findColumn(Test isNear, Test counts, Team::Limit getLimit) const {
   auto addUp = [&](const Loaded &loaded, ValueRange total) {
-    return visit(loaded, getOnly ? getOnly(loaded) : nullptr, total,
-                 [&](ValueRange amounts, ArrayRef<Bool> counts) {
-                   return Values{add(total.front(), amounts, counts)};
-                 });
+    return visit(loaded, isNear, total, [&](Values amounts) {
+      if (counts)
+        for (auto [amount, own] : llvm::zip(amounts, splitLanes(b, counts(loaded))))
+          amount = FloatBuilder(b).select(own, amount, getZero());
+      Tree<Value> sum([&](Value x, Value y) { return arith::AddIOp::create(b, x, y); });
+      for (Value amount : amounts)
+        sum.add(amount);
+      return Values{arith::AddIOp::create(b, total.front(), sum.finish())};
+    });
   };
   Int own = asUnits(b, row.sweep(getZero(), addUp).front());
   return row.team.findColumn(own, getLimit, [&](const Int &column) {
@@ -134,60 +127,62 @@ Int Weights::findColumn(function_ref<Value(const Loaded &)> getOnly,
   });
 }
 
-Value Search::getSpan(Value top, int64_t bins, Value shift) {
-  Value size = arith::ShLIOp::create(b, keys.constant(bins), shift);
-  return arith::MinUIOp::create(b, minus(size, keys.constant(1)),
-                                minus(top, keys.getLowest()));
+void Search::fillBins(const Range &range, bool isFirst) {
+  auto getDepth = [&](const Loaded &loaded) {
+    return isFirst ? keys.getDepth(row.evaluate(loaded).get(value), range.top)
+                   : minus(f.broadcast(range.top, loaded.lanes), getKeys(loaded));
+  };
+  auto isInside = [&](const Loaded &loaded) -> Value {
+    return arith::CmpIOp::create(b, ult, getDepth(loaded),
+                                 f.broadcast(range.span, loaded.lanes));
+  };
+  row.team.clearBins(/*isAgain=*/!isFirst);
+  Int spare = row.team.getSpareBin();
+  row.sweep({}, [&](const Loaded &loaded, ValueRange) {
+    auto add = [&](ValueRange amounts) {
+      SmallVector<Int> bins;
+      for (auto [depth, inside] : llvm::zip(splitLanes(b, getDepth(loaded)),
+                                            splitLanes(b, isInside(loaded))))
+        bins.push_back(Int::select(
+            Bool(b, inside),
+            Int(b, arith::ShRUIOp::create(b, depth, range.shift), 0, kBins - 1),
+            spare));
+      row.team.addToBins(bins, amounts);
+      return Values();
+    };
+    return weights.visit(loaded, isFirst ? Weights::Test() : isInside, {}, add);
+  });
 }
 
 /// Gives the next range, the units that are left, and whether to go on. In the
 /// first round, the last bin has all that lies below the range.
 Values Search::emitRound(const Range &range, bool isFirst, Team::Limit getLimit) {
-  Team &team = row.team;
-  team.clearBins(/*isAgain=*/!isFirst);
-  auto count = [&](const Loaded &loaded, ValueRange rest) {
-    Value depth = minus(f.broadcast(range.top, loaded.lanes), getKeys(loaded));
-    Value isInside = arith::CmpIOp::create(b, ule, depth,
-                                           f.broadcast(range.span, loaded.lanes));
-    auto add = [&](ValueRange amounts, ArrayRef<Bool> counts) {
-      SmallVector<Bool> outside;
-      for (auto [own, inside, amount, counted] : llvm::zip(
-               splitLanes(b, depth), splitLanes(b, isInside), amounts, counts)) {
-        emitIf(b, counted & Bool(b, inside), [&, own = own, amount = amount] {
-          team.addToBin(
-              Int(b, arith::ShRUIOp::create(b, own, range.shift), 0, kBins - 1),
-              amount);
-        });
-        outside.push_back(counted & !Bool(b, inside));
-      }
-      return isFirst ? Values{weights.add(rest.front(), amounts, outside)}
-                     : Values();
-    };
-    return weights.visit(loaded, isFirst ? nullptr : isInside, rest, add);
-  };
-  Values rest = row.sweep(isFirst ? Values{weights.getZero()} : Values(), count);
-  auto [bin, units] =
-      team.findBin(isFirst ? asUnits(b, rest.front()) : 0, getLimit);
-
-  Value top = minus(range.top,
-                    arith::ShLIOp::create(b, bin.emit(b, keys.type), range.shift));
+  fillBins(range, isFirst);
+  auto [bin, units] = row.team.findBin(/*takesSpare=*/isFirst, getLimit);
   Bool misses = isFirst ? bin.equals(kBins - 1) : false;
+  Value top = minus(range.top,
+                    f.select(misses.emit(b), range.span,
+                             shiftLeft(bin.emit(b, keys.type), range.shift)));
+  Value rest = minus(top, minus(keys.getLowest(), keys.constant(1)));
+  Value span = f.select(
+      misses.emit(b), rest,
+      arith::MinUIOp::create(b, shiftLeft(keys.constant(1), range.shift), rest));
   Int shift(b, range.shift, 0, keys.type.getWidth());
   Int finer = Int::select(misses, keys.type.getWidth() - kBinBits,
                           max(shift - kBinBits, keys.grain));
-  Value span = f.select(misses.emit(b), minus(top, keys.getLowest()),
-                        getSpan(top, 1, range.shift));
   Bool goesOn = (0 < units) & (misses | (keys.grain < shift));
   return {top, span, finer.emit(b, keys.type), units.emit(b), goesOn.emit(b)};
 }
 
 Values Search::emit(Value max, Team::Limit getLimit) {
   constexpr int64_t kBitsPerOctave = 7;
-  Value top = keys.encode(max);
-  Value shift =
-      keys.constant(std::max(keys.grain, keys.fraction - kBitsPerOctave));
-  Values first = emitRound({top, getSpan(top, kBins - 1, shift), shift},
-                           /*isFirst=*/true, getLimit);
+  int64_t bits = std::max(keys.grain, keys.fraction - kBitsPerOctave);
+  Value top = keys.encode(max), shift = keys.constant(bits);
+  Value bins = arith::MinUIOp::create(
+      b, arith::ShRUIOp::create(b, keys.countShallow(top), shift),
+      keys.constant(kBins - 1));
+  Values first =
+      emitRound({top, shiftLeft(bins, shift), shift}, /*isFirst=*/true, getLimit);
   auto test = [](OpBuilder &inner, Location loc, ValueRange state) {
     scf::ConditionOp::create(inner, loc, state.back(), state);
   };
@@ -202,14 +197,20 @@ Values Search::emit(Value max, Team::Limit getLimit) {
                      [&](const Int &) { return asUnits(b, state[3]); }));
   }
   Value key = loop.getResult(0);
+  Value found = keys.decode(key);
   Int position = weights.findColumn(
+      [&](const Loaded &loaded) -> Value {
+        return arith::CmpFOp::create(b, arith::CmpFPredicate::UEQ,
+                                     row.evaluate(loaded).get(value),
+                                     f.broadcast(found, loaded.lanes));
+      },
       [&](const Loaded &loaded) -> Value {
         return arith::CmpIOp::create(b, eq, getKeys(loaded),
                                      f.broadcast(key, loaded.lanes));
       },
       [&](const Int &) { return asUnits(b, loop.getResult(3)); });
   Bool isFound = 0 <= position;
-  return {keys.decode(f.select(isFound.emit(b), key, keys.getLowest())),
+  return {f.select(isFound.emit(b), found, f.like(found, -kInfinity)),
           Int::select(isFound, position, row.domain.width)
               .emit(b, b.getIndexType())};
 }
@@ -225,7 +226,7 @@ Values softmax::emitThreshold(TeamRow &row, Value value, Value weight, Value max
 }
 
 Int softmax::emitChoice(TeamRow &row, Value weight, Value bits) {
-  return Weights(row, weight).findColumn(nullptr, [&](const Int &total) {
+  return Weights(row, weight).findColumn(nullptr, nullptr, [&](const Int &total) {
     return emitDrawOf(row.b, bits, total);
   });
 }

@@ -1,6 +1,7 @@
 #include "Keys.h"
 
 #include "mlir/IR/TypeUtilities.h"
+#include "softmax/Analysis/Shift.h"
 
 using namespace mlir;
 using namespace mlir::softmax;
@@ -43,6 +44,27 @@ Value Keys::encode(Value value) const {
   return f.select(f.compare(arith::CmpFPredicate::OLT, value, 0), below, above);
 }
 
+Value Keys::getDepth(Value value, Value top) const {
+  FloatBuilder f(b);
+  int64_t lanes = countLanes(value.getType());
+  Value isNegative =
+      arith::CmpIOp::create(b, arith::CmpIPredicate::slt, top, constant(0));
+  Value sign = f.select(isNegative, constant(1), constant(-1));
+  Value start = arith::AddIOp::create(
+      b, top,
+      f.select(isNegative, constant(llvm::minIntN(type.getWidth())), constant(0)));
+  Value bits = arith::BitcastOp::create(b, withLanes(type, lanes), value);
+  return arith::AddIOp::create(
+      b, arith::MulIOp::create(b, bits, f.broadcast(sign, lanes)),
+      f.broadcast(start, lanes));
+}
+
+Value Keys::countShallow(Value top) const {
+  Int key(b, top);
+  return Int::select(key < 0, key + infinity, Int::select(infinity < key, 0, key))
+      .emit(b, type);
+}
+
 Value Keys::decode(Value key) const {
   FloatBuilder f(b);
   int64_t lanes = countLanes(key.getType());
@@ -54,10 +76,11 @@ Value Keys::decode(Value key) const {
   return f.add(value, f.like(value, 0));
 }
 
-Value softmax::emitUnits(ImplicitLocOpBuilder &b, Value weight) {
+Value softmax::emitUnits(ImplicitLocOpBuilder &b, Value weight, Value source) {
   FloatBuilder f(b);
   weight = arith::MaxNumFOp::create(b, weight, f.like(weight, 0));
-  weight = arith::MinNumFOp::create(b, weight, f.like(weight, 1));
+  if (!matchShiftedExp(source))
+    weight = arith::MinNumFOp::create(b, weight, f.like(weight, 1));
   weight = f.mul(weight, f.like(weight, std::ldexp(1.0, kWeightBits)));
   return arith::FPToSIOp::create(
       b, withLanes(b.getI64Type(), countLanes(weight.getType())), weight);

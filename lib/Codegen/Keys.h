@@ -22,6 +22,12 @@ public:
   Value constant(int64_t number, int64_t lanes = 1) const;
   Value getLowest() const { return constant(-infinity); }
 
+  /// `top - encode(value)`, in one instruction, for a value of the same sign that is
+  /// no larger. Any other number, 0 too, gives at least a positive `top`, unsigned.
+  Value getDepth(Value value, Value top) const;
+  /// How many keys from `top` down that serves. It serves no NaN.
+  Value countShallow(Value top) const;
+
   IntegerType type;
   /// The bits of the fraction, and how many of them are 0 in every key.
   int64_t fraction, grain;
@@ -37,8 +43,8 @@ inline Int asUnits(ImplicitLocOpBuilder &b, Value amount) {
   return {b, amount, 0, kMaxSelectedWidth << kWeightBits};
 }
 
-/// The units of a weight, as i64.
-Value emitUnits(ImplicitLocOpBuilder &b, Value weight);
+/// The units of a weight, as i64. `source` is its value in the body.
+Value emitUnits(ImplicitLocOpBuilder &b, Value weight, Value source);
 
 /// The units that `share` of `total` has, which is at least 1.
 Int emitShareOf(ImplicitLocOpBuilder &b, Value share, const Int &total);

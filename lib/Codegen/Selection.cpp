@@ -147,7 +147,8 @@ void Selector::sort(Value list, Type type, int64_t length) {
   emitFor(b, 1, llvm::Log2_64(length) + 1, 1, [&](const Int &stage) {
     emitFor(b, 0, stage, 1, [&](const Int &step) {
       Int distance = power(stage - 1 - step);
-      team.shareInBlock(length / 2, [&](const Int &pair) {
+      Int next = Int::select(distance.equals(1), power(stage), distance);
+      auto order = [&](const Int &pair) {
         Int first = 2 * pair - mask(pair, distance - 1), second = first + distance;
         Value x = team.read(list, type, first), y = team.read(list, type, second);
         Value swaps = arith::XOrIOp::create(
@@ -155,7 +156,9 @@ void Selector::sort(Value list, Type type, int64_t length) {
             mask(first, power(stage)).equals(0).emit(b));
         team.write(list, first, f.select(swaps, y, x));
         team.write(list, second, f.select(swaps, x, y));
-      });
+      };
+      team.shareInBlock(length / 2, order,
+                        (next <= Team::kNeighbours) & (next < length));
     });
   });
 }
@@ -190,7 +193,7 @@ void Selector::rank(LargestOp largest) {
   team.shareInBlock(length - count, [&](const Int &place) {
     team.write(list, place + count,
                entries.join(entries.keys.getLowest(), Entries::kLast));
-  });
+  }, /*isLocal=*/false);
   sort(list, entries.type, length);
   row.ranked[largest.getResult()] = [=, this](const Int &place) {
     return entries.getValue(team.read(list, entries.type, place));

@@ -49,12 +49,14 @@ public:
         function_ref<Values(ArrayRef<Stretch>, ValueRange)> body) = 0;
   virtual Partial merge(const Merger &merger, const Partial &own) = 0;
 
-  /// A histogram. Any thread may add to it by itself; an i32 is a count, and an
-  /// i64 any amount. `findBin` adds each thread's `rest` to the last bin.
-  /// `isAgain` says that no other call has come since `findBin`.
+  /// A histogram, and a spare bin for what lies outside it. Any thread may add to
+  /// them by itself; an i32 is a count, and an i64 any amount. `isAgain` says that
+  /// no other call has come since `findBin`.
   virtual void clearBins(bool isAgain) = 0;
-  virtual void addToBin(const Int &bin, Value amount) = 0;
-  virtual Crossing findBin(const Int &rest, Limit getLimit) = 0;
+  virtual Int getSpareBin() = 0;
+  virtual void addToBins(ArrayRef<Int> bins, ValueRange amounts) = 0;
+  /// With `takesSpare`, the spare bins take the place of the last one.
+  virtual Crossing findBin(bool takesSpare, Limit getLimit) = 0;
 
   /// The column at which the row's running sum reaches the limit, or -1. `own`
   /// is the sum of the thread's part.
@@ -68,8 +70,11 @@ public:
                         function_ref<void(Append)> fill) = 0;
   virtual Value read(Value list, Type type, const Int &place) = 0;
   virtual void write(Value list, const Int &place, Value entry) = 0;
-  /// Deals `count` tasks out to the threads of each block, which then meet.
-  virtual void shareInBlock(int64_t count, function_ref<void(Int)> task) = 0;
+  /// Deals `count` tasks out to the threads of each block, which then meet. If it
+  /// `isLocal`, only those of each `kNeighbours` tasks need to.
+  static constexpr int64_t kNeighbours = 32;
+  virtual void shareInBlock(int64_t count, function_ref<void(Int)> task,
+                            const Bool &isLocal) = 0;
 
   /// Ends all reading of what other threads may go on to write.
   virtual void finishReading() = 0;

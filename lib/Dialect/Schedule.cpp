@@ -2,6 +2,7 @@
 
 #include "softmax/Dialect/Schedule.h"
 
+#include "softmax/Dialect/Variation.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
@@ -54,7 +55,11 @@ RowProfile::RowProfile(RowsOp op)
   }
 
   onlyGathers = outputBytes == 0 && !op.getOps<GatherOp>().empty();
+  Variation variation(op);
   for (Operation &inner : *op.getBody()) {
+    elementOps += llvm::any_of(inner.getResults(), [&](Value result) {
+      return variation.variesInRow(result);
+    });
     ops += !inner.hasTrait<OpTrait::ConstantLike>();
     if (!inner.hasTrait<Reduction>())
       continue;

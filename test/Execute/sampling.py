@@ -74,6 +74,17 @@ def test_long_rankings():
     for dtype in ("f16", "f64"):
         check_ranking((2, 300), 100, dtype)
     check_ranking((1, 65), 65, "f32")
+    check_ranking((1, 65544), 200, "bf16")
+
+
+def test_thresholds_around_zero_and_the_ends():
+    rows = [[0, -0.0, 0, -1], [-0.0, 0, -0.0, -1], [1e-38, 1e-40, 0, -1e-40], [-1e-40, -1e-38, -1, -1]]
+    rows += [[-3e38, -inf, -3e38, -3.3e38], [3e38, 1, -1, -3e38], [2, 2 - 2**-22, 2, 2 - 2**-23]]
+    x = np.repeat(rows, 3, 0)
+    for dtype in ("bf16", "f32", "f64"):
+        settings = {"top_k": [1, 2, 3] * len(rows), "temperature": inf}
+        (p,) = apply("filtered_softmax", x, dtype, settings)
+        assert list((p[:12] > 0).sum(1)) == settings["top_k"][:12]
 
 
 PENALIZED = """func.func @f(%x: tensor<?x?xbf16>, %seen: tensor<?x?xi1>, %seed: i64) -> tensor<?xi32> {
@@ -102,7 +113,7 @@ def test_a_penalty_fuses_in_front():
     x, seen = encode([[9, 3, 1], [9, 3, 1]], "bf16"), np.array([[0, 0, 0], [1, 0, 0]], bool)
     found = run(PENALIZED, [x, seen, np.int64(4)], "--explain")
     assert list(found[0]) == [0, 1]
-    assert "1 row program" in found.printed and "goes through upstream" not in found.printed
+    assert found.printed.count("of each row") == 1 and "goes through upstream" not in found.printed
 
 
 MEDIAN = """func.func @f(%x: tensor<?x3x?xf32>, %init: tensor<3xf32>, %place: tensor<3xi32>)

@@ -6,6 +6,7 @@ from backward import check_documents, check_ragged
 from harness import in_parallel
 from kinds import get_pairs, run_kind
 from layers import check_a_guessed_pivot
+from samplers import check_ranking, check_requests
 from server import Server
 
 
@@ -25,6 +26,8 @@ def check(tool):
     for arch in ("sm_80", "sm_90a"):
         for check_one in (check_ragged, check_documents, check_a_guessed_pivot):
             check_one(f"--arch={arch}", device="cuda", call=call)
+    check_requests(8200, "bf16", device="cuda", call=call)
+    check_ranking((2, 8200), 200, "f32", device="cuda", call=call)
     status, summary = server.close()
     assert status == 0 and "SUMMARY: 0 " in summary, "".join(reports) + summary
 

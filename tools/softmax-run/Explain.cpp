@@ -26,7 +26,9 @@ void softmax::explainSweeps(ModuleOp module) {
   module.walk([](RowsOp op) {
     unsigned count = countSweeps(op);
     raw_ostream &os = beginLine(op.getLoc());
-    os << count << (count == 1 ? " sweep" : " sweeps") << " of each row: ";
+    // A threshold takes as many sweeps as its row needs.
+    os << count << (op.selects() ? " step" : " sweep") << (count == 1 ? "" : "s")
+       << " of each row: ";
     llvm::ListSeparator then("; ");
     for (const Sweep &sweep : planSweeps(op, Variation(op))) {
       auto isGather = [](const Sweep::Sum &sum) {
@@ -38,7 +40,9 @@ void softmax::explainSweeps(ModuleOp module) {
            {std::pair{!sweep.maxima.empty(), "max"},
             {!llvm::all_of(sweep.sums, isGather), "sum"},
             {llvm::any_of(sweep.sums, isGather), "gather"},
-            {!sweep.rankings.empty(), "top-k"}})
+            {!sweep.rankings.empty(), "top-k"},
+            {!sweep.thresholds.empty(), "threshold"},
+            {!sweep.choices.empty(), "choice"}})
         if (present)
           os << also << name;
     }

@@ -40,8 +40,9 @@ struct RowProfile {
   int64_t inputBytes = 0, outputBytes = 0;
   /// The largest accumulator, and the partial state of all reductions.
   int64_t accumulatorBytes = 4, stateBytes = 0;
-  /// The operands, and the ops of the body other than constants.
-  int64_t operands, ops = 0;
+  /// The operands, the ops of the body other than constants, and those of them
+  /// that run for each element.
+  int64_t operands, ops = 0, elementOps = 0;
   /// The operands that vary along a row, and that several rows share.
   int64_t sharedOperands = 0;
   /// How many of the largest values of a row it keeps, or 0.

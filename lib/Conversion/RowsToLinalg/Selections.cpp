@@ -12,7 +12,7 @@ View LinalgEmitter::addUnits(Value weight, function_ref<Bool(Scope &)> counts) {
   View start = space.fill(space.b.getI64IntegerAttr(0), rowDims);
   Scope scope(*this, elementDims);
   Int units =
-      weight ? asUnits(scope.b, emitUnits(scope.b, scope.values.get(weight))) : 1;
+      weight ? asUnits(scope.b, emitUnits(scope.b, scope.values.get(weight), weight)) : 1;
   units = Int::select(counts ? counts(scope) : true, units, 0);
   return scope.finish((units + Int(scope.b, scope.update(start))).emit(scope.b))
       .front();

@@ -15,7 +15,7 @@ public:
   /// `vectors` of `kLanes` elements begin each row.
   Alone(const Nest &nest, const Int &width, const Int &vectors)
       : Team(nest.b), cpu(b), nest(nest), width(width), vectors(vectors),
-        word(b.getI64Type()), bins(cpu.allocate(word, kBins).emit(b)) {}
+        word(b.getI64Type()), bins(cpu.allocate(word, kBins + 1).emit(b)) {}
 
   Value load(unsigned operand, const Position &position, int64_t lanes,
              const Bool &valid) override {
@@ -49,12 +49,14 @@ public:
   }
 
   void clearBins(bool /*isAgain*/) override {
-    share(kBins, [&](const Int &bin) { write(bins, bin, Int(0).emit(b)); });
+    share(kBins + 1, [&](const Int &bin) { write(bins, bin, Int(0).emit(b)); });
   }
-  void addToBin(const Int &bin, Value amount) override {
-    write(bins, bin, (getBin(bin) + asUnits(b, amount)).emit(b));
+  Int getSpareBin() override { return kBins; }
+  void addToBins(ArrayRef<Int> places, ValueRange amounts) override {
+    for (auto [bin, amount] : llvm::zip(places, amounts))
+      write(bins, bin, (getBin(bin) + asUnits(b, amount)).emit(b));
   }
-  Crossing findBin(const Int &rest, Limit getLimit) override;
+  Crossing findBin(bool takesSpare, Limit getLimit) override;
   Int findColumn(const Int &own, Limit getLimit, Weigh weigh) override {
     return scan(0, width, getLimit(own), weigh);
   }
@@ -68,7 +70,8 @@ public:
     cpu.store(entry,
               (Int(b, list) + place * getStorageBytes(entry.getType())).emit(b));
   }
-  void shareInBlock(int64_t count, function_ref<void(Int)> task) override {
+  void shareInBlock(int64_t count, function_ref<void(Int)> task,
+ const Bool & /*isLocal*/) override {
     share(count, task);
   }
 
@@ -95,8 +98,9 @@ private:
 
 } // namespace
 
-Crossing Alone::findBin(const Int &rest, Limit getLimit) {
-  addToBin(kBins - 1, rest.emit(b));
+Crossing Alone::findBin(bool takesSpare, Limit getLimit) {
+  if (takesSpare)
+    write(bins, kBins - 1, read(bins, word, kBins));
   auto addUp = [&](const Int &end) {
     auto add = [&](const Int &bin, ValueRange sum) {
       return Values{(asUnits(b, sum.front()) + getBin(bin)).emit(b)};

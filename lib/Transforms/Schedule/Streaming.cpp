@@ -5,8 +5,8 @@ using namespace mlir::softmax;
 
 /// Up to this size, a row is read as the table says.
 constexpr int64_t kShortRowBytes = 8192;
-/// So many ops leave no registers for a row.
-constexpr int64_t kManyOps = 48;
+/// So many ops leave no registers for a row, unless few run for each element.
+constexpr int64_t kManyOps = 48, kFewElementOps = 12;
 
 /// The fewer the rows, the more blocks each gets, to fill the device.
 static void addStreams(SmallVector<Schedule> &list, Schedule stream,
@@ -25,12 +25,14 @@ static void addStreams(SmallVector<Schedule> &list, Schedule stream,
                                        {0, 0, 128, 1}};
   for (const Spread &spread : profile.ranked ? kRanked : kPlain) {
     // Many rows are read fastest with all loads of a block in flight at once.
+    bool isLight = profile.outputBytes ? profile.elementOps <= kFewElementOps
+                                       : profile.ops < kManyOps;
     if (!spread.maxRows && arch.hasClusters && stream.vector == 8 &&
-        profile.inputBytes == 2 && profile.outputBytes == 0 &&
-        !profile.sharedOperands && !profile.ranked && profile.ops < kManyOps)
+        profile.inputBytes == 2 && isLight && !profile.sharedOperands &&
+        !profile.ranked)
       list.push_back({.access = Access::Ragged,
                       .vector = 8,
-                      .vectors = 16,
+                      .vectors = profile.outputBytes ? 10 : 16,
                       .threads = 128,
                       .blocks = kMaxClusterBlocks,
                       .keep = Keep::Input,

@@ -11,7 +11,7 @@ DeepLayout::DeepLayout(const Problem &problem, const Deep &deep,
     : problem(problem), deep(deep), tiles(tiles),
       stride(tiles.engine == Engine::Fma ? 32 : kPanelBytes / 2) {
   // Short runs end together, and long ones leave few states.
-  constexpr int64_t kRuns = 256, kLongestRun = 32;
+  constexpr int64_t kRuns = 256, kLongestRun = 32, kEnoughJobs = 8192;
   constexpr int64_t kSectionElements = 8 << 20;
   auto getSize = [&](unsigned dim) {
     return problem.domain.sizes[dim].assume(0, kMaxKeys);
@@ -22,7 +22,8 @@ DeepLayout::DeepLayout(const Problem &problem, const Deep &deep,
   lineTiles = lines.ceilDiv(tiles.queries);
   columnTiles = columns.ceilDiv(tiles.keys);
   steps = depth.ceilDiv(stride);
-  length = reduces() ? min(max(columnTiles.ceilDiv(kRuns), 1), kLongestRun) : 1;
+  length = max(columnTiles.ceilDiv(kRuns), lineTiles * columnTiles / kEnoughJobs);
+  length = reduces() ? min(max(length, 1), kLongestRun) : 1;
   runs = columnTiles.ceilDiv(length);
   jobs = (lineTiles * runs).assume(0, INT32_MAX);
   section = min(max(Int(kSectionElements / tiles.queries) / max(depth, 1), 4),

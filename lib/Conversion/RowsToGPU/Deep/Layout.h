@@ -30,9 +30,8 @@ struct DeepLayout {
                     const Int &run) const;
 
   int64_t getRows(const Deep::Factor &factor) const {
-    return factor.dim == deep.lines.dim ? tiles.queries / countTurns() : tiles.keys;
+    return factor.dim == deep.lines.dim ? tiles.queries : tiles.keys;
   }
-  int64_t countTurns() const { return tiles.queries == 256 ? 2 : 1; }
   int64_t countBytes(const Deep::Factor &factor) const;
   int64_t countStageBytes() const {
     return countBytes(deep.lines) + countBytes(deep.columns);

@@ -1,5 +1,5 @@
 // The kernel for `wgmma`. One thread drives the copy engine, and each other
-// warpgroup has some *slabs* of 64 lines.
+// warpgroup has 64 lines.
 
 #include "Kernels.h"
 
@@ -35,7 +35,7 @@ private:
   const DeepLayout &layout;
   const Deep &deep;
   Int blocks;
-  int64_t period, groups, slabs;
+  int64_t period, groups;
   Channel channel;
 };
 
@@ -46,14 +46,13 @@ Kernel::Kernel(TileContext &context, const DeepLayout &layout,
     : context(context), b(context.b), instructions(context.instructions),
       layout(layout), deep(layout.deep), blocks(blocks),
       period(2 * layout.tiles.stages), groups(layout.tiles.warps / kGroupWarps),
-      slabs(layout.tiles.queries / groups / kGroupQueries),
       channel(context,
               context.hardware.advance(
                   context.hardware.getLaunchedShared(), b.getI8Type(),
                   layout.tiles.stages * layout.countStageBytes()),
               layout.tiles.stages) {
   emitIf(b, context.thread.equals(0), [&] {
-    channel.initialize(1, 0, layout.tiles.warps / layout.countTurns());
+    channel.initialize(1, 0, layout.tiles.warps);
     instructions.publishBarriers();
   });
   // The barriers are set up before any thread uses them.
@@ -71,25 +70,23 @@ void Kernel::forEachJob(
 
 void Kernel::produce(ArrayRef<Box> boxes) const {
   forEachJob([&](const Job &job, Value passed, const Int &) {
-    int64_t turns = layout.countTurns();
     auto copyTile = [&](const Int &tile) {
-      Int line = job.firstLine + tile % turns * layout.getRows(deep.lines);
-      Int column = (job.firstTile + tile / turns) * layout.tiles.keys;
+      Int column = (job.firstTile + tile) * layout.tiles.keys;
       Int before = (read(passed) + tile * job.steps) % period;
       emitFor(b, 0, job.steps, 1, [&](const Int &step) {
         Value barrier = channel.claim(before + step, layout.countStageBytes());
         for (auto [factor, box] :
              llvm::zip(std::array{deep.lines, deep.columns}, boxes))
           box.copy(context,
-                   layout.locate(line, column, step * layout.stride),
+                   layout.locate(job.firstLine, column, step * layout.stride),
                    layout.getTile(context, factor,
                                   channel.getStage(before + step)),
                    barrier);
       });
     };
     emitIf(b, context.lane.equals(0),
-           [&] { emitFor(b, 0, job.tiles * turns, 1, copyTile); });
-    return write(read(passed) + job.tiles * turns * job.steps);
+           [&] { emitFor(b, 0, job.tiles, 1, copyTile); });
+    return write(read(passed) + job.tiles * job.steps);
   });
 }
 
@@ -100,51 +97,35 @@ Values Kernel::startDots(const Job &job, const Int &passed,
   auto add = [&](const Int &step, ValueRange old) {
     Int stage = channel.getStage(passed + step);
     channel.await(passed + step);
-    Grid sums = toGrid(instructions.beginProducts(old), slabs);
-    for (auto [slab, own] : llvm::enumerate(sums))
-      own = wgmma.startProduct(
-          own,
-          layout.getTile(context, deep.lines, stage)
-              .after(((layout.countTurns() > 1 ? 0 : group * slabs) + static_cast<int64_t>(slab)) *
-                     (kGroupQueries * kPanelBytes)),
-          deep.lines.isTransposed, layout.getTile(context, deep.columns, stage),
-          deep.columns.isTransposed);
+    Values sums = wgmma.startProduct(
+        instructions.beginProducts(old),
+        layout.getTile(context, deep.lines, stage)
+            .after(group * (kGroupQueries * kPanelBytes)),
+        deep.lines.isTransposed, layout.getTile(context, deep.columns, stage),
+        deep.columns.isTransposed);
     instructions.commitProducts();
     instructions.waitForProducts(1, {});
     emitIf(b, 0 < step, [&] { channel.release(passed + step + (period - 1)); });
-    return flatten(sums);
+    return sums;
   };
-  Values zeros(slabs * layout.tiles.keys / 2,
+  Values zeros(layout.tiles.keys / 2,
                context.f.constant(b.getF32Type(), 0));
   return emitFor(b, 0, job.steps, 1, zeros, add);
 }
 
 void Kernel::consume(const Int &group) const {
-  Fragment fragment = Wgmma(context, group * slabs).getFragment(0);
-  for (int64_t slab = 1; slab < slabs; ++slab)
-    fragment.queries.offsets.append(
-        {slab * kGroupQueries, slab * kGroupQueries + 8});
-  int64_t turns = layout.countTurns();
-  if (turns > 1)
-    emitIf(b, group.equals(1), [&] { instructions.signal(1, 2 * kGroupThreads); });
+  Fragment fragment = Wgmma(context, group).getFragment(0);
   forEachJob([&](const Job &job, Value passed, const Int &number) {
     auto take = [&](const Int &tile, ValueRange state) {
-      Int before = (read(passed) + (turns > 1 ? tile * turns + group : tile) * job.steps) % period;
-      if (turns > 1)
-        instructions.waitAt(group + 1, 2 * kGroupThreads);
+      Int before = (read(passed) + tile * job.steps) % period;
       Values started = startDots(job, before, group);
-      if (turns > 1)
-        instructions.signal(2 - group, 2 * kGroupThreads);
       Epilogue epilogue(context, layout, job, fragment);
-      Grid dots;
-      for (const Values &slab :
-           toGrid(instructions.waitForProducts(0, started), slabs))
-        dots.append(byQuery(slab));
+      Grid dots = byQuery(instructions.waitForProducts(0, started));
       emitIf(b, 0 < job.steps,
              [&] { channel.release(before + job.steps + (period - 1)); });
       // The block's first epilogues take turns. From then on, the products of
       // one warpgroup run beside the epilogue of another.
-      Bool isFirst = turns > 1 ? false : (number < blocks) & tile.equals(0);
+      Bool isFirst = (number < blocks) & tile.equals(0);
       emitIf(b, isFirst & (0 < group),
              [&] { instructions.waitAt(group, 2 * kGroupThreads); });
       Values next = epilogue.take(state, dots, tile);
@@ -155,10 +136,8 @@ void Kernel::consume(const Int &group) const {
     Values state = emitFor(b, 0, job.tiles, 1,
                            Epilogue(context, layout, job, fragment).begin(), take);
     Epilogue(context, layout, job, fragment).finish(state);
-    return write(read(passed) + job.tiles * turns * job.steps);
+    return write(read(passed) + job.tiles * job.steps);
   });
-  if (turns > 1)
-    emitIf(b, group.equals(0), [&] { instructions.waitAt(1, 2 * kGroupThreads); });
 }
 
 void softmax::emitWarpgroupKernel(TileContext &context,

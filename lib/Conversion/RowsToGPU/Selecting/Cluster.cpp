@@ -6,6 +6,9 @@ using namespace mlir;
 using namespace mlir::softmax;
 
 static_assert(kBins == kWarpSize * kWarpSize, "a warp searches in two steps");
+static_assert(Team::kNeighbours == kWarpSize);
+/// Each lane has its own spare bin.
+constexpr int64_t kAllBins = kBins + kWarpSize;
 
 Cluster::Cluster(ImplicitLocOpBuilder &b, Hardware &hardware,
                  const Problem &problem, const Shape &shape, const Int &part)
@@ -18,7 +21,8 @@ Cluster::Cluster(ImplicitLocOpBuilder &b, Hardware &hardware,
       width(problem.domain.width.assume(0, kMaxSelectedWidth)),
       length(width.ceilDiv(shape.blocks * threads * shape.lanes) *
              (kWarpSize * shape.lanes)),
-      word(b.getI64Type()), bins(allocate(word, kBins)) {
+      word(b.getI64Type()), half(b.getI32Type()), lows(allocate(half, kAllBins)),
+ highs(allocate(half, kAllBins)), bins(allocate(word, kBins)) {
   for (const Buffer &buffer : problem.buffers)
     bases.push_back(buffer.getBase(hardware));
 }
@@ -85,12 +89,24 @@ Value Cluster::readFrom(const Int &block, Value list, Type type,
                        type);
 }
 
+/// `body` takes a number of blocks that is known, and no smaller than theirs.
+Values Cluster::forBlocks(function_ref<Values(int64_t)> body) {
+  constexpr int64_t kFew = 2;
+  return emitEither(
+      b, shape.blocks <= kFew,
+      [&] { return body(std::min(kFew, shape.blocks.getHigh())); },
+      [&] { return body(shape.blocks.getHigh()); });
+}
+
 Int Cluster::addOverBlocks(Value list, const Int &place) {
-  Int total;
-  for (int64_t block = 0; block < shape.blocks.getHigh(); ++block)
-    total = total + Int::select(block < shape.blocks,
-                                asUnits(b, readFrom(block, list, word, place)), 0);
-  return total;
+  auto add = [&](int64_t most) {
+    Int total;
+    for (int64_t block = 0; block < most; ++block)
+      total = total + Int::select(block < shape.blocks,
+                                  asUnits(b, readFrom(block, list, word, place)), 0);
+    return Values{total.emit(b)};
+  };
+  return asUnits(b, forBlocks(add).front());
 }
 
 Cluster::Sums Cluster::addOverLanes(const Int &own) {
@@ -112,11 +128,10 @@ Crossing Cluster::findLane(const Int &own, const Sums &sums, const Int &limit) {
                          Int::select(isOwner, units, 0).emit(b)))};
 }
 
+/// A cluster's barrier is slower, and empties the L1 cache.
 void Cluster::meet() {
-  if (shape.blocks.is(1))
-    gpu::BarrierOp::create(b);
-  else
-    hardware.meetInCluster();
+  emitIf(b, shape.blocks.equals(1), [&] { gpu::BarrierOp::create(b); });
+  emitIf(b, 1 < shape.blocks, [&] { hardware.meetInCluster(); });
 }
 
 /// The first warp of each block runs `body`, once all threads have come.
@@ -150,9 +165,9 @@ Partial Cluster::merge(const Merger &merger, const Partial &own) {
     for (auto [list, value] : llvm::zip(lists, state))
       write(list, warp, value);
   });
-  return merger.unflatten(decide([&] {
+  auto gather = [&](int64_t most) {
     SmallVector<Partial> parts;
-    for (int64_t block = 0; block < shape.blocks.getHigh(); ++block) {
+    for (int64_t block = 0; block < most; ++block) {
       Value exists = ((block < shape.blocks) & (lane < shape.warps)).emit(b);
       Values values = merger.getIdentity().flatten();
       for (auto [list, value] : llvm::zip(lists, values))
@@ -163,43 +178,59 @@ Partial Cluster::merge(const Merger &merger, const Partial &own) {
       parts.push_back(merger.unflatten(values));
     }
     return merger.merge(parts, peers).flatten();
-  }));
+  };
+  return merger.unflatten(decide([&] { return forBlocks(gather); }));
 }
 
 void Cluster::clearBins(bool isAgain) {
   // Other blocks may still be reading them.
-  if (isAgain && !shape.blocks.is(1))
-    meet();
-  shareInBlock(kBins, [&](const Int &bin) { write(bins, bin, Int(0).emit(b)); });
+  if (isAgain)
+    emitIf(b, 1 < shape.blocks, [&] { hardware.meetInCluster(); });
+  auto clear = [&](const Int &bin) {
+    for (Value list : {lows, highs})
+      write(list, bin, Int(0).emit(b, half));
+  };
+  shareInBlock(kAllBins, clear, /*isLocal=*/false);
 }
 
-/// Shared memory adds only 32 bits at once. The high word seldom changes.
-void Cluster::addToBin(const Int &bin, Value amount) {
-  Type half = b.getI32Type();
-  Value place = hardware.advance(bins, word, bin);
-  if (amount.getType() == half) {
-    hardware.addInBlock(place, amount);
-    return;
+/// The high half seldom changes.
+void Cluster::addToBins(ArrayRef<Int> places, ValueRange amounts) {
+  SmallVector<Int> carries;
+  Value any = Int(0).emit(b, half);
+  for (auto [bin, amount] : llvm::zip(places, amounts)) {
+    Int units = asUnits(b, amount);
+    Value old =
+        hardware.addInBlock(hardware.advance(lows, half, bin), units.emit(b, half));
+    if (amount.getType() == half)
+      continue;
+    Int sum = Int(b, arith::ExtUIOp::create(b, word, old), 0) + units;
+    carries.push_back((sum / (int64_t{1} << 32)).assume(0, INT32_MAX));
+    any = arith::OrIOp::create(b, any, carries.back().emit(b, half));
   }
-  Value old =
-      hardware.addInBlock(place, arith::TruncIOp::create(b, half, amount));
-  Int sum = Int(b, arith::ExtUIOp::create(b, word, old), 0) + asUnits(b, amount);
-  Int high = (sum / (int64_t{1} << 32)).assume(0, INT32_MAX);
-  emitIf(b, 0 < high, [&] {
-    hardware.addInBlock(hardware.advance(place, half, 1), high.emit(b, half));
+  emitIf(b, 0 < Int(b, any), [&] {
+    for (auto [bin, carry] : llvm::zip(places, carries))
+      hardware.addInBlock(hardware.advance(highs, half, bin), carry.emit(b, half));
   });
 }
 
-Crossing Cluster::findBin(const Int &rest, Limit getLimit) {
-  if (!rest.is(0)) {
-    Int all = addOverLanes(rest).all;
-    emitIf(b, lane.equals(0), [&] { addToBin(kBins - 1, all.emit(b)); });
-  }
+Crossing Cluster::findBin(bool takesSpare, Limit getLimit) {
+  auto join = [&](const Int &bin) {
+    return Int(b, read(highs, half, bin), 0, INT32_MAX) * (int64_t{1} << 32) +
+           Int(b, arith::ExtUIOp::create(b, word, read(lows, half, bin)), 0);
+  };
   gpu::BarrierOp::create(b);
   Value groups = allocate(word, kWarpSize);
   emitFor(b, warp, kWarpSize, shape.warps, [&](const Int &group) {
-    Int all =
-        addOverLanes(asUnits(b, read(bins, word, group * kWarpSize + lane))).all;
+    Int bin = group * kWarpSize + lane;
+    Value own = join(bin).emit(b);
+    auto takeSpare = [&] {
+      Int spare = addOverLanes(join(getSpareBin())).all;
+      return Values{Int::select(bin.equals(kBins - 1), spare, Int(b, own)).emit(b)};
+    };
+    own = emitIfElse(b, takesSpare & group.equals(kWarpSize - 1), takeSpare, own)
+              .front();
+    write(bins, bin, own);
+    Int all = addOverLanes(asUnits(b, own)).all;
     emitIf(b, lane.equals(0), [&] { write(groups, group, all.emit(b)); });
   });
   Values found = decide([&] {
@@ -253,15 +284,14 @@ Int Cluster::findColumn(const Int &own, Limit getLimit, Weigh weigh) {
                   block.units.emit(b)};
   });
   return findInSegment(
-      {Int(b, found[0], 0, kWarpSize * kPortableClusterBlocks), asUnits(b, found[1])},
+      {Int(b, found[0], 0, kWarpSize * kMaxClusterBlocks), asUnits(b, found[1])},
       weigh);
 }
 
 Value Cluster::collect(Type type, int64_t count, int64_t length,
                        function_ref<void(Append)> fill) {
-  Type half = b.getI32Type();
   Value own = allocate(type, count), counter = allocate(half, 1);
-  shareInBlock(1, [&](const Int &) { write(counter, 0, Int(0).emit(b, half)); });
+  shareInBlock(1, [&](const Int &) { write(counter, 0, Int(0).emit(b, half)); }, /*isLocal=*/false);
   fill([&](Value entry) {
     Int place(b, hardware.addInBlock(counter, Int(1).emit(b, half)), 0, INT32_MAX);
     write(own, min(place, count - 1), entry);
@@ -278,15 +308,17 @@ Value Cluster::collect(Type type, int64_t count, int64_t length,
       first = Int::select(end <= place, end, first);
     }
     write(list, place, readFrom(block, own, type, place - first));
-  });
+  }, /*isLocal=*/false);
   return list;
 }
 
-void Cluster::shareInBlock(int64_t count, function_ref<void(Int)> task) {
+void Cluster::shareInBlock(int64_t count, function_ref<void(Int)> task,
+ const Bool &isLocal) {
   if (count == 0)
     return;
   emitFor(b, thread, count, threads, task);
-  gpu::BarrierOp::create(b);
+  emitIf(b, isLocal, [&] { instructions.syncWarp(); });
+  emitIf(b, !isLocal, [&] { gpu::BarrierOp::create(b); });
 }
 
 void Cluster::share(int64_t count, function_ref<void(Int)> task) {

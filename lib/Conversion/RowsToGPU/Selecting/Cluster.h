@@ -1,4 +1,4 @@
-// The team of a row on a GPU: a cluster of up to 8 blocks.
+// The team of a row on a GPU: a cluster of up to 16 blocks.
 //
 // Each warp has a contiguous *segment* of the row, and the blocks take turns
 // along it. For a result, the warps leave their parts in shared memory. The first
@@ -31,14 +31,16 @@ public:
                function_ref<Values(ArrayRef<Stretch>, ValueRange)> body) override;
   Partial merge(const Merger &merger, const Partial &own) override;
   void clearBins(bool isAgain) override;
-  void addToBin(const Int &bin, Value amount) override;
-  Crossing findBin(const Int &rest, Limit getLimit) override;
+  Int getSpareBin() override { return kBins + lane; }
+  void addToBins(ArrayRef<Int> places, ValueRange amounts) override;
+  Crossing findBin(bool takesSpare, Limit getLimit) override;
   Int findColumn(const Int &own, Limit getLimit, Weigh weigh) override;
   Value collect(Type type, int64_t count, int64_t length,
                 function_ref<void(Append)> fill) override;
   Value read(Value list, Type type, const Int &place) override;
   void write(Value list, const Int &place, Value entry) override;
-  void shareInBlock(int64_t count, function_ref<void(Int)> task) override;
+  void shareInBlock(int64_t count, function_ref<void(Int)> task,
+ const Bool &isLocal) override;
   void finishReading() override { meet(); }
   void share(int64_t count, function_ref<void(Int)> task) override;
 
@@ -51,6 +53,7 @@ private:
   Value locate(unsigned operand, const Position &position);
   Value allocate(Type type, int64_t count);
   Value readFrom(const Int &block, Value list, Type type, const Int &place);
+  Values forBlocks(function_ref<Values(int64_t)> body);
   Int addOverBlocks(Value list, const Int &place);
   Sums addOverLanes(const Int &own);
   Crossing findLane(const Int &own, const Sums &sums, const Int &limit);
@@ -65,9 +68,11 @@ private:
   Int part, threads, thread, warp, lane;
   /// Of a row, and of a segment.
   Int width, length;
-  Type word;
+  Type word, half;
   Values bases;
-  Value bins;
+  /// Shared memory adds only 32 bits at once, so a bin is filled in two halves.
+  /// `bins` then has them joined, for all blocks to read.
+  Value lows, highs, bins;
 };
 
 } // namespace mlir::softmax

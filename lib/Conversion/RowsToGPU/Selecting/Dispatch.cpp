@@ -8,28 +8,26 @@ using namespace mlir::softmax;
 
 constexpr int64_t kMostWarps = kWarpSize;
 
-static int64_t knob(const char *name, int64_t value) {
-  return getenv(name) ? atoi(getenv(name)) : value;
-}
-
-/// Few rows get as many threads as can be had. With more, two blocks share a
-/// multiprocessor, so that one works while the other waits for its cluster.
+/// A row takes the largest cluster with which all rows run at once.
 static Cluster::Shape chooseShape(ImplicitLocOpBuilder &b, const Domain &domain,
                                   gpu::GPUFuncOp kernel, const Arch &arch) {
-  constexpr int64_t kFewRows = 16, kPerWarp = 16 * kWarpSize, kPerBlock = 4096;
-  Bool areFew = domain.rows <= kFewRows;
+  constexpr int64_t kPerWarp = 16 * kWarpSize, kPerBlock = 4096;
+  auto countWarps = [&](const Int &blocks) {
+    return min(max(domain.width.ceilDiv(blocks * kPerWarp), 2), kMostWarps);
+  };
   Int blocks = 1;
-  if (arch.hasClusters)
-    blocks = min(max(domain.width / kPerBlock, 1),
-                 Int::select(areFew, knob("FEWB", kPortableClusterBlocks), knob("MANYB", 4)));
-  Int warps = min(max(domain.width.ceilDiv(blocks * kPerWarp), 2),
-                  Int::select(areFew, knob("FEWW", kMostWarps), knob("MANYW", kMostWarps / 2)));
-  // A green context may lack the room.
-  if (!blocks.is(1))
-    blocks = Int::select(
-        blocks <= countResidentBlocks(b, kernel, warps * kWarpSize, blocks),
-        blocks, 1);
-  return {blocks, warps};
+  for (int64_t more = 2; arch.hasClusters && more <= (getenv("B8") ? 8 : kMaxClusterBlocks); more *= 2) {
+    auto ask = [&] {
+      Int room = countResidentBlocks(b, kernel, countWarps(more) * kWarpSize, more);
+      return Values{(domain.rows <= room / more).emit(b)};
+    };
+    Bool isLong = more * kPerBlock <= domain.width;
+    if (!isLong.isFalse())
+      blocks = Int::select(
+          Bool(b, emitIfElse(b, isLong, ask, Bool(false).emit(b)).front()), more,
+          blocks);
+  }
+  return {blocks, countWarps(blocks)};
 }
 
 static void launch(ImplicitLocOpBuilder &b, const Problem &problem,
