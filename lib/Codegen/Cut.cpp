@@ -177,7 +177,7 @@ Values Search::emitRound(const Range &range, bool isFirst, Team::Limit getLimit)
 Values Search::emit(Value max, Team::Limit getLimit) {
   constexpr int64_t kBitsPerOctave = 7;
   int64_t bits = std::max(keys.grain, keys.fraction - kBitsPerOctave);
-  Value top = keys.encode(max), shift = keys.constant(bits);
+  Value top = keys.getCeiling(max), shift = keys.constant(bits);
   Value bins = arith::MinUIOp::create(
       b, arith::ShRUIOp::create(b, keys.countShallow(top), shift),
       keys.constant(kBins - 1));

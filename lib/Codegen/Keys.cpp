@@ -35,13 +35,21 @@ Value Keys::constant(int64_t number, int64_t lanes) const {
 Value Keys::encode(Value value) const {
   FloatBuilder f(b);
   int64_t lanes = countLanes(value.getType());
-  Value size = arith::BitcastOp::create(b, withLanes(type, lanes), value);
-  size = arith::AndIOp::create(b, size,
+  Value bits = arith::BitcastOp::create(b, withLanes(type, lanes), value);
+  Value size = arith::AndIOp::create(b, bits,
                                constant(llvm::maxIntN(type.getWidth()), lanes));
   Value below = arith::SubIOp::create(b, constant(0, lanes), size);
   Value above = arith::MinSIOp::create(
       b, size, constant(infinity + (int64_t{1} << grain), lanes));
-  return f.select(f.compare(arith::CmpFPredicate::OLT, value, 0), below, above);
+  Value isNegative = arith::CmpIOp::create(
+      b, arith::CmpIPredicate::sle, bits,
+      constant(llvm::minIntN(type.getWidth()) + infinity, lanes));
+  return f.select(isNegative, below, above);
+}
+
+Value Keys::getCeiling(Value max) const {
+  Int key(b, encode(max)), normal = int64_t{1} << fraction;
+  return Int::select((0 - normal < key) & (key < normal), normal, key).emit(b, type);
 }
 
 Value Keys::getDepth(Value value, Value top) const {

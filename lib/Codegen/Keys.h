@@ -19,6 +19,8 @@ public:
 
   Value encode(Value value) const;
   Value decode(Value key) const;
+  /// A key that none of a row passes. Some CPUs flush a maximum of subnormals.
+  Value getCeiling(Value max) const;
   Value constant(int64_t number, int64_t lanes = 1) const;
   Value getLowest() const { return constant(-infinity); }
 

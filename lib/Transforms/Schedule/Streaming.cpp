@@ -5,8 +5,15 @@ using namespace mlir::softmax;
 
 /// Up to this size, a row is read as the table says.
 constexpr int64_t kShortRowBytes = 8192;
-/// So many ops leave no registers for a row, unless few run for each element.
-constexpr int64_t kManyOps = 48, kFewElementOps = 12;
+/// So many ops leave no registers for a row.
+constexpr int64_t kManyOps = 48;
+
+/// A loss with its gradient has many ops, of which few run for each element. Its
+/// rows do best on chip, in small blocks.
+static bool isLoss(const RowProfile &profile) {
+  return profile.outputBytes && profile.inputBytes == 2 && profile.ops >= 40 &&
+         profile.elementOps <= 12;
+}
 
 /// The fewer the rows, the more blocks each gets, to fill the device.
 static void addStreams(SmallVector<Schedule> &list, Schedule stream,
@@ -25,11 +32,11 @@ static void addStreams(SmallVector<Schedule> &list, Schedule stream,
                                        {0, 0, 128, 1}};
   for (const Spread &spread : profile.ranked ? kRanked : kPlain) {
     // Many rows are read fastest with all loads of a block in flight at once.
-    bool isLight = profile.outputBytes ? profile.elementOps <= kFewElementOps
-                                       : profile.ops < kManyOps;
-    if (!spread.maxRows && arch.hasClusters && stream.vector == 8 &&
-        profile.inputBytes == 2 && isLight && !profile.sharedOperands &&
-        !profile.ranked)
+    bool isNext = isLoss(profile) ? spread.maxRows == 1024
+                                  : !spread.maxRows && !profile.outputBytes &&
+                                        profile.ops < kManyOps;
+    if (isNext && arch.hasClusters && stream.vector == 8 &&
+        profile.inputBytes == 2 && !profile.sharedOperands && !profile.ranked)
       list.push_back({.access = Access::Ragged,
                       .vector = 8,
                       .vectors = profile.outputBytes ? 10 : 16,
@@ -88,7 +95,7 @@ static SmallVector<Schedule> listSurveys(const RowProfile &profile) {
 bool softmax::isBetterStreamed(const RowProfile &profile) {
   return profile.outputBytes == 0 ||
          (profile.contiguous == Lanes::Reduced &&
-          (profile.ops >= kManyOps || profile.sharedOperands >= 2));
+          (profile.ops >= kManyOps || isLoss(profile) || profile.sharedOperands >= 2));
 }
 
 SmallVector<Schedule> softmax::adaptToStreaming(ArrayRef<Schedule> table,
