@@ -28,6 +28,9 @@ static T shuffleXor(uint32_t members, T value, uint32_t mask, uint32_t clamp) {
 
 static int32_t getMax(int32_t x, int32_t y) { return std::max(x, y); }
 static int32_t getUnion(int32_t x, int32_t y) { return x | y; }
+static int32_t getSum(int32_t x, int32_t y) {
+  return static_cast<int32_t>(int64_t{x} + y);
+}
 
 template <auto Combine>
 static int32_t reduce(const char *instruction, uint32_t members,
@@ -37,7 +40,7 @@ static int32_t reduce(const char *instruction, uint32_t members,
   Machine::get().meet(
       kLanes, instruction, &operand, &result, [](MutableArrayRef<Thread> warp) {
         auto all = static_cast<int32_t>(warp.front().operands[0]);
-        for (const Thread &lane : warp)
+        for (const Thread &lane : warp.drop_front())
           all = Combine(all, static_cast<int32_t>(lane.operands[0]));
         for (Thread &lane : warp)
           lane.results[0] = all;
@@ -69,6 +72,9 @@ void softmax::emulator::addWarpHooks(HookTable &table) {
   });
   table.add("nvvm.redux.sync.or", [](int32_t value, uint32_t members) {
     return reduce<getUnion>("a union", members, value);
+  });
+  table.add("nvvm.redux.sync.add", [](int32_t value, uint32_t members) {
+    return reduce<getSum>("a sum", members, value);
   });
   table.add("nvvm.bar.warp.sync", syncWarp);
 }

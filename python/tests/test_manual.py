@@ -13,6 +13,7 @@ from support import ROOT
         ("docs/python.md", "numpy"),
         ("docs/pytorch.md", "torch"),
         ("docs/output-layer.md", "torch"),
+        ("docs/sampling.md", "torch"),
         ("docs/jax.md", "jax"),
     ],
 )

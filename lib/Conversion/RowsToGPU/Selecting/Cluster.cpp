@@ -1,6 +1,7 @@
 #include "Cluster.h"
 
 #include "../../../Codegen/Keys.h"
+#include "../../../Codegen/Tree.h"
 
 using namespace mlir;
 using namespace mlir::softmax;
@@ -79,37 +80,45 @@ void Cluster::write(Value list, const Int &place, Value entry) {
   hardware.store(hardware.advance(list, entry.getType(), place), entry);
 }
 
-/// A block past the last is the last, so that no load waits behind a branch.
 Value Cluster::readFrom(const Int &block, Value list, Type type,
                         const Int &place) {
   Value own = hardware.advance(list, type, place);
   return hardware.load(shape.blocks.is(1)
                            ? own
-                           : hardware.mapToBlock(own, min(block, shape.blocks - 1)),
+                           : hardware.mapToBlock(own, block),
                        type);
 }
 
-/// `body` takes a number of blocks that is known, and no smaller than theirs.
-Values Cluster::forBlocks(function_ref<Values(int64_t)> body) {
-  constexpr int64_t kFew = 2;
+/// `body` takes the number of blocks as a constant. The first warp's instructions
+/// are what a small batch waits for.
+Values Cluster::forBlocks(function_ref<Values(int64_t)> body, int64_t most) {
+  if (most == 1)
+    return body(1);
   return emitEither(
-      b, shape.blocks <= kFew,
-      [&] { return body(std::min(kFew, shape.blocks.getHigh())); },
-      [&] { return body(shape.blocks.getHigh()); });
+      b, most <= shape.blocks, [&] { return body(most); },
+      [&] { return forBlocks(body, most / 2); });
 }
 
 Int Cluster::addOverBlocks(Value list, const Int &place) {
-  auto add = [&](int64_t most) {
-    Int total;
-    for (int64_t block = 0; block < most; ++block)
-      total = total + Int::select(block < shape.blocks,
-                                  asUnits(b, readFrom(block, list, word, place)), 0);
-    return Values{total.emit(b)};
+  auto add = [&](int64_t blocks) {
+    Tree<Value> sum([&](Value x, Value y) { return arith::AddIOp::create(b, x, y); });
+    for (int64_t block = 0; block < blocks; ++block)
+      sum.add(readFrom(block, list, word, place));
+    return Values{sum.finish()};
   };
   return asUnits(b, forBlocks(add).front());
 }
 
-Cluster::Sums Cluster::addOverLanes(const Int &own) {
+/// In three parts, whose sums fit the instruction's 32 bits.
+Int Cluster::addUpLanes(const Int &own) {
+  constexpr int64_t kPart = 1 << 21;
+  Int total;
+  for (int64_t unit : {int64_t{1}, kPart, kPart * kPart})
+    total = total + instructions.addOverLanes(own / unit % kPart) * unit;
+  return total;
+}
+
+Cluster::Sums Cluster::scanLanes(const Int &own) {
   Sums sums{own, 0};
   for (int64_t distance = 1; distance < kWarpSize; distance *= 2) {
     Int other = asUnits(b, hardware.shuffle(sums.all.emit(b), distance));
@@ -132,6 +141,18 @@ Crossing Cluster::findLane(const Int &own, const Sums &sums, const Int &limit) {
 void Cluster::meet() {
   emitIf(b, shape.blocks.equals(1), [&] { gpu::BarrierOp::create(b); });
   emitIf(b, 1 < shape.blocks, [&] { hardware.meetInCluster(); });
+}
+
+/// In any case, no block may exit while another reads its shared memory.
+void Cluster::finishReading() {
+  RowsOp op = problem.op;
+  if (writesRows(op) || !op.getOps<SideSumOp>().empty() ||
+      !op.getOps<GatherOp>().empty())
+    return meet();
+  emitIf(b, 1 < shape.blocks, [&] {
+    hardware.arriveAtCluster();
+    hardware.waitForCluster();
+  });
 }
 
 /// The first warp of each block runs `body`, once all threads have come.
@@ -165,10 +186,10 @@ Partial Cluster::merge(const Merger &merger, const Partial &own) {
     for (auto [list, value] : llvm::zip(lists, state))
       write(list, warp, value);
   });
-  auto gather = [&](int64_t most) {
+  auto gather = [&](int64_t blocks) {
     SmallVector<Partial> parts;
-    for (int64_t block = 0; block < most; ++block) {
-      Value exists = ((block < shape.blocks) & (lane < shape.warps)).emit(b);
+    for (int64_t block = 0; block < blocks; ++block) {
+      Value exists = (lane < shape.warps).emit(b);
       Values values = merger.getIdentity().flatten();
       for (auto [list, value] : llvm::zip(lists, values))
         value = FloatBuilder(b).select(
@@ -224,21 +245,21 @@ Crossing Cluster::findBin(bool takesSpare, Limit getLimit) {
     Int bin = group * kWarpSize + lane;
     Value own = join(bin).emit(b);
     auto takeSpare = [&] {
-      Int spare = addOverLanes(join(getSpareBin())).all;
+      Int spare = addUpLanes(join(getSpareBin()));
       return Values{Int::select(bin.equals(kBins - 1), spare, Int(b, own)).emit(b)};
     };
     own = emitIfElse(b, takesSpare & group.equals(kWarpSize - 1), takeSpare, own)
               .front();
     write(bins, bin, own);
-    Int all = addOverLanes(asUnits(b, own)).all;
+    Int all = addUpLanes(asUnits(b, own));
     emitIf(b, lane.equals(0), [&] { write(groups, group, all.emit(b)); });
   });
   Values found = decide([&] {
     Int own = addOverBlocks(groups, lane);
-    Sums sums = addOverLanes(own);
+    Sums sums = scanLanes(own);
     Crossing group = findLane(own, sums, getLimit(sums.all));
     own = addOverBlocks(bins, group.place * kWarpSize + lane);
-    Crossing bin = findLane(own, addOverLanes(own), group.units);
+    Crossing bin = findLane(own, scanLanes(own), group.units);
     return Values{(group.place * kWarpSize + bin.place).emit(b), bin.units.emit(b)};
   });
   return {Int(b, found[0], 0, kBins - 1), asUnits(b, found[1])};
@@ -254,14 +275,14 @@ Int Cluster::findInSegment(const Crossing &segment, Weigh weigh) {
     return Values{(asUnits(b, sum.front()) + weigh(column)).emit(b)};
   };
   Int own = asUnits(b, emitFor(b, first, end, 1, Int(0).emit(b), add).front());
-  Sums sums = addOverLanes(own);
+  Sums sums = scanLanes(own);
   Value totals = allocate(word, kWarpSize), result = allocate(word, 1);
   emitIf(b, lane.equals(0), [&] { write(totals, warp, sums.all.emit(b)); });
   emitIf(b, thread.equals(0), [&] { write(result, 0, Int(-1).emit(b)); });
   gpu::BarrierOp::create(b);
   Int earlier = Int::select(
       lane < warp, asUnits(b, read(totals, word, min(lane, warp))), 0);
-  Int units = segment.units - addOverLanes(earlier).all - sums.before;
+  Int units = segment.units - addUpLanes(earlier) - sums.before;
   emitIf(b, (0 < units) & (units <= own),
          [&] { write(result, 0, scan(first, end, units, weigh).emit(b)); });
   gpu::BarrierOp::create(b);
@@ -270,16 +291,16 @@ Int Cluster::findInSegment(const Crossing &segment, Weigh weigh) {
 
 Int Cluster::findColumn(const Int &own, Limit getLimit, Weigh weigh) {
   Value totals = allocate(word, kWarpSize);
-  Int all = addOverLanes(own).all;
+  Int all = addUpLanes(own);
   emitIf(b, lane.equals(0), [&] { write(totals, warp, all.emit(b)); });
   Values found = decide([&] {
     Int sum = Int::select(lane < shape.warps,
                           addOverBlocks(totals, min(lane, shape.warps - 1)), 0);
-    Sums sums = addOverLanes(sum);
+    Sums sums = scanLanes(sum);
     Crossing turn = findLane(sum, sums, getLimit(sums.all));
     sum = Int::select(lane < shape.blocks,
-                      asUnits(b, readFrom(lane, totals, word, turn.place)), 0);
-    Crossing block = findLane(sum, addOverLanes(sum), turn.units);
+                      asUnits(b, readFrom(min(lane, shape.blocks - 1), totals, word, turn.place)), 0);
+    Crossing block = findLane(sum, scanLanes(sum), turn.units);
     return Values{(turn.place * shape.blocks + block.place).emit(b),
                   block.units.emit(b)};
   });
@@ -299,7 +320,7 @@ Value Cluster::collect(Type type, int64_t count, int64_t length,
   meet();
   SmallVector<Int> ends{0};
   for (int64_t block = 0; block + 1 < shape.blocks.getHigh(); ++block)
-    ends.push_back(ends.back() + Int(b, readFrom(block, counter, half, 0), 0, count));
+    ends.push_back(ends.back() + Int(b, readFrom(min(block, shape.blocks - 1), counter, half, 0), 0, count));
   Value list = allocate(type, length);
   shareInBlock(count, [&](const Int &place) {
     Int block, first;
@@ -307,7 +328,7 @@ Value Cluster::collect(Type type, int64_t count, int64_t length,
       block = block + Int::select(end <= place, 1, 0);
       first = Int::select(end <= place, end, first);
     }
-    write(list, place, readFrom(block, own, type, place - first));
+    write(list, place, readFrom(min(block, shape.blocks - 1), own, type, place - first));
   }, /*isLocal=*/false);
   return list;
 }

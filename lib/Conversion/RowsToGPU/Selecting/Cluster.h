@@ -15,7 +15,7 @@ namespace mlir::softmax {
 
 class Cluster : public Team {
 public:
-  /// The blocks of a row, their warps, and the elements of one access.
+  /// The blocks of a row, a power of two; their warps; and the elements of one access.
   struct Shape {
     Int blocks, warps;
     int64_t lanes;
@@ -41,7 +41,7 @@ public:
   void write(Value list, const Int &place, Value entry) override;
   void shareInBlock(int64_t count, function_ref<void(Int)> task,
  const Bool &isLocal) override;
-  void finishReading() override { meet(); }
+  void finishReading() override;
   void share(int64_t count, function_ref<void(Int)> task) override;
 
 private:
@@ -53,9 +53,13 @@ private:
   Value locate(unsigned operand, const Position &position);
   Value allocate(Type type, int64_t count);
   Value readFrom(const Int &block, Value list, Type type, const Int &place);
-  Values forBlocks(function_ref<Values(int64_t)> body);
+  Values forBlocks(function_ref<Values(int64_t)> body, int64_t most);
+  Values forBlocks(function_ref<Values(int64_t)> body) {
+    return forBlocks(body, shape.blocks.getHigh());
+  }
   Int addOverBlocks(Value list, const Int &place);
-  Sums addOverLanes(const Int &own);
+  Int addUpLanes(const Int &own);
+  Sums scanLanes(const Int &own);
   Crossing findLane(const Int &own, const Sums &sums, const Int &limit);
   void meet();
   Values decide(function_ref<Values()> body);

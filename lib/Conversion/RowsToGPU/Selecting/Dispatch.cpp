@@ -11,17 +11,20 @@ constexpr int64_t kMostWarps = kWarpSize;
 /// A row takes the largest cluster with which all rows run at once.
 static Cluster::Shape chooseShape(ImplicitLocOpBuilder &b, const Domain &domain,
                                   gpu::GPUFuncOp kernel, const Arch &arch) {
-  constexpr int64_t kPerWarp = 16 * kWarpSize, kPerBlock = 4096;
+  constexpr int64_t kPerWarp = 16 * kWarpSize, kPerBlock = 4096, kFewRows = 4;
   auto countWarps = [&](const Int &blocks) {
     return min(max(domain.width.ceilDiv(blocks * kPerWarp), 2), kMostWarps);
   };
   Int blocks = 1;
-  for (int64_t more = 2; arch.hasClusters && more <= (getenv("B8") ? 8 : kMaxClusterBlocks); more *= 2) {
+  for (int64_t more = 2; arch.hasClusters && more <= kMaxClusterBlocks; more *= 2) {
     auto ask = [&] {
       Int room = countResidentBlocks(b, kernel, countWarps(more) * kWarpSize, more);
       return Values{(domain.rows <= room / more).emit(b)};
     };
     Bool isLong = more * kPerBlock <= domain.width;
+    // More rows would put two such blocks on one multiprocessor.
+    if (more > kPortableClusterBlocks)
+      isLong = isLong & (domain.rows <= kFewRows);
     if (!isLong.isFalse())
       blocks = Int::select(
           Bool(b, emitIfElse(b, isLong, ask, Bool(false).emit(b)).front()), more,

@@ -90,6 +90,16 @@ Int Instructions::maxOverLanes(const Int &number) {
           number.getLow(), number.getHigh()};
 }
 
+Int Instructions::addOverLanes(const Int &number) {
+  if (number.isKnown())
+    return number * kWarpSize;
+  Value own = word(number);
+  return {b,
+          NVVM::ReduxOp::create(b, b.getI32Type(), own, NVVM::ReduxKind::ADD,
+                                word(-1)),
+          number.getLow() * kWarpSize, number.getHigh() * kWarpSize};
+}
+
 Value Instructions::joinOverLanes(Value bits) {
   Type half = b.getI32Type();
   Values halves =

@@ -35,6 +35,8 @@ public:
   Bool inAnyLane(const Bool &condition);
   /// The greatest `number` in the warp, which ptxas knows all lanes to share.
   Int maxOverLanes(const Int &number);
+  /// The sum over the warp, which must fit 32 bits.
+  Int addOverLanes(const Int &number);
   /// The bits of an i64 that any lane has.
   Value joinOverLanes(Value bits);
 
