@@ -244,7 +244,9 @@ def format_report(results: Sequence[Result]) -> str:
         return f"{r.times[name] / 1000:.2f} ({r.mebibytes[name]})"
 
     names = "ours", *PEERS
-    rows = [[r.case, *(format_cell(r, n) for n in names), ", ".join(list_misses(r))] for r in results]
+    rows = [
+        [r.case, *(format_cell(r, n) for n in names), ", ".join(list_misses(r))] for r in results
+    ]
     return (
         f"Milliseconds (MiB), on {stages.name_device('cuda')}.\n\n"
         + format_rows(["Tokens × depth × words", *names, "target missed"], rows)
@@ -256,9 +258,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     stages.add_output(parser)
     parser.add_argument("--match", default="", help="only jobs whose name holds this")
-    parser.add_argument("--without", nargs="*", default=[], choices=PEERS, help="peers to leave out")
+    parser.add_argument(
+        "--without", nargs="*", default=[], choices=PEERS, help="peers to leave out"
+    )
     arguments = parser.parse_args()
-    jobs = [job for job in JOBS if arguments.match in job and job.split()[-1] not in arguments.without]
+    jobs = [
+        job for job in JOBS if arguments.match in job and job.split()[-1] not in arguments.without
+    ]
     if not jobs or not torch.cuda.is_available():
         parser.error("the benchmark needs a CUDA GPU" if jobs else "no job matches")
     context, results = multiprocessing.get_context("spawn"), dict[str, Result]()

@@ -48,7 +48,9 @@ def run_flashinfer(cuts: dict[str, Any], seed: Tensor, x: Tensor) -> Tensor:
     if "top_k" in cuts:
         return sampling.top_k_top_p_sampling_from_logits(x, **cuts, **stream)
     if cuts:
-        return sampling.top_p_sampling_from_probs(sampling.softmax(x, TEMPERATURE), **cuts, **stream)
+        return sampling.top_p_sampling_from_probs(
+            sampling.softmax(x, TEMPERATURE), **cuts, **stream
+        )
     return sampling.sampling_from_logits(x, **stream)
 
 
@@ -113,7 +115,9 @@ def main() -> None:
     report += format_rows(["Case", "Batch", "ours", "FlashInfer, or eager", "target missed"], rows)
     if all(ratios):
         mean = statistics.geometric_mean(ratios)
-        report += f"\nOver FlashInfer: {mean:.2f}x in the geometric mean, with a target of {MEAN}x.\n"
+        report += (
+            f"\nOver FlashInfer: {mean:.2f}x in the geometric mean, with a target of {MEAN}x.\n"
+        )
     report += format_failures((f"{r.case}, {r.batch}", r) for r in results)
     print(report)
     stages.save(arguments.output / "sampling.md", report, results)

@@ -37,10 +37,9 @@ static bool findFactors(Deep &deep) {
                        : op.getAxes().front() == left->dim;
   deep.lines = isSwapped ? *right : *left;
   deep.columns = isSwapped ? *left : *right;
-  return llvm::none_of(op.getOps<IndexOp>(),
-                       [&](IndexOp index) {
-                         return index.getDim() == deep.depthDim;
-                       }) &&
+  return llvm::none_of(
+             op.getOps<IndexOp>(),
+             [&](IndexOp index) { return index.getDim() == deep.depthDim; }) &&
          llvm::count_if(llvm::seq(op.getNumOperands()), [&](unsigned operand) {
            return op.getSpan(operand).test(deep.depthDim);
          }) == 2;

@@ -1,4 +1,5 @@
-// An outlined program for a chunk of its rows, so that a host can loop over them.
+// An outlined program for a chunk of its rows, so that a host can loop over
+// them.
 
 #include "Listing.h"
 
@@ -84,7 +85,8 @@ void Cutter::cutOutput(OpOperand &use) {
   if (isa<BlockArgument>(use.get()))
     return cutInput(use);
   SmallVector<Value> sizes;
-  for (auto [size, result] : llvm::zip(type.getShape(), maps[operand].getResults())) {
+  for (auto [size, result] :
+       llvm::zip(type.getShape(), maps[operand].getResults())) {
     if (ShapedType::isStatic(size))
       continue;
     auto [source, own] =
@@ -134,7 +136,8 @@ json::Value Cutter::run() {
     cutOutput(use);
   // The host counts the operands as they were.
   for (json::Value &take : llvm::drop_begin(takes, firstAdded + added))
-    take.getAsArray()->back() = *take.getAsArray()->back().getAsInteger() - added;
+    take.getAsArray()->back() =
+        *take.getAsArray()->back().getAsInteger() - added;
 
   Block &block = callee.front();
   for (Operation &each : llvm::make_early_inc_range(llvm::reverse(block)))
@@ -145,7 +148,8 @@ json::Value Cutter::run() {
     if (!argument.use_empty())
       used.push_back(take);
   block.eraseArguments([](BlockArgument each) { return each.use_empty(); });
-  callee.setType(b.getFunctionType(block.getArgumentTypes(), op.getResultTypes()));
+  callee.setType(
+      b.getFunctionType(block.getArgumentTypes(), op.getResultTypes()));
   std::string text;
   llvm::raw_string_ostream(text) << callee << "\n";
   return json::Object{{"text", text}, {"takes", std::move(used)}};

@@ -108,7 +108,8 @@ static json::Object describeCallee(func::FuncOp callee, SymbolTable &symbols) {
   json::Array sources;
   for (Value operand : op->getOperands()) {
     auto argument = dyn_cast<BlockArgument>(operand);
-    sources.push_back(argument ? json::Value(argument.getArgNumber()) : nullptr);
+    sources.push_back(argument ? json::Value(argument.getArgNumber())
+                               : nullptr);
   }
   return json::Object{
       {"text", printAlone(callee)},

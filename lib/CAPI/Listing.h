@@ -21,9 +21,10 @@ llvm::json::Value takeCallees(ModuleOp module);
 /// further arguments.
 llvm::json::Value takeSummaries(ModuleOp module);
 
-/// Rewrites a module's one outlined function for a chunk of the dimensions in its
-/// attribute `cut.dims`. Gives the text, and what each argument takes: an old
-/// "argument", the chunk of an "operand", or a dimension's "positions" or "count".
+/// Rewrites a module's one outlined function for a chunk of the dimensions in
+/// its attribute `cut.dims`. Gives the text, and what each argument takes: an
+/// old "argument", the chunk of an "operand", or a dimension's "positions" or
+/// "count".
 llvm::json::Value cutProgram(ModuleOp module);
 
 /// The names in a location.

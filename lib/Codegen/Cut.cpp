@@ -26,12 +26,12 @@ public:
 
   /// Emits a test of each lane.
   using Test = function_ref<Value(const Loaded &)>;
-  /// `body` takes the amounts of a stretch, which are 0 where the weight is hidden.
-  /// It is left out where no lane `isNear`, which may be null.
+  /// `body` takes the amounts of a stretch, which are 0 where the weight is
+  /// hidden. It is left out where no lane `isNear`, which may be null.
   Values visit(const Loaded &loaded, Test isNear, ValueRange state,
                function_ref<Values(ValueRange amounts)> body) const;
-  /// The column where the running sum reaches its limit. Only those elements count
-  /// that are near and `counts`, if these are given.
+  /// The column where the running sum reaches its limit. Only those elements
+  /// count that are near and `counts`, if these are given.
   Int findColumn(Test isNear, Test counts, Team::Limit getLimit) const;
 
 private:
@@ -90,8 +90,8 @@ Values Weights::visit(const Loaded &loaded, Test isNear, ValueRange state,
   FloatBuilder f(b);
   Value isShown = mask ? row.evaluate(loaded).get(mask->other) : nullptr;
   if (mask && !mask->holds)
-    isShown = arith::XOrIOp::create(b, isShown,
-                                    f.broadcast(Bool(true).emit(b), loaded.lanes));
+    isShown = arith::XOrIOp::create(
+        b, isShown, f.broadcast(Bool(true).emit(b), loaded.lanes));
   // One test is enough to leave most stretches out.
   Bool isNeeded = isNear ? emitAny(b, isNear(loaded))
                   : mask ? emitAny(b, isShown)
@@ -113,9 +113,11 @@ Int Weights::findColumn(Test isNear, Test counts, Team::Limit getLimit) const {
   auto addUp = [&](const Loaded &loaded, ValueRange total) {
     return visit(loaded, isNear, total, [&](Values amounts) {
       if (counts)
-        for (auto [amount, own] : llvm::zip(amounts, splitLanes(b, counts(loaded))))
+        for (auto [amount, own] :
+             llvm::zip(amounts, splitLanes(b, counts(loaded))))
           amount = FloatBuilder(b).select(own, amount, getZero());
-      Tree<Value> sum([&](Value x, Value y) { return arith::AddIOp::create(b, x, y); });
+      Tree<Value> sum(
+          [&](Value x, Value y) { return arith::AddIOp::create(b, x, y); });
       for (Value amount : amounts)
         sum.add(amount);
       return Values{arith::AddIOp::create(b, total.front(), sum.finish())};
@@ -129,8 +131,9 @@ Int Weights::findColumn(Test isNear, Test counts, Team::Limit getLimit) const {
 
 void Search::fillBins(const Range &range, bool isFirst) {
   auto getDepth = [&](const Loaded &loaded) {
-    return isFirst ? keys.getDepth(row.evaluate(loaded).get(value), range.top)
-                   : minus(f.broadcast(range.top, loaded.lanes), getKeys(loaded));
+    return isFirst
+               ? keys.getDepth(row.evaluate(loaded).get(value), range.top)
+               : minus(f.broadcast(range.top, loaded.lanes), getKeys(loaded));
   };
   auto isInside = [&](const Loaded &loaded) -> Value {
     return arith::CmpIOp::create(b, ult, getDepth(loaded),
@@ -156,7 +159,8 @@ void Search::fillBins(const Range &range, bool isFirst) {
 
 /// Gives the next range, the units that are left, and whether to go on. In the
 /// first round, the last bin has all that lies below the range.
-Values Search::emitRound(const Range &range, bool isFirst, Team::Limit getLimit) {
+Values Search::emitRound(const Range &range, bool isFirst,
+                         Team::Limit getLimit) {
   fillBins(range, isFirst);
   auto [bin, units] = row.team.findBin(/*takesSpare=*/isFirst, getLimit);
   Bool misses = isFirst ? bin.equals(kBins - 1) : false;
@@ -164,9 +168,9 @@ Values Search::emitRound(const Range &range, bool isFirst, Team::Limit getLimit)
                     f.select(misses.emit(b), range.span,
                              shiftLeft(bin.emit(b, keys.type), range.shift)));
   Value rest = minus(top, minus(keys.getLowest(), keys.constant(1)));
-  Value span = f.select(
-      misses.emit(b), rest,
-      arith::MinUIOp::create(b, shiftLeft(keys.constant(1), range.shift), rest));
+  Value span = f.select(misses.emit(b), rest,
+                        arith::MinUIOp::create(
+                            b, shiftLeft(keys.constant(1), range.shift), rest));
   Int shift(b, range.shift, 0, keys.type.getWidth());
   Int finer = Int::select(misses, keys.type.getWidth() - kBinBits,
                           max(shift - kBinBits, keys.grain));
@@ -181,13 +185,13 @@ Values Search::emit(Value max, Team::Limit getLimit) {
   Value bins = arith::MinUIOp::create(
       b, arith::ShRUIOp::create(b, keys.countShallow(top), shift),
       keys.constant(kBins - 1));
-  Values first =
-      emitRound({top, shiftLeft(bins, shift), shift}, /*isFirst=*/true, getLimit);
+  Values first = emitRound({top, shiftLeft(bins, shift), shift},
+                           /*isFirst=*/true, getLimit);
   auto test = [](OpBuilder &inner, Location loc, ValueRange state) {
     scf::ConditionOp::create(inner, loc, state.back(), state);
   };
-  auto loop =
-      scf::WhileOp::create(b, ValueRange(first).getTypes(), first, test, nullptr);
+  auto loop = scf::WhileOp::create(b, ValueRange(first).getTypes(), first, test,
+                                   nullptr);
   {
     OpBuilder::InsertionGuard guard(b);
     b.setInsertionPointToStart(loop.getAfterBody());
@@ -215,8 +219,9 @@ Values Search::emit(Value max, Team::Limit getLimit) {
               .emit(b, b.getIndexType())};
 }
 
-Values softmax::emitThreshold(TeamRow &row, Value value, Value weight, Value max,
-                              const Bool &cuts, Team::Limit getLimit) {
+Values softmax::emitThreshold(TeamRow &row, Value value, Value weight,
+                              Value max, const Bool &cuts,
+                              Team::Limit getLimit) {
   ImplicitLocOpBuilder &b = row.b;
   Values none{FloatBuilder(b).like(max, -kInfinity),
               row.domain.width.emit(b, b.getIndexType())};
@@ -226,7 +231,8 @@ Values softmax::emitThreshold(TeamRow &row, Value value, Value weight, Value max
 }
 
 Int softmax::emitChoice(TeamRow &row, Value weight, Value bits) {
-  return Weights(row, weight).findColumn(nullptr, nullptr, [&](const Int &total) {
-    return emitDrawOf(row.b, bits, total);
-  });
+  return Weights(row, weight)
+      .findColumn(nullptr, nullptr, [&](const Int &total) {
+        return emitDrawOf(row.b, bits, total);
+      });
 }

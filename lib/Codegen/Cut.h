@@ -1,11 +1,11 @@
 // Finds thresholds and choices.
 //
-// A threshold is a radix selection. Each round adds the weights of a range of keys
-// to a histogram, and narrows the range to the bin where the running sum reaches
-// its limit. The first range has only the eight octaves below the maximum, where
-// most thresholds lie: it has a bin for each bf16, and few elements contend for
-// one. Among equal values, a threshold is found as a choice is: in the order of the
-// columns.
+// A threshold is a radix selection. Each round adds the weights of a range of
+// keys to a histogram, and narrows the range to the bin where the running sum
+// reaches its limit. The first range has only the eight octaves below the
+// maximum, where most thresholds lie: it has a bin for each bf16, and few
+// elements contend for one. Among equal values, a threshold is found as a
+// choice is: in the order of the columns.
 
 #ifndef SOFTMAX_LIB_CODEGEN_CUT_H
 #define SOFTMAX_LIB_CODEGEN_CUT_H

@@ -31,8 +31,8 @@ public:
 
   /// Emits all values that are the same along the row and need no more than
   /// `depth` sweeps, so that no loop over the row recomputes them. Where the
-  /// side is a loop, as in a program that contracts, it leaves out those that vary
-  /// along that.
+  /// side is a loop, as in a program that contracts, it leaves out those that
+  /// vary along that.
   void emitRowValues(unsigned depth);
   /// The leaf then knows the place along the side, and emits the sums over it.
   void loopAlongSide() {

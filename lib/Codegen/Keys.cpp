@@ -36,8 +36,8 @@ Value Keys::encode(Value value) const {
   FloatBuilder f(b);
   int64_t lanes = countLanes(value.getType());
   Value bits = arith::BitcastOp::create(b, withLanes(type, lanes), value);
-  Value size = arith::AndIOp::create(b, bits,
-                               constant(llvm::maxIntN(type.getWidth()), lanes));
+  Value size = arith::AndIOp::create(
+      b, bits, constant(llvm::maxIntN(type.getWidth()), lanes));
   Value below = arith::SubIOp::create(b, constant(0, lanes), size);
   Value above = arith::MinSIOp::create(
       b, size, constant(infinity + (int64_t{1} << grain), lanes));
@@ -49,7 +49,8 @@ Value Keys::encode(Value value) const {
 
 Value Keys::getCeiling(Value max) const {
   Int key(b, encode(max)), normal = int64_t{1} << fraction;
-  return Int::select((0 - normal < key) & (key < normal), normal, key).emit(b, type);
+  return Int::select((0 - normal < key) & (key < normal), normal, key)
+      .emit(b, type);
 }
 
 Value Keys::getDepth(Value value, Value top) const {
@@ -60,7 +61,8 @@ Value Keys::getDepth(Value value, Value top) const {
   Value sign = f.select(isNegative, constant(1), constant(-1));
   Value start = arith::AddIOp::create(
       b, top,
-      f.select(isNegative, constant(llvm::minIntN(type.getWidth())), constant(0)));
+      f.select(isNegative, constant(llvm::minIntN(type.getWidth())),
+               constant(0)));
   Value bits = arith::BitcastOp::create(b, withLanes(type, lanes), value);
   return arith::AddIOp::create(
       b, arith::MulIOp::create(b, bits, f.broadcast(sign, lanes)),
@@ -69,7 +71,8 @@ Value Keys::getDepth(Value value, Value top) const {
 
 Value Keys::countShallow(Value top) const {
   Int key(b, top);
-  return Int::select(key < 0, key + infinity, Int::select(infinity < key, 0, key))
+  return Int::select(key < 0, key + infinity,
+                     Int::select(infinity < key, 0, key))
       .emit(b, type);
 }
 
@@ -78,7 +81,8 @@ Value Keys::decode(Value key) const {
   int64_t lanes = countLanes(key.getType());
   Value size = math::AbsIOp::create(b, key);
   Value value = arith::BitcastOp::create(b, withLanes(real, lanes), size);
-  Value isPositive = arith::CmpIOp::create(b, arith::CmpIPredicate::eq, size, key);
+  Value isPositive =
+      arith::CmpIOp::create(b, arith::CmpIPredicate::eq, size, key);
   value = f.select(isPositive, value, f.neg(value));
   // That key is no quiet NaN.
   return f.add(value, f.like(value, 0));
@@ -107,6 +111,8 @@ Int softmax::emitShareOf(ImplicitLocOpBuilder &b, Value share,
 }
 
 Int softmax::emitDrawOf(ImplicitLocOpBuilder &b, Value bits, const Int &total) {
-  return asUnits(b, arith::MulUIExtendedOp::create(b, bits, total.emit(b)).getHigh()) +
+  return asUnits(
+             b,
+             arith::MulUIExtendedOp::create(b, bits, total.emit(b)).getHigh()) +
          1;
 }

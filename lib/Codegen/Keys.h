@@ -24,8 +24,9 @@ public:
   Value constant(int64_t number, int64_t lanes = 1) const;
   Value getLowest() const { return constant(-infinity); }
 
-  /// `top - encode(value)`, in one instruction, for a value of the same sign that is
-  /// no larger. Any other number, 0 too, gives at least a positive `top`, unsigned.
+  /// `top - encode(value)`, in one instruction, for a value of the same sign
+  /// that is no larger. Any other number, 0 too, gives at least a positive
+  /// `top`, unsigned.
   Value getDepth(Value value, Value top) const;
   /// How many keys from `top` down that serves. It serves no NaN.
   Value countShallow(Value top) const;

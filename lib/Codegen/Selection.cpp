@@ -16,7 +16,8 @@ namespace {
 /// An entry of a ranking is a key, and below it a position that counts down.
 struct Entries {
   Entries(ImplicitLocOpBuilder &b, Value source)
-      : b(b), keys(b, source), type(b.getIntegerType(2 * keys.type.getWidth())) {}
+      : b(b), keys(b, source),
+        type(b.getIntegerType(2 * keys.type.getWidth())) {}
 
   Value constant(int64_t number) const {
     return arith::ExtSIOp::create(b, type, keys.constant(number));
@@ -28,11 +29,13 @@ struct Entries {
     return arith::OrIOp::create(b, high, arith::ExtUIOp::create(b, type, low));
   }
   Value getValue(Value entry) const {
-    Value high = arith::ShRUIOp::create(b, entry, constant(keys.type.getWidth()));
+    Value high =
+        arith::ShRUIOp::create(b, entry, constant(keys.type.getWidth()));
     return keys.decode(arith::TruncIOp::create(b, keys.type, high));
   }
   Int getColumn(Value entry) const {
-    return kLast - Int(b, arith::TruncIOp::create(b, b.getI32Type(), entry), 0, kLast);
+    return kLast -
+           Int(b, arith::TruncIOp::create(b, b.getI32Type(), entry), 0, kLast);
   }
 
   static constexpr int64_t kLast = INT32_MAX;
@@ -96,10 +99,9 @@ void Selector::reduce(Sweep sweep) {
     std::deque<Evaluator> evaluators;
     SmallVector<RegisterSlice> slices;
     for (const Stretch &stretch : stretches)
-      slices.push_back(
-          {&evaluators.emplace_back(
-               row.evaluate(loaded.emplace_back(row.load(stretch)))),
-           stretch.valid, [&stretch] { return stretch.column; }});
+      slices.push_back({&evaluators.emplace_back(row.evaluate(
+                            loaded.emplace_back(row.load(stretch)))),
+                        stretch.valid, [&stretch] { return stretch.column; }});
     return merger.step(carried, slices);
   };
   Partial whole =
@@ -112,8 +114,9 @@ void Selector::reduce(Sweep sweep) {
 void Selector::gather(const Sweep::Sum &sum) {
   Int column(b, values.get(sum.position));
   Bool isInside = row.domain.hasColumn(column);
-  Loaded loaded = row.load(
-      {Int::select(isInside, column, 0).assume(0, kMaxSelectedWidth), 1, isInside});
+  Loaded loaded =
+      row.load({Int::select(isInside, column, 0).assume(0, kMaxSelectedWidth),
+                1, isInside});
   Value found = row.evaluate(loaded).get(sum.weight);
   found = f.select(isInside.emit(b), found, f.like(found, NAN));
   for (Value result : sum.results)
@@ -121,7 +124,8 @@ void Selector::gather(const Sweep::Sum &sum) {
 }
 
 void Selector::cut(ThresholdOp threshold) {
-  Value share = threshold.getShare() ? values.get(threshold.getShare()) : nullptr;
+  Value share =
+      threshold.getShare() ? values.get(threshold.getShare()) : nullptr;
   Int count = share ? 1 : max(Int(b, values.get(threshold.getCount())), 1);
   Bool cuts = share ? Bool(b, f.compare(arith::CmpFPredicate::OLT, share, 1))
                     : count < row.domain.width;
@@ -138,22 +142,27 @@ void Selector::cut(ThresholdOp threshold) {
 void Selector::sort(Value list, Type type, int64_t length) {
   Type word = b.getI32Type();
   auto power = [&](const Int &exponent) {
-    return Int(b, arith::ShLIOp::create(b, Int(1).emit(b, word), exponent.emit(b, word)),
-               1, length);
+    return Int(
+        b,
+        arith::ShLIOp::create(b, Int(1).emit(b, word), exponent.emit(b, word)),
+        1, length);
   };
   auto mask = [&](const Int &x, const Int &y) {
-    return Int(b, arith::AndIOp::create(b, x.emit(b, word), y.emit(b, word)), 0, length);
+    return Int(b, arith::AndIOp::create(b, x.emit(b, word), y.emit(b, word)), 0,
+               length);
   };
   emitFor(b, 1, llvm::Log2_64(length) + 1, 1, [&](const Int &stage) {
     emitFor(b, 0, stage, 1, [&](const Int &step) {
       Int distance = power(stage - 1 - step);
       Int next = Int::select(distance.equals(1), power(stage), distance);
       auto order = [&](const Int &pair) {
-        Int first = 2 * pair - mask(pair, distance - 1), second = first + distance;
-        Value x = team.read(list, type, first), y = team.read(list, type, second);
-        Value swaps = arith::XOrIOp::create(
-            b, arith::CmpIOp::create(b, sgt, x, y),
-            mask(first, power(stage)).equals(0).emit(b));
+        Int first = 2 * pair - mask(pair, distance - 1),
+            second = first + distance;
+        Value x = team.read(list, type, first),
+              y = team.read(list, type, second);
+        Value swaps =
+            arith::XOrIOp::create(b, arith::CmpIOp::create(b, sgt, x, y),
+                                  mask(first, power(stage)).equals(0).emit(b));
         team.write(list, first, f.select(swaps, y, x));
         team.write(list, second, f.select(swaps, x, y));
       };
@@ -190,10 +199,13 @@ void Selector::rank(LargestOp largest) {
     });
   };
   Value list = team.collect(entries.type, count, length, fill);
-  team.shareInBlock(length - count, [&](const Int &place) {
-    team.write(list, place + count,
-               entries.join(entries.keys.getLowest(), Entries::kLast));
-  }, /*isLocal=*/false);
+  team.shareInBlock(
+      length - count,
+      [&](const Int &place) {
+        team.write(list, place + count,
+                   entries.join(entries.keys.getLowest(), Entries::kLast));
+      },
+      /*isLocal=*/false);
   sort(list, entries.type, length);
   row.ranked[largest.getResult()] = [=, this](const Int &place) {
     return entries.getValue(team.read(list, entries.type, place));
@@ -205,7 +217,8 @@ void Selector::rank(LargestOp largest) {
 }
 
 /// Writes the outputs that span `span`.
-void Selector::store(const Loaded &loaded, const Int &place, const DimSet &span) {
+void Selector::store(const Loaded &loaded, const Int &place,
+                     const DimSet &span) {
   Evaluator own = row.evaluate(loaded, place);
   SmallVector<std::pair<unsigned, Value>> found;
   for (auto [output, value] : llvm::enumerate(op.getYielded()))
@@ -246,9 +259,9 @@ void Selector::emit() {
     for (LargestOp largest : sweep.rankings)
       rank(largest);
     for (ChoiceOp choice : sweep.choices)
-      values.bind(choice,
-                  emitChoice(row, choice.getWeight(), values.get(choice.getBits()))
-                      .emit(b, b.getIndexType()));
+      values.bind(choice, emitChoice(row, choice.getWeight(),
+                                     values.get(choice.getBits()))
+                              .emit(b, b.getIndexType()));
     values.emitRowValues(++depth);
   }
   finish();

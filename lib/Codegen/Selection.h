@@ -8,7 +8,8 @@
 
 namespace mlir::softmax {
 
-/// Emits one thread's work on row number `row`. The program has the form of rows.
+/// Emits one thread's work on row number `row`. The program has the form of
+/// rows.
 void emitSelection(ImplicitLocOpBuilder &b, RowsOp op, const Domain &domain,
                    const Int &row, Team &team);
 

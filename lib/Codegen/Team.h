@@ -1,5 +1,5 @@
-// The threads that share a row of a selecting program, and what they do together.
-// On a GPU that is a cluster, and on the CPU one thread.
+// The threads that share a row of a selecting program, and what they do
+// together. On a GPU that is a cluster, and on the CPU one thread.
 
 #ifndef SOFTMAX_LIB_CODEGEN_TEAM_H
 #define SOFTMAX_LIB_CODEGEN_TEAM_H
@@ -49,9 +49,9 @@ public:
         function_ref<Values(ArrayRef<Stretch>, ValueRange)> body) = 0;
   virtual Partial merge(const Merger &merger, const Partial &own) = 0;
 
-  /// A histogram, and a spare bin for what lies outside it. Any thread may add to
-  /// them by itself; an i32 is a count, and an i64 any amount. `isAgain` says that
-  /// no other call has come since `findBin`.
+  /// A histogram, and a spare bin for what lies outside it. Any thread may add
+  /// to them by itself; an i32 is a count, and an i64 any amount. `isAgain`
+  /// says that no other call has come since `findBin`.
   virtual void clearBins(bool isAgain) = 0;
   virtual Int getSpareBin() = 0;
   virtual void addToBins(ArrayRef<Int> bins, ValueRange amounts) = 0;
@@ -70,8 +70,8 @@ public:
                         function_ref<void(Append)> fill) = 0;
   virtual Value read(Value list, Type type, const Int &place) = 0;
   virtual void write(Value list, const Int &place, Value entry) = 0;
-  /// Deals `count` tasks out to the threads of each block, which then meet. If it
-  /// `isLocal`, only those of each `kNeighbours` tasks need to.
+  /// Deals `count` tasks out to the threads of each block, which then meet. If
+  /// it `isLocal`, only those of each `kNeighbours` tasks need to.
   static constexpr int64_t kNeighbours = 32;
   virtual void shareInBlock(int64_t count, function_ref<void(Int)> task,
                             const Bool &isLocal) = 0;

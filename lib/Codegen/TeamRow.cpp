@@ -5,7 +5,8 @@
 using namespace mlir;
 using namespace mlir::softmax;
 
-Int Team::scan(const Int &first, const Int &end, const Int &units, Weigh weigh) {
+Int Team::scan(const Int &first, const Int &end, const Int &units,
+               Weigh weigh) {
   auto step = [&](const Int &column, ValueRange state) {
     Int left(b, state[0]);
     auto take = [&] {
@@ -82,7 +83,8 @@ Value TeamRow::compareColumns(arith::CmpIOp compare, const Loaded &loaded) {
       compare.getPredicate() > arith::CmpIPredicate::sge ||
       variation.variesInRow(bound) || variation.variesOnSide(bound))
     return nullptr;
-  Int limit = min(max(Int(b, evaluate(none).get(bound)), -1), kMaxSelectedWidth);
+  Int limit =
+      min(max(Int(b, evaluate(none).get(bound)), -1), kMaxSelectedWidth);
   Value right = (limit - loaded.column).emit(b, b.getI32Type());
   Values lanes;
   for (int64_t lane = 0; lane < loaded.lanes; ++lane)

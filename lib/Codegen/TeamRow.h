@@ -21,7 +21,8 @@ public:
   TeamRow(const TeamRow &) = delete;
 
   Loaded load(const Stretch &stretch);
-  /// A new evaluator, which a branch can have to itself. `loaded` must outlive it.
+  /// A new evaluator, which a branch can have to itself. `loaded` must outlive
+  /// it.
   Evaluator evaluate(const Loaded &loaded, const Int &place = 0);
   /// Visits each stretch of the thread's part of the row.
   Values sweep(ValueRange carried,

@@ -34,7 +34,8 @@ static OpPassManager buildEntryPipeline(ModuleOp module, bool onGpu) {
     pm.addPass(createStabilizePass());
   pm.addPass(createCheckEntriesPass());
   pm.addPass(createRecognizePass());
-  pm.addPass(createPlainSchedulePass({/*keepsTiled=*/true, /*keepsDeep=*/onGpu}));
+  pm.addPass(
+      createPlainSchedulePass({/*keepsTiled=*/true, /*keepsDeep=*/onGpu}));
   pm.addPass(createNormalizeForeignPass());
   pm.addPass(createCheckDivisorsPass());
   pm.addPass(createBufferizeEntriesPass());

@@ -15,8 +15,8 @@ static std::optional<Breach> findRowsOperandBreach(RowsOp op) {
     return std::nullopt;
   if (op.getSide().size() > 1) // (F1)
     return Breach{op, "a program with at most one side dimension"};
-  int64_t most =
-      llvm::hasSingleElement(op.getOps<LargestOp>()) ? kMaxRanked : kMaxSideSize;
+  int64_t most = llvm::hasSingleElement(op.getOps<LargestOp>()) ? kMaxRanked
+                                                                : kMaxSideSize;
   if (int64_t size = op.getSideSize(); size < 1 || size > most) // (F1)
     return Breach{
         op,
@@ -90,7 +90,8 @@ static bool hasProperOperands(DotOp dot, RowsOp op) {
 
 static std::optional<Breach> findAttentionOpBreach(Operation *inner, RowsOp op,
                                                    const Variation &variation) {
-  if (isa<GatherOp, LargestOp, ThresholdOp, ChoiceOp, SideSumOp, CheckIndexOp>(inner)) // (A3)
+  if (isa<GatherOp, LargestOp, ThresholdOp, ChoiceOp, SideSumOp, CheckIndexOp>(
+          inner)) // (A3)
     return Breach{inner, "a program with at most one side dimension"};
   SmallVector<OpOperand *> wide;
   bool alongRow = inner->hasTrait<Reduction>();

@@ -60,7 +60,8 @@ static Roles getRoles(Operation *op) {
 /// The gradient of a sum is the one reduction that keeps rows apart.
 static bool reducesRows(Operation *op) {
   return TypeSwitch<Operation *, bool>(op)
-      .Case<CrossEntropyOp, CrossEntropyWithGradOp, BceWithLogitsOp, LinearCrossEntropyOp>(
+      .Case<CrossEntropyOp, CrossEntropyWithGradOp, BceWithLogitsOp,
+            LinearCrossEntropyOp>(
           [](auto loss) { return loss.getReduction() != LossReduction::None; })
       .Case<CrossEntropyBackwardOp, BceWithLogitsBackwardOp>(
           [](auto loss) { return loss.getReduction() == LossReduction::Mean; })
@@ -200,7 +201,8 @@ void Indexing::describeLinear() {
   operandMaps = {span({kTokenDim, kDepthDim}), span({kWordDim, kDepthDim}),
                  hasLabels ? span(kTokenDim) : span({kTokenDim, kWordDim})};
   operandMaps.resize(op->getNumOperands(), span(kWordDim));
-  resultMaps.assign(op->getNumResults(), couplesRows ? span({}) : span(kTokenDim));
+  resultMaps.assign(op->getNumResults(),
+                    couplesRows ? span({}) : span(kTokenDim));
 }
 
 void Indexing::learnSizes(TypeRange types, ArrayRef<AffineMap> maps) {

@@ -102,7 +102,8 @@ LogicalResult LinearLogProbsOp::verify() {
   if (failed(verifyNumber(*this, "softcap")) ||
       failed(verifyNumber(*this, "temperature")))
     return failure();
-  return checkLayer(*this, nullptr, {"log_probs", "entropy"}, /*reduces=*/false);
+  return checkLayer(*this, nullptr, {"log_probs", "entropy"},
+                    /*reduces=*/false);
 }
 
 /// `loss` is the loss or its gradient.

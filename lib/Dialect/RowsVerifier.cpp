@@ -164,24 +164,25 @@ static SmallVector<Type> getElementTypes(ValueRange values) {
 /// (R12)
 static LogicalResult verifyReduction(Operation *op,
                                      const Variation &variation) {
-  Value perRow = TypeSwitch<Operation *, Value>(op)
-                     .Case<OnlineSumOp, OnlineMomentOp>(
-                         [](auto online) { return online.getRate(); })
-                     .Case([](GatherOp gather) { return gather.getPosition(); })
-                     .Case([](SurveyOp survey) { return survey.getSize(); })
-                     .Case([](ThresholdOp cut) -> Value {
-                       return cut.getCount() ? Value(cut.getCount()) : cut.getShare();
-                     })
-                     .Case([](ChoiceOp choice) { return choice.getBits(); })
-                     .Default(Value());
+  Value perRow =
+      TypeSwitch<Operation *, Value>(op)
+          .Case<OnlineSumOp, OnlineMomentOp>(
+              [](auto online) { return online.getRate(); })
+          .Case([](GatherOp gather) { return gather.getPosition(); })
+          .Case([](SurveyOp survey) { return survey.getSize(); })
+          .Case([](ThresholdOp cut) -> Value {
+            return cut.getCount() ? Value(cut.getCount()) : cut.getShare();
+          })
+          .Case([](ChoiceOp choice) { return choice.getBits(); })
+          .Default(Value());
   if (perRow && variation.variesInRow(perRow))
     return op->emitOpError()
            << "expects one "
-           << (isa<GatherOp>(op)   ? "position"
-               : isa<SurveyOp>(op) ? "size"
+           << (isa<GatherOp>(op)      ? "position"
+               : isa<SurveyOp>(op)    ? "size"
                : isa<ThresholdOp>(op) ? "limit"
-               : isa<ChoiceOp>(op) ? "set of bits"
-                                   : "rate")
+               : isa<ChoiceOp>(op)    ? "set of bits"
+                                      : "rate")
            << " per row, but got one that varies along the row";
   return success();
 }
@@ -252,8 +253,9 @@ LogicalResult RowsOp::verifyRegions() {
   for (Operation &op : *body)
     if (op.hasTrait<Reduction>() && failed(verifyReduction(&op, variation)))
       return failure();
-  if (auto found = llvm::find_if(
-          *body, llvm::IsaPred<LargestOp, ThresholdOp, ChoiceOp, SurveyOp, CheckIndexOp>);
+  if (auto found =
+          llvm::find_if(*body, llvm::IsaPred<LargestOp, ThresholdOp, ChoiceOp,
+                                             SurveyOp, CheckIndexOp>);
       found != body->end() && // (D3), (D6), (D7), (I2)
       failed(verifyForm(*this, Form::Rows, found->getName().getStringRef())))
     return failure();
@@ -328,8 +330,8 @@ LogicalResult LargestOp::verify() {
   int64_t width = rows.getStaticWidth(), count = rows.getSideSize();
   int64_t most = rows.selects() ? kMaxSelectedWidth : kMaxRankedWidth;
   if (ShapedType::isStatic(width) && (width < count || width > most)) // (D3)
-    return emitOpError() << "expects rows of " << count << " to "
-                         << most << " elements, but got " << width;
+    return emitOpError() << "expects rows of " << count << " to " << most
+                         << " elements, but got " << width;
   return success();
 }
 

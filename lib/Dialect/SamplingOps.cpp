@@ -1,5 +1,5 @@
-// Verifiers of the ops in SamplingOps.td, and of the body ops that they are made
-// of. The numbers are those in the .td files.
+// Verifiers of the ops in SamplingOps.td, and of the body ops that they are
+// made of. The numbers are those in the .td files.
 
 #include "ShapeChecker.h"
 
@@ -18,10 +18,11 @@ template <typename Op>
 static LogicalResult verifyCuts(Op op, ShapeChecker &shapes) {
   if (failed(shapes.oneAxis(op.getAxes())))
     return failure();
-  std::pair<StringRef, Value> settings[] = {{"temperature", op.getTemperature()},
-                                            {"top_k", op.getTopK()},
-                                            {"top_p", op.getTopP()},
-                                            {"min_p", op.getMinP()}};
+  std::pair<StringRef, Value> settings[] = {
+      {"temperature", op.getTemperature()},
+      {"top_k", op.getTopK()},
+      {"top_p", op.getTopP()},
+      {"min_p", op.getMinP()}};
   for (auto [name, tensor] : settings)
     if (tensor && failed(shapes.perRowOrScalar(name, tensor))) // (G2)
       return failure();
@@ -48,9 +49,11 @@ LogicalResult SampleOp::verify() {
 LogicalResult ThresholdOp::verify() {
   if (!getCount() == !getWeight() || !getWeight() != !getShare()) // (D8)
     return emitOpError() << "expects either a count, or a weight and a share";
-  return verifyWidth(*this, (*this)->getParentOfType<RowsOp>().getStaticWidth());
+  return verifyWidth(*this,
+                     (*this)->getParentOfType<RowsOp>().getStaticWidth());
 }
 
 LogicalResult ChoiceOp::verify() {
-  return verifyWidth(*this, (*this)->getParentOfType<RowsOp>().getStaticWidth());
+  return verifyWidth(*this,
+                     (*this)->getParentOfType<RowsOp>().getStaticWidth());
 }

@@ -63,7 +63,8 @@ RowProfile::RowProfile(RowsOp op)
     ops += !inner.hasTrait<OpTrait::ConstantLike>();
     if (!inner.hasTrait<Reduction>())
       continue;
-    Value kept = isa<ChoiceOp>(inner) ? inner.getOperand(0) : inner.getResult(0);
+    Value kept =
+        isa<ChoiceOp>(inner) ? inner.getOperand(0) : inner.getResult(0);
     int64_t bytes = getStorageBytes(kept.getType());
     accumulatorBytes = std::max(accumulatorBytes, bytes);
     stateBytes += bytes * countStateValues(&inner, op.getSideSize());

@@ -58,7 +58,8 @@ static void expectWidth(RowsOp rows) {
       if (isa<arith::IndexCastOp>(user) &&
           user->getResult(0).getType().isInteger(32))
         most = std::min(most, kMaxRankedWidth / 2);
-  ExpectWidthOp::create(b, width, rankings.empty() ? 0 : rows.getSideSize(), most);
+  ExpectWidthOp::create(b, width, rankings.empty() ? 0 : rows.getSideSize(),
+                        most);
 }
 
 static void expectCastable(tensor::CastOp op) {

@@ -59,7 +59,8 @@ RowsOp softmax::loopOverChunks(RowsOp op) {
   auto loop = scf::ForOp::create(b, Int(0).emit(b, index), count.emit(b, index),
                                  Int(1).emit(b, index), op.getOutputs());
   b.setInsertionPointToStart(loop.getBody());
-  offsets[cut] = min(Int(b, loop.getInductionVar()) * size, rows - size).emit(b, index);
+  offsets[cut] =
+      min(Int(b, loop.getInductionVar()) * size, rows - size).emit(b, index);
   op.getOutputsMutable().assign(loop.getRegionIterArgs());
   auto part = cast<RowsOp>(
       tiling.getTiledImplementation(b, offsets, sizes)->tiledOps.front());

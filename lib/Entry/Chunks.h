@@ -7,8 +7,8 @@
 
 namespace mlir::softmax {
 
-/// Replaces a program on tensors by a loop over chunks of its rows, and gives the
-/// program in that loop. Gives `op` itself if its dots are known to be few.
+/// Replaces a program on tensors by a loop over chunks of its rows, and gives
+/// the program in that loop. Gives `op` itself if its dots are known to be few.
 RowsOp loopOverChunks(RowsOp op);
 
 } // namespace mlir::softmax

@@ -78,7 +78,8 @@ private:
 
 } // namespace
 
-Loops::Loops(RowsOp op, bool hasDeep) : op(op), hasDeep(hasDeep), variation(op), b(op.getLoc(), op) {
+Loops::Loops(RowsOp op, bool hasDeep)
+    : op(op), hasDeep(hasDeep), variation(op), b(op.getLoc(), op) {
   Indexing indexing(op);
   for (unsigned dim = 0; dim < indexing.getRank(); ++dim)
     sizes.push_back(indexing.emitSize(b, dim));
@@ -137,9 +138,10 @@ Value Loops::emitDeep(DotOp dot, const Indexed &destination) {
                              compressUnusedDims(maps), ArrayRef<int64_t>(side));
   Block *body = rows.getBody();
   auto inner = ImplicitLocOpBuilder::atBlockBegin(dot.getLoc(), body);
-  YieldOp::create(inner, DotOp::create(inner, dot.getType(), body->getArgument(0),
-                                       body->getArgument(1))
-                             .getResult());
+  YieldOp::create(inner,
+                  DotOp::create(inner, dot.getType(), body->getArgument(0),
+                                body->getArgument(1))
+                      .getResult());
   if (Deep::match(rows))
     return rows.getResult(0);
   rows.erase();
@@ -239,9 +241,11 @@ Value Loops::emit(ValueRange values, const Indexed &destination,
       .getResult(0);
 }
 
-LogicalResult softmax::applyPlainSchedule(Operation *root, bool keepsTiled, bool keepsDeep) {
+LogicalResult softmax::applyPlainSchedule(Operation *root, bool keepsTiled,
+                                          bool keepsDeep) {
   auto apply = [&](RowsOp op) -> WalkResult {
-    if (getForm(op) != Form::General || (keepsTiled && Tiled::match(op)) || (keepsDeep && Deep::match(op)))
+    if (getForm(op) != Form::General || (keepsTiled && Tiled::match(op)) ||
+        (keepsDeep && Deep::match(op)))
       return WalkResult::advance();
     if (!op.hasPureTensorSemantics())
       return op.emitOpError() << "has the general form, and so must be lowered "

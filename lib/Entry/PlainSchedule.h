@@ -11,7 +11,8 @@ namespace mlir::softmax {
 
 /// Replaces each program under `root` that has the general form. Fails with a
 /// located error at one on memrefs.
-LogicalResult applyPlainSchedule(Operation *root, bool keepsTiled, bool keepsDeep);
+LogicalResult applyPlainSchedule(Operation *root, bool keepsTiled,
+                                 bool keepsDeep);
 
 /// Emits loops before a program on tensors that give `visit` each element of an
 /// operand of one of its scalar ops.

@@ -18,7 +18,8 @@ public:
   template <typename Op>
   CrossEntropy(Op op, const NamedCall &call, Value weight, FloatAttr zLoss)
       : call(call), input(op.getInput()), target(op.getTarget()),
-        weight(weight), zLoss(zLoss ? zLoss.getValueAsDouble() : 0), reduction(op.getReduction()),
+        weight(weight), zLoss(zLoss ? zLoss.getValueAsDouble() : 0),
+        reduction(op.getReduction()),
         hasLabels(call[target].element.isInteger()) {
     if (IntegerAttr attr = op.getIgnoreIndexAttr())
       ignored = attr.getInt();

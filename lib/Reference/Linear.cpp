@@ -10,7 +10,8 @@ using namespace mlir::softmax::reference;
 
 FailureOr<Array> reference::findLogits(Operation *op, const NamedCall &call,
                                        Value bias, FloatAttr softcap) {
-  const Array &input = call[op->getOperand(0)], &weight = call[op->getOperand(1)];
+  const Array &input = call[op->getOperand(0)],
+              &weight = call[op->getOperand(1)];
   int64_t words = weight.shape[0], depth = weight.shape[1];
   if (failed(Array::checkFits(op, {input.shape[0], words})))
     return failure();

@@ -251,11 +251,12 @@ Lines Reducer::reduce(ThresholdOp op) const {
 }
 
 Lines Reducer::reduce(ChoiceOp op) const {
-  Place chosen = findShare(
-      llvm::map_to_vector(
-          llvm::seq(width),
-          [&](int64_t column) { return getWeight(op.getWeight(), column); }),
-      toShare(lines.at(op.getBits()).at(0).integer));
+  Place chosen =
+      findShare(llvm::map_to_vector(llvm::seq(width),
+                                    [&](int64_t column) {
+                                      return getWeight(op.getWeight(), column);
+                                    }),
+                toShare(lines.at(op.getBits()).at(0).integer));
   return {Line::uniform(makePosition(chosen.position, chosen.isCertain))};
 }
 

@@ -81,25 +81,28 @@ LogicalResult Filtered::fill(Op op, const NamedCall &call, Row row) {
   isCertain = k == width || order[k - 1].isCertain;
   cut(order, k);
   if (topP < 1) {
-    Place last = findShare(llvm::map_to_vector(order,
-                                               [&](const Place &place) {
-                                                 return asTerms(weights[place.position],
-                                                                call.computing);
-                                               }),
-                           topP * (1 - 0x1p-22));
+    Place last =
+        findShare(llvm::map_to_vector(order,
+                                      [&](const Place &place) {
+                                        return asTerms(weights[place.position],
+                                                       call.computing);
+                                      }),
+                  topP * (1 - 0x1p-22));
     isCertain &= last.isCertain && order[last.position].isCertain;
     cut(order, last.position + 1);
   }
   for (Estimate &weight : weights) {
-    isCertain &= minP == 0 || weight.value == 1 ||
-                 std::abs(weight.value - minP) > asTerms(weight, call.computing).bound;
+    isCertain &=
+        minP == 0 || weight.value == 1 ||
+        std::abs(weight.value - minP) > asTerms(weight, call.computing).bound;
     weight = weight.value < minP ? 0 : weight;
   }
   total = sumOver(width, [&](int64_t column) { return weights[column]; });
   return success();
 }
 
-FailureOr<Arrays> reference::define(FilteredSoftmaxOp op, const NamedCall &call) {
+FailureOr<Arrays> reference::define(FilteredSoftmaxOp op,
+                                    const NamedCall &call) {
   Array result = call.makeWhole(op.getResult());
   LogicalResult status = success();
   call.rows.forEach([&](Row row) {
@@ -126,16 +129,19 @@ FailureOr<Arrays> reference::define(SampleOp op, const NamedCall &call) {
       return;
     uint64_t seed = call.getInteger(op.getSeed(), row.number);
     seed += op.hasOwnStreams() ? 0 : row.number * kSeedStep;
-    int64_t offset = op.getOffset() ? call.getInteger(op.getOffset(), row.number) : 0;
-    Place token = findShare(
-        llvm::map_to_vector(
-            filtered.weights,
-            [&](const Estimate &weight) { return asTerms(weight, call.computing); }),
-        toShare(getRandomKey(seed, offset)));
+    int64_t offset =
+        op.getOffset() ? call.getInteger(op.getOffset(), row.number) : 0;
+    Place token =
+        findShare(llvm::map_to_vector(filtered.weights,
+                                      [&](const Estimate &weight) {
+                                        return asTerms(weight, call.computing);
+                                      }),
+                  toShare(getRandomKey(seed, offset)));
     if (failed(status = checkIndex(op, kBadRow, token.position, 0, row.size())))
       return;
     token.isCertain &= filtered.isCertain;
-    results.front().set(row.number, makePosition(token.position, token.isCertain));
+    results.front().set(row.number,
+                        makePosition(token.position, token.isCertain));
     if (!op.getLogProb())
       return;
     Estimate p = filtered.getProbability(token.position);

@@ -8,8 +8,8 @@
 
 namespace mlir::softmax::reference {
 
-/// The number of the first of `weights` at which that happens, or -1 if all are 0.
-/// Each is off by up to its bound, and by the unit that it is counted in.
+/// The number of the first of `weights` at which that happens, or -1 if all are
+/// 0. Each is off by up to its bound, and by the unit that it is counted in.
 Place findShare(ArrayRef<Estimate> weights, Long share);
 
 /// The share that 64 random bits stand for.

@@ -116,7 +116,9 @@ class _Program:
     def read(self, name: str) -> str:
         if (own := self.inputs[name]) == self.wide:
             return f"%{name}.i"
-        return self.emit(f"arith.{'truncf' if own == 'f64' else 'extf'} %{name}.i : {own} to {self.wide}")
+        return self.emit(
+            f"arith.{'truncf' if own == 'f64' else 'extf'} %{name}.i : {own} to {self.wide}"
+        )
 
     def read_label(self) -> str:
         return self.emit(f"arith.index_cast %labels.i : {self.inputs['labels']} to index")
@@ -129,14 +131,18 @@ class _Program:
         """A label that is not among these words gives 0."""
         label = self.read_label()
         is_own = self.emit(f"arith.cmpi ult, {label}, {self.emit('softmax.size 1')} : index")
-        return self.select(is_own, self.apply("softmax.gather", f"{self.score} at {label}"), self.number(0))
+        return self.select(
+            is_own, self.apply("softmax.gather", f"{self.score} at {label}"), self.number(0)
+        )
 
     def share(self) -> str:
         share = self.number(1)
         if "probabilities" in self.inputs:
             share = self.times(self.read("probabilities"), self.read("kept"))
             share = self.apply("arith.addf", share, self.read("even"))
-        return self.times(share, self.read("class_weight")) if "class_weight" in self.inputs else share
+        return (
+            self.times(share, self.read("class_weight")) if "class_weight" in self.inputs else share
+        )
 
     def finish(self, name: str, outputs: Mapping[str, str], narrow: str | None = None) -> str:
         """An output whose name ends in "gradient" is stored as `narrow`."""
@@ -163,7 +169,9 @@ def _write_function(
 
     has_dot = "logits" not in inputs
     domain = "d0, d1, d2" if has_dot else "d0, d1"
-    maps = [f"affine_map<({domain}) -> ({', '.join(get_dims(key))})>" for key in (*inputs, *outputs)]
+    maps = [
+        f"affine_map<({domain}) -> ({', '.join(get_dims(key))})>" for key in (*inputs, *outputs)
+    ]
     types = {key: get_type(key, element) for key, element in inputs.items()}
     results = ", ".join(get_type(*each) for each in outputs.items())
     tokens, words, dim = ("input", "weight", 0) if has_dot else ("logits", "logits", 1)
@@ -252,7 +260,9 @@ def write_gradient(inputs: Mapping[str, str], options: Options, narrow: str) -> 
         gradient = p.apply("math.fma", p.share(), p.read("spread_slope"), gradient)
     if "picked_slope" in inputs:
         is_label = p.emit(f"arith.cmpi eq, {p.emit('softmax.index 1')}, {p.read_label()} : index")
-        gradient = p.select(is_label, p.apply("arith.addf", gradient, p.read("picked_slope")), gradient)
+        gradient = p.select(
+            is_label, p.apply("arith.addf", gradient, p.read("picked_slope")), gradient
+        )
     return p.finish("linear_gradient", {"gradient": p.times(gradient, p.slope)}, narrow)
 
 

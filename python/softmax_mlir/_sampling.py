@@ -60,7 +60,9 @@ def _write_scores(inputs: Mapping[str, str], wide: str, softcap: float | None) -
         add(f"arith.addf %v{len(lines) - 2}, @")
     if "mask" in inputs:
         add("arith.select %mask.i, @, %hidden")
-    body = [f"{each} : {wide}" for each in constants] + [f"%v{n} = {x}" for n, x in enumerate(lines)]
+    body = [f"{each} : {wide}" for each in constants] + [
+        f"%v{n} = {x}" for n, x in enumerate(lines)
+    ]
     types = [f"tensor<?x?x{element}>" for element in inputs.values()]
     return f"""%c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index
@@ -76,7 +78,10 @@ def _write_scores(inputs: Mapping[str, str], wide: str, softcap: float | None) -
 
 
 def write(
-    op: str, inputs: Mapping[str, tuple[str, int | None]], results: Sequence[str], softcap: float | None
+    op: str,
+    inputs: Mapping[str, tuple[str, int | None]],
+    results: Sequence[str],
+    softcap: float | None,
 ) -> str:
     """`inputs` has each argument's element type and rank, which is None for a scalar."""
 
@@ -87,7 +92,11 @@ def write(
     wide = "f64" if inputs["logits"][0] == "f64" else "f32"
     matrices = {name: element for name, (element, rank) in inputs.items() if rank == 2}
     if softcap or len(matrices) > 1:
-        lines, source, types = [_write_scores(matrices, wide, softcap)], "%scores", [get_type(wide, 2)]
+        lines, source, types = (
+            [_write_scores(matrices, wide, softcap)],
+            "%scores",
+            [get_type(wide, 2)],
+        )
     words = []
     for name in (name for name in (*STREAM, *CUTS) if name in inputs):
         element, rank = inputs[name]

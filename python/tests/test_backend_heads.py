@@ -46,7 +46,10 @@ def shifted(x, w, y):
 
 def shifted_and_whole(x, w, y):
     logits = wide(x @ w.T)
-    return logits.logsumexp(-1).square().mean() - pick(logits[:, 1:-2].log_softmax(-1), y[:, 3:]).mean()
+    return (
+        logits.logsumexp(-1).square().mean()
+        - pick(logits[:, 1:-2].log_softmax(-1), y[:, 3:]).mean()
+    )
 
 
 def halves(x, w, y):
@@ -88,7 +91,10 @@ def contrastive(x, w, y):
 
 def symmetric(x, w, y):
     x = x.flatten(0, 1).repeat(2, 1)
-    logits, places = wide(x @ w[: len(x)].T) * wide(w[0, 0]).exp(), torch.arange(len(x), device=x.device)
+    logits, places = (
+        wide(x @ w[: len(x)].T) * wide(w[0, 0]).exp(),
+        torch.arange(len(x), device=x.device),
+    )
     return functional.cross_entropy(logits, places) + functional.cross_entropy(logits.T, places)
 
 
@@ -173,7 +179,9 @@ def test_narrow_types(device, loss, dtype):
     torch.testing.assert_close(run(compiled, inputs), found, rtol=0, atol=0)
 
 
-@pytest.mark.parametrize("loss", [cross_entropy, shifted, shifted_and_whole, contrastive, distillation])
+@pytest.mark.parametrize(
+    "loss", [cross_entropy, shifted, shifted_and_whole, contrastive, distillation]
+)
 def test_dynamic_sizes(device, loss):
     compiled, backend = compile_quickly(loss, workspace=WORKSPACE, dynamic=True)
     for batch, length in ((4, 50), (3, 77), (30, 6)):
@@ -218,7 +226,9 @@ def mixed(x, w, y):
     return (logits[:, 1:] - logits[:, :-1]).logsumexp(-1).sum() + logits.cumsum(1).sin().mean()
 
 
-@pytest.mark.parametrize("loss, workspace", [(returned, WORKSPACE), (mixed, WORKSPACE), (policy, None)])
+@pytest.mark.parametrize(
+    "loss, workspace", [(returned, WORKSPACE), (mixed, WORKSPACE), (policy, None)]
+)
 def test_logits_that_stay_whole(device, loss, workspace):
     compiled, backend = compile_quickly(loss, workspace=workspace)
     check(compiled, loss, make_inputs(device))
@@ -255,7 +265,9 @@ def test_an_unchanged_model_through_inductor(device):
     torch.manual_seed(0)
     sizes = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 1}
     heads = {"num_attention_heads": 2, "num_key_value_heads": 1}
-    config = transformers.Qwen2Config(vocab_size=4099, use_cache=False, tie_word_embeddings=True, **sizes, **heads)
+    config = transformers.Qwen2Config(
+        vocab_size=4099, use_cache=False, tie_word_embeddings=True, **sizes, **heads
+    )
     model = transformers.Qwen2ForCausalLM(config).to(device)
     ids = torch.randint(4099, (2, 100), device=device)
 

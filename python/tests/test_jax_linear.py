@@ -26,7 +26,18 @@ def write_logits(x, w, bias, softcap):
     return softcap * jnp.tanh(logits / softcap) if softcap else logits
 
 
-def write_loss(x, w, target, bias, *, softcap=None, z_loss=0, label_smoothing=0, class_weight=1, reduction="none"):
+def write_loss(
+    x,
+    w,
+    target,
+    bias,
+    *,
+    softcap=None,
+    z_loss=0,
+    label_smoothing=0,
+    class_weight=1,
+    reduction="none",
+):
     logits = write_logits(x, w, bias, softcap)
     has_labels = target.ndim < x.ndim
     kept = target >= 0 if has_labels else jnp.ones(x.shape[:-1])
@@ -98,7 +109,9 @@ def test_transforms(reduction):
         return lambda *x: jax.jvp(gradient, x, x)
 
     def mapped(function, target):
-        return lambda x, w, bias: jax.vmap(lambda a, b: with_gradients(function, b)(a, w, bias))(x, target)
+        return lambda x, w, bias: jax.vmap(lambda a, b: with_gradients(function, b)(a, w, bias))(
+            x, target
+        )
 
     for transform in (second, mapped):
         check_loss(*make_head(tokens=(2, 3), words=11), transform, reduction=reduction)

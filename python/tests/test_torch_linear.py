@@ -186,7 +186,9 @@ def test_the_same_call_gives_the_same_bits(device, reduction):
     for _ in range(2):
         loss = ours.linear_cross_entropy(x, w, labels, bias, reduction=reduction, workspace=1 << 21)
         for _ in range(2):
-            results.append([loss, *torch.autograd.grad(loss.sum(), (x, w, bias), retain_graph=True)])
+            results.append(
+                [loss, *torch.autograd.grad(loss.sum(), (x, w, bias), retain_graph=True)]
+            )
     for each in results[1:]:
         torch.testing.assert_close(each, results[0], rtol=0, atol=0)
 

@@ -30,7 +30,9 @@ def check(pair, head, ends, **options):
     own = slice(*list(itertools.pairwise([0, *ends]))[rank])
     part, shift = (each.detach()[own].requires_grad_() for each in (w, bias))
     with Collectives() as collectives:
-        results = pair[0](x, part, labels, shift, group=distributed.group.WORLD, offset=own.start, **options)
+        results = pair[0](
+            x, part, labels, shift, group=distributed.group.WORLD, offset=own.start, **options
+        )
         forward = collectives.count
         found = differentiate(results, (x, part, shift))
     assert (forward, collectives.count) == (1, 2)
@@ -43,7 +45,10 @@ def check(pair, head, ends, **options):
 def check_dtensors(device, size):
     mesh = init_device_mesh(device, (size,))
     x, w, labels, bias = make_head((2, 9), 8, 41, device, torch.float32)
-    placed = [distribute_tensor(t.detach(), mesh, [p]).requires_grad_() for t, p in ((x, Replicate()), (w, Shard(0)), (bias, Shard(0)))]
+    placed = [
+        distribute_tensor(t.detach(), mesh, [p]).requires_grad_()
+        for t, p in ((x, Replicate()), (w, Shard(0)), (bias, Shard(0)))
+    ]
     for (function, reference), input in itertools.product(PAIRS, (x, placed[0])):
         found = differentiate(function(input, placed[1], labels, placed[2]), (input, *placed[1:]))
         assert found[-2].placements == (Shard(0),)

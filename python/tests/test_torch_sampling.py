@@ -154,7 +154,9 @@ def test_what_comes_before_the_cuts(device):
 
 def test_compiled(device):
     x, settings = make_requests(4, 300, device)
-    compiled = torch.compile(lambda x: sample(x * 2, **settings), fullgraph=True, backend="aot_eager")
+    compiled = torch.compile(
+        lambda x: sample(x * 2, **settings), fullgraph=True, backend="aot_eager"
+    )
     assert torch.equal(compiled(x.requires_grad_()), sample(x * 2, **settings))
     drawn = torch.compile(lambda x: sample(x, top_k=1, top_p=0.5), fullgraph=True, dynamic=True)
     assert torch.equal(drawn(x), x.argmax(-1))

@@ -39,7 +39,10 @@ def test_options():
     layer, rng = make_layer(40, 64, 250), np.random.default_rng(0)
     words = [rng.normal(size=250).astype("f4"), rng.uniform(size=250).astype("f4")]
     more = "bias %x3 class_weight %x4 label_smoothing 0.1 softcap 5.0 z_loss 0.01"
-    run(write_op("linear_cross_entropy", [*list_types("bf16"), ROW, ROW], [ONE], more), [*layer, *words])
+    run(
+        write_op("linear_cross_entropy", [*list_types("bf16"), ROW, ROW], [ONE], more),
+        [*layer, *words],
+    )
     types = [*list_types("bf16")[:2], "tensor<?x?xf32>"]
     shares = rng.uniform(size=(40, 250)).astype("f4")
     run(write_op("linear_cross_entropy", types, [ONE], "reduction sum"), [*layer[:2], shares])

@@ -40,7 +40,14 @@ def find_kept(row, temperature=1.0, top_k=0, top_p=1.0, min_p=0.0):
 def make_requests(width, dtype, rows=6):
     """Ordinary logits; few values; all equal; negative; flat around 0; mostly hidden."""
     rng = np.random.default_rng(width)
-    x = rng.normal(size=(6, width)) * [[3], [1], [0], [4], [0.3], [2]] - [[0], [0], [1], [90], [0], [0]]
+    x = rng.normal(size=(6, width)) * [[3], [1], [0], [4], [0.3], [2]] - [
+        [0],
+        [0],
+        [1],
+        [90],
+        [0],
+        [0],
+    ]
     x[1] = x[1].round()
     x[5, rng.uniform(size=width) < 0.9] = -np.inf
     x[5, -1] = 1

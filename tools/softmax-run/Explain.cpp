@@ -27,8 +27,8 @@ void softmax::explainSweeps(ModuleOp module) {
     unsigned count = countSweeps(op);
     raw_ostream &os = beginLine(op.getLoc());
     // A threshold takes as many sweeps as its row needs.
-    os << count << (op.selects() ? " step" : " sweep") << (count == 1 ? "" : "s")
-       << " of each row: ";
+    os << count << (op.selects() ? " step" : " sweep")
+       << (count == 1 ? "" : "s") << " of each row: ";
     llvm::ListSeparator then("; ");
     for (const Sweep &sweep : planSweeps(op, Variation(op))) {
       auto isGather = [](const Sweep::Sum &sum) {

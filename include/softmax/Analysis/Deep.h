@@ -1,5 +1,6 @@
-// The parts of a row program that is deep: (E1) to (E3) of RowOps.td. Its scores
-// are a matrix product of any depth, and all else is that product's epilogue.
+// The parts of a row program that is deep: (E1) to (E3) of RowOps.td. Its
+// scores are a matrix product of any depth, and all else is that product's
+// epilogue.
 
 #ifndef SOFTMAX_ANALYSIS_DEEP_H
 #define SOFTMAX_ANALYSIS_DEEP_H

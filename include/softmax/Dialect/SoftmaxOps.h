@@ -34,12 +34,12 @@ constexpr int64_t kMaxSideSize = 64, kMaxRanked = 1024;
 constexpr int64_t kMaxHeadSize = 256;
 /// The longest row that `softmax.largest` can tell the positions of.
 constexpr int64_t kMaxRankedWidth = int64_t{1} << 32;
-/// The longest row of a program that selects, and the bits that its weights have
-/// after the point.
+/// The longest row of a program that selects, and the bits that its weights
+/// have after the point.
 constexpr int64_t kMaxSelectedWidth = 1 << 24;
 constexpr int kWeightBits = 38;
-/// What `softmax.sample` adds to a shared seed from row to row, and what it says
-/// of a row that has no token to draw.
+/// What `softmax.sample` adds to a shared seed from row to row, and what it
+/// says of a row that has no token to draw.
 constexpr uint64_t kSeedStep = 0x9E3779B97F4A7C15;
 constexpr llvm::StringLiteral kBadRow =
     "a row with NaN, +inf or nothing visible leaves a token";

@@ -281,7 +281,8 @@ void LinalgEmitter::emitOutputs(const DimSet &span, Values &results) {
     results[output] = view.data;
 }
 
-/// (D3) and (D7), for a width that is not static. They are no rules of linalg's.
+/// (D3) and (D7), for a width that is not static. They are no rules of
+/// linalg's.
 static void assertWidth(RowsOp op) {
   bool ranks = !op.getOps<LargestOp>().empty();
   if (!(ranks || op.selects()) || op.getStaticWidth() >= 0)

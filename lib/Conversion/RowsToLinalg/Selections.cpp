@@ -12,21 +12,23 @@ View LinalgEmitter::addUnits(Value weight, function_ref<Bool(Scope &)> counts) {
   View start = space.fill(space.b.getI64IntegerAttr(0), rowDims);
   Scope scope(*this, elementDims);
   Int units =
-      weight ? asUnits(scope.b, emitUnits(scope.b, scope.values.get(weight), weight)) : 1;
+      weight ? asUnits(scope.b,
+                       emitUnits(scope.b, scope.values.get(weight), weight))
+             : 1;
   units = Int::select(counts ? counts(scope) : true, units, 0);
   return scope.finish((units + Int(scope.b, scope.update(start))).emit(scope.b))
       .front();
 }
 
-/// The largest number of `bits` bits for which the units that it `counts` compare
-/// with `limit` as `holds` says.
+/// The largest number of `bits` bits for which the units that it `counts`
+/// compare with `limit` as `holds` says.
 View LinalgEmitter::bisect(int64_t bits, Value weight, const View &limit,
                            arith::CmpIPredicate holds,
                            function_ref<Bool(Scope &, Value)> counts) {
   auto raise = [&](Scope &scope, Value number, Value step) -> Value {
     ImplicitLocOpBuilder &b = scope.b;
-    Value bit = arith::ShLIOp::create(b, Int(1).emit(b),
-                                      (bits - 1 - Int(b, step, 0, bits)).emit(b));
+    Value bit = arith::ShLIOp::create(
+        b, Int(1).emit(b), (bits - 1 - Int(b, step, 0, bits)).emit(b));
     return arith::OrIOp::create(b, number, bit);
   };
   auto round = [&](Value step, const Views &old) {
@@ -55,12 +57,13 @@ void LinalgEmitter::emitChoice(ChoiceOp choice) {
   View total = addUnits(choice.getWeight(), nullptr);
   Scope first(*this, rowDims);
   Value bits = first.values.get(choice.getBits());
-  View limit =
-      store(first, emitDrawOf(first.b, bits, asUnits(first.b, first.read(total)))
-                       .emit(first.b))
-          .front();
-  View position = bisect(countPositionBits(), choice.getWeight(), limit, slt,
-                         [](Scope &scope, Value end) { return isBefore(scope, end); });
+  View limit = store(first, emitDrawOf(first.b, bits,
+                                       asUnits(first.b, first.read(total)))
+                                .emit(first.b))
+                   .front();
+  View position =
+      bisect(countPositionBits(), choice.getWeight(), limit, slt,
+             [](Scope &scope, Value end) { return isBefore(scope, end); });
   Scope last(*this, rowDims);
   Bool isEmpty = Int(last.b, last.read(total)).equals(0);
   Int found = Int::select(isEmpty, -1, Int(last.b, last.read(position)));
@@ -89,15 +92,16 @@ void LinalgEmitter::emitThreshold(ThresholdOp threshold) {
     Keys keys(scope.b, value);
     Value key = keys.encode(scope.values.get(value));
     return scope.b.createOrFold<arith::ExtUIOp>(
-        scope.b.getI64Type(), arith::SubIOp::create(scope.b, key, keys.getLowest()));
+        scope.b.getI64Type(),
+        arith::SubIOp::create(scope.b, key, keys.getLowest()));
   };
   auto compare = [&](Scope &scope, arith::CmpIPredicate order, Value height) {
-    return Bool(scope.b,
-                arith::CmpIOp::create(scope.b, order, getHeight(scope), height));
+    return Bool(scope.b, arith::CmpIOp::create(scope.b, order, getHeight(scope),
+                                               height));
   };
-  View height =
-      bisect(value.getType().getIntOrFloatBitWidth(), weight, limit, sge,
-             [&](Scope &scope, Value least) { return compare(scope, uge, least); });
+  View height = bisect(
+      value.getType().getIntOrFloatBitWidth(), weight, limit, sge,
+      [&](Scope &scope, Value least) { return compare(scope, uge, least); });
   View position = bisect(countPositionBits(), weight, limit, slt,
                          [&](Scope &scope, Value end) {
                            Value own = scope.read(height);
@@ -114,7 +118,8 @@ void LinalgEmitter::emitThreshold(ThresholdOp threshold) {
   key = last.f.select(isCut, key, keys.constant(0));
   Value found = keys.decode(arith::AddIOp::create(b, key, keys.getLowest()));
   Value width = Int(b, last.width()).emit(b);
-  Views results = store(last, {found, last.f.select(isCut, last.read(position), width)});
+  Views results =
+      store(last, {found, last.f.select(isCut, last.read(position), width)});
   stored[threshold.getResult()] = results[0];
   stored[threshold.getPosition()] = results[1];
 }

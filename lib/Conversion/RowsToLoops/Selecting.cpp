@@ -34,12 +34,15 @@ public:
     cpu.store(value, locate(operand, position));
   }
 
-  Values sweep(ValueRange carried,
-               function_ref<Values(ArrayRef<Stretch>, ValueRange)> body) override {
-    auto run = [&](const Int &first, const Int &end, int64_t lanes, ValueRange old) {
-      return emitFor(b, first, end, lanes, old, [&](Int column, ValueRange state) {
-        return body(Stretch{column, lanes}, state);
-      });
+  Values
+  sweep(ValueRange carried,
+        function_ref<Values(ArrayRef<Stretch>, ValueRange)> body) override {
+    auto run = [&](const Int &first, const Int &end, int64_t lanes,
+                   ValueRange old) {
+      return emitFor(b, first, end, lanes, old,
+                     [&](Int column, ValueRange state) {
+                       return body(Stretch{column, lanes}, state);
+                     });
     };
     Int middle = vectors * kLanes;
     return run(middle, width, 1, run(0, middle, kLanes, carried));
@@ -64,14 +67,16 @@ public:
   Value collect(Type type, int64_t count, int64_t length,
                 function_ref<void(Append)> fill) override;
   Value read(Value list, Type type, const Int &place) override {
-    return cpu.load(type, (Int(b, list) + place * getStorageBytes(type)).emit(b));
+    return cpu.load(type,
+                    (Int(b, list) + place * getStorageBytes(type)).emit(b));
   }
   void write(Value list, const Int &place, Value entry) override {
-    cpu.store(entry,
-              (Int(b, list) + place * getStorageBytes(entry.getType())).emit(b));
+    cpu.store(
+        entry,
+        (Int(b, list) + place * getStorageBytes(entry.getType())).emit(b));
   }
   void shareInBlock(int64_t count, function_ref<void(Int)> task,
- const Bool & /*isLocal*/) override {
+                    const Bool & /*isLocal*/) override {
     share(count, task);
   }
 
@@ -83,7 +88,8 @@ public:
 private:
   Value locate(unsigned operand, const Position &position) const {
     Int address = nest.operands[operand].address;
-    for (auto [place, stride] : llvm::zip(position, nest.operands[operand].strides))
+    for (auto [place, stride] :
+         llvm::zip(position, nest.operands[operand].strides))
       address = address + place * stride;
     return address.emit(b);
   }
@@ -108,7 +114,8 @@ Crossing Alone::findBin(bool takesSpare, Limit getLimit) {
     return asUnits(b, emitFor(b, 0, end, 1, Int(0).emit(b), add).front());
   };
   Int limit = getLimit(addUp(kBins));
-  Int found = scan(0, kBins, limit, [&](const Int &bin) { return getBin(bin); });
+  Int found =
+      scan(0, kBins, limit, [&](const Int &bin) { return getBin(bin); });
   Int bin = max(found, 0).assume(0, kBins - 1);
   return {bin, Int::select(found < 0, 0, limit - addUp(bin))};
 }
@@ -134,8 +141,8 @@ void softmax::emitSelecting(const Nest &nest) {
   Bool isDense = domain.reducedDims.size() == 1;
   for (auto [number, operand] : llvm::enumerate(nest.operands))
     if (!isDense.isFalse() && op.getSpan(number).anyCommon(op.getReducedDims()))
-      isDense = isDense &
-                operand.strides[domain.reducedDims.front()].equals(operand.bytes);
+      isDense = isDense & operand.strides[domain.reducedDims.front()].equals(
+                              operand.bytes);
   Int vectors = Int::select(isDense, domain.width / kLanes, 0);
   Cpu(b).share(domain.rows, domain.width + kBins, [&](const Int &row) {
     Alone alone(nest, domain.width, vectors);

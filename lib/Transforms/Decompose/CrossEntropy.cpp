@@ -28,8 +28,8 @@ public:
 private:
   template <typename OpType>
   CrossEntropy(OpType op, Value input, Value weight, ArrayRef<int64_t> axes)
-      : op(op), input(input), target(op.getTarget()), weight(weight), axes(axes),
-        reduction(op.getReduction()),
+      : op(op), input(input), target(op.getTarget()), weight(weight),
+        axes(axes), reduction(op.getReduction()),
         ignoreIndex(op.getIgnoreIndexAttr() ? op.getIgnoreIndexAttr().getInt()
                                             : kDefaultIgnoreIndex),
         smoothing(op.getLabelSmoothingAttr()
@@ -199,11 +199,14 @@ Value CrossEntropy::reduce(Value losses, Type type) const {
 
 Results CrossEntropy::emit(Type lossType, Type gradientType, Value grad) {
   // A layer's product gives the shares their shape, and is gone afterwards.
-  if (reduction == LossReduction::Mean && hasLabels && (gradientType || (logits && weight)))
+  if (reduction == LossReduction::Mean && hasLabels &&
+      (gradientType || (logits && weight)))
     denominator = emitDenominator();
   bool reduces = reduction != LossReduction::None;
   Formula rows(op, input, axes);
-  Value x = logits ? logits->read(rows) : gradientType ? rows.variable(input) : rows.element(input);
+  Value x = logits         ? logits->read(rows)
+            : gradientType ? rows.variable(input)
+                           : rows.element(input);
   Target read = readTarget(rows);
   Value loss = emitLoss(rows, read, x);
   if (lossType)

@@ -90,7 +90,8 @@ Value Formula::element(Value tensor, bool broadcasts) {
 
 Value Formula::perRow(Value tensor) {
   // A scalar travels with the launch, where its tensor would take one more.
-  if (auto made = tensor ? tensor.getDefiningOp<tensor::FromElementsOp>() : nullptr;
+  if (auto made =
+          tensor ? tensor.getDefiningOp<tensor::FromElementsOp>() : nullptr;
       made && made.getType().getRank() == 0 &&
       isa<BlockArgument>(made.getOperand(0)))
     return promote(made.getOperand(0));

@@ -34,7 +34,8 @@ struct FuseRows : softmax::impl::FuseRowsPassBase<FuseRows> {
     for (RowsOp op : llvm::to_vector(block.getOps<RowsOp>()))
       if (RowsOp fused = fuseProducts(op))
         explain("Fuse", fused.getLoc(),
-                "took the matrix product that this row program reduces", remarks);
+                "took the matrix product that this row program reduces",
+                remarks);
   }
 
   void runOnOperation() override {

@@ -19,10 +19,11 @@ Logits::Logits(Operation *op, Value bias, FloatAttr softcap)
   Value empty = tensor::EmptyOp::create(
       b, {indexing.emitSize(b, kTokenDim), indexing.emitSize(b, kWordDim)},
       element);
-  Value zeros = linalg::FillOp::create(b, FloatBuilder(b).constant(element, 0), empty)
-                    .getResult(0);
-  product = linalg::MatmulTransposeBOp::create(b, op->getLoc(),
-                                               op->getOperands().take_front(2), zeros)
+  Value zeros =
+      linalg::FillOp::create(b, FloatBuilder(b).constant(element, 0), empty)
+          .getResult(0);
+  product = linalg::MatmulTransposeBOp::create(
+                b, op->getLoc(), op->getOperands().take_front(2), zeros)
                 .getResult(0);
 }
 
@@ -49,13 +50,17 @@ Results softmax::decompose(LinearLogProbsOp op) {
   Value isIgnored = arith::CmpIOp::create(
       rows.b, arith::CmpIPredicate::eq, label,
       arith::ConstantIndexOp::create(
-          rows.b, static_cast<int64_t>(op.getIgnoreIndex().value_or(kDefaultIgnoreIndex))));
+          rows.b, static_cast<int64_t>(
+                      op.getIgnoreIndex().value_or(kDefaultIgnoreIndex))));
   CheckIndexOp::create(rows.b, "label", label, /*low=*/nullptr, rows.width(),
                        /*unless=*/isIgnored);
   Value p = rows.softmax(x);
-  Value own = f.div(f.exp(GatherOp::create(rows.b, x, label)), rows.sum(f.exp(x)));
+  Value own =
+      f.div(f.exp(GatherOp::create(rows.b, x, label)), rows.sum(f.exp(x)));
   Value entropy = f.sub(zero, rows.sum(f.mulOrZero(p, f.log(p))));
-  rows.givePerRow(op.getLogProbs().getType(), f.select(isIgnored, zero, f.log(own)));
-  rows.givePerRow(op.getEntropy().getType(), f.select(isIgnored, zero, entropy));
+  rows.givePerRow(op.getLogProbs().getType(),
+                  f.select(isIgnored, zero, f.log(own)));
+  rows.givePerRow(op.getEntropy().getType(),
+                  f.select(isIgnored, zero, entropy));
   return rows.finish(fuseProducts);
 }

@@ -25,7 +25,9 @@ public:
 
   Value getWeight() const { return hide(exponential, 0); }
   Value getProbability();
-  Value number(int64_t value) { return arith::ConstantIndexOp::create(b, value); }
+  Value number(int64_t value) {
+    return arith::ConstantIndexOp::create(b, value);
+  }
   /// Null without a temperature.
   Value isGreedy;
 
@@ -152,9 +154,10 @@ static Value emitBits(Formula &rows, SampleOp op, Cuts &cuts) {
   }
   Value bits = RandomKeyOp::create(b, seed, offset ? offset : cuts.number(0));
   // These choose the first of the maxima, which alone have any weight then.
-  return cuts.isGreedy ? rows.f.select(cuts.isGreedy,
-                                       arith::ConstantIntOp::create(b, 0, 64), bits)
-                       : bits;
+  return cuts.isGreedy
+             ? rows.f.select(cuts.isGreedy,
+                             arith::ConstantIntOp::create(b, 0, 64), bits)
+             : bits;
 }
 
 Results softmax::decompose(SampleOp op) {

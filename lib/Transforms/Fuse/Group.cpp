@@ -105,7 +105,8 @@ bool Group::fits(const Structured &op, const Position &loops) const {
     return false;
   for (unsigned loop : op.reduced.set_bits())
     own.append(loops[loop]);
-  return llvm::any_of(op.code, llvm::IsaPred<GatherOp, LargestOp, ThresholdOp, ChoiceOp>)
+  return llvm::any_of(op.code,
+                      llvm::IsaPred<GatherOp, LargestOp, ThresholdOp, ChoiceOp>)
              ? own == axes
              : std::ranges::is_permutation(own, axes);
 }

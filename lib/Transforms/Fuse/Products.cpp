@@ -29,7 +29,8 @@ struct Product {
 std::optional<Product> Product::match(Value matrix) {
   auto op = matrix.getDefiningOp<linalg::LinalgOp>();
   if (!op || op->hasAttr(kNode) || op.getNumLoops() != 3 ||
-      op.getNumReductionLoops() != 1 || !linalg::isaContractionOpInterface(op) ||
+      op.getNumReductionLoops() != 1 ||
+      !linalg::isaContractionOpInterface(op) ||
       !isa<arith::AddFOp>(op.getBlock()->getTerminator()->getPrevNode()) ||
       !llvm::all_of(op.getBlock()->without_terminator(),
                     llvm::IsaPred<arith::AddFOp, arith::MulFOp, arith::ExtFOp>))
@@ -103,8 +104,8 @@ static Value emitCheckedIndex(RowsOp op, CheckIndexOp check, unsigned rowDim) {
                                      op.getMap(number).replaceDimsAndSymbols(
                                          dims, {}, 1, 0)));
   for (Operation &inner : *op.getBody()) {
-    if (&inner != check && (inner.getNumResults() != 1 ||
-                            !needed.contains(inner.getResult(0))))
+    if (&inner != check &&
+        (inner.getNumResults() != 1 || !needed.contains(inner.getResult(0))))
       continue;
     if (auto size = dyn_cast<SizeOp>(inner))
       copies.map(size.getResult(), measure(size.getDim()));
@@ -113,12 +114,13 @@ static Value emitCheckedIndex(RowsOp op, CheckIndexOp check, unsigned rowDim) {
     else
       b.clone(inner, copies);
   }
-  builder.write(tensor::EmptyOp::create(builder.outside,
-                                        getAsOpFoldResult(ValueRange(measure(rowDim))),
-                                        b.getI64Type()),
-                b.getDimIdentityMap(),
-                arith::IndexCastOp::create(
-                    b, b.getI64Type(), copies.lookupOrDefault(check.getIndex())));
+  builder.write(
+      tensor::EmptyOp::create(builder.outside,
+                              getAsOpFoldResult(ValueRange(measure(rowDim))),
+                              b.getI64Type()),
+      b.getDimIdentityMap(),
+      arith::IndexCastOp::create(b, b.getI64Type(),
+                                 copies.lookupOrDefault(check.getIndex())));
   return builder.finish().getResult(0);
 }
 
@@ -180,21 +182,24 @@ RowsOp softmax::fuseProducts(RowsOp op) {
                                           input.getType()));
   }
   for (CheckIndexOp check : op.getOps<CheckIndexOp>())
-    copies.map(check.getIndex(),
-               arith::IndexCastOp::create(
-                   b, b.getIndexType(),
-                   builder.read(emitCheckedIndex(op, check, rowDim),
-                                AffineMap::get(rank, 0, b.getAffineDimExpr(rowDim)))));
+    copies.map(
+        check.getIndex(),
+        arith::IndexCastOp::create(
+            b, b.getIndexType(),
+            builder.read(emitCheckedIndex(op, check, rowDim),
+                         AffineMap::get(rank, 0, b.getAffineDimExpr(rowDim)))));
   for (Operation &inner : op.getBody()->without_terminator()) {
     auto widened = dyn_cast<arith::ExtFOp>(inner);
     Value unrounded =
-        widened ? stripRounding(copies.lookupOrDefault(widened.getIn())) : nullptr;
+        widened ? stripRounding(copies.lookupOrDefault(widened.getIn()))
+                : nullptr;
     if (widened && unrounded.getType() == widened.getType())
       copies.map(widened.getResult(), unrounded);
     else if (!isa<CheckIndexOp>(inner) && !copies.contains(inner.getResult(0)))
       b.clone(inner, copies);
   }
-  for (auto [output, value] : llvm::zip(op.getOutputsMutable(), op.getYielded()))
+  for (auto [output, value] :
+       llvm::zip(op.getOutputsMutable(), op.getYielded()))
     builder.write(output.get(), widen(op.getMap(output.getOperandNumber())),
                   copies.lookupOrDefault(value));
   RowsOp fused = builder.finish();

@@ -193,7 +193,8 @@ struct ScheduleRows : softmax::impl::SchedulePassBase<ScheduleRows> {
                        "is tiled, and stores no scores", remarks);
       if (getForm(op) == Form::General && Deep::match(op))
         return explain("Schedule", op.getLoc(),
-                       "is deep: it runs as the epilogue of its product", remarks);
+                       "is deep: it runs as the epilogue of its product",
+                       remarks);
       if (getForm(op) == Form::General) {
         Form nearest = op.contracts() ? Form::Attention : Form::Rows;
         explain("Schedule", op.getLoc(),

@@ -8,8 +8,8 @@ constexpr int64_t kShortRowBytes = 8192;
 /// So many ops leave no registers for a row.
 constexpr int64_t kManyOps = 48;
 
-/// A loss with its gradient has many ops, of which few run for each element. Its
-/// rows do best on chip, in small blocks.
+/// A loss with its gradient has many ops, of which few run for each element.
+/// Its rows do best on chip, in small blocks.
 static bool isLoss(const RowProfile &profile) {
   return profile.outputBytes && profile.inputBytes == 2 && profile.ops >= 40 &&
          profile.elementOps <= 12;
@@ -95,7 +95,8 @@ static SmallVector<Schedule> listSurveys(const RowProfile &profile) {
 bool softmax::isBetterStreamed(const RowProfile &profile) {
   return profile.outputBytes == 0 ||
          (profile.contiguous == Lanes::Reduced &&
-          (profile.ops >= kManyOps || isLoss(profile) || profile.sharedOperands >= 2));
+          (profile.ops >= kManyOps || isLoss(profile) ||
+           profile.sharedOperands >= 2));
 }
 
 SmallVector<Schedule> softmax::adaptToStreaming(ArrayRef<Schedule> table,

@@ -93,7 +93,9 @@ class Head:
 
         def cut(name: str, x: Array) -> Array:
             widths = [(0, chunks * size - count)] + [(0, 0)] * (x.ndim - 1)
-            return jnp.pad(x, widths, constant_values=name == "ignored").reshape(chunks, size, *x.shape[1:])
+            return jnp.pad(x, widths, constant_values=name == "ignored").reshape(
+                chunks, size, *x.shape[1:]
+            )
 
         parts = {n: cut(n, x) for n, x in arrays.items() if _linear.TOKEN in _linear.get_dims(n)}
         last, found = jax.lax.scan(lambda old, own: step(old, {**arrays, **own}), start, parts)

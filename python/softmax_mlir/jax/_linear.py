@@ -39,7 +39,9 @@ def _find_state(head: Head, arrays: Arrays) -> Array:
         wanted = [names[n] for n in variables]
 
         def pull(own: Arrays, slopes: Array) -> Sequence[Array]:
-            _, found = head.find_gradients({**own, "slopes": slopes}, wanted, lambda x, _: x["slopes"])
+            _, found = head.find_gradients(
+                {**own, "slopes": slopes}, wanted, lambda x, _: x["slopes"]
+            )
             return [x.astype(own[name].dtype) for name, x in zip(wanted, found, strict=True)]
 
         return _by_name(pull, arrays)
@@ -57,7 +59,10 @@ def _find_total(head: Head, arrays: Arrays, total: _Total) -> Array:
         return total(own, _find_state(head, own))
 
     def push(primals: Sequence[Arrays], tangents: Sequence[Arrays]) -> tuple[Array, Array]:
-        (own,), given = primals, {n: x for n, x in tangents[0].items() if type(x) is not SymbolicZero}
+        (own,), given = (
+            primals,
+            {n: x for n, x in tangents[0].items() if type(x) is not SymbolicZero},
+        )
         wanted = [name for name in given if jnp.issubdtype(own[name].dtype, jnp.inexact)]
         if not set(wanted) <= set(_LEARNED):
             parts = ({name: x[name] for name in wanted} for x in (own, given))
@@ -86,7 +91,9 @@ def _find_total(head: Head, arrays: Arrays, total: _Total) -> Array:
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1, 2, 3))
-def _cross_entropy(head: Head, smoothing: float, z_loss: float, reduction: str, given: Arrays) -> Array:
+def _cross_entropy(
+    head: Head, smoothing: float, z_loss: float, reduction: str, given: Arrays
+) -> Array:
     arrays, words = dict(given), max(len(given["weight"]), 1)
     one = jnp.ones((), widen(arrays["input"]).dtype)
     kept = jnp.ones(len(arrays["input"]), one.dtype)
@@ -208,7 +215,9 @@ def linear_log_probs(
     """
     arrays = _read_layer(input, weight, target, bias=bias)
     if "labels" not in arrays:
-        raise TypeError(f"target: expected integer labels, but found {arrays['probabilities'].dtype}")
+        raise TypeError(
+            f"target: expected integer labels, but found {arrays['probabilities'].dtype}"
+        )
     head = _make_head(Options(softcap, temperature, has_moment=True), ignore_index, workspace)
     log_probs, entropy = (x.reshape(jnp.shape(input)[:-1]) for x in _log_probs(head, arrays))
     return log_probs, entropy

@@ -49,7 +49,9 @@ def _call(op: str, dtypes: Sequence[Any], softcap: float | None, arrays: Arrays)
 def _spread(name: str, x: Array, shape: tuple[int, ...]) -> Array:
     sizes = zip(reversed(x.shape), reversed(shape), strict=False)
     if x.ndim > len(shape) or any(own not in (1, size) for own, size in sizes):
-        raise ValueError(f"{name}: expected a shape that broadcasts to {shape}, but found {x.shape}")
+        raise ValueError(
+            f"{name}: expected a shape that broadcasts to {shape}, but found {x.shape}"
+        )
     return jnp.broadcast_to(x, shape)
 
 
@@ -61,7 +63,11 @@ def _read_setting(name: str, value: Any, logits: Array) -> Array:
     x = jnp.asarray(value)
     if is_integer and not jnp.issubdtype(x.dtype, jnp.signedinteger):
         raise TypeError(f"{name}: expected signed integers, but found {x.dtype}")
-    x = x.astype(jnp.promote_types(x.dtype, "int32") if is_integer else jnp.promote_types(logits.dtype, "float32"))
+    x = x.astype(
+        jnp.promote_types(x.dtype, "int32")
+        if is_integer
+        else jnp.promote_types(logits.dtype, "float32")
+    )
     if x.ndim == 0:
         return x
     x = x[..., 0] if x.ndim == logits.ndim and x.shape[-1] == 1 else x

@@ -253,5 +253,7 @@ def linear_log_probs(
     log = state["total"].log()
     log_probs = (state["picked"] - state["pivot"]) / temperature - log
     entropy = log - state["moment"] / (temperature * state["total"])
-    first, second = (x.masked_fill(layer.ignored, 0).view(layer.shape) for x in (log_probs, entropy))
+    first, second = (
+        x.masked_fill(layer.ignored, 0).view(layer.shape) for x in (log_probs, entropy)
+    )
     return wrap_like(first, input), wrap_like(second, input)

@@ -44,7 +44,9 @@ def _list_parts(args: Sequence[Any]) -> list[str]:
 def _allocate_gradients(args: Sequence[Any], wanted: Sequence[bool]) -> tuple[Tensor, ...]:
     """One that is not wanted is empty."""
     pairs = zip(args, wanted, strict=False)
-    return tuple(x.new_empty(x.shape) if is_wanted else args[0].new_empty(0) for x, is_wanted in pairs)
+    return tuple(
+        x.new_empty(x.shape) if is_wanted else args[0].new_empty(0) for x, is_wanted in pairs
+    )
 
 
 def _keep_wanted(tensors: Sequence[Tensor], wanted: Sequence[bool]) -> list[Tensor | None]:
@@ -76,7 +78,10 @@ def write_out_state(*args: Any) -> Tensor:
         if "probabilities" in x:
             share = share * (x["probabilities"] * x["kept"] + x["even"])
         is_hidden = (share == 0) & distance.isinf()
-        state |= {"spread": (share * distance.masked_fill(is_hidden, 0)).sum(1), "mass": share.sum(1)}
+        state |= {
+            "spread": (share * distance.masked_fill(is_hidden, 0)).sum(1),
+            "mass": share.sum(1),
+        }
     return torch.stack(list(state.values()))
 
 

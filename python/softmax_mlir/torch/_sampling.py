@@ -19,7 +19,9 @@ Setting = float | Tensor | Sequence[float]
 
 
 @functools.cache
-def _define(op: str, inputs: tuple[Any, ...], results: tuple[str, ...], cap: float | None) -> Function:
+def _define(
+    op: str, inputs: tuple[Any, ...], results: tuple[str, ...], cap: float | None
+) -> Function:
     return define(_sampling.write(op, dict(inputs), results, cap), names=list(dict(inputs)))
 
 

@@ -64,8 +64,9 @@ Evaluator Epilogue::evaluate(const Line &line, const Int &column, Value dot,
     if (Value score = maximum.getNarrowScore();
         !isInside && isa<BlockArgument>(score)) {
       Value own = element.get(score);
-      element.bind(score, context.f.select((column < layout.columns).emit(b),
-                                           own, context.f.like(own, -kInfinity)));
+      element.bind(score,
+                   context.f.select((column < layout.columns).emit(b), own,
+                                    context.f.like(own, -kInfinity)));
     }
   return element;
 }
@@ -128,7 +129,9 @@ Partial Epilogue::takeChunk(const Partial &state, const Line &line,
               inPairs ? 2 : 1);
     runs.widen(getStoreUnit(buffer, layout.tiles.keys), /*endsLine=*/false);
     runs.store(context.getPointer(operand, layout.locate(line.number, 0)),
-               layout.tiles.aligned && columns.inQuads ? 1 : buffer.strides[layout.deep.columns.dim],
+               layout.tiles.aligned && columns.inQuads
+                   ? 1
+                   : buffer.strides[layout.deep.columns.dim],
                Int::select(line.number < layout.lines, layout.columns, 0));
   }
   return next;
@@ -143,7 +146,8 @@ Values Epilogue::take(ValueRange state, const Grid &dots, const Int &tile) {
   SmallVector<Partial> states;
   for (auto [line, own, row] :
        llvm::zip(lines, toGrid(state, lines.size()), dots))
-    gather(states.emplace_back(line.merger->unflatten(own)), line, row, columns);
+    gather(states.emplace_back(line.merger->unflatten(own)), line, row,
+           columns);
 
   // What is loaded or stored for each column takes registers.
   bool isBare = llvm::count_if(problem.buffers, [&](const Buffer &buffer) {
@@ -209,13 +213,14 @@ void softmax::emitMerge(TileContext &context, const DeepLayout &layout,
     }
     return merger.absorb(carried, merger.unflatten(state));
   };
-  Partial whole = merger.merge(
-      merger.finish(
-          emitFor(b, context.lane, layout.runs, kWarpSize, merger.begin(), absorb)),
-      context.getLanes(kWarpSize));
+  Partial whole =
+      merger.merge(merger.finish(emitFor(b, context.lane, layout.runs,
+                                         kWarpSize, merger.begin(), absorb)),
+                   context.getLanes(kWarpSize));
   merger.bind(whole);
   for (auto [sum, found] : llvm::zip(deep.sweep.sums, whole.sums))
-    for (Value result : sum.position ? ArrayRef(sum.results) : ArrayRef<Value>()) {
+    for (Value result :
+         sum.position ? ArrayRef(sum.results) : ArrayRef<Value>()) {
       Int place(b, values.get(sum.position));
       values.bind(result,
                   f.select(((0 <= place) & (place < layout.columns)).emit(b),

@@ -22,7 +22,8 @@ DeepLayout::DeepLayout(const Problem &problem, const Deep &deep,
   lineTiles = lines.ceilDiv(tiles.queries);
   columnTiles = columns.ceilDiv(tiles.keys);
   steps = depth.ceilDiv(stride);
-  length = max(columnTiles.ceilDiv(kRuns), lineTiles * columnTiles / kEnoughJobs);
+  length =
+      max(columnTiles.ceilDiv(kRuns), lineTiles * columnTiles / kEnoughJobs);
   length = reduces() ? min(max(length, 1), kLongestRun) : 1;
   runs = columnTiles.ceilDiv(length);
   jobs = (lineTiles * runs).assume(0, INT32_MAX);
@@ -37,9 +38,9 @@ Bool DeepLayout::isAligned() const {
   for (const Deep::Factor &factor : {deep.lines, deep.columns}) {
     int64_t unit = kMaxAccessBytes / problem.buffers[factor.input].getBytes();
     bool isTransposed = factor.isTransposed && tiles.engine == Engine::Wgmma;
-    aligned = aligned &
-              softmax::isAligned(problem, factor.input,
-                                 isTransposed ? factor.dim : deep.depthDim, unit);
+    aligned = aligned & softmax::isAligned(
+                            problem, factor.input,
+                            isTransposed ? factor.dim : deep.depthDim, unit);
     if (tiles.engine != Engine::Wgmma)
       aligned = aligned & (depth % unit).equals(0);
   }
@@ -89,8 +90,9 @@ SharedTile DeepLayout::getTile(TileContext &context, const Deep::Factor &factor,
                                      stride, getRows(factor))
                         : SharedTile(context, start, factor.input,
                                      deep.depthDim, getRows(factor), stride);
-  return tile.after(stage * countStageBytes() +
-                    (factor.dim == deep.lines.dim ? 0 : countBytes(deep.lines)));
+  return tile.after(stage * countStageBytes() + (factor.dim == deep.lines.dim
+                                                     ? 0
+                                                     : countBytes(deep.lines)));
 }
 
 Position DeepLayout::locate(const Int &line, const Int &column,
@@ -112,7 +114,8 @@ Job::Job(TileContext &context, const DeepLayout &layout, const Int &number)
   firstLine = ((first + number % span % count) * height).assume(0, kMaxKeys);
   run = (number % span / count).assume(0, kMaxKeys);
   firstTile = (run * layout.length).assume(0, kMaxKeys);
-  tiles = min(layout.length, layout.columnTiles - firstTile).assume(1, kMaxKeys);
+  tiles =
+      min(layout.length, layout.columnTiles - firstTile).assume(1, kMaxKeys);
 
   auto inAnyLine = [&](function_ref<Bool(const Int &)> holds) {
     Bool found = false;
@@ -122,21 +125,22 @@ Job::Job(TileContext &context, const DeepLayout &layout, const Int &number)
     return context.instructions.inAnyLane(found);
   };
   if (Value isIdle = layout.deep.isIdle)
-    steps = Int::select(inAnyLine([&](const Int &line) {
-                          return !Bool(b, evaluateAt(context,
-                                                     layout.locate(line, 0))
-                                              .get(isIdle));
-                        }),
-                        steps, 0);
+    steps = Int::select(
+        inAnyLine([&](const Int &line) {
+          return !Bool(b,
+                       evaluateAt(context, layout.locate(line, 0)).get(isIdle));
+        }),
+        steps, 0);
   if (!layout.verdicts)
     return;
   auto hasFailed = [&] {
     return Values{inAnyLine([&](const Int &line) {
                     Type bit = b.getI1Type();
-                    return Bool(b, context.hardware.load(
-                                       context.hardware.advance(
-                                           layout.verdicts, b.getI8Type(), line),
-                                       bit));
+                    return Bool(
+                        b, context.hardware.load(
+                               context.hardware.advance(layout.verdicts,
+                                                        b.getI8Type(), line),
+                               bit));
                   }).emit(b)};
   };
   Values isDue =

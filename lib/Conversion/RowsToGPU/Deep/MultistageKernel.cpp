@@ -1,5 +1,5 @@
-// The kernel for `fma` and `mma`. Slices of the depth go round a ring of stages,
-// which `cp.async` fills ahead of their use.
+// The kernel for `fma` and `mma`. Slices of the depth go round a ring of
+// stages, which `cp.async` fills ahead of their use.
 
 #include "Kernels.h"
 
@@ -65,9 +65,10 @@ void softmax::emitMultistageKernel(TileContext &context,
                        DotOp(layout.deep.dot).getType());
   Epilogue epilogue(context, layout, job, multiplier->getFragment());
   auto take = [&](const Int &tile, ValueRange state) {
-    Int first = ((job.firstTile + tile) * layout.tiles.keys).assume(0, kMaxKeys);
-    return epilogue.take(state, emitDots(context, layout, job, *multiplier, first),
-                         tile);
+    Int first =
+        ((job.firstTile + tile) * layout.tiles.keys).assume(0, kMaxKeys);
+    return epilogue.take(
+        state, emitDots(context, layout, job, *multiplier, first), tile);
   };
   epilogue.finish(emitFor(context.b, 0, job.tiles, 1, epilogue.begin(), take));
 }

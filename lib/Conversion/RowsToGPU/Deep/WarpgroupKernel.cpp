@@ -26,7 +26,8 @@ private:
     return (passed % period).emit(b, b.getI32Type());
   }
   /// `body` gives the new `passed`, and has that and the job's number.
-  void forEachJob(function_ref<Value(const Job &, Value, const Int &)> body) const;
+  void
+  forEachJob(function_ref<Value(const Job &, Value, const Int &)> body) const;
   Values startDots(const Job &job, const Int &passed, const Int &group) const;
 
   TileContext &context;
@@ -77,11 +78,11 @@ void Kernel::produce(ArrayRef<Box> boxes) const {
         Value barrier = channel.claim(before + step, layout.countStageBytes());
         for (auto [factor, box] :
              llvm::zip(std::array{deep.lines, deep.columns}, boxes))
-          box.copy(context,
-                   layout.locate(job.firstLine, column, step * layout.stride),
-                   layout.getTile(context, factor,
-                                  channel.getStage(before + step)),
-                   barrier);
+          box.copy(
+              context,
+              layout.locate(job.firstLine, column, step * layout.stride),
+              layout.getTile(context, factor, channel.getStage(before + step)),
+              barrier);
       });
     };
     emitIf(b, context.lane.equals(0),
@@ -108,8 +109,7 @@ Values Kernel::startDots(const Job &job, const Int &passed,
     emitIf(b, 0 < step, [&] { channel.release(passed + step + (period - 1)); });
     return sums;
   };
-  Values zeros(layout.tiles.keys / 2,
-               context.f.constant(b.getF32Type(), 0));
+  Values zeros(layout.tiles.keys / 2, context.f.constant(b.getF32Type(), 0));
   return emitFor(b, 0, job.steps, 1, zeros, add);
 }
 
@@ -133,8 +133,9 @@ void Kernel::consume(const Int &group) const {
              [&] { instructions.signal(group + 1, 2 * kGroupThreads); });
       return next;
     };
-    Values state = emitFor(b, 0, job.tiles, 1,
-                           Epilogue(context, layout, job, fragment).begin(), take);
+    Values state =
+        emitFor(b, 0, job.tiles, 1,
+                Epilogue(context, layout, job, fragment).begin(), take);
     Epilogue(context, layout, job, fragment).finish(state);
     return write(read(passed) + job.tiles * job.steps);
   });

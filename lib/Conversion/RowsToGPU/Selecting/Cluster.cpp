@@ -22,8 +22,9 @@ Cluster::Cluster(ImplicitLocOpBuilder &b, Hardware &hardware,
       width(problem.domain.width.assume(0, kMaxSelectedWidth)),
       length(width.ceilDiv(shape.blocks * threads * shape.lanes) *
              (kWarpSize * shape.lanes)),
-      word(b.getI64Type()), half(b.getI32Type()), lows(allocate(half, kAllBins)),
- highs(allocate(half, kAllBins)), bins(allocate(word, kBins)) {
+      word(b.getI64Type()), half(b.getI32Type()),
+      lows(allocate(half, kAllBins)), highs(allocate(half, kAllBins)),
+      bins(allocate(word, kBins)) {
   for (const Buffer &buffer : problem.buffers)
     bases.push_back(buffer.getBase(hardware));
 }
@@ -43,7 +44,8 @@ Value Cluster::locate(unsigned operand, const Position &position) {
 Value Cluster::load(unsigned operand, const Position &position, int64_t lanes,
                     const Bool &valid) {
   return hardware.load(locate(operand, position),
-                       withLanes(problem.buffers[operand].element, lanes), valid);
+                       withLanes(problem.buffers[operand].element, lanes),
+                       valid);
 }
 
 void Cluster::store(unsigned operand, const Position &position, Value value,
@@ -51,8 +53,9 @@ void Cluster::store(unsigned operand, const Position &position, Value value,
   hardware.store(locate(operand, position), value, valid);
 }
 
-Values Cluster::sweep(ValueRange carried,
-                      function_ref<Values(ArrayRef<Stretch>, ValueRange)> body) {
+Values
+Cluster::sweep(ValueRange carried,
+               function_ref<Values(ArrayRef<Stretch>, ValueRange)> body) {
   // So many loads are in flight together.
   int64_t loads = shape.lanes > 1 ? 2 : 8, step = kWarpSize * shape.lanes;
   Int first = ((warp * shape.blocks + part) * length).assume(0, INT32_MAX / 2);
@@ -83,14 +86,12 @@ void Cluster::write(Value list, const Int &place, Value entry) {
 Value Cluster::readFrom(const Int &block, Value list, Type type,
                         const Int &place) {
   Value own = hardware.advance(list, type, place);
-  return hardware.load(shape.blocks.is(1)
-                           ? own
-                           : hardware.mapToBlock(own, block),
-                       type);
+  return hardware.load(
+      shape.blocks.is(1) ? own : hardware.mapToBlock(own, block), type);
 }
 
-/// `body` takes the number of blocks as a constant. The first warp's instructions
-/// are what a small batch waits for.
+/// `body` takes the number of blocks as a constant. The first warp's
+/// instructions are what a small batch waits for.
 Values Cluster::forBlocks(function_ref<Values(int64_t)> body, int64_t most) {
   if (most == 1)
     return body(1);
@@ -101,7 +102,8 @@ Values Cluster::forBlocks(function_ref<Values(int64_t)> body, int64_t most) {
 
 Int Cluster::addOverBlocks(Value list, const Int &place) {
   auto add = [&](int64_t blocks) {
-    Tree<Value> sum([&](Value x, Value y) { return arith::AddIOp::create(b, x, y); });
+    Tree<Value> sum(
+        [&](Value x, Value y) { return arith::AddIOp::create(b, x, y); });
     for (int64_t block = 0; block < blocks; ++block)
       sum.add(readFrom(block, list, word, place));
     return Values{sum.finish()};
@@ -220,8 +222,8 @@ void Cluster::addToBins(ArrayRef<Int> places, ValueRange amounts) {
   Value any = Int(0).emit(b, half);
   for (auto [bin, amount] : llvm::zip(places, amounts)) {
     Int units = asUnits(b, amount);
-    Value old =
-        hardware.addInBlock(hardware.advance(lows, half, bin), units.emit(b, half));
+    Value old = hardware.addInBlock(hardware.advance(lows, half, bin),
+                                    units.emit(b, half));
     if (amount.getType() == half)
       continue;
     Int sum = Int(b, arith::ExtUIOp::create(b, word, old), 0) + units;
@@ -230,7 +232,8 @@ void Cluster::addToBins(ArrayRef<Int> places, ValueRange amounts) {
   }
   emitIf(b, 0 < Int(b, any), [&] {
     for (auto [bin, carry] : llvm::zip(places, carries))
-      hardware.addInBlock(hardware.advance(highs, half, bin), carry.emit(b, half));
+      hardware.addInBlock(hardware.advance(highs, half, bin),
+                          carry.emit(b, half));
   });
 }
 
@@ -246,10 +249,12 @@ Crossing Cluster::findBin(bool takesSpare, Limit getLimit) {
     Value own = join(bin).emit(b);
     auto takeSpare = [&] {
       Int spare = addUpLanes(join(getSpareBin()));
-      return Values{Int::select(bin.equals(kBins - 1), spare, Int(b, own)).emit(b)};
+      return Values{
+          Int::select(bin.equals(kBins - 1), spare, Int(b, own)).emit(b)};
     };
-    own = emitIfElse(b, takesSpare & group.equals(kWarpSize - 1), takeSpare, own)
-              .front();
+    own =
+        emitIfElse(b, takesSpare & group.equals(kWarpSize - 1), takeSpare, own)
+            .front();
     write(bins, bin, own);
     Int all = addUpLanes(asUnits(b, own));
     emitIf(b, lane.equals(0), [&] { write(groups, group, all.emit(b)); });
@@ -260,7 +265,8 @@ Crossing Cluster::findBin(bool takesSpare, Limit getLimit) {
     Crossing group = findLane(own, sums, getLimit(sums.all));
     own = addOverBlocks(bins, group.place * kWarpSize + lane);
     Crossing bin = findLane(own, scanLanes(own), group.units);
-    return Values{(group.place * kWarpSize + bin.place).emit(b), bin.units.emit(b)};
+    return Values{(group.place * kWarpSize + bin.place).emit(b),
+                  bin.units.emit(b)};
   });
   return {Int(b, found[0], 0, kBins - 1), asUnits(b, found[1])};
 }
@@ -280,8 +286,8 @@ Int Cluster::findInSegment(const Crossing &segment, Weigh weigh) {
   emitIf(b, lane.equals(0), [&] { write(totals, warp, sums.all.emit(b)); });
   emitIf(b, thread.equals(0), [&] { write(result, 0, Int(-1).emit(b)); });
   gpu::BarrierOp::create(b);
-  Int earlier = Int::select(
-      lane < warp, asUnits(b, read(totals, word, min(lane, warp))), 0);
+  Int earlier = Int::select(lane < warp,
+                            asUnits(b, read(totals, word, min(lane, warp))), 0);
   Int units = segment.units - addUpLanes(earlier) - sums.before;
   emitIf(b, (0 < units) & (units <= own),
          [&] { write(result, 0, scan(first, end, units, weigh).emit(b)); });
@@ -299,42 +305,54 @@ Int Cluster::findColumn(const Int &own, Limit getLimit, Weigh weigh) {
     Sums sums = scanLanes(sum);
     Crossing turn = findLane(sum, sums, getLimit(sums.all));
     sum = Int::select(lane < shape.blocks,
-                      asUnits(b, readFrom(min(lane, shape.blocks - 1), totals, word, turn.place)), 0);
+                      asUnits(b, readFrom(min(lane, shape.blocks - 1), totals,
+                                          word, turn.place)),
+                      0);
     Crossing block = findLane(sum, scanLanes(sum), turn.units);
     return Values{(turn.place * shape.blocks + block.place).emit(b),
                   block.units.emit(b)};
   });
-  return findInSegment(
-      {Int(b, found[0], 0, kWarpSize * kMaxClusterBlocks), asUnits(b, found[1])},
-      weigh);
+  return findInSegment({Int(b, found[0], 0, kWarpSize * kMaxClusterBlocks),
+                        asUnits(b, found[1])},
+                       weigh);
 }
 
 Value Cluster::collect(Type type, int64_t count, int64_t length,
                        function_ref<void(Append)> fill) {
   Value own = allocate(type, count), counter = allocate(half, 1);
-  shareInBlock(1, [&](const Int &) { write(counter, 0, Int(0).emit(b, half)); }, /*isLocal=*/false);
+  shareInBlock(
+      1, [&](const Int &) { write(counter, 0, Int(0).emit(b, half)); },
+      /*isLocal=*/false);
   fill([&](Value entry) {
-    Int place(b, hardware.addInBlock(counter, Int(1).emit(b, half)), 0, INT32_MAX);
+    Int place(b, hardware.addInBlock(counter, Int(1).emit(b, half)), 0,
+              INT32_MAX);
     write(own, min(place, count - 1), entry);
   });
   meet();
   SmallVector<Int> ends{0};
   for (int64_t block = 0; block + 1 < shape.blocks.getHigh(); ++block)
-    ends.push_back(ends.back() + Int(b, readFrom(min(block, shape.blocks - 1), counter, half, 0), 0, count));
+    ends.push_back(ends.back() +
+                   Int(b,
+                       readFrom(min(block, shape.blocks - 1), counter, half, 0),
+                       0, count));
   Value list = allocate(type, length);
-  shareInBlock(count, [&](const Int &place) {
-    Int block, first;
-    for (const Int &end : llvm::drop_begin(ends)) {
-      block = block + Int::select(end <= place, 1, 0);
-      first = Int::select(end <= place, end, first);
-    }
-    write(list, place, readFrom(min(block, shape.blocks - 1), own, type, place - first));
-  }, /*isLocal=*/false);
+  shareInBlock(
+      count,
+      [&](const Int &place) {
+        Int block, first;
+        for (const Int &end : llvm::drop_begin(ends)) {
+          block = block + Int::select(end <= place, 1, 0);
+          first = Int::select(end <= place, end, first);
+        }
+        write(list, place,
+              readFrom(min(block, shape.blocks - 1), own, type, place - first));
+      },
+      /*isLocal=*/false);
   return list;
 }
 
 void Cluster::shareInBlock(int64_t count, function_ref<void(Int)> task,
- const Bool &isLocal) {
+                           const Bool &isLocal) {
   if (count == 0)
     return;
   emitFor(b, thread, count, threads, task);

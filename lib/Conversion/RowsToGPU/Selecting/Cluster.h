@@ -1,8 +1,9 @@
 // The team of a row on a GPU: a cluster of up to 16 blocks.
 //
 // Each warp has a contiguous *segment* of the row, and the blocks take turns
-// along it. For a result, the warps leave their parts in shared memory. The first
-// warp of each block then reads those of all blocks, and tells the others.
+// along it. For a result, the warps leave their parts in shared memory. The
+// first warp of each block then reads those of all blocks, and tells the
+// others.
 
 #ifndef SOFTMAX_LIB_CONVERSION_ROWSTOGPU_SELECTING_CLUSTER_H
 #define SOFTMAX_LIB_CONVERSION_ROWSTOGPU_SELECTING_CLUSTER_H
@@ -15,7 +16,8 @@ namespace mlir::softmax {
 
 class Cluster : public Team {
 public:
-  /// The blocks of a row, a power of two; their warps; and the elements of one access.
+  /// The blocks of a row, a power of two; their warps; and the elements of one
+  /// access.
   struct Shape {
     Int blocks, warps;
     int64_t lanes;
@@ -27,8 +29,9 @@ public:
              const Bool &valid) override;
   void store(unsigned operand, const Position &position, Value value,
              const Bool &valid) override;
-  Values sweep(ValueRange carried,
-               function_ref<Values(ArrayRef<Stretch>, ValueRange)> body) override;
+  Values
+  sweep(ValueRange carried,
+        function_ref<Values(ArrayRef<Stretch>, ValueRange)> body) override;
   Partial merge(const Merger &merger, const Partial &own) override;
   void clearBins(bool isAgain) override;
   Int getSpareBin() override { return kBins + lane; }
@@ -40,7 +43,7 @@ public:
   Value read(Value list, Type type, const Int &place) override;
   void write(Value list, const Int &place, Value entry) override;
   void shareInBlock(int64_t count, function_ref<void(Int)> task,
- const Bool &isLocal) override;
+                    const Bool &isLocal) override;
   void finishReading() override;
   void share(int64_t count, function_ref<void(Int)> task) override;
 

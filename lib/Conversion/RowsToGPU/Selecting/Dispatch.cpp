@@ -16,9 +16,11 @@ static Cluster::Shape chooseShape(ImplicitLocOpBuilder &b, const Domain &domain,
     return min(max(domain.width.ceilDiv(blocks * kPerWarp), 2), kMostWarps);
   };
   Int blocks = 1;
-  for (int64_t more = 2; arch.hasClusters && more <= kMaxClusterBlocks; more *= 2) {
+  for (int64_t more = 2; arch.hasClusters && more <= kMaxClusterBlocks;
+       more *= 2) {
     auto ask = [&] {
-      Int room = countResidentBlocks(b, kernel, countWarps(more) * kWarpSize, more);
+      Int room =
+          countResidentBlocks(b, kernel, countWarps(more) * kWarpSize, more);
       return Values{(domain.rows <= room / more).emit(b)};
     };
     Bool isLong = more * kPerBlock <= domain.width;
@@ -27,8 +29,8 @@ static Cluster::Shape chooseShape(ImplicitLocOpBuilder &b, const Domain &domain,
       isLong = isLong & (domain.rows <= kFewRows);
     if (!isLong.isFalse())
       blocks = Int::select(
-          Bool(b, emitIfElse(b, isLong, ask, Bool(false).emit(b)).front()), more,
-          blocks);
+          Bool(b, emitIfElse(b, isLong, ask, Bool(false).emit(b)).front()),
+          more, blocks);
   }
   return {blocks, countWarps(blocks)};
 }
@@ -41,9 +43,11 @@ static void launch(ImplicitLocOpBuilder &b, const Problem &problem,
   domain.width = domain.width.assume(0, kMaxSelectedWidth);
   Cluster::Shape shape = chooseShape(b, domain, kernel, destination.arch);
   shape.lanes = lanes;
-  int64_t slice = std::max<int64_t>(destination.maxGrid / shape.blocks.getHigh(), 1);
+  int64_t slice =
+      std::max<int64_t>(destination.maxGrid / shape.blocks.getHigh(), 1);
   emitFor(b, 0, domain.rows, slice, [&](const Int &first) {
-    Int blocks = min(domain.rows - first, slice).assume(1, slice) * shape.blocks;
+    Int blocks =
+        min(domain.rows - first, slice).assume(1, slice) * shape.blocks;
     {
       OpBuilder::InsertionGuard guard(b);
       b.setInsertionPointToStart(&kernel.front());
@@ -53,14 +57,16 @@ static void launch(ImplicitLocOpBuilder &b, const Problem &problem,
       Int block(b, gpu::BlockIdOp::create(b, gpu::Dimension::x), 0,
                 blocks.getHigh() - 1);
       Cluster cluster(b, hardware, problem, shape, block % shape.blocks);
-      emitSelection(b, problem.op, domain, first + block / shape.blocks, cluster);
+      emitSelection(b, problem.op, domain, first + block / shape.blocks,
+                    cluster);
       gpu::ReturnOp::create(b);
     }
     auto flat = [&](const Int &count) -> gpu::KernelDim3 {
       Value one = Int(1).emit(b);
       return {count.emit(b), one, one};
     };
-    gpu::KernelDim3 grid = flat(blocks), threads = flat(shape.warps * kWarpSize);
+    gpu::KernelDim3 grid = flat(blocks),
+                    threads = flat(shape.warps * kWarpSize);
     std::optional<gpu::KernelDim3> cluster;
     if (!shape.blocks.is(1))
       cluster = flat(shape.blocks);
@@ -72,10 +78,12 @@ static void launch(ImplicitLocOpBuilder &b, const Problem &problem,
 
 void softmax::launchSelecting(ImplicitLocOpBuilder &b, const Problem &problem,
                               const Destination &destination) {
-  Schedule aligned{.vector = kMaxAccessBytes /
-                             std::max<int64_t>(problem.profile.elementBytes, 2)};
+  Schedule aligned{.vector =
+                       kMaxAccessBytes /
+                       std::max<int64_t>(problem.profile.elementBytes, 2)};
   Bool isAligned =
       problem.domain.reducedDims.size() == 1 ? problem.allows(aligned) : false;
-  emitIf(b, isAligned, [&] { launch(b, problem, destination, aligned.vector); });
+  emitIf(b, isAligned,
+         [&] { launch(b, problem, destination, aligned.vector); });
   emitIf(b, !isAligned, [&] { launch(b, problem, destination, 1); });
 }

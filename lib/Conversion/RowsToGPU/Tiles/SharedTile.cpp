@@ -49,8 +49,8 @@ int64_t SharedTile::countChunks() const {
 
 /// For any strides and addresses. No load has a guard, so that all of a chunk's
 /// are in flight at once.
-Value SharedTile::gatherChunk(Value row, const Int &chunk,
-                              const Bool &isRead, const Int &length) const {
+Value SharedTile::gatherChunk(Value row, const Int &chunk, const Bool &isRead,
+                              const Int &length) const {
   Hardware &hardware = context->hardware;
   const Buffer &buffer = context->problem.buffers[input];
   Int stride = buffer.strides[sideDim];

@@ -58,7 +58,8 @@ public:
                 const Int &begin) const;
 
 private:
-  Value gatherChunk(Value row, const Int &chunk, const Bool &isRead, const Int &length) const;
+  Value gatherChunk(Value row, const Int &chunk, const Bool &isRead,
+                    const Int &length) const;
   int64_t countChunks() const;
 
   TileContext *context;

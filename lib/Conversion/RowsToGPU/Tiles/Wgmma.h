@@ -33,8 +33,9 @@ public:
                          int64_t features) const;
   /// Adds the products of 64 lines and all columns, for one panel of depth. A
   /// tile that is transposed has a row for each place along that.
-  Values startProduct(Values sums, const SharedTile &lines, bool transposesLines,
-                      const SharedTile &columns, bool transposesColumns) const;
+  Values startProduct(Values sums, const SharedTile &lines,
+                      bool transposesLines, const SharedTile &columns,
+                      bool transposesColumns) const;
 
 private:
   Value describe(const SharedTile &tile, int64_t moreBytes) const;

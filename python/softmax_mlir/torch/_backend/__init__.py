@@ -44,7 +44,11 @@ class TakeRegions(CustomGraphPass):  # type: ignore[misc]
     """Runs after the pass that the user has asked for in the same place, if any."""
 
     def __init__(
-        self, first: Any = None, strict: bool = False, is_broken: bool = False, workspace: int | None = None
+        self,
+        first: Any = None,
+        strict: bool = False,
+        is_broken: bool = False,
+        workspace: int | None = None,
     ) -> None:
         self._first, self._strict, self._is_broken = first, strict, is_broken
         self._workspace = workspace
@@ -124,7 +128,9 @@ class _Backend:
         key = "joint_custom_pre_pass"
         first = inductor.config.get(key, getattr(torch._inductor.config, key))
         reason = getattr(module, "compile_subgraph_reason", None)
-        inductor.config[key] = TakeRegions(first, strict, bool(reason and reason.graph_break), workspace)
+        inductor.config[key] = TakeRegions(
+            first, strict, bool(reason and reason.graph_break), workspace
+        )
         cudagraphs = torch._inductor.config.triton.cudagraphs
         self._has_cuda_graphs |= inductor.config.get("triton.cudagraphs", cudagraphs)
         prepare(module, workspace)

@@ -115,7 +115,9 @@ class Body:
         is_view = call.target in RESHAPES or getattr(call.target, "is_view", False)
         sizes = [math.prod(map(estimate, x.shape)) * x.itemsize for x in results]
         writes = [self._add_value(reads[0]) if is_view else self._add_value(size=n) for n in sizes]
-        made = [[_name(x.dtype), self._dims(x, own)] for x, own in zip(results, layouts, strict=True)]
+        made = [
+            [_name(x.dtype), self._dims(x, own)] for x, own in zip(results, layouts, strict=True)
+        ]
         if placement.is_partial:
             # The step that stores a share also computes it.
             how = REDUCTIONS.get(call.target)
@@ -131,7 +133,10 @@ class Body:
             self._add_step(kind, reads, writes, op=str(target), args=args, kwargs=kwargs, made=made)
         self.calls.add(call)
         self._results[call, placement] = writes
-        if self._stages.placements.get(call) == placement and self._stages.times[call] == self._time:
+        if (
+            self._stages.placements.get(call) == placement
+            and self._stages.times[call] == self._time
+        ):
             for number, node in list_values(call).items():
                 if node not in self._stages.wide:
                     self.narrow[node] = writes[number], layouts[number]
@@ -225,7 +230,9 @@ class Body:
             if self._steps[place]["kind"] == "reduce":
                 self._steps[place] |= where
             else:
-                self._steps.insert(place + 1, {"kind": "put", "reads": [value], "writes": [], **where})
+                self._steps.insert(
+                    place + 1, {"kind": "put", "reads": [value], "writes": [], **where}
+                )
             shape = [self._size(size) for size in shape_of(node)]
             results.append([_name(dtype_of(node)), shape, memory_order(node)])
         return json.dumps(

@@ -42,7 +42,11 @@ class Rewriter:
     """Values have the compiler's numbers. As nodes, they have the text's order of dimensions."""
 
     def __init__(
-        self, graph: Graph, translation: Translation, ops: Sequence[Op], logits: Set[str] = frozenset()
+        self,
+        graph: Graph,
+        translation: Translation,
+        ops: Sequence[Op],
+        logits: Set[str] = frozenset(),
     ) -> None:
         """A program for the nodes that `logits` names is never written out: no loop would fuse it."""
         self._logits = logits

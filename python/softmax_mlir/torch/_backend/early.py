@@ -78,7 +78,9 @@ def _find_ends(logits: set[Node], phases: Phases) -> set[Node]:
     while pending:
         for user in (node := pending.pop()).users:
             varying = set(filter(phases.needs_tangent, user.all_input_nodes))
-            is_sum = user.target in REDUCTIONS or (not shape_of(node) and user.target is not aten.expand.default)
+            is_sum = user.target in REDUCTIONS or (
+                not shape_of(node) and user.target is not aten.expand.default
+            )
             if user not in ends and is_sum and _is_linear(user, varying):
                 ends.add(user)
                 pending.append(user)
@@ -124,7 +126,9 @@ def _move(graph: Graph, products: Sequence[Node]) -> None:
             for user in later:
                 user.replace_input_with(node, scaled)
     with graph.inserting_before(order[0]):
-        one = insert(graph, product, aten.full.default, [], 1, dtype=value.dtype, device=value.device)
+        one = insert(
+            graph, product, aten.full.default, [], 1, dtype=value.dtype, device=value.device
+        )
     for node in order:
         if tangent in node.all_input_nodes:
             node.replace_input_with(tangent, one)

@@ -87,5 +87,7 @@ def split_sums(graph: Graph, product: Node) -> None:
             if (wide := get_computing_dtype(dtype_of(x))) != dtype_of(x):
                 x = add(CAST, x, wide)
             total = add(target, add(target, x, [last], keeps), others, keeps)
-            node.replace_all_uses_with(total if x is node.args[0] else add(CAST, total, dtype_of(node)))
+            node.replace_all_uses_with(
+                total if x is node.args[0] else add(CAST, total, dtype_of(node))
+            )
         graph.erase_node(node)

@@ -165,7 +165,8 @@ class _Chunk:
     def program(self, step: Step, values: Sequence[Tensor]) -> list[Tensor]:
         over = dict(step["over"])
         results = [
-            values[over[n]] if n in over else self._make(*each) for n, each in enumerate(step["made"])
+            values[over[n]] if n in over else self._make(*each)
+            for n, each in enumerate(step["made"])
         ]
         out = tuple(results) if len(results) > 1 else results[0]
         get_function(step["text"])._launch(*self._read(step["args"], values), out=out)
@@ -190,7 +191,11 @@ def _run(body: str, inputs: list[Tensor], sizes: list[int]) -> list[Tensor]:
     sums: dict[int, ProductSum | _Reduction] = {}
     for step in (step for step in loop["steps"] if step["kind"] == "reduce"):
         result, is_product = results[step["result"]], step["how"] == "product"
-        own = ProductSum(result.flatten(0, -2), len(chunks)) if is_product else _Reduction(step, result)
+        own = (
+            ProductSum(result.flatten(0, -2), len(chunks))
+            if is_product
+            else _Reduction(step, result)
+        )
         sums[step["result"]] = own
     targets = [sums.get(number, result) for number, result in enumerate(results)]
     with torch._C._DisableAutocast():

@@ -68,7 +68,11 @@ class Stages:
         for x, layout in zip(operands, placement.layouts, strict=False):
             if x in self.wide and layout != self.layouts[x]:
                 raise Escape(call)
-        return placement if is_needed or not (placement.is_partial or call.target in PRODUCTS) else None
+        return (
+            placement
+            if is_needed or not (placement.is_partial or call.target in PRODUCTS)
+            else None
+        )
 
     def _visit(self, call: Node, earliest: int) -> None:
         placement, operands = self._place(call), self.tokens.list_operands(call)

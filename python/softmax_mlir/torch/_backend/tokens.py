@@ -255,7 +255,9 @@ class Tokens:
         # A negative start may lie before the tensor, and the chunks must cover all of that.
         env = call.meta["val"].fake_mode.shape_env
         for holds in (sympy.Ge(size, 0) for size in (start, first, spare)):
-            if holds is sympy.false or not (holds is sympy.true or env.evaluate_expr(holds, None, fallback_value=False)):
+            if holds is sympy.false or not (
+                holds is sympy.true or env.evaluate_expr(holds, None, fallback_value=False)
+            ):
                 raise Unsupported
         axes = [
             Axis(axis.factor, sympy.expand(first + (start if number == 1 else 0)), shape[dim])

@@ -98,7 +98,9 @@ def _separate_columns(chain: Sequence[Node]) -> None:
     is_plain = len(product.args) == 2 and not product.kwargs and get_example(product).dim() == 2
     if not (is_plain and 0 < len(users) < len(last.users) and is_unchanged(last)):
         return
-    if any(get_name(node) in _SOFTMAXES for node in chain) or any(x.op == "output" for x in last.users):
+    if any(get_name(node) in _SOFTMAXES for node in chain) or any(
+        x.op == "output" for x in last.users
+    ):
         return
     factors = product.args[::-1]
     if get_name(product) != "linear":
