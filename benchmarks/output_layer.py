@@ -33,7 +33,7 @@ BATCHES = {"causal": (8192,), "packed": (700, 2400, 300, 3777, 915, 100)}
 # "cublas" is the bare products. "liger" is its kernel for sm_90, and "recomputing" its other one.
 PEERS = "cublas", "compile", "flex", "quack", "liger", "recomputing"
 # A call gives something that all contenders must agree on, or None.
-Calls = dict[str, Callable[[], Tensor | None]]
+Calls = dict[str, Callable[[], Any]]
 draw = partial(torch.randn, device="cuda", dtype=torch.bfloat16)
 compile_plainly = partial(torch.compile, dynamic=False)
 compile_with_ours = partial(compile_plainly, backend=backend)
@@ -99,7 +99,7 @@ def distillation(x: Tensor, w: Tensor, teacher_x: Tensor, teacher_w: Tensor) -> 
 
 
 def prepare_head(*shape: int) -> dict[str, Calls]:
-    head, name = make_head(*shape), "×".join(map(str, shape))
+    head, name = make_head(*shape), "x".join(map(str, shape))
     losses = {
         "ours": ours.linear_cross_entropy,
         "compile": compile_plainly(cross_entropy),
@@ -107,8 +107,8 @@ def prepare_head(*shape: int) -> dict[str, Calls]:
         "liger": run_liger,
         "recomputing": run_recomputing,
     }
-    forward = {key: partial(torch.no_grad()(loss), *head) for key, loss in losses.items()}
-    step = {key: partial(differentiate, loss, *head) for key, loss in losses.items()}
+    forward: Calls = {key: partial(torch.no_grad()(loss), *head) for key, loss in losses.items()}
+    step: Calls = {key: partial(differentiate, loss, *head) for key, loss in losses.items()}
     return {
         f"Forward, {name}": forward | {"cublas": partial(multiply, *head[:2], False)},
         f"Step, {name}": step | {"cublas": partial(multiply, *head[:2])},
@@ -249,7 +249,7 @@ def format_report(results: Sequence[Result]) -> str:
     ]
     return (
         f"Milliseconds (MiB), on {stages.name_device('cuda')}.\n\n"
-        + format_rows(["Tokens × depth × words", *names, "target missed"], rows)
+        + format_rows(["Tokens, depth, words", *names, "target missed"], rows)
         + format_failures((r.case, r) for r in results)
     )
 

@@ -176,11 +176,13 @@ def _write_function(
     results = ", ".join(get_type(*each) for each in outputs.items())
     tokens, words, dim = ("input", "weight", 0) if has_dot else ("logits", "logits", 1)
     inits = "\n  ".join(
-        f"%{key}.init = tensor.empty({', '.join(f'%{d}' for d in get_dims(key))}) : {get_type(key, element)}"
+        f"%{key}.init = tensor.empty({', '.join(f'%{d}' for d in get_dims(key))})"
+        f" : {get_type(key, element)}"
         for key, element in outputs.items()
     )
     names, body = ", ".join(f"%{key}.out" for key in outputs), "\n    ".join(lines)
-    return f"""func.func @{name}({", ".join(f"%{key}: {each}" for key, each in types.items())}) -> ({results}) {{
+    arguments = ", ".join(f"%{key}: {each}" for key, each in types.items())
+    return f"""func.func @{name}({arguments}) -> ({results}) {{
   %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index
   %d0 = tensor.dim %{tokens}, %c0 : {types[tokens]}
@@ -188,7 +190,8 @@ def _write_function(
   {inits}
   {names} = softmax.rows axis 1 {"side [2]" * has_dot} maps [{", ".join(maps)}]
       ins({", ".join(f"%{key}" for key in inputs)} : {", ".join(types.values())})
-      outs({", ".join(f"%{key}.init" for key in outputs)} : {results}) attributes {{softmax.stable}} {{
+      outs({", ".join(f"%{key}.init" for key in outputs)} : {results})
+      attributes {{softmax.stable}} {{
   ^bb0({", ".join(f"%{key}.i: {element}" for key, element in inputs.items())}):
     {body}
     softmax.yield {", ".join(yielded)} : {", ".join(outputs.values())}

@@ -69,7 +69,8 @@ def _write_scores(inputs: Mapping[str, str], wide: str, softcap: float | None) -
   %rows = tensor.dim %logits, %c0 : {types[0]}
   %words = tensor.dim %logits, %c1 : {types[0]}
   %empty = tensor.empty(%rows, %words) : tensor<?x?x{wide}>
-  %scores = softmax.rows axes [] ins({", ".join(f"%{name}" for name in inputs)} : {", ".join(types)})
+  %scores = softmax.rows axes []
+      ins({", ".join(f"%{name}" for name in inputs)} : {", ".join(types)})
       outs(%empty : tensor<?x?x{wide}>) {{
   ^bb0({", ".join(f"%{name}.i: {element}" for name, element in inputs.items())}):
     {" ".join(body)}

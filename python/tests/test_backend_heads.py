@@ -256,7 +256,7 @@ def test_a_label_out_of_range():
 
 def test_a_bad_option():
     compiled = torch.compile(policy, backend="softmax_mlir", options={"softmax_mlir.workspace": 0})
-    with pytest.raises(Exception, match="softmax_mlir.workspace must be positive"):
+    with pytest.raises(Exception, match=r"softmax_mlir\.workspace must be positive"):
         compiled(*make_inputs("cpu"))
 
 

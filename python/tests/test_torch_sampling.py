@@ -184,7 +184,7 @@ def test_a_cuda_graph():
 
 @pytest.mark.parametrize("value", [math.nan, math.inf, -math.inf])
 def test_a_row_with_nothing_to_draw(value):
-    with pytest.raises(IndexError, match="NaN, .inf or nothing visible"):
+    with pytest.raises(IndexError, match=r"NaN, \+inf or nothing visible"):
         sample(torch.tensor([[0, 1], [-math.inf, value]]))
 
 

@@ -92,13 +92,15 @@ def test_thresholds_around_zero_and_the_ends():
         assert list((p[:12] > 0).sum(1)) == settings["top_k"][:12]
 
 
-PENALIZED = """func.func @f(%x: tensor<?x?xbf16>, %seen: tensor<?x?xi1>, %seed: i64) -> tensor<?xi32> {
+PENALIZED = """func.func @f(%x: tensor<?x?xbf16>, %seen: tensor<?x?xi1>, %seed: i64)
+    -> tensor<?xi32> {
   %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index
   %n = tensor.dim %x, %c0 : tensor<?x?xbf16>
   %v = tensor.dim %x, %c1 : tensor<?x?xbf16>
   %init = tensor.empty(%n, %v) : tensor<?x?xf32>
-  %s = softmax.rows axes [] ins(%x, %seen : tensor<?x?xbf16>, tensor<?x?xi1>) outs(%init : tensor<?x?xf32>) {
+  %s = softmax.rows axes [] ins(%x, %seen : tensor<?x?xbf16>, tensor<?x?xi1>)
+      outs(%init : tensor<?x?xf32>) {
   ^bb0(%logit: bf16, %is_seen: i1):
     %wide = arith.extf %logit : bf16 to f32
     %penalty = arith.constant 0.25 : f32
@@ -123,7 +125,8 @@ def test_a_penalty_fuses_in_front():
 
 MEDIAN = """func.func @f(%x: tensor<?x3x?xf32>, %init: tensor<3xf32>, %place: tensor<3xi32>)
     -> (tensor<3xf32>, tensor<3xi32>) {
-  %y:2 = softmax.rows axes [0, 2] ins(%x : tensor<?x3x?xf32>) outs(%init, %place : tensor<3xf32>, tensor<3xi32>) {
+  %y:2 = softmax.rows axes [0, 2] ins(%x : tensor<?x3x?xf32>)
+      outs(%init, %place : tensor<3xf32>, tensor<3xi32>) {
   ^bb0(%s: f32):
     %half = arith.constant 8 : index
     %value, %at = softmax.threshold %s count %half : f32

@@ -24,7 +24,8 @@ def make_layer(tokens, depth, words, dtype="bf16", size=3.0):
 
 def write_op(op, types, results, more=""):
     names = ", ".join(f"%y{n}" for n in range(len(results)))
-    return f"""func.func @f({", ".join(f"%x{n}: {t}" for n, t in enumerate(types))}) -> ({", ".join(results)}) {{
+    arguments = ", ".join(f"%x{n}: {t}" for n, t in enumerate(types))
+    return f"""func.func @f({arguments}) -> ({", ".join(results)}) {{
       {names} = softmax.{op} %x0, %x1, %x2 {more} : {", ".join(types)} -> {", ".join(results)}
       return {names} : {", ".join(results)}
     }}"""

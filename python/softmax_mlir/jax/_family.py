@@ -142,7 +142,7 @@ def _topk(k: int, axis: int, x: Array, temperature: Array) -> Any:
     def backward(x: Array, temperature: Array, dy: Array) -> Sequence[Array]:
         # The kernel compares each element with all k, and so takes only a few.
         if k > 64:
-            return jax.vjp(lambda x: formula(x, temperature)[0], x)[1](dy)
+            return list(jax.vjp(lambda x: formula(x, temperature)[0], x)[1](dy))
         operands = [x, *forward(x, temperature), dy]
         return call_op("topk_backward", operands, [x], [axis], {"temperature": temperature})
 

@@ -18,7 +18,7 @@ Arrays = Mapping[str, Array]
 def _call(op: str, dtypes: Sequence[Any], softcap: float | None, arrays: Arrays) -> list[Array]:
     """`vmap` adds rows, unless their numbers decide the draws."""
 
-    @jax.custom_batching.custom_vmap
+    @jax.custom_batching.custom_vmap  # type: ignore[misc]
     def run(arrays: Arrays) -> list[Array]:
         arrays = {"logits": arrays["logits"], **arrays}
         types = {name: (ELEMENTS[x.dtype.name], x.ndim) for name, x in arrays.items()}
@@ -141,7 +141,7 @@ def filtered_softmax(
     """The softmax, along the last axis, of the tokens that the cuts keep. It has no gradient.
 
     Each setting is a number, or has a value per row. The logits are capped, `bias` is added, and
-    `mask` hides where it is false. Then the settings apply in their order. Ties go to the lower index.
+    `mask` hides where it is false. Then the settings apply in turn. Ties go to the lower index.
     """
     logits = as_floats("logits", logits)
     settings = {"temperature": temperature, "top_k": top_k, "top_p": top_p, "min_p": min_p}

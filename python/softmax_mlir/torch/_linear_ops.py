@@ -14,7 +14,15 @@ from ._operator import Operator
 from ._program import Binding, Program, TensorType
 
 # All ops begin with these arguments.
-TENSORS = "input", "weight", "bias", "labels", "ignored", "class_weight", "probabilities"
+TENSORS: tuple[str, ...] = (
+    "input",
+    "weight",
+    "bias",
+    "labels",
+    "ignored",
+    "class_weight",
+    "probabilities",
+)
 TENSORS += "kept", "even"
 _HEAD = ", ".join(f"Tensor{'?' * (n > 1)} {name}" for n, name in enumerate(TENSORS))
 _HEAD += ", float? softcap, float temperature, bool has_moment, bool has_shares, SymInt workspace"

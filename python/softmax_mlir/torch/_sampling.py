@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor
@@ -15,7 +15,7 @@ from ._arguments import bring_scalar, check_float, check_tensor, choose_dtype, g
 from ._operator import Operator
 from ._program import ELEMENTS
 
-Setting = float | Tensor | Sequence[float]
+Setting: TypeAlias = float | Tensor | Sequence[float]
 
 
 @functools.cache
@@ -26,11 +26,12 @@ def _define(
 
 
 class _Sampler(Operator):
-    """Each of its `settings` is two arguments, of which at most one is given: a tensor and a number."""
+    """Each of its `settings` is two optional arguments: a tensor, and a number."""
 
     def __init__(self, name: str, settings: Sequence[str], rest: str) -> None:
         pairs = "".join(
-            f"Tensor? {each}, {'SymInt' if each in _sampling.INTEGERS else 'float'}? {each}_number, "
+            f"Tensor? {each}, "
+            f"{'SymInt' if each in _sampling.INTEGERS else 'float'}? {each}_number, "
             for each in settings
         )
         head = "(Tensor logits, Tensor? bias, Tensor? mask, float? softcap, "
@@ -181,7 +182,7 @@ def filtered_softmax(
     """The softmax, along the last dimension, of the tokens that the cuts keep. It has no gradient.
 
     Each setting is a number, or has a value per row. The logits are capped, `bias` is added, and
-    `mask` hides where it is false. Then the settings apply in their order. Ties go to the lower index.
+    `mask` hides where it is false. Then the settings apply in turn. Ties go to the lower index.
     """
     check_tensor("logits", logits)
     settings = {"temperature": temperature, "top_k": top_k, "top_p": top_p, "min_p": min_p}

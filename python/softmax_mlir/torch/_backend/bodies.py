@@ -1,4 +1,4 @@
-"""Writes the body of a loop over chunks as steps for `softmax_mlir::_loop`, which has the format."""
+"""Writes the body of a loop over chunks as steps, in the format of `softmax_mlir::_loop`."""
 
 import json
 import math
@@ -142,7 +142,7 @@ class Body:
                     self.narrow[node] = writes[number], layouts[number]
         return writes
 
-    def _spell(self, call: Node, placement: Placement, dims: list[Any]) -> tuple[Any, Any, Any]:
+    def _spell(self, call: Node, placement: Placement, dims: Sequence[Any]) -> tuple[Any, Any, Any]:
         """The op and its arguments for a chunk."""
         numbers = iter(range(len(placement.layouts)))
 
@@ -179,7 +179,7 @@ class Body:
         marked = f"module attributes {{cut.dims = array<i64: {str(list(cut))[1:-1]}>}}"
         part = json.loads(_native.cut_program(f"{marked} {{{callee['text']}}}".encode()))["ops"]
         given = [n for n, source in enumerate(callee["sources"]) if source is not None]
-        args = []
+        args: list[dict[str, Any]] = []
         for kind, number in part["takes"]:
             if kind == "argument":
                 reads.append(self._read(call.args[1][number], (), call))

@@ -48,7 +48,7 @@ class Rewriter:
         ops: Sequence[Op],
         logits: Set[str] = frozenset(),
     ) -> None:
-        """A program for the nodes that `logits` names is never written out: no loop would fuse it."""
+        """A program for the nodes in `logits` is never written out: no loop would fuse it."""
         self._logits = logits
         self._graph, self._translation, self._sizes = graph, translation, Sizes(graph)
         self._names = {node.name: node for node in graph.nodes}

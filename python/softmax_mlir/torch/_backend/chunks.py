@@ -65,7 +65,7 @@ def _insert_loops(graph: Graph, plan: _Plan, words: int, workspace: int | None) 
             for body in bodies.values():
                 body.sizes[:] = [size if x is node else x for x in body.sizes]
             graph.erase_node(node)
-    replaced, late = {}, []
+    replaced, late = dict[Node, Node](), []
     for time, body in bodies.items():
         outputs = [x for x in body.narrow if x in read or not calls.issuperset(x.users)]
         text = body.finish(outputs, shape_of(stages.product)[words], workspace)

@@ -104,7 +104,7 @@ class Placement(NamedTuple):
 def read_arguments(call: Node) -> dict[str, Any]:
     schema = call.target._schema.arguments
     given = dict(zip((each.name for each in schema), call.args, strict=False)) | call.kwargs
-    return {each.name: each.default_value for each in schema} | given
+    return {**{each.name: each.default_value for each in schema}, **given}
 
 
 def list_results(call: Node) -> list[Tensor]:
@@ -228,9 +228,9 @@ class Tokens:
         if call.target in SLICES and layout[list_dims(call)[0]]:
             return self._place_slice(call, shapes, known, layout)
         placement = _follow(_label(call, shapes), known, layout)
-        if placement.is_partial and call.target in PRODUCTS:
-            if any(placement.layouts[-1]) or math.prod(shapes[-1][:-2]) != 1:
-                raise Unsupported
+        is_sum = placement.is_partial and call.target in PRODUCTS
+        if is_sum and (any(placement.layouts[-1]) or math.prod(shapes[-1][:-2]) != 1):
+            raise Unsupported
         return placement
 
     def _place_program(self, callee: Mapping[str, Any], known: int, layout: Layout) -> Placement:
