@@ -81,8 +81,9 @@ Weights::Weights(TeamRow &row, Value weight)
     : row(row), b(row.b), weight(weight) {
   auto select = weight ? weight.getDefiningOp<arith::SelectOp>() : nullptr;
   for (unsigned operand = 1; select && !mask && operand < 3; ++operand)
-    if ((mask = LinearStep::match(select->getOpOperand(operand))))
-      this->weight = mask->use->get();
+    mask = LinearStep::match(select->getOpOperand(operand));
+  if (mask)
+    this->weight = mask->use->get();
 }
 
 Values Weights::visit(const Loaded &loaded, Test isNear, ValueRange state,

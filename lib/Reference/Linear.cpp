@@ -55,8 +55,10 @@ FailureOr<Arrays> reference::define(LinearLogProbsOp op,
   LogicalResult result = success();
   call.rows.forEach([&](Row row) {
     int64_t label = call.getInteger(op.getTarget(), row.number);
-    if (failed(result) || label == ignored ||
-        failed(result = checkIndex(op, "label", label, 0, row.size())))
+    if (failed(result) || label == ignored)
+      return;
+    result = checkIndex(op, "label", label, 0, row.size());
+    if (failed(result))
       return;
     Distribution p = call.getSoftmax(
         op.getInput(), row,

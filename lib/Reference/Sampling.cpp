@@ -107,7 +107,8 @@ FailureOr<Arrays> reference::define(FilteredSoftmaxOp op,
   LogicalResult status = success();
   call.rows.forEach([&](Row row) {
     Filtered filtered;
-    if (failed(status) || failed(status = filtered.fill(op, call, row)))
+    status = failed(status) ? status : filtered.fill(op, call, row);
+    if (failed(status))
       return;
     for (auto [column, index] : llvm::enumerate(row.indices)) {
       Estimate p = filtered.getProbability(static_cast<int64_t>(column));
@@ -125,7 +126,8 @@ FailureOr<Arrays> reference::define(SampleOp op, const NamedCall &call) {
   LogicalResult status = success();
   call.rows.forEach([&](Row row) {
     Filtered filtered;
-    if (failed(status) || failed(status = filtered.fill(op, call, row)))
+    status = failed(status) ? status : filtered.fill(op, call, row);
+    if (failed(status))
       return;
     uint64_t seed = call.getInteger(op.getSeed(), row.number);
     seed += op.hasOwnStreams() ? 0 : row.number * kSeedStep;
@@ -137,7 +139,8 @@ FailureOr<Arrays> reference::define(SampleOp op, const NamedCall &call) {
                                         return asTerms(weight, call.computing);
                                       }),
                   toShare(getRandomKey(seed, offset)));
-    if (failed(status = checkIndex(op, kBadRow, token.position, 0, row.size())))
+    status = checkIndex(op, kBadRow, token.position, 0, row.size());
+    if (failed(status))
       return;
     token.isCertain &= filtered.isCertain;
     results.front().set(row.number,

@@ -73,6 +73,7 @@ def test_long_rankings():
         check_ranking((2, 8193), 1024, "f32", *flags)
     for dtype in ("f16", "f64"):
         check_ranking((2, 300), 100, dtype)
+    check_ranking((1, 8200), 1024, "f64")
     check_ranking((1, 65), 65, "f32")
     check_ranking((1, 65544), 200, "bf16")
 

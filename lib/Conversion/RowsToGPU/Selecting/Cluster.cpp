@@ -23,8 +23,9 @@ Cluster::Cluster(ImplicitLocOpBuilder &b, Hardware &hardware,
       length(width.ceilDiv(shape.blocks * threads * shape.lanes) *
              (kWarpSize * shape.lanes)),
       word(b.getI64Type()), half(b.getI32Type()),
-      lows(allocate(half, kAllBins)), highs(allocate(half, kAllBins)),
-      bins(allocate(word, kBins)) {
+      lows(allocate(word, kAllBins + kBins)),
+      highs(hardware.advance(lows, half, kAllBins)),
+      bins(hardware.advance(lows, word, kAllBins)) {
   for (const Buffer &buffer : problem.buffers)
     bases.push_back(buffer.getBase(hardware));
 }
@@ -319,7 +320,10 @@ Int Cluster::findColumn(const Int &own, Limit getLimit, Weigh weigh) {
 
 Value Cluster::collect(Type type, int64_t count, int64_t length,
                        function_ref<void(Append)> fill) {
-  Value own = allocate(type, count), counter = allocate(half, 1);
+  // Two lists of the widest entries would not fit beside the bins.
+  bool takesBins = count * countBytes(type) > kBins * countBytes(word);
+  Value own = takesBins ? lows : allocate(type, count);
+  Value counter = allocate(half, 1);
   shareInBlock(
       1, [&](const Int &) { write(counter, 0, Int(0).emit(b, half)); },
       /*isLocal=*/false);
@@ -348,6 +352,8 @@ Value Cluster::collect(Type type, int64_t count, int64_t length,
               readFrom(min(block, shape.blocks - 1), own, type, place - first));
       },
       /*isLocal=*/false);
+  if (takesBins)
+    meet();
   return list;
 }
 
