@@ -19,14 +19,14 @@ Bool softmax::emitAny(ImplicitLocOpBuilder &b, Value lanes) {
 
 namespace {
 
-/// A weight, which is computed only for stretches in which some element counts.
+/// A weight, which is computed only for pieces in which some element counts.
 class Weights {
 public:
   Weights(TeamRow &row, Value weight);
 
   /// Emits a test of each lane.
   using Test = function_ref<Value(const Loaded &)>;
-  /// `body` takes the amounts of a stretch, which are 0 where the weight is
+  /// `body` takes the amounts of a piece, which are 0 where the weight is
   /// hidden. It is left out where no lane `isNear`, which may be null.
   Values visit(const Loaded &loaded, Test isNear, ValueRange state,
                function_ref<Values(ValueRange amounts)> body) const;
@@ -93,7 +93,7 @@ Values Weights::visit(const Loaded &loaded, Test isNear, ValueRange state,
   if (mask && !mask->holds)
     isShown = arith::XOrIOp::create(
         b, isShown, f.broadcast(Bool(true).emit(b), loaded.lanes));
-  // One test is enough to leave most stretches out.
+  // One test is enough to leave most pieces out.
   Bool isNeeded = isNear ? emitAny(b, isNear(loaded))
                   : mask ? emitAny(b, isShown)
                          : true;

@@ -94,14 +94,14 @@ void Selector::reduce(Sweep sweep) {
     return;
 
   Merger merger(b, sweep, values, [](const Sweep::Sum &) { return Value(); });
-  auto step = [&](ArrayRef<Stretch> stretches, ValueRange carried) {
+  auto step = [&](ArrayRef<Piece> pieces, ValueRange carried) {
     std::deque<Loaded> loaded;
     std::deque<Evaluator> evaluators;
     SmallVector<RegisterSlice> slices;
-    for (const Stretch &stretch : stretches)
-      slices.push_back({&evaluators.emplace_back(row.evaluate(
-                            loaded.emplace_back(row.load(stretch)))),
-                        stretch.valid, [&stretch] { return stretch.column; }});
+    for (const Piece &piece : pieces)
+      slices.push_back({&evaluators.emplace_back(
+                            row.evaluate(loaded.emplace_back(row.load(piece)))),
+                        piece.valid, [&piece] { return piece.column; }});
     return merger.step(carried, slices);
   };
   Partial whole =

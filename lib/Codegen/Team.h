@@ -12,7 +12,7 @@ namespace mlir::softmax {
 constexpr int64_t kBinBits = 10, kBins = 1 << kBinBits;
 
 /// Neighbouring elements of the row.
-struct Stretch {
+struct Piece {
   Int column;
   int64_t lanes = 1;
   Bool valid = true;
@@ -20,7 +20,7 @@ struct Stretch {
 
 /// Where a running sum of units reaches a limit, and how many units of that
 /// place it takes. That is 0 if it never does.
-struct Crossing {
+struct Hit {
   Int place, units;
 };
 
@@ -46,7 +46,7 @@ public:
   /// Threads `carried` through the thread's own part of the row.
   virtual Values
   sweep(ValueRange carried,
-        function_ref<Values(ArrayRef<Stretch>, ValueRange)> body) = 0;
+        function_ref<Values(ArrayRef<Piece>, ValueRange)> body) = 0;
   virtual Partial merge(const Merger &merger, const Partial &own) = 0;
 
   /// A histogram, and a spare bin for what lies outside it. Any thread may add
@@ -56,7 +56,7 @@ public:
   virtual Int getSpareBin() = 0;
   virtual void addToBins(ArrayRef<Int> bins, ValueRange amounts) = 0;
   /// With `takesSpare`, the spare bins take the place of the last one.
-  virtual Crossing findBin(bool takesSpare, Limit getLimit) = 0;
+  virtual Hit findBin(bool takesSpare, Limit getLimit) = 0;
 
   /// The column at which the row's running sum reaches the limit, or -1. `own`
   /// is the sum of the thread's part.

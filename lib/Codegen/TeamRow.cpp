@@ -36,23 +36,23 @@ Position TeamRow::locate(const Int &column, const Int &place) const {
 }
 
 /// Loads that nothing uses are erased later.
-TeamRow::Loaded TeamRow::load(const Stretch &stretch) {
-  Loaded loaded{stretch};
+TeamRow::Loaded TeamRow::load(const Piece &piece) {
+  Loaded loaded{piece};
   for (BlockArgument input : op.getBody()->getArguments())
     loaded.inputs.push_back(variation.variesInRow(input)
                                 ? team.load(input.getArgNumber(),
-                                            locate(stretch.column),
-                                            stretch.lanes, stretch.valid)
+                                            locate(piece.column), piece.lanes,
+                                            piece.valid)
                                 : nullptr);
   return loaded;
 }
 
 Values TeamRow::sweep(ValueRange carried,
                       function_ref<Values(const Loaded &, ValueRange)> body) {
-  return team.sweep(carried, [&](ArrayRef<Stretch> stretches, ValueRange old) {
+  return team.sweep(carried, [&](ArrayRef<Piece> pieces, ValueRange old) {
     Values state = old;
     for (const Loaded &loaded : llvm::map_to_vector(
-             stretches, [&](const Stretch &each) { return load(each); }))
+             pieces, [&](const Piece &each) { return load(each); }))
       state = body(loaded, state);
     return state;
   });

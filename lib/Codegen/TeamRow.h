@@ -10,8 +10,8 @@ namespace mlir::softmax {
 /// The side dimension is a loop here, and is not unrolled.
 class TeamRow {
 public:
-  /// A stretch whose inputs are loaded.
-  struct Loaded : Stretch {
+  /// A piece whose inputs are loaded.
+  struct Loaded : Piece {
     /// By input; null for those that are the same along the row.
     Values inputs;
   };
@@ -20,11 +20,11 @@ public:
           const Int &row, Team &team);
   TeamRow(const TeamRow &) = delete;
 
-  Loaded load(const Stretch &stretch);
+  Loaded load(const Piece &piece);
   /// A new evaluator, which a branch can have to itself. `loaded` must outlive
   /// it.
   Evaluator evaluate(const Loaded &loaded, const Int &place = 0);
-  /// Visits each stretch of the thread's part of the row.
+  /// Visits each piece of the thread's part of the row.
   Values sweep(ValueRange carried,
                function_ref<Values(const Loaded &, ValueRange)> body);
   Position locate(const Int &column, const Int &place = 0) const;

@@ -1,7 +1,7 @@
 #include "Chunks.h"
 
-#include "Entry.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Interfaces/TilingInterface.h"
@@ -51,7 +51,17 @@ RowsOp softmax::loopOverChunks(RowsOp op) {
     return op;
 
   // Slices would hide sizes that disagree.
-  addSizeChecks(op);
+  for (auto [operand, tensor] : llvm::enumerate(op.getOperands()))
+    for (int dim = 0; dim < std::ssize(sizes); ++dim)
+      if (std::optional<unsigned> own = op.getOperandDim(operand, dim))
+        if (Bool agrees = measure(dim).equals(
+                Int(b, b.createOrFold<tensor::DimOp>(tensor, *own)));
+            !agrees.isTrue())
+          cf::AssertOp::create(b, agrees.emit(b),
+                               ("the size of dimension " + Twine(*own) +
+                                " of operand " + Twine(operand) +
+                                " of a row program disagrees with another's")
+                                   .str());
   // All chunks are equal, so the last may overlap the one before.
   Int count = rows.ceilDiv(most), size = rows.ceilDiv(max(count, 1));
   Type index = b.getIndexType();

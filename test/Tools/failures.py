@@ -78,10 +78,10 @@ command = ["softmax-run", "-", "--device=cpu", "--check", "--output=deepest.npy"
 command.append("--input=random:" + "x".join(map(str, deepest)))
 subprocess.run(command, input=softmax(*deepest), text=True, check=True)
 
-TOP = """func.func @f(%x: tensor<99xf32>) -> tensor<65xf32> {
-  %v, %i = softmax.topk %x axis 0 k 65 : tensor<99xf32> -> tensor<65xf32>, tensor<65xi64>
-  return %v : tensor<65xf32> }"""
-fails(COMPILE, "expects k in [1, 64], but got 65", TOP)
+TOP = """func.func @f(%x: tensor<1099xf32>) -> tensor<1025xf32> {
+  %v, %i = softmax.topk %x axis 0 k 1025 : tensor<1099xf32> -> tensor<1025xf32>, tensor<1025xi64>
+  return %v : tensor<1025xf32> }"""
+fails(COMPILE, "expects k in [1, 1024], but got 1025", TOP)
 
 no_room = "input 0 needs 64 bytes of GPU memory: cuMemAlloc failed: out of memory"
 fails(ON_GPU, no_room, FAIL="cuMemAlloc_v2", CODE="2")

@@ -36,12 +36,12 @@ public:
 
   Values
   sweep(ValueRange carried,
-        function_ref<Values(ArrayRef<Stretch>, ValueRange)> body) override {
+        function_ref<Values(ArrayRef<Piece>, ValueRange)> body) override {
     auto run = [&](const Int &first, const Int &end, int64_t lanes,
                    ValueRange old) {
       return emitFor(b, first, end, lanes, old,
                      [&](Int column, ValueRange state) {
-                       return body(Stretch{column, lanes}, state);
+                       return body(Piece{column, lanes}, state);
                      });
     };
     Int middle = vectors * kLanes;
@@ -59,7 +59,7 @@ public:
     for (auto [bin, amount] : llvm::zip(places, amounts))
       write(bins, bin, (getBin(bin) + asUnits(b, amount)).emit(b));
   }
-  Crossing findBin(bool takesSpare, Limit getLimit) override;
+  Hit findBin(bool takesSpare, Limit getLimit) override;
   Int findColumn(const Int &own, Limit getLimit, Weigh weigh) override {
     return scan(0, width, getLimit(own), weigh);
   }
@@ -104,7 +104,7 @@ private:
 
 } // namespace
 
-Crossing Alone::findBin(bool takesSpare, Limit getLimit) {
+Hit Alone::findBin(bool takesSpare, Limit getLimit) {
   if (takesSpare)
     write(bins, kBins - 1, read(bins, word, kBins));
   auto addUp = [&](const Int &end) {

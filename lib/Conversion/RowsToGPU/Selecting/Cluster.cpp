@@ -54,21 +54,20 @@ void Cluster::store(unsigned operand, const Position &position, Value value,
   hardware.store(locate(operand, position), value, valid);
 }
 
-Values
-Cluster::sweep(ValueRange carried,
-               function_ref<Values(ArrayRef<Stretch>, ValueRange)> body) {
+Values Cluster::sweep(ValueRange carried,
+                      function_ref<Values(ArrayRef<Piece>, ValueRange)> body) {
   // So many loads are in flight together.
   int64_t loads = shape.lanes > 1 ? 2 : 8, step = kWarpSize * shape.lanes;
   Int first = ((warp * shape.blocks + part) * length).assume(0, INT32_MAX / 2);
   Int end = min(first + length, width);
   return emitFor(b, first, end, loads * step, carried,
                  [&](const Int &start, ValueRange state) {
-                   SmallVector<Stretch> stretches;
+                   SmallVector<Piece> pieces;
                    for (int64_t each = 0; each < loads; ++each) {
                      Int column = start + lane * shape.lanes + each * step;
-                     stretches.push_back({column, shape.lanes, column < end});
+                     pieces.push_back({column, shape.lanes, column < end});
                    }
-                   return body(stretches, state);
+                   return body(pieces, state);
                  });
 }
 
@@ -132,7 +131,7 @@ Cluster::Sums Cluster::scanLanes(const Int &own) {
   return sums;
 }
 
-Crossing Cluster::findLane(const Int &own, const Sums &sums, const Int &limit) {
+Hit Cluster::findLane(const Int &own, const Sums &sums, const Int &limit) {
   Int units = limit - sums.before;
   Bool isOwner = (0 < units) & (units <= own);
   return {instructions.maxOverLanes(Int::select(isOwner, lane, 0)),
@@ -238,7 +237,7 @@ void Cluster::addToBins(ArrayRef<Int> places, ValueRange amounts) {
   });
 }
 
-Crossing Cluster::findBin(bool takesSpare, Limit getLimit) {
+Hit Cluster::findBin(bool takesSpare, Limit getLimit) {
   auto join = [&](const Int &bin) {
     return Int(b, read(highs, half, bin), 0, INT32_MAX) * (int64_t{1} << 32) +
            Int(b, arith::ExtUIOp::create(b, word, read(lows, half, bin)), 0);
@@ -263,9 +262,9 @@ Crossing Cluster::findBin(bool takesSpare, Limit getLimit) {
   Values found = decide([&] {
     Int own = addOverBlocks(groups, lane);
     Sums sums = scanLanes(own);
-    Crossing group = findLane(own, sums, getLimit(sums.all));
+    Hit group = findLane(own, sums, getLimit(sums.all));
     own = addOverBlocks(bins, group.place * kWarpSize + lane);
-    Crossing bin = findLane(own, scanLanes(own), group.units);
+    Hit bin = findLane(own, scanLanes(own), group.units);
     return Values{(group.place * kWarpSize + bin.place).emit(b),
                   bin.units.emit(b)};
   });
@@ -273,7 +272,7 @@ Crossing Cluster::findBin(bool takesSpare, Limit getLimit) {
 }
 
 /// Each block reads the segment for itself, so that they need not meet again.
-Int Cluster::findInSegment(const Crossing &segment, Weigh weigh) {
+Int Cluster::findInSegment(const Hit &segment, Weigh weigh) {
   Int start = (segment.place * length).assume(0, kMaxSelectedWidth);
   Int each = length.ceilDiv(threads);
   Int first = start + thread * each;
@@ -304,12 +303,12 @@ Int Cluster::findColumn(const Int &own, Limit getLimit, Weigh weigh) {
     Int sum = Int::select(lane < shape.warps,
                           addOverBlocks(totals, min(lane, shape.warps - 1)), 0);
     Sums sums = scanLanes(sum);
-    Crossing turn = findLane(sum, sums, getLimit(sums.all));
+    Hit turn = findLane(sum, sums, getLimit(sums.all));
     sum = Int::select(lane < shape.blocks,
                       asUnits(b, readFrom(min(lane, shape.blocks - 1), totals,
                                           word, turn.place)),
                       0);
-    Crossing block = findLane(sum, scanLanes(sum), turn.units);
+    Hit block = findLane(sum, scanLanes(sum), turn.units);
     return Values{(turn.place * shape.blocks + block.place).emit(b),
                   block.units.emit(b)};
   });

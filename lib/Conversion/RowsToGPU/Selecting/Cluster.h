@@ -29,14 +29,13 @@ public:
              const Bool &valid) override;
   void store(unsigned operand, const Position &position, Value value,
              const Bool &valid) override;
-  Values
-  sweep(ValueRange carried,
-        function_ref<Values(ArrayRef<Stretch>, ValueRange)> body) override;
+  Values sweep(ValueRange carried,
+               function_ref<Values(ArrayRef<Piece>, ValueRange)> body) override;
   Partial merge(const Merger &merger, const Partial &own) override;
   void clearBins(bool isAgain) override;
   Int getSpareBin() override { return kBins + lane; }
   void addToBins(ArrayRef<Int> places, ValueRange amounts) override;
-  Crossing findBin(bool takesSpare, Limit getLimit) override;
+  Hit findBin(bool takesSpare, Limit getLimit) override;
   Int findColumn(const Int &own, Limit getLimit, Weigh weigh) override;
   Value collect(Type type, int64_t count, int64_t length,
                 function_ref<void(Append)> fill) override;
@@ -63,10 +62,10 @@ private:
   Int addOverBlocks(Value list, const Int &place);
   Int addUpLanes(const Int &own);
   Sums scanLanes(const Int &own);
-  Crossing findLane(const Int &own, const Sums &sums, const Int &limit);
+  Hit findLane(const Int &own, const Sums &sums, const Int &limit);
   void meet();
   Values decide(function_ref<Values()> body);
-  Int findInSegment(const Crossing &segment, Weigh weigh);
+  Int findInSegment(const Hit &segment, Weigh weigh);
 
   Hardware &hardware;
   Instructions instructions;
