@@ -93,7 +93,7 @@ def test_only_pytorchs_own_finite_mask_hides(monkeypatch):
         return sdpa(q * 0, k, v, torch.where(bias > 1, 0, -65504).to(q.dtype))
 
     changed = []
-    monkeypatch.setattr(backend_support, "TakeRegions", lambda: TakeRegions(as_for_cudnn))
+    monkeypatch.setattr(backend_support, "TakeRegions", lambda **_: TakeRegions(as_for_cudnn))
     take(CALLS["blind_rows"][0], make("cpu"))
     assert changed
     take(own, make("cpu"))
