@@ -5,11 +5,9 @@ Each case has a process, so that the peers compile side by side. Then they take 
 """
 
 import argparse
-import multiprocessing
 import statistics
 import sys
 from collections.abc import Callable, Sequence
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import pairwise
@@ -269,11 +267,7 @@ def main() -> None:
     cases = [case for case in CASES if arguments.match in case.name]
     if not cases or not torch.cuda.is_available():
         parser.error("the benchmark needs a CUDA GPU" if cases else "no case matches")
-    context = multiprocessing.get_context("spawn")
-    with context.Manager() as manager, ProcessPoolExecutor(len(cases), context) as pool:
-        shared = manager.Barrier(len(cases)), manager.Lock()
-        running = [pool.submit(measure, case, arguments.without, *shared) for case in cases]
-        results = [result for each in running for result in each.result()]
+    results = stages.take_turns(measure, cases, arguments.without)
     report = format_report(results)
     print(report)
     stages.save(arguments.output / "attention_step.md", report, results)

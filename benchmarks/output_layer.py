@@ -6,11 +6,9 @@ Each job has a process, so that all compile side by side. Then they take turns o
 
 import argparse
 import logging
-import multiprocessing
 import random
 import statistics
 from collections.abc import Callable, Sequence
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -267,15 +265,12 @@ def main() -> None:
     ]
     if not jobs or not torch.cuda.is_available():
         parser.error("the benchmark needs a CUDA GPU" if jobs else "no job matches")
-    context, results = multiprocessing.get_context("spawn"), dict[str, Result]()
-    with context.Manager() as manager, ProcessPoolExecutor(len(jobs), context) as pool:
-        shared = manager.Barrier(len(jobs)), manager.Lock()
-        for running in [pool.submit(measure, job, arguments.without, *shared) for job in jobs]:
-            for r in running.result():
-                joint = results.setdefault(r.case, r)
-                joint.times |= r.times
-                joint.mebibytes |= r.mebibytes
-                joint.failures |= r.failures
+    results: dict[str, Result] = {}
+    for r in stages.take_turns(measure, jobs, arguments.without):
+        joint = results.setdefault(r.case, r)
+        joint.times |= r.times
+        joint.mebibytes |= r.mebibytes
+        joint.failures |= r.failures
     report = format_report(list(results.values()))
     print(report)
     stages.save(arguments.output / "output_layer.md", report, list(results.values()))

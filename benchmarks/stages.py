@@ -71,6 +71,18 @@ def compile_in_threads(tasks: dict[Any, Task]) -> dict[Any, Future[Any]]:
     return dict(zip(tasks, futures, strict=True))
 
 
+def take_turns(measure: Callable[..., list[Any]], jobs: Sequence[Any], *args: Any) -> list[Any]:
+    """The results of `measure(job, *args, barrier, lock)`, which has a process for each job.
+
+    All wait at the barrier once they have compiled, and hold the lock while they time.
+    """
+    context = multiprocessing.get_context("spawn")
+    with context.Manager() as manager, ProcessPoolExecutor(len(jobs), context) as pool:
+        shared = manager.Barrier(len(jobs)), manager.Lock()
+        running = [pool.submit(measure, job, *args, *shared) for job in jobs]
+        return [result for each in running for result in each.result()]
+
+
 def align_cache_keys() -> None:
     """Lets a worker's entries in torch.compile's cache be found by the main process.
 

@@ -101,34 +101,43 @@ LogicalResult Filtered::fill(Op op, const NamedCall &call, Row row) {
   return success();
 }
 
-FailureOr<Arrays> reference::define(FilteredSoftmaxOp op,
-                                    const NamedCall &call) {
-  Array result = call.makeWhole(op.getResult());
+/// Stops at the first row that fails.
+template <typename Op>
+static LogicalResult
+forEachFiltered(Op op, const NamedCall &call,
+                function_ref<LogicalResult(Row, const Filtered &)> visit) {
   LogicalResult status = success();
   call.rows.forEach([&](Row row) {
     Filtered filtered;
-    status = failed(status) ? status : filtered.fill(op, call, row);
-    if (failed(status))
-      return;
+    if (succeeded(status))
+      status = filtered.fill(op, call, row);
+    if (succeeded(status))
+      status = visit(row, filtered);
+  });
+  return status;
+}
+
+FailureOr<Arrays> reference::define(FilteredSoftmaxOp op,
+                                    const NamedCall &call) {
+  Array result = call.makeWhole(op.getResult());
+  auto visit = [&](Row row, const Filtered &filtered) {
     for (auto [column, index] : llvm::enumerate(row.indices)) {
       Estimate p = filtered.getProbability(static_cast<int64_t>(column));
       p.bound += filtered.isCertain ? 0 : 1;
       call.storeTerms(result, index, p);
     }
-  });
-  return failed(status) ? FailureOr<Arrays>() : listOf(std::move(result));
+    return success();
+  };
+  if (failed(forEachFiltered(op, call, visit)))
+    return failure();
+  return listOf(std::move(result));
 }
 
 FailureOr<Arrays> reference::define(SampleOp op, const NamedCall &call) {
   Arrays results;
   for (Value result : op.getResults())
     results.push_back(call.makePerRow(result));
-  LogicalResult status = success();
-  call.rows.forEach([&](Row row) {
-    Filtered filtered;
-    status = failed(status) ? status : filtered.fill(op, call, row);
-    if (failed(status))
-      return;
+  auto visit = [&](Row row, const Filtered &filtered) {
     uint64_t seed = call.getInteger(op.getSeed(), row.number);
     seed += op.hasOwnStreams() ? 0 : row.number * kSeedStep;
     int64_t offset =
@@ -139,18 +148,20 @@ FailureOr<Arrays> reference::define(SampleOp op, const NamedCall &call) {
                                         return asTerms(weight, call.computing);
                                       }),
                   toShare(getRandomKey(seed, offset)));
-    status = checkIndex(op, kBadRow, token.position, 0, row.size());
-    if (failed(status))
-      return;
+    if (failed(checkIndex(op, kBadRow, token.position, 0, row.size())))
+      return failure();
     token.isCertain &= filtered.isCertain;
     results.front().set(row.number,
                         makePosition(token.position, token.isCertain));
     if (!op.getLogProb())
-      return;
+      return success();
     Estimate p = filtered.getProbability(token.position);
     call.storeLogarithm(
         results.back(), row.number,
         {std::log(p.value), token.isCertain ? p.bound / p.value : INFINITY});
-  });
-  return failed(status) ? FailureOr<Arrays>() : std::move(results);
+    return success();
+  };
+  if (failed(forEachFiltered(op, call, visit)))
+    return failure();
+  return results;
 }

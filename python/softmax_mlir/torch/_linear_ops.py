@@ -22,8 +22,9 @@ TENSORS: tuple[str, ...] = (
     "ignored",
     "class_weight",
     "probabilities",
+    "kept",
+    "even",
 )
-TENSORS += "kept", "even"
 _HEAD = ", ".join(f"Tensor{'?' * (n > 1)} {name}" for n, name in enumerate(TENSORS))
 _HEAD += ", float? softcap, float temperature, bool has_moment, bool has_shares, SymInt workspace"
 _COUNT = len(TENSORS) + len(_linear.Options._fields) + 1

@@ -12,11 +12,11 @@ from torch.fx import Node
 from ... import _native
 from .carriers import find_call
 from .domain import Size, dtype_of, memory_order, shape_of
-from .forms import PRODUCTS, Unsupported, aten, is_tensor
+from .forms import PRODUCTS, RESHAPES, Unsupported, aten, is_tensor
 from .heads import count_elements, estimate, is_wide
 from .phases import is_returned
 from .stages import Stages, list_values
-from .tokens import REDUCTIONS, RESHAPES, SLICES, Layout, Placement, list_dims, list_results
+from .tokens import REDUCTIONS, SLICES, Layout, Placement, list_dims, list_results
 
 Step = dict[str, Any]
 

@@ -14,19 +14,13 @@ from torch.fx import Node
 from torch.fx.node import map_arg
 
 from .domain import dtype_of, memory_order, shape_of
-from .forms import aten, is_tensor, prims
+from .forms import RESHAPES, aten, is_tensor, prims
 
 # Adds a call to the graph.
 Insert = Callable[..., Node]
 
 _MOVES = (
-    aten.view.default,
-    aten._unsafe_view.default,
-    aten.reshape.default,
-    aten.unsqueeze.default,
-    aten.squeeze.default,
-    aten.squeeze.dim,
-    aten.squeeze.dims,
+    *RESHAPES,
     aten.slice.Tensor,
     aten.slice_scatter.default,
     aten.select.int,

@@ -18,6 +18,15 @@ aten, prims = torch.ops.aten, torch.ops.prims
 CAST = prims.convert_element_type.default
 MATMULS = (aten.mm.default, aten.bmm.default)
 PRODUCTS = (*MATMULS, aten.addmm.default, aten.baddbmm.default)
+RESHAPES = (
+    aten.view.default,
+    aten._unsafe_view.default,
+    aten.reshape.default,
+    aten.unsqueeze.default,
+    aten.squeeze.default,
+    aten.squeeze.dim,
+    aten.squeeze.dims,
+)
 EXPONENTIALS = (
     aten.exp.default,
     aten.exp2.default,

@@ -17,7 +17,7 @@ from torch.utils._pytree import tree_leaves
 
 from .carriers import list_tensors
 from .domain import Shape, Size, shape_of, to_size
-from .forms import CAST, PRODUCTS, Unsupported, aten, prims
+from .forms import CAST, PRODUCTS, RESHAPES, Unsupported, aten, prims
 
 
 class Axis(NamedTuple):
@@ -33,15 +33,6 @@ Layout = tuple[tuple[Axis, ...], ...]
 # For each dimension, a name that it shares with those of other tensors, or None if it stays whole.
 _Labels = Sequence[Hashable | None]
 
-RESHAPES = (
-    aten.view.default,
-    aten._unsafe_view.default,
-    aten.reshape.default,
-    aten.unsqueeze.default,
-    aten.squeeze.default,
-    aten.squeeze.dim,
-    aten.squeeze.dims,
-)
 SLICES = (aten.slice.Tensor, aten.slice_scatter.default)
 # These may also reduce along the tokens.
 REDUCTIONS = {
