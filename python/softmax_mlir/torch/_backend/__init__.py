@@ -2,8 +2,8 @@
 
 It is Inductor with one more pass, on the graph that holds the forward and the backward pass
 together, before that is partitioned. The pass describes each node to the compiler, which decides
-what to take, and puts the calls that come back into the graph. Only attention with a gradient is
-taken earlier.
+what to take, and puts the calls that come back into the graph. Only attention with a gradient and
+the plainest output layers are taken earlier.
 """
 
 import functools
@@ -26,6 +26,7 @@ from .forms import EXPONENTIALS
 from .fused import FUSED
 from .heads import find_heads, find_logits, split_sums
 from .ignored import silence_ignored_rows
+from .layers import take_layers
 from .mutation import protect_inputs
 from .notes import report
 from .phases import merge_exponentials, separate_devices
@@ -103,6 +104,7 @@ def prepare(module: GraphModule, workspace: int | None = None) -> None:
     """What must be done to Dynamo's graph, before autograd sees it."""
     take_attention(module)
     separate_uses(module, workspace)
+    take_layers(module, workspace)
 
 
 class _Backend:

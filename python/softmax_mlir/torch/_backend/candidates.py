@@ -30,7 +30,7 @@ _MASKING |= {
     "masked_fill",
     "float",
 }
-_MODES = {"enter_autocast", "exit_autocast", "set_grad_enabled"}
+MODES = {"enter_autocast", "exit_autocast", "set_grad_enabled"}
 _MOST_NODES = 100
 
 
@@ -79,7 +79,7 @@ def _grow(first: Node) -> list[Node]:
     """All that follows from a product, until it has come together again after a second one."""
     core, waiting, node = [first], set(first.users), first.next
     while (
-        waiting and node.op != "output" and get_name(node) not in _MODES and len(core) < _MOST_NODES
+        waiting and node.op != "output" and get_name(node) not in MODES and len(core) < _MOST_NODES
     ):
         if node in waiting:
             core.append(node)

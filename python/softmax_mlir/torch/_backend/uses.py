@@ -24,7 +24,7 @@ def _get_dim(node: Node) -> Any:
     return node.kwargs.get("dim", node.args[1] if len(node.args) > 1 else None)
 
 
-def _is_product(node: Node) -> bool:
+def is_product(node: Node) -> bool:
     if get_name(node) not in _PRODUCTS or len(node.args) < 2 or not keeps_gradient(node):
         return False
     ranks = [getattr(get_example(x), "ndim", 0) for x in node.args[:2]]
@@ -80,6 +80,8 @@ def _slice_inputs(chain: Sequence[Node]) -> None:
         with product.graph.inserting_before(product):
             part = product.graph.call_function(operator.getitem, (product.args[0], index))
             part = product.graph.call_method("contiguous", (part,))
+        with logits.fake_mode:
+            part.meta["example_value"] = get_example(product.args[0])[index].contiguous()
         user.replace_all_uses_with(_copy(chain, part))
     for node in (*users, *reversed(chain)):
         product.graph.erase_node(node)
@@ -114,7 +116,7 @@ def _separate_columns(chain: Sequence[Node]) -> None:
 
 
 def separate_uses(module: GraphModule, workspace: int | None) -> None:
-    for product in list(filter(_is_product, module.graph.nodes)):
+    for product in list(filter(is_product, module.graph.nodes)):
         chain = _follow(product)
         rank = get_example(product).dim()
         is_sliced = all(_find_token_slice(user, rank) for user in chain[-1].users)
