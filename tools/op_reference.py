@@ -11,6 +11,7 @@ ROOT = Path(__file__).resolve().parents[1]
 PARTS = {
     "Softmax and its kin": "NamedOps.td",
     "Losses": "LossOps.td",
+    "Attention": "AttentionOps.td",
     "Output layers": "LinearOps.td",
     "Sampling": "SamplingOps.td",
     "Partial states": "StateOps.td",
@@ -32,16 +33,24 @@ def describe(tblgen: Path, file: str) -> Iterator[str]:
         if section.startswith("`softmax.internal."):
             continue
         kept = re.split(r"\n(?:Traits:|Interfaces:|#### )", section)[0]
-        yield "### " + re.sub(r"(?s) \(softmax::\w+\)|Syntax:\n\n```.*?```\n\n", "", kept).strip()
+        yield "### " + re.sub(r"(?s) \(softmax::\w+\)|Syntax:\n\n```.*?```\n+", "", kept).strip()
 
 
 def main() -> None:
+    tblgen = Path(sys.argv[1])
     print("# Ops\n\nGenerated from TableGen by `tools/op_reference.py`.")
-    overview = generate(Path(sys.argv[1]), "-gen-dialect-doc", "Dialect/SoftmaxDialect.td")
+    print("[The MLIR guide](mlir.md) shows how to run these ops.")
+    overview = generate(tblgen, "-gen-dialect-doc", "Dialect/SoftmaxDialect.td")
     print("\n" + overview[overview.index("Named ops") :].split("[TOC]")[0].strip())
+    printed: set[str] = set()
     for title, file in PARTS.items():
+        # A file also describes the ops of the files that it includes.
+        ops = set(describe(tblgen, file)) - printed
+        printed |= ops
         print(f"\n## {title}\n")
-        print("\n\n".join(describe(Path(sys.argv[1]), file)))
+        print("\n\n".join(sorted(ops, key=lambda text: text.split("`")[1])))
+    if missing := set(describe(tblgen, "SoftmaxOps.td")) - printed:
+        sys.exit(f"error: PARTS lacks the file of {min(missing).split('`')[1]}")
 
 
 if __name__ == "__main__":
