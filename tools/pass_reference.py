@@ -12,7 +12,7 @@ PARTS = {"Rewrites": "Transforms/Passes.td", "Lowerings": "Conversion/Passes.td"
 
 def main() -> None:
     print("# Passes\n\nGenerated from TableGen by `tools/pass_reference.py`.")
-    print("[pipeline.md](pipeline.md) shows them at work, and has the pipelines.")
+    print("[The MLIR guide](mlir.md#the-passes-one-by-one) shows them at work.")
     for title, file in PARTS.items():
         print(f"\n## {title}")
         for section in generate(Path(sys.argv[1]), "-gen-pass-doc", file).split("\n### `-")[1:]:

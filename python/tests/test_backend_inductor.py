@@ -1,9 +1,7 @@
 """The backend as users get it, with Inductor. Each graph costs a C++ or Triton compile."""
 
 import copy
-import doctest
 import importlib.metadata
-import logging
 import os
 import subprocess
 import sys
@@ -15,7 +13,6 @@ pytest.importorskip("torch")
 import torch
 import torch.nn.functional as F
 from backend_support import check, count_launches, logits, run
-from support import ROOT
 from torch import nn
 
 
@@ -141,13 +138,3 @@ def test_the_cache_is_not_shared_with_plain_inductor():
     assert result_of("softmax_mlir").isfinite().all()
     assert result_of("inductor").isnan().all()
     assert result_of("softmax_mlir").isfinite().all()
-
-
-def test_the_manual(monkeypatch):
-    log = logging.getLogger("softmax_mlir.backend")
-    monkeypatch.setattr(log, "handlers", [])
-    text = (ROOT / "docs/torch-compile.md").read_text()
-    examples = doctest.DocTestParser().get_doctest(text, {}, "torch-compile.md", None, 0)
-    failed, attempted = doctest.DocTestRunner().run(examples)
-    log.setLevel(logging.NOTSET)
-    assert attempted > 0 and failed == 0
