@@ -112,6 +112,6 @@ def fit_table(gpu: str, timings: dict[str, Timings]) -> str:
         for arch in ("sm_90", "sm_80")
     ]
     return (
-        f"// Written by benchmarks/tune.py on one {gpu}. See docs/tuning.md.\n"
+        f"// Written by benchmarks/tune.py on one {gpu}. See docs/schedules.md.\n"
         "module attributes {softmax.tuning = {\n  version = 1,\n" + ",\n".join(tables) + "\n}} {}\n"
     )

@@ -1,4 +1,4 @@
-// The verifier of #softmax.tiles. The numbers are those in docs/attention.md.
+// The verifier of #softmax.tiles. The numbers are those in docs/schedules.md.
 
 #include "softmax/Dialect/TileSchedule.h"
 

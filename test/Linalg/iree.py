@@ -49,7 +49,7 @@ def test_every_named_op():
 
 
 def test_every_named_op_in_dynamic_tiles():
-    """IREE 3.14 confuses the tensors that such loops carry: see docs/linalg.md."""
+    """IREE 3.14 confuses the tensors that such loops carry: see docs/integrating.md."""
     values = get_separable(SHAPE, dynamic=True) + get_means(SHAPE, dynamic=True)
     evaluate(values, call=Iree("tile=4", runs=False))
 

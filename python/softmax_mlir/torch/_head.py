@@ -1,6 +1,6 @@
 """Runs the programs of an output layer, a bounded chunk of logits at a time.
 
-See docs/output-layer.md for the three schedules, and `softmax_mlir._linear` for a token's state.
+See docs/design.md for the three schedules, and `softmax_mlir._linear` for a token's state.
 """
 
 import functools

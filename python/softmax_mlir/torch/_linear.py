@@ -1,4 +1,4 @@
-"""Losses on `input @ weight^T` that never hold all logits. See docs/output-layer.md."""
+"""Losses on `input @ weight^T` that never hold all logits. See docs/language-models.md."""
 
 import math
 from collections.abc import Mapping

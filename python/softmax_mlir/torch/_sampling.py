@@ -1,4 +1,4 @@
-"""From logits to tokens. See docs/sampling.md."""
+"""From logits to tokens. See docs/language-models.md."""
 
 import functools
 import math

@@ -1,4 +1,4 @@
-"""`torch.compile(model, backend="softmax_mlir")`. See docs/torch-compile.md.
+"""`torch.compile(model, backend="softmax_mlir")`. See docs/pytorch.md.
 
 It is Inductor with one more pass, on the graph that holds the forward and the backward pass
 together, before that is partitioned. The pass describes each node to the compiler, which decides
