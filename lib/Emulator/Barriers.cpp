@@ -95,7 +95,10 @@ MemoryBarrier &emulator::getMemoryBarrier(uint64_t address) {
 
 /// Gives the barrier's state, which kernels do not use.
 static uint64_t arrive(uint64_t address, uint32_t bytes) {
-  MemoryBarrier &barrier = getMemoryBarrier(address);
+  Machine &machine = Machine::get();
+  bool isNear = &machine.findOwner(address) == self().block;
+  MemoryBarrier &barrier = isNear ? getMemoryBarrier(address % kBlockBytes)
+                                  : machine.findBarrier(address);
   if (!barrier.missingArrivals)
     fault("arrives at the barrier at address {0}, whose phase {1} already has "
           "its {2} arrivals",
@@ -104,10 +107,10 @@ static uint64_t arrive(uint64_t address, uint32_t bytes) {
   if (barrier.missingBytes > kMaxCount)
     fault("expected at most {0} bytes for a barrier, but found {1}", kMaxCount,
           barrier.missingBytes);
-  self().release(barrier.arrived);
+  self().release(isNear ? barrier.arrived : barrier.arrivedAfar[self().block]);
   --barrier.missingArrivals;
   if (barrier.advance())
-    Machine::get().wake(barrier.waiting);
+    machine.wake(barrier.waiting);
   return 0;
 }
 
@@ -127,6 +130,8 @@ static uint32_t tryWait(uint64_t address, uint32_t parity) {
   }
   self().hasTried = false;
   self().known.join(barrier.completed);
+  for (const auto &[block, clock] : barrier.completedAfar)
+    self().knownAfar[block].join(clock);
   return true;
 }
 
@@ -146,6 +151,12 @@ void emulator::addBarrierHooks(HookTable &table) {
   table.add("nvvm.mbarrier.init.shared", initialize);
   table.add("nvvm.mbarrier.arrive.shared",
             [](uint64_t address) { return arrive(address, 0); });
+  table.add("nvvm.mbarrier.arrive.scope.cta.space.cluster",
+            [](uint64_t address, uint32_t count) {
+              if (count != 1)
+                fault("only single arrivals are emulated");
+              arrive(address, 0);
+            });
   table.add("nvvm.mbarrier.arrive.expect.tx.scope.cta.space.cta", arrive);
   table.add("nvvm.mbarrier.try.wait.parity.scope.cta.space.cta", tryWait);
   table.add("nvvm.mbarrier.try.wait.parity.tl.scope.cta.space.cta",

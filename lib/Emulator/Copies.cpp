@@ -100,8 +100,8 @@ template <int Rank>
 static void copyBox(Operands operands, Results) {
   Machine &machine = Machine::get();
   BoxCopy copy{&self(), operands[0], &getTensorMap(operands[2])};
-  if (operands[Rank + 5] || copy.to >> kRankShift)
-    fault("copies to other blocks are not emulated");
+  if (copy.to >> kRankShift)
+    fault("only a mask can take a copy to other blocks in the emulator");
   if (copy.map->rank != Rank)
     fault("expected {0} coordinates for the tensor map, but found {1}",
           copy.map->rank, Rank);
@@ -116,12 +116,22 @@ static void copyBox(Operands operands, Results) {
           "barrier at address {0}",
           operands[1]);
 
-  machine.startCopy(copy.to, copy.map->rows * kLineBytes, kLineBytes);
   forEachLine(copy, [&](int64_t, int64_t first, int64_t end, uint64_t from) {
     machine.access(from, (end - first) * kElementBytes, kElementBytes, 0);
   });
-  barrier.copies.push_back(copy);
-  machine.wake(barrier.waiting);
+  auto start = [&](uint64_t block, MemoryBarrier &own) {
+    machine.startCopy(block + copy.to, copy.map->rows * kLineBytes, kLineBytes);
+    own.copies.push_back(copy);
+    machine.wake(own.waiting);
+  };
+  if (!operands[Rank + 5])
+    return start(0, barrier);
+  for (uint64_t mask = operands[Rank + 3], block = kBlockBytes; mask;
+       mask /= 2, block += kBlockBytes)
+    if (mask % 2) {
+      copy.thread = &machine.findOwner(block).threads[self().id];
+      start(block, machine.findBarrier(block + operands[1]));
+    }
 }
 
 void emulator::landBoxes(MemoryBarrier &barrier) {

@@ -12,6 +12,7 @@ namespace mlir::softmax::emulator {
 /// A shared address with a block's rank plus one from this bit up is in that
 /// block of the cluster.
 constexpr int kRankShift = 24;
+constexpr uint64_t kBlockBytes = uint64_t{1} << kRankShift;
 
 /// The bits of the `flags` that an instrumented access passes.
 enum AccessFlag : uint8_t { kWrite = 1, kShared = 2, kAtomic = 4 };
@@ -64,7 +65,12 @@ public:
   /// Stores a word in any block of the cluster, and reports it to a barrier
   /// there.
   void send(uint64_t address, uint32_t word, uint64_t barrierAddress);
-  /// Starts a copy to shared memory. Any access there is a race until it lands.
+  /// The block whose shared memory has `address`, which must be running.
+  ThreadBlock &findOwner(uint64_t address);
+  /// A barrier in any block of the cluster, which the thread must know of.
+  MemoryBarrier &findBarrier(uint64_t address);
+  /// Starts a copy to any block's shared memory. Any access there is a race
+  /// until it lands.
   void startCopy(uint64_t address, uint64_t bytes, uint64_t alignment);
   /// Ends it at the time of `stamp`, and returns the host memory to fill.
   char *landCopy(uint64_t address, uint64_t bytes, Stamp stamp);
@@ -94,7 +100,6 @@ private:
                     Stamp stamp, ArrayRef<Thread> observers);
   void checkOverlap(size_t region, uint64_t address, uint64_t bytes,
                     Action action);
-  ThreadBlock &findOwner(uint64_t address);
   void poll(uint64_t address);
 
   const HostKernel &kernel;

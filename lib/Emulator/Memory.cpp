@@ -64,7 +64,11 @@ static bool precedes(const Stamp &earlier, const Thread &thread) {
       (earlier.thread == &thread || thread.acquired > earlier.arrivals ||
        (isNear && thread.barriers > earlier.barriers)))
     return true;
-  return isNear && thread.known[earlier.agent] >= earlier.time;
+  if (isNear)
+    return thread.known[earlier.agent] >= earlier.time;
+  auto afar = thread.knownAfar.find(earlier.thread->block);
+  return afar != thread.knownAfar.end() &&
+         afar->second[earlier.agent] >= earlier.time;
 }
 
 void Machine::checkRace(const Stamp &earlier, const Stamp &now,
@@ -159,7 +163,9 @@ void Machine::startCopy(uint64_t address, uint64_t bytes, uint64_t alignment) {
   Stamp stamp = current->stamp(Action::Copy);
   stamp.time = Stamp::kInFlight;
   stamp.isAsync = true;
-  accessShared(address, bytes, alignment, stamp, *current);
+  checkAlignment(address, bytes, alignment, stamp.action);
+  accessBlock(findOwner(address), address % kBlockBytes, bytes, stamp,
+              *current);
 }
 
 char *Machine::landCopy(uint64_t address, uint64_t bytes, Stamp stamp) {
@@ -185,17 +191,23 @@ ThreadBlock &Machine::findOwner(uint64_t address) {
   return owner;
 }
 
-void Machine::send(uint64_t address, uint32_t word, uint64_t barrierAddress) {
-  constexpr uint64_t kBlockBytes = uint64_t{1} << kRankShift;
+MemoryBarrier &Machine::findBarrier(uint64_t address) {
   ThreadBlock &owner = findOwner(address);
-  auto found = owner.memoryBarriers.find(barrierAddress % kBlockBytes);
-  if (&findOwner(barrierAddress) != &owner ||
-      found == owner.memoryBarriers.end())
+  auto found = owner.memoryBarriers.find(address % kBlockBytes);
+  if (found == owner.memoryBarriers.end())
+    fault(formatv("no barrier has been initialized at address {0}",
+                  address % kBlockBytes));
+  if (!isPublished(found->second.initialized, *current))
+    fault("no fence and no cluster barrier lie between this use of a barrier "
+          "in the cluster and its initialization");
+  return found->second;
+}
+
+void Machine::send(uint64_t address, uint32_t word, uint64_t barrierAddress) {
+  ThreadBlock &owner = findOwner(address);
+  if (&findOwner(barrierAddress) != &owner)
     fault("an asynchronous store needs a barrier in the block that it goes to");
-  MemoryBarrier &barrier = found->second;
-  if (!isPublished(barrier.initialized, *current))
-    fault("no fence and no cluster barrier lie between this asynchronous store "
-          "and the initialization of its barrier");
+  MemoryBarrier &barrier = findBarrier(barrierAddress);
   Stamp stamp = owner.threads.front().stamp(Action::Copy);
   stamp.agent = barrier.agent;
   stamp.time = barrier.phase + 1;
@@ -237,8 +249,8 @@ void *Machine::access(uint64_t address, uint64_t bytes, uint64_t alignment,
   if (flags & kShared) {
     Stamp stamp = current->stamp(action);
     stamp.isAtomic = flags & kAtomic;
-    return accessBlock(findOwner(address), address % (1ULL << kRankShift),
-                       bytes, stamp, *current);
+    return accessBlock(findOwner(address), address % kBlockBytes, bytes, stamp,
+                       *current);
   }
   checkOverlap(checkBounds(memory, address, bytes, action), address, bytes,
                action);

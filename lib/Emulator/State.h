@@ -50,6 +50,9 @@ private:
   SmallVector<uint32_t, 2> times;
 };
 
+/// The clocks of other blocks, as far as their arrivals have told.
+using FarClocks = std::map<const ThreadBlock *, Clock>;
+
 enum class Action : uint8_t { Load, Product, Send, Store, Copy };
 
 inline bool isWrite(Action action) { return action >= Action::Store; }
@@ -127,6 +130,7 @@ struct Thread {
   uint32_t waits = 0, acquired = 0;
   uint32_t time = 1;
   Clock known;
+  FarClocks knownAfar;
   /// Up to which time copies and products can see its stores, and its barriers.
   uint32_t storesFenced = 0, barriersFenced = 0;
 
@@ -175,6 +179,7 @@ struct NamedBarrier {
 
 /// A copy of a box of a tensor map.
 struct BoxCopy {
+  /// One of the block that it goes to.
   const Thread *thread;
   uint64_t to;
   const SoftmaxRtTensorMap *map;
@@ -189,6 +194,7 @@ struct MemoryBarrier {
   uint32_t phase = 0;
   /// What has arrived so far, and what had when the last phase ended.
   Clock arrived, completed;
+  FarClocks arrivedAfar, completedAfar;
   std::vector<BoxCopy> copies;
   std::vector<Thread *> waiting;
 
@@ -198,6 +204,7 @@ struct MemoryBarrier {
       return false;
     arrived.raise(agent, ++phase);
     completed = arrived;
+    completedAfar = arrivedAfar;
     missingArrivals = expected;
     return true;
   }

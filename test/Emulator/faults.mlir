@@ -31,7 +31,7 @@
 // RUN: sed '/nvvm.fence.mbarrier.init/d' %t | not %{run}=cluster 2>&1 | FileCheck %s --check-prefix=RACE
 // RUN: sed -e '/nvvm.cluster.arrive.relaxed/d' -e 's/nvvm.cluster.wait/gpu.barrier/' %t \
 // RUN:   | not %{run}=cluster 2>&1 | FileCheck %s --check-prefix=FENCE
-// FENCE: error: {{.*}} no fence and no cluster barrier lie between this asynchronous store
+// FENCE: error: {{.*}} no fence and no cluster barrier lie between this use of a barrier in the cluster
 
 // Only the first thread of each block reaches the barrier.
 // RUN: sed 's/gpu.barrier/%%me = gpu.thread_id x\n %%one = arith.constant 1 : index\n %%first = arith.cmpi ult, %%me, %%one : index\n scf.if %%first { gpu.barrier }/' %t \

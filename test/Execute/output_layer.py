@@ -27,6 +27,15 @@ def test_shapes():
         assert DEVICE == "cpu" or "is deep" in found.printed
 
 
+def test_blocks_that_share_their_columns():
+    """Two tiles of lines, of which one is all ignored, and an odd number, which leaves one idle."""
+    source = write_op("linear_cross_entropy", list_types("bf16"), [ROW], "reduction none")
+    x, w, labels = make_layer(250, 330, 600)
+    labels[:128] = -100
+    run(source, [x, w, labels], *ARCHS[-1])
+    run(source, make_layer(4200, 8, 130), *ARCHS[-1])
+
+
 def test_types_and_large_logits():
     for dtype in ("f16", "f32", "f64"):
         result = "tensor<f64>" if dtype == "f64" else ONE
@@ -88,7 +97,7 @@ SECOND_SWEEP = """%off = arith.subf %logit, %lse : f32
 
 
 def test_a_matmul_joins_its_reader():
-    x, w, _ = make_layer(70, 48, 200, size=100)
+    x, w, _ = make_layer(130, 48, 200, size=100)
     for body in ("%r = arith.negf %lse : f32", SECOND_SWEEP):
         for flags in ARCHS:
             source = MATMUL.replace("xT>", "xbf16>").replace("BODY", body)

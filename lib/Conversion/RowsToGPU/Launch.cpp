@@ -57,8 +57,9 @@ Values softmax::captureHostValues(gpu::GPUFuncOp kernel) {
 }
 
 void softmax::launchFlat(ImplicitLocOpBuilder &b, gpu::GPUFuncOp kernel,
-                         const Int &blocks, int64_t threads,
-                         int64_t sharedBytes, function_ref<void()> body) {
+                         const Int &blocks, const Int &threads,
+                         int64_t sharedBytes, function_ref<void()> body,
+                         const Int &cluster) {
   {
     OpBuilder::InsertionGuard guard(b);
     b.setInsertionPointToStart(&kernel.front());
@@ -67,11 +68,15 @@ void softmax::launchFlat(ImplicitLocOpBuilder &b, gpu::GPUFuncOp kernel,
   }
   Value one = Int(1).emit(b);
   gpu::KernelDim3 grid{blocks.emit(b), one, one};
-  gpu::KernelDim3 block{Int(threads).emit(b), one, one};
+  gpu::KernelDim3 block{threads.emit(b), one, one};
+  std::optional<gpu::KernelDim3> together;
+  if (!cluster.is(1))
+    together = {cluster.emit(b), one, one};
   Value shared =
       sharedBytes ? Int(sharedBytes).emit(b, b.getI32Type()) : nullptr;
   gpu::LaunchFuncOp::create(b, kernel, grid, block, shared,
-                            captureHostValues(kernel));
+                            captureHostValues(kernel), /*token=*/nullptr,
+                            /*dependencies=*/ValueRange(), together);
 }
 
 Int softmax::countResidentBlocks(ImplicitLocOpBuilder &b, gpu::GPUFuncOp kernel,

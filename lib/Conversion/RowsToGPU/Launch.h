@@ -26,8 +26,8 @@ Values captureHostValues(gpu::GPUFuncOp kernel);
 
 /// Fills `kernel` with `body`, and emits its launch on a flat grid.
 void launchFlat(ImplicitLocOpBuilder &b, gpu::GPUFuncOp kernel,
-                const Int &blocks, int64_t threads, int64_t sharedBytes,
-                function_ref<void()> body);
+                const Int &blocks, const Int &threads, int64_t sharedBytes,
+                function_ref<void()> body, const Int &cluster = 1);
 
 /// Emits how many blocks of `kernel` the device runs at once.
 Int countResidentBlocks(ImplicitLocOpBuilder &b, gpu::GPUFuncOp kernel,

@@ -35,20 +35,27 @@ static SmallVector<Box> listBoxes(const DeepLayout &layout) {
                         ? Box(layout.problem, factor.input, factor.dim,
                               deep.depthDim, {}, layout.stride)
                         : Box(layout.problem, factor.input, deep.depthDim,
-                              factor.dim, {}, layout.getRows(factor)));
+                              factor.dim, {},
+                              factor.dim == deep.lines.dim
+                                  ? layout.tiles.queries
+                                  : layout.tiles.keys / DeepLayout::kPieces));
   return boxes;
 }
 
 static void launch(ImplicitLocOpBuilder &b, const Destination &destination,
                    const DeepLayout &layout, gpu::GPUFuncOp kernel,
                    const Int &blocks, int64_t threads, int64_t sharedBytes,
-                   function_ref<void(TileContext &)> body) {
-  launchFlat(b, kernel, blocks, threads, sharedBytes, [&] {
-    TileContext context(b, kernel, layout.problem, layout.tiles, threads);
-    if (destination.arch.hasClusters)
-      context.hardware.awaitPredecessor();
-    body(context);
-  });
+                   function_ref<void(TileContext &)> body,
+                   const Int &cluster = 1) {
+  launchFlat(
+      b, kernel, blocks, threads, sharedBytes,
+      [&] {
+        TileContext context(b, kernel, layout.problem, layout.tiles, threads);
+        if (destination.arch.hasClusters)
+          context.hardware.awaitPredecessor();
+        body(context);
+      },
+      cluster);
 }
 
 static void launchJobs(ImplicitLocOpBuilder &b, const Destination &destination,
@@ -64,18 +71,24 @@ static void launchJobs(ImplicitLocOpBuilder &b, const Destination &destination,
   // Without this, ptxas saves registers for blocks that could not fit anyway.
   kernel->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
                   b.getI32IntegerAttr(1));
-  Int blocks = layout.jobs;
+  Int clusters = layout.jobs;
   if (!boxes.empty())
-    blocks = min(blocks, max(countResidentBlocks(b, kernel, threads), 1));
-  launch(b, destination, layout, kernel, blocks, threads,
-         tiles.stages * (layout.countStageBytes() + Channel::kStageBytes),
-         [&](TileContext &context) {
-           if (boxes.empty())
-             emitMultistageKernel(context, layout);
-           else
-             emitWarpgroupKernel(context, layout, boxes,
-                                 blocks.assume(1, INT32_MAX));
-         });
+    clusters = min(clusters,
+                   max(countResidentBlocks(b, kernel, threads, layout.cluster) /
+                           layout.cluster,
+                       1));
+  launch(
+      b, destination, layout, kernel, clusters * layout.cluster, threads,
+      tiles.stages * (layout.countStageBytes() + Channel::kStageBytes),
+      [&](TileContext &context) {
+        if (boxes.empty())
+          emitMultistageKernel(context, layout);
+        else
+          emitWarpgroupKernel(
+              context, layout, boxes,
+              clusters.assume(1, INT32_MAX / DeepLayout::kPieces));
+      },
+      layout.cluster);
 }
 
 static void launchMerge(ImplicitLocOpBuilder &b, const Destination &destination,

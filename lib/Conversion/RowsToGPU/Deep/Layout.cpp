@@ -12,7 +12,7 @@ DeepLayout::DeepLayout(const Problem &problem, const Deep &deep,
       stride(tiles.engine == Engine::Fma ? 32 : kPanelBytes / 2) {
   // Short runs end together, and long ones leave few states.
   constexpr int64_t kRuns = 256, kLongestRun = 32, kEnoughJobs = 8192;
-  constexpr int64_t kSectionElements = 8 << 20;
+  constexpr int64_t kSectionElements = 8 << 20, kManyTiles = 32;
   auto getSize = [&](unsigned dim) {
     return problem.domain.sizes[dim].assume(0, kMaxKeys);
   };
@@ -20,14 +20,20 @@ DeepLayout::DeepLayout(const Problem &problem, const Deep &deep,
   columns = getSize(deep.columns.dim);
   depth = getSize(deep.depthDim);
   lineTiles = lines.ceilDiv(tiles.queries);
+  // Sharing spares a third of the loads from L2, but may leave a block idle.
+  if (tiles.engine == Engine::Wgmma)
+    cluster = Int::select(
+        (lineTiles % kPieces).equals(0) | (kManyTiles < lineTiles), kPieces, 1);
   columnTiles = columns.ceilDiv(tiles.keys);
   steps = depth.ceilDiv(stride);
   length =
       max(columnTiles.ceilDiv(kRuns), lineTiles * columnTiles / kEnoughJobs);
   length = reduces() ? min(max(length, 1), kLongestRun) : 1;
   runs = columnTiles.ceilDiv(length);
+  lineTiles = lines.ceilDiv(cluster * tiles.queries);
   jobs = (lineTiles * runs).assume(0, INT32_MAX);
-  section = min(max(Int(kSectionElements / tiles.queries) / max(depth, 1), 4),
+  section = min(max(Int(kSectionElements / tiles.queries) / max(depth, 1), 4) /
+                    cluster,
                 max(lineTiles, 1));
   for (Type type : listState())
     slotBytes = std::max(slotBytes, getStorageBytes(type));
@@ -82,17 +88,32 @@ int64_t DeepLayout::countBytes(const Deep::Factor &factor) const {
                         problem.buffers[factor.input].element);
 }
 
+/// The first `rows` of the factor's tile.
+static SharedTile getRowsOfTile(TileContext &context, const DeepLayout &layout,
+                                const Deep::Factor &factor, const Int &stage,
+                                int64_t rows) {
+  const Deep &deep = layout.deep;
+  Value start = context.hardware.getLaunchedShared();
+  SharedTile tile = factor.isTransposed && layout.tiles.engine == Engine::Wgmma
+                        ? SharedTile(context, start, factor.input, factor.dim,
+                                     layout.stride, rows)
+                        : SharedTile(context, start, factor.input,
+                                     deep.depthDim, rows, layout.stride);
+  return tile.after(
+      stage * layout.countStageBytes() +
+      (factor.dim == deep.lines.dim ? 0 : layout.countBytes(deep.lines)));
+}
+
 SharedTile DeepLayout::getTile(TileContext &context, const Deep::Factor &factor,
                                const Int &stage) const {
-  Value start = context.hardware.getLaunchedShared();
-  SharedTile tile = factor.isTransposed && tiles.engine == Engine::Wgmma
-                        ? SharedTile(context, start, factor.input, factor.dim,
-                                     stride, getRows(factor))
-                        : SharedTile(context, start, factor.input,
-                                     deep.depthDim, getRows(factor), stride);
-  return tile.after(stage * countStageBytes() + (factor.dim == deep.lines.dim
-                                                     ? 0
-                                                     : countBytes(deep.lines)));
+  return getRowsOfTile(context, *this, factor, stage, getRows(factor));
+}
+
+SharedTile DeepLayout::getPiece(TileContext &context, const Int &stage,
+                                const Int &piece) const {
+  SharedTile first =
+      getRowsOfTile(context, *this, deep.columns, stage, tiles.keys / kPieces);
+  return first.after(piece * first.countBytes());
 }
 
 Position DeepLayout::locate(const Int &line, const Int &column,
@@ -104,14 +125,16 @@ Position DeepLayout::locate(const Int &line, const Int &column,
   return position;
 }
 
-Job::Job(TileContext &context, const DeepLayout &layout, const Int &number)
+Job::Job(TileContext &context, const DeepLayout &layout, const Int &number,
+         const Int &rank)
     : steps(layout.steps) {
   ImplicitLocOpBuilder &b = context.b;
-  int64_t height = layout.tiles.queries;
+  Int height = layout.cluster * layout.tiles.queries;
   Int span = (layout.section * layout.runs).assume(1, INT32_MAX);
   Int first = (number / span * layout.section).assume(0, kMaxKeys);
   Int count = min(layout.section, layout.lineTiles - first).assume(1, kMaxKeys);
-  firstLine = ((first + number % span % count) * height).assume(0, kMaxKeys);
+  Int top = ((first + number % span % count) * height).assume(0, kMaxKeys);
+  firstLine = (top + rank * layout.tiles.queries).assume(0, kMaxKeys);
   run = (number % span / count).assume(0, kMaxKeys);
   firstTile = (run * layout.length).assume(0, kMaxKeys);
   tiles =
@@ -119,9 +142,9 @@ Job::Job(TileContext &context, const DeepLayout &layout, const Int &number)
 
   auto inAnyLine = [&](function_ref<Bool(const Int &)> holds) {
     Bool found = false;
-    for (int64_t more = 0; more < height; more += kWarpSize)
-      found =
-          found | holds(min(firstLine + context.lane + more, layout.lines - 1));
+    for (int64_t more = 0; more < height.getHigh(); more += kWarpSize)
+      found = found | holds(min(top + min(context.lane + more, height - 1),
+                                layout.lines - 1));
     return context.instructions.inAnyLane(found);
   };
   if (Value isIdle = layout.deep.isIdle)

@@ -1,7 +1,8 @@
 // What host code knows of one launch for a deep program.
 //
-// A *job* is a tile of lines and a run of tiles of columns. It leaves the state
-// of each line in the workspace, and a second launch merges those.
+// A *job* is a tile of lines for each block of a cluster, and a run of tiles of
+// columns, which those blocks share. It leaves the state of each line in the
+// workspace, and a second launch merges those.
 
 #ifndef SOFTMAX_LIB_CONVERSION_ROWSTOGPU_DEEP_LAYOUT_H
 #define SOFTMAX_LIB_CONVERSION_ROWSTOGPU_DEEP_LAYOUT_H
@@ -13,6 +14,8 @@
 namespace mlir::softmax {
 
 struct DeepLayout {
+  static constexpr int64_t kPieces = 2;
+
   DeepLayout(const Problem &problem, const Deep &deep,
              const TileSchedule &tiles);
 
@@ -38,6 +41,9 @@ struct DeepLayout {
   }
   SharedTile getTile(TileContext &context, const Deep::Factor &factor,
                      const Int &stage) const;
+  /// One of `kPieces` of the tile of columns, each of which one block copies.
+  SharedTile getPiece(TileContext &context, const Int &stage,
+                      const Int &piece) const;
   /// A place in the domain, at depth 0 unless that is given.
   Position locate(const Int &line, const Int &column,
                   const Int &place = 0) const;
@@ -49,6 +55,8 @@ struct DeepLayout {
   int64_t stride;
   int64_t slotBytes = 4;
   Int lines, columns, depth, lineTiles, columnTiles, steps;
+  /// How many blocks take a job together.
+  Int cluster = 1;
   /// The tiles of a run, the runs of a line, and all jobs.
   Int length, runs, jobs;
   /// The tiles of lines whose jobs take turns, and so stay in the L2 cache.
@@ -61,7 +69,8 @@ struct DeepLayout {
 
 /// All lanes of a warp must make one together.
 struct Job {
-  Job(TileContext &context, const DeepLayout &layout, const Int &number);
+  Job(TileContext &context, const DeepLayout &layout, const Int &number,
+      const Int &rank = 0);
 
   Int firstLine, run, firstTile;
   /// The first is 0 if the job is done already, and the second if no line needs

@@ -1,5 +1,6 @@
 // The kernel for `wgmma`. One thread drives the copy engine, and each other
-// warpgroup has 64 lines.
+// warpgroup has 64 lines. The blocks of a cluster each copy a piece of the
+// columns for all.
 
 #include "Kernels.h"
 
@@ -15,10 +16,12 @@ namespace {
 /// its stages.
 class Kernel {
 public:
-  Kernel(TileContext &context, const DeepLayout &layout, const Int &blocks);
+  Kernel(TileContext &context, const DeepLayout &layout, const Int &clusters);
 
   void produce(ArrayRef<Box> boxes) const;
   void consume(const Int &group) const;
+  /// No block may reach another that has not started, or has ended.
+  void meetInCluster() const;
 
 private:
   Int read(Value passed) const { return {b, passed, 0, period - 1}; }
@@ -35,7 +38,7 @@ private:
   Instructions &instructions;
   const DeepLayout &layout;
   const Deep &deep;
-  Int blocks;
+  Int clusters, block, rank;
   int64_t period, groups;
   Channel channel;
 };
@@ -43,29 +46,39 @@ private:
 } // namespace
 
 Kernel::Kernel(TileContext &context, const DeepLayout &layout,
-               const Int &blocks)
+               const Int &clusters)
     : context(context), b(context.b), instructions(context.instructions),
-      layout(layout), deep(layout.deep), blocks(blocks),
-      period(2 * layout.tiles.stages), groups(layout.tiles.warps / kGroupWarps),
+      layout(layout), deep(layout.deep), clusters(clusters),
+      block(context.getBlock(clusters * layout.cluster)),
+      rank(block % layout.cluster), period(2 * layout.tiles.stages),
+      groups(layout.tiles.warps / kGroupWarps),
       channel(context,
               context.hardware.advance(
                   context.hardware.getLaunchedShared(), b.getI8Type(),
                   layout.tiles.stages * layout.countStageBytes()),
-              layout.tiles.stages) {
+              layout.tiles.stages, Channel::Readers::Units, layout.cluster) {
   emitIf(b, context.thread.equals(0), [&] {
     channel.initialize(1, 0, layout.tiles.warps);
     instructions.publishBarriers();
   });
   // The barriers are set up before any thread uses them.
   gpu::BarrierOp::create(b);
+  meetInCluster();
+}
+
+void Kernel::meetInCluster() const {
+  if (layout.cluster.is(1))
+    return;
+  context.hardware.arriveAtCluster();
+  context.hardware.waitForCluster();
 }
 
 void Kernel::forEachJob(
     function_ref<Value(const Job &, Value, const Int &)> body) const {
-  emitFor(b, context.getBlock(blocks), layout.jobs, blocks, write(0),
+  emitFor(b, block / layout.cluster, layout.jobs, clusters, write(0),
           [&](const Int &number, ValueRange passed) {
-            return Values{
-                body(Job(context, layout, number), passed.front(), number)};
+            return Values{body(Job(context, layout, number, rank),
+                               passed.front(), number)};
           });
 }
 
@@ -76,13 +89,18 @@ void Kernel::produce(ArrayRef<Box> boxes) const {
       Int before = (read(passed) + tile * job.steps) % period;
       emitFor(b, 0, job.steps, 1, [&](const Int &step) {
         Value barrier = channel.claim(before + step, layout.countStageBytes());
-        for (auto [factor, box] :
-             llvm::zip(std::array{deep.lines, deep.columns}, boxes))
-          box.copy(
-              context,
-              layout.locate(job.firstLine, column, step * layout.stride),
-              layout.getTile(context, factor, channel.getStage(before + step)),
-              barrier);
+        Int stage = channel.getStage(before + step),
+            place = step * layout.stride;
+        auto copyPiece = [&](const Int &piece) {
+          int64_t width = layout.tiles.keys / DeepLayout::kPieces;
+          boxes[1].copy(
+              context, layout.locate(0, column + piece * width, place),
+              layout.getPiece(context, stage, piece), barrier, layout.cluster);
+        };
+        copyPiece(rank);
+        emitIf(b, layout.cluster.equals(1), [&] { copyPiece(1); });
+        boxes[0].copy(context, layout.locate(job.firstLine, 0, place),
+                      layout.getTile(context, deep.lines, stage), barrier);
       });
     };
     emitIf(b, context.lane.equals(0),
@@ -125,7 +143,7 @@ void Kernel::consume(const Int &group) const {
              [&] { channel.release(before + job.steps + (period - 1)); });
       // The block's first epilogues take turns. From then on, the products of
       // one warpgroup run beside the epilogue of another.
-      Bool isFirst = (number < blocks) & tile.equals(0);
+      Bool isFirst = (number < clusters) & tile.equals(0);
       emitIf(b, isFirst & (0 < group),
              [&] { instructions.waitAt(group, 2 * kGroupThreads); });
       Values next = epilogue.take(state, dots, tile);
@@ -143,13 +161,17 @@ void Kernel::consume(const Int &group) const {
 
 void softmax::emitWarpgroupKernel(TileContext &context,
                                   const DeepLayout &layout, ArrayRef<Box> boxes,
-                                  const Int &blocks) {
+                                  const Int &clusters) {
   context.pinLaunchedShared();
-  Kernel kernel(context, layout, blocks);
+  Kernel kernel(context, layout, clusters);
   specializeWarps(
-      context, /*few=*/24,
+      context, /*few=*/40,
       [&](const Int &warp) {
         emitIf(context.b, warp.equals(0), [&] { kernel.produce(boxes); });
+        kernel.meetInCluster();
       },
-      [&](const Int &group) { kernel.consume(group); });
+      [&](const Int &group) {
+        kernel.consume(group);
+        kernel.meetInCluster();
+      });
 }

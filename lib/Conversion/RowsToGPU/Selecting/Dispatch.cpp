@@ -48,9 +48,7 @@ static void launch(ImplicitLocOpBuilder &b, const Problem &problem,
   emitFor(b, 0, domain.rows, slice, [&](const Int &first) {
     Int blocks =
         min(domain.rows - first, slice).assume(1, slice) * shape.blocks;
-    {
-      OpBuilder::InsertionGuard guard(b);
-      b.setInsertionPointToStart(&kernel.front());
+    auto fill = [&] {
       Hardware hardware(b, kernel);
       if (destination.arch.hasClusters)
         hardware.awaitPredecessor();
@@ -59,20 +57,9 @@ static void launch(ImplicitLocOpBuilder &b, const Problem &problem,
       Cluster cluster(b, hardware, problem, shape, block % shape.blocks);
       emitSelection(b, problem.op, domain, first + block / shape.blocks,
                     cluster);
-      gpu::ReturnOp::create(b);
-    }
-    auto flat = [&](const Int &count) -> gpu::KernelDim3 {
-      Value one = Int(1).emit(b);
-      return {count.emit(b), one, one};
     };
-    gpu::KernelDim3 grid = flat(blocks),
-                    threads = flat(shape.warps * kWarpSize);
-    std::optional<gpu::KernelDim3> cluster;
-    if (!shape.blocks.is(1))
-      cluster = flat(shape.blocks);
-    gpu::LaunchFuncOp::create(b, kernel, grid, threads, /*shared=*/nullptr,
-                              captureHostValues(kernel), /*token=*/nullptr,
-                              /*dependencies=*/ValueRange(), cluster);
+    launchFlat(b, kernel, blocks, shape.warps * kWarpSize, /*sharedBytes=*/0,
+               fill, shape.blocks);
   });
 }
 

@@ -17,7 +17,7 @@ void Channel::initialize(int64_t copiers, int64_t storers,
                                      copiers + storers * kWarpSize);
     context.instructions.initBarrier(
         getBarrier(stage, false),
-        consumers * (readers == Readers::Threads ? kWarpSize : 1));
+        cluster * consumers * (readers == Readers::Threads ? kWarpSize : 1));
   }
 }
 
@@ -45,6 +45,14 @@ void Channel::await(const Int &tile, bool sleeps) const {
 
 void Channel::release(const Int &tile) const {
   Value empty = getBarrier(tile, false);
+  if (!cluster.is(1)) {
+    assert(readers == Readers::Units && "one lane speaks to each block");
+    emitIf(context.b, context.lane < cluster, [&] {
+      context.instructions.arrive(
+          context.hardware.mapToBlock(empty, context.lane));
+    });
+    return;
+  }
   emitIf(context.b, readers == Readers::Threads ? true : context.lane.equals(0),
          [&] { context.instructions.arrive(empty); });
 }
@@ -101,7 +109,7 @@ void Box::emitMap(ImplicitLocOpBuilder &b) {
 }
 
 void Box::copy(TileContext &context, const Position &position,
-               const SharedTile &to, Value barrier) const {
+               const SharedTile &to, Value barrier, const Int &cluster) const {
   std::optional<unsigned> rowDim = dims.front();
   SmallVector<Int> coordinates{0, rowDim ? position[*rowDim] : 0};
   for (std::optional<unsigned> dim : llvm::drop_begin(dims))
@@ -112,6 +120,6 @@ void Box::copy(TileContext &context, const Position &position,
   for (int64_t column = 0; column < to.getWidth(); column += kPanelBytes / 2) {
     coordinates[0] = position[sideDim] + column;
     context.instructions.copyBox(to.locate(0, 0, 0, 2 * column), map,
-                                 coordinates, barrier);
+                                 coordinates, barrier, cluster);
   }
 }

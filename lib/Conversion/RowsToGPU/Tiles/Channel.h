@@ -17,10 +17,12 @@ public:
   /// Each thread that reads or writes a tile by itself arrives by itself, as
   /// compute-sanitizer wants. One lane speaks for a warp's products or copies.
   enum class Readers : uint8_t { Units, Threads };
+  /// The blocks of a `cluster` fill each other's stages, so a stage is empty
+  /// once the consumers of all of them have released it.
   Channel(TileContext &context, Value barriers, int64_t stages,
-          Readers readers = Readers::Units)
-      : context(context), barriers(barriers), stages(stages), readers(readers) {
-  }
+          Readers readers = Readers::Units, const Int &cluster = 1)
+      : context(context), barriers(barriers), stages(stages), readers(readers),
+        cluster(cluster) {}
 
   /// With how many warps claim each tile, publish it, and release it.
   void initialize(int64_t copiers, int64_t storers, int64_t consumers) const;
@@ -40,6 +42,7 @@ private:
   Value barriers;
   int64_t stages;
   Readers readers;
+  Int cluster;
 };
 
 /// An input as the copy engine sees it.
@@ -55,9 +58,9 @@ public:
   Bool isPossible() const;
   void emitMap(ImplicitLocOpBuilder &b);
 
-  /// Starts to copy the rows from `position` on.
+  /// Starts to copy the rows from `position` on, to each block of `cluster`.
   void copy(TileContext &context, const Position &position,
-            const SharedTile &to, Value barrier) const;
+            const SharedTile &to, Value barrier, const Int &cluster = 1) const;
 
 private:
   /// Whether the map has one place along `dim`.

@@ -109,7 +109,7 @@ Value Instructions::joinOverLanes(Value bits) {
   return LLVM::BitcastOp::create(b, bits.getType(), joinLanes(b, halves));
 }
 
-void Instructions::initBarrier(Value barrier, int64_t count) {
+void Instructions::initBarrier(Value barrier, const Int &count) {
   NVVM::MBarrierInitOp::create(b, barrier, word(count), /*predicate=*/nullptr);
 }
 
@@ -147,7 +147,14 @@ void Instructions::waitForPhase(Value barrier, const Int &parity, bool sleeps) {
 }
 
 void Instructions::copyBox(Value to, Value map, ArrayRef<Int> coordinates,
-                           Value barrier) {
+                           Value barrier, const Int &cluster) {
+  Value mask;
+  if (!cluster.is(1)) {
+    Type i16 = b.getI16Type();
+    Value one = Int(1).emit(b, i16);
+    mask = arith::SubIOp::create(
+        b, arith::ShLIOp::create(b, one, cluster.emit(b, i16)), one);
+  }
   // PTX 8.0 has this copy only into the memory of a cluster.
   Value inCluster = LLVM::AddrSpaceCastOp::create(
       b,
@@ -158,9 +165,9 @@ void Instructions::copyBox(Value to, Value map, ArrayRef<Int> coordinates,
   Values words = llvm::map_to_vector(
       coordinates, [&](const Int &coordinate) { return word(coordinate); });
   NVVM::CpAsyncBulkTensorGlobalToSharedClusterOp::create(
-      b, inCluster, map, words, barrier, /*im2colOffsets=*/ValueRange(),
-      /*multicastMask=*/nullptr, /*l2CacheHint=*/nullptr,
-      NVVM::TMALoadMode::TILE, /*isCTAOnly=*/false, /*group=*/nullptr,
+      b, inCluster, map, words, barrier, /*im2colOffsets=*/ValueRange(), mask,
+      /*l2CacheHint=*/nullptr, NVVM::TMALoadMode::TILE, /*isCTAOnly=*/false,
+      /*group=*/nullptr,
       /*predicate=*/nullptr);
 }
 

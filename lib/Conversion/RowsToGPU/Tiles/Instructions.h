@@ -45,7 +45,7 @@ public:
 
   /// A barrier in memory. A phase ends when `count` threads have arrived and
   /// the bytes that they announced have landed.
-  void initBarrier(Value barrier, int64_t count);
+  void initBarrier(Value barrier, const Int &count);
   /// Shows new barriers to the copy engine.
   void publishBarriers();
   void arrive(Value barrier);
@@ -53,8 +53,11 @@ public:
   /// Waits for the end of the phase whose number has this parity. A thread that
   /// `sleeps` leaves its turns to other warps, which pays if it waits long.
   void waitForPhase(Value barrier, const Int &parity, bool sleeps = false);
-  /// Starts to copy the box of a tensor map at `coordinates`.
-  void copyBox(Value to, Value map, ArrayRef<Int> coordinates, Value barrier);
+  /// Starts to copy the box of a tensor map at `coordinates`. With a
+  /// `cluster`, it goes to the same place and barrier in each of so many
+  /// blocks.
+  void copyBox(Value to, Value map, ArrayRef<Int> coordinates, Value barrier,
+               const Int &cluster = 1);
 
   /// Shows this thread's stores to products and to the copy engine.
   void publishStores();
