@@ -1,30 +1,26 @@
-#!/usr/bin/env python3
-"""Checks and then times attention beside FlashAttention-2, FlexAttention and cuDNN."""
+"""Attention's kernels, replayed from a graph beside FlashAttention-2, FlexAttention and cuDNN."""
 
-import argparse
 import math
 from collections.abc import Callable
-from concurrent.futures import Future
-from dataclasses import dataclass
 from functools import partial
 
-import stages
 import torch
 from attention_cases import CAP, CASES, Case
 from compiled import Function
-from compiler import build
-from report import Outcome, format_failures, format_rows, format_speedup
+from compiler import build, get_compile_flags
+from jobs import Job, Jobs, attempt, record
+from results import Row, Target
 from timing import (
     check_and_time,
     contract_error,
     count_sets,
+    gpu_alone,
     leave_default_stream,
     make_generator,
     peer_error,
     release_memory,
 )
 from torch.nn.attention import SDPBackend, flex_attention, sdpa_kernel
-from tqdm import tqdm
 
 # "mma" is ours without wgmma.
 OURS = ("ours", "mma")
@@ -46,7 +42,6 @@ def make_flex(case: Case) -> Callable[[Tensors], torch.Tensor]:
 
         return flex_attention.flex_attention(*inputs[:3], change if case.changed else None, blocks)
 
-    torch.compiler.reset()
     compiled: Callable[[Tensors], torch.Tensor] = torch.compile(attend, dynamic=False)
     return compiled
 
@@ -69,10 +64,6 @@ def takes_part(name: str, case: Case) -> bool:
     if case.changed:
         return name in ("ours", "flex")
     return case.queries > 1 or name not in ("mma", "flex")
-
-
-def compile_flex(case: Case) -> None:
-    make_flex(case)(case.make_inputs(make_generator()))
 
 
 class Bench:
@@ -101,8 +92,7 @@ class Bench:
         self.outputs[0].fill_(math.nan)
         return check_and_time(call, self.sets, get_error)
 
-    def time_peer(self, name: str) -> float:
-        peer = make_peer(name, self.case)
+    def time_peer(self, peer: Callable[[Tensors], torch.Tensor]) -> float:
         return check_and_time(
             lambda n: peer(self.inputs[n]),
             self.sets,
@@ -110,77 +100,37 @@ class Bench:
         )
 
 
-@dataclass
-class Result(Outcome):
-    case: Case
+def measure(section: str, case: Case) -> list[Row]:
+    targets = [Target(peer, least, of=ours) for ours, peer, least in case.targets]
+    row, bench = Row(section, case.name, targets), Bench(case)
 
-    def format_speed(self, name: str) -> str:
-        if self.case.queries == 1 or name not in self.times:
-            return self.format_cell(name)
-        return f"{self.case.flops / self.times[name] / 1e6:.0f}"
+    def prepare(name: str) -> Callable[[], float]:
+        if name in PEERS:
+            peer = make_peer(name, case)
+            peer(bench.inputs[0])
+            return partial(bench.time_peer, peer)
+        arch, *rest = get_compile_flags()
+        function = build(case.source, [arch.removesuffix("a") if name == "mma" else arch, *rest])
+        function(bench.inputs[0], [bench.outputs[0]])
+        return partial(bench.time, function)
 
-    def get_misses(self) -> list[str]:
-        return [
-            f"{ours} at {least:g}x {peer}"
-            for ours, peer, least in self.case.targets
-            if (self.ratio(peer, ours) or 0) < least
-        ]
-
-
-def measure(case: Case, ours: dict[tuple[Case, str], Future[Function]]) -> Result:
-    result, bench = Result(case), Bench(case)
-
-    def time_one(name: str) -> float:
-        # The pause also lets the clock recover from the contender before.
-        release_memory()
-        return bench.time(ours[case, name].result()) if name in OURS else bench.time_peer(name)
-
-    for name in (*OURS, *PEERS):
-        if takes_part(name, case):
-            result.attempt(name, time_one, name)
-    return result
+    timers = {n: attempt(row, n, prepare, n) for n in (*OURS, *PEERS) if takes_part(n, case)}
+    with gpu_alone():
+        for name, timer in timers.items():
+            if timer:
+                record(row, name, timer)
+                # The pause lets the clock recover for the next contender.
+                release_memory()
+    if case.queries > 1 and "ours" in row.times:
+        row.notes["our TFLOP/s"] = f"{case.flops / row.times['ours'] / 1e6:.0f}"
+    return [row]
 
 
-def format_report(gpu: str, results: list[Result]) -> str:
-    pairs = [("ours", "flex"), ("ours", "cudnn"), ("mma", "flash")]
-    header = ["Batch, heads, length, head size", "Unit", *OURS, *PEERS]
-    header += [*(f"{ours} over {peer}" for ours, peer in pairs), "target missed"]
-    rows = [
-        [
-            r.case.name,
-            "us" if r.case.queries == 1 else "TFLOP/s",
-            *map(r.format_speed, (*OURS, *PEERS)),
-            *(format_speedup(r.ratio(peer, ours)) for ours, peer in pairs),
-            ", ".join(r.get_misses()),
-        ]
-        for r in results
-    ]
-    failures = format_failures((r.case.name, r) for r in results)
-    return f"Attention in bf16 on one {gpu}.\n\n{format_rows(header, rows)}{failures}"
+def list_decoding() -> Jobs:
+    for case in (case for case in CASES if case.queries == 1):
+        yield Job(case.name, 4), partial(measure, "decoding", case)
 
 
-def main() -> None:
-    args = stages.parse_arguments(argparse.ArgumentParser(description=__doc__))
-    cases = [case for case in CASES if args.match in case.name]
-    stages.prepare(args, [partial(compile_flex, c) for c in cases if takes_part("flex", c)])
-    best = stages.get_compile_flags(args.tuning)
-    flags = {"ours": best, "mma": [best[0].removesuffix("a"), *best[1:]]}
-    ours = stages.compile_in_threads(
-        {
-            (case, name): partial(build, case.source, flags[name])
-            for case in cases
-            for name in OURS
-            if takes_part(name, case)
-        }
-    )
-
-    gpu, results = torch.cuda.get_device_name(), []
-    for case in tqdm(cases, "timing"):
-        results.append(measure(case, ours))
-        stages.save(args.output / "attention.md", format_report(gpu, results), results)
-    print(format_report(gpu, results))
-    stages.exit_if_failed(results, OURS)
-
-
-if __name__ == "__main__":
-    main()
+def list_engines() -> Jobs:
+    for case in (case for case in CASES if case.queries > 1):
+        yield Job(case.name, 12), partial(measure, "engines", case)

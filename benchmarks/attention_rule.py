@@ -1,24 +1,20 @@
-#!/usr/bin/env python3
-"""Times a training step of attention under torch.compile: taken by our backend, and by Inductor.
+"""A training step of attention under torch.compile: taken by our backend, and by Inductor.
 
 The backend's rule, in `_backend/rule.py`, must take no case in which we are slower.
 """
 
-import argparse
-import multiprocessing
-import re
-import statistics
 import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
+from unittest import mock
 
-import stages
 import torch
-from report import Outcome, format_failures, format_rows, format_speedup
-from softmax_mlir.torch._backend import rule, training
+from jobs import Job, Jobs, alone, attempt
+from results import Row, Target
+from softmax_mlir.torch._backend import backend, rule, training
+from timing import gpu_alone, require_close, take_turns
 from torch import Tensor
 from torch.nn import functional
 
@@ -72,12 +68,6 @@ CASES = {
 }
 
 
-@dataclass
-class Result(Outcome):
-    case: Case
-    is_taken: bool = False
-
-
 def make_inputs(case: Case, device: str) -> list[Any]:
     tokens, width = EXTENTS[device]
     draw = partial(torch.randn, device=device, dtype=getattr(torch, case.dtype))
@@ -106,71 +96,46 @@ def time_turn(step: Callable[[], Any], device: str) -> float:
     return (time.perf_counter() - start) * 1e6 / CALLS
 
 
-def measure(device: str, turn: Any, case: Case) -> Result:
-    result, steps = Result(case), dict[str, Callable[[], Any]]()
+def measure(device: str, case: Case) -> list[Row]:
+    """Inductor must agree with us, unless it draws another dropout."""
+    row, steps = Row(f"rule {device}", case.name), dict[str, Callable[[], Any]]()
+    row.notes["taken"] = "no"
+    inputs = make_inputs(case, device)
+    leaves = [x for x in inputs if x is not None and x.requires_grad]
+    grad = torch.randn_like(inputs[0])
 
     def take_all(described: rule.Case) -> bool:
-        result.is_taken = rule.is_faster(described)
+        if rule.is_faster(described):
+            row.notes["taken"], row.targets = "yes", [Target("compile", 1)]
         return True
 
-    def prepare(backend: str) -> None:
-        attend = torch.compile(case.attend, backend=backend, dynamic=False)
+    def prepare(name: str, chosen: Any) -> None:
+        attend = torch.compile(case.attend, backend=chosen, dynamic=False)
         attend(*inputs)
-        steps[backend] = lambda: torch.autograd.grad(attend(*inputs), leaves, grad)
-        steps[backend]()
 
-    vars(training)["is_faster"] = take_all
-    torch.compiler.reset()
-    inputs = make_inputs(case, device)
-    leaves, grad = (
-        [x for x in inputs if x is not None and x.requires_grad],
-        torch.randn_like(inputs[0]),
-    )
-    for backend in ("softmax_mlir", "inductor"):
-        result.attempt(backend, prepare, backend)
-    torch.cuda.empty_cache()
-    turn[0].wait()
-    with turn[1]:
-        turns = [[time_turn(step, device) for step in steps.values()] for _ in range(TURNS)]
-        torch.cuda.empty_cache()
-    turn[0].wait()
-    result.times = dict(zip(steps, map(statistics.median, zip(*turns, strict=True)), strict=True))
-    return result
+        def step() -> Any:
+            return torch.autograd.grad(attend(*inputs), leaves, grad)
+
+        if (found := step()) and "ours" in steps and "dropout" not in case.options:
+            for pair in zip(found, steps["ours"](), strict=True):
+                require_close(*(each.float() for each in pair))
+        steps[name] = step
+
+    with mock.patch.object(training, "is_faster", take_all):
+        for name, chosen in (("ours", backend), ("compile", "inductor")):
+            attempt(row, name, prepare, name, chosen)
+            torch.cuda.empty_cache()
+    with gpu_alone() if device == "cuda" else alone():
+        take_turns(row, steps, TURNS, partial(time_turn, device=device))
+    return [row]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    stages.add_output(parser)
-    parser.add_argument("--device", choices=list(CASES), default="cuda")
-    parser.add_argument("--jobs", type=int, default=1, help="how many cases compile side by side")
-    parser.add_argument("--match", default="", help="only cases whose name matches this pattern")
-    arguments = parser.parse_args()
-    cases, results, context = (
-        [case for case in CASES[arguments.device] if re.search(arguments.match, case.name)],
-        list[Result](),
-        multiprocessing.get_context("spawn"),
-    )
-    with context.Manager() as manager, ProcessPoolExecutor(arguments.jobs, context) as pool:
-        for first in range(0, len(cases), arguments.jobs):
-            some = cases[first : first + arguments.jobs]
-            turn = manager.Barrier(len(some)), manager.Lock()
-            results += pool.map(partial(measure, arguments.device, turn), some)
-    rows = [
-        [
-            r.case.name,
-            *map(r.format_cell, ("softmax_mlir", "inductor")),
-            format_speedup(r.ratio("inductor", "softmax_mlir")),
-            "yes" if r.is_taken else "no",
-        ]
-        for r in results
-    ]
-    report = f"Microseconds for a step, on {stages.name_device(arguments.device)}.\n\n"
-    report += format_rows(["Length, head size", "ours", "Inductor", "over Inductor", "taken"], rows)
-    report += format_failures((r.case.name, r) for r in results)
-    print(report)
-    stages.save(arguments.output / "attention_rule.md", report, results)
-    stages.exit_if_failed(results, ["softmax_mlir"])
+def list_jobs(device: str) -> Jobs:
+    for case in CASES[device]:
+        # These hold all their scores, or the gradients of all.
+        has_scores = "written" in case.options or "bias" in case.options
+        gibibytes = has_scores * case.length / 512 * getattr(torch, case.dtype).itemsize
+        yield Job(case.name, 8, gibibytes), partial(measure, device, case)
 
 
-if __name__ == "__main__":
-    main()
+list_gpu, list_cpu = partial(list_jobs, "cuda"), partial(list_jobs, "cpu")

@@ -1,33 +1,25 @@
-#!/usr/bin/env python3
-"""Times attention as PyTorch users call it, beside the fastest peers: forward, and a whole step.
+"""Attention as PyTorch users call it, beside the fastest peers: forward, and a whole step."""
 
-Each case has a process, so that the peers compile side by side. Then they take turns on the GPU.
-"""
-
-import argparse
-import statistics
-import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import pairwise
 from typing import Any
 
+import results
 import softmax_mlir.torch as ours
-import stages
 import torch
-from report import Outcome, format_failures, format_rows
+from jobs import Job, Jobs, attempt
+from results import Row, Target, list_targets
 from softmax_mlir.torch._backend import backend
-from timing import peer_error, release_memory, require_right
+from timing import gpu_alone, require_close, take_turns, time_turn
 from torch import Tensor
 from torch.nn.attention import SDPBackend, flex_attention, sdpa_kernel
 
-# For a step, "fa4" is FlashAttention-4's deterministic mode. "plain" is ours without a tensor mask.
-PEERS = ("cudnn", "fa4", "flex", "flash", "plain")
-CAP, DROPOUT, TURNS, CALLS = 30.0, 0.1, 7, 4
+CAP, DROPOUT, TURNS = 30.0, 0.1, 7
 DOCUMENTS = (0, 700, 3100, 3400, 7777, 9000, 9100, 13000, 16384)
 Call = Callable[[], Sequence[Tensor]]
-# For each peer, the least of its time over ours.
+# For each peer, the least of its time over ours. "plain" is ours without the tensor mask.
 Targets = dict[str, float]
 
 
@@ -44,9 +36,8 @@ class Case:
 
     @property
     def name(self) -> str:
-        return (
-            f"{self.batch}, {self.heads}/{self.key_heads}, {self.length}, {self.size}, {self.kind}"
-        )
+        heads = f"{self.heads}" + f" over {self.key_heads}" * (self.key_heads != self.heads)
+        return f"{self.batch}, {heads}, {self.length}, {self.size}, {self.kind}"
 
     @property
     def is_causal(self) -> bool:
@@ -81,8 +72,11 @@ CASES = [
     *(Case(4, 16, 16, 4096, n, "full", {"cudnn": LEVEL}, {"cudnn": 0}) for n in (72, 80)),
     Case(4, 16, 16, 4096, 100, "full", {"flash": LEVEL}, {"flash": 0}),
 ]
-# In the geometric mean, these are to be ahead forward, and as fast as cuDNN for a step.
-PLAIN_CASES, LONG_CASES = CASES[:6], CASES[:4]
+# For each phase, a target for the geometric mean, and its cases.
+MEANS = {
+    "forward": (Target(results.BEST, 1, is_mean=True), CASES[:6]),
+    "step": (Target("cudnn", 1, is_mean=True), CASES[:4]),
+}
 
 
 def attend_as_written(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
@@ -180,99 +174,35 @@ class Bench:
         return call
 
 
-@dataclass
-class Result(Outcome):
-    case: Case
-    phase: str
-
-    @property
-    def targets(self) -> Targets:
-        return self.case.step if self.phase == "step" else self.case.forward
-
-
-def time_turn(call: Call) -> float:
-    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-    call()
-    start.record()
-    for _ in range(CALLS):
-        call()
-    end.record()
-    end.synchronize()
-    return float(start.elapsed_time(end)) * 1000 / CALLS
-
-
-def measure(case: Case, without: Sequence[str], everyone: Any, gpu: Any) -> list[Result]:
+def prepare(bench: Bench, phase: str, targets: Targets) -> tuple[Row, dict[str, Call]]:
     """The peers must agree with us, unless they draw another dropout."""
-    results = [r for phase in ("forward", "step") if (r := Result(case, phase)).targets]
-    calls: dict[str, dict[str, Call]] = {r.phase: {} for r in results}
+    case, calls = bench.case, dict[str, Call]()
+    mean, cases = MEANS[phase]
+    row = Row(phase, case.name, list_targets(targets) + [mean] * (case in cases))
 
-    def prepare(name: str, phase: str) -> None:
+    def add(name: str) -> None:
         call = bench.make_call(name, phase)
-        if (found := call()) and name != "ours" and case.kind != "dropout":
-            require_right(max(map(peer_error, found, calls[phase]["ours"]())), 0)
-        calls[phase][name] = call
+        if (found := call()) and "ours" in calls and case.kind != "dropout":
+            for pair in zip(found, calls["ours"](), strict=True):
+                require_close(*pair)
+        calls[name] = call
 
-    try:
-        bench = Bench(case)
-        for r in results:
-            for name in ("ours", *(peer for peer in r.targets if peer not in without)):
-                r.attempt(name, prepare, name, r.phase)
-        release_memory()
-        print(f"{case.name} is compiled", file=sys.stderr)
-    finally:
-        everyone.wait()
-    with gpu:
-        for r in results:
-            turns = [[time_turn(call) for call in calls[r.phase].values()] for _ in range(TURNS)]
-            times = map(statistics.median, zip(*turns, strict=True))
-            r.times = dict(zip(calls[r.phase], times, strict=True))
-    return results
+    for name in ("ours", *targets):
+        attempt(row, name, add, name)
+        torch.cuda.empty_cache()
+    return row, calls
 
 
-def format_table(results: Sequence[Result], group: Sequence[Case], peers: Sequence[str]) -> str:
-    """Ends with the geometric mean, for `group`, of the best of `peers` over ours."""
-    rows = [
-        [
-            r.case.name,
-            *(r.format_cell(name) for name in ("ours", *PEERS)),
-            ", ".join(p for p, least in r.targets.items() if (r.ratio(p, "ours") or 0) < least),
-        ]
-        for r in results
-    ]
-    text = format_rows(["Batch, heads, length, head size", "ours", *PEERS, "target missed"], rows)
-    ratios = [min(r.ratio(p, "ours") or 0 for p in peers) for r in results if r.case in group]
-    if len(ratios) == len(group) and all(ratios):
-        mean = statistics.geometric_mean(ratios)
-        text += f"\nThe first {len(group)} over the best of {', '.join(peers)}: {mean:.3f}x.\n"
-    return text + format_failures((r.case.name, r) for r in results)
+def measure(case: Case) -> list[Row]:
+    bench, phases = Bench(case), {"forward": case.forward, "step": case.step}
+    ready = [prepare(bench, phase, targets) for phase, targets in phases.items() if targets]
+    with gpu_alone():
+        for row, calls in ready:
+            take_turns(row, calls, TURNS, time_turn)
+    return [row for row, _ in ready]
 
 
-def format_report(results: Sequence[Result]) -> str:
-    forward, step = ([r for r in results if r.phase == phase] for phase in ("forward", "step"))
-    return (
-        f"Microseconds, on {stages.name_device('cuda')}.\n\n"
-        f"Forward:\n\n{format_table(forward, PLAIN_CASES, ['fa4', 'cudnn'])}\n"
-        f"A step:\n\n{format_table(step, LONG_CASES, ['cudnn'])}"
-    )
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    stages.add_output(parser)
-    parser.add_argument("--match", default="", help="only cases whose name holds this")
-    parser.add_argument(
-        "--without", nargs="*", default=[], choices=PEERS, help="peers to leave out"
-    )
-    arguments = parser.parse_args()
-    cases = [case for case in CASES if arguments.match in case.name]
-    if not cases or not torch.cuda.is_available():
-        parser.error("the benchmark needs a CUDA GPU" if cases else "no case matches")
-    results = stages.take_turns(measure, cases, arguments.without)
-    report = format_report(results)
-    print(report)
-    stages.save(arguments.output / "attention_step.md", report, results)
-    stages.exit_if_failed(results, ["ours"])
-
-
-if __name__ == "__main__":
-    main()
+def list_jobs() -> Jobs:
+    for case in CASES:
+        seconds = 8 + 15 * sum(name in ("fa4", "flex") for name in (*case.forward, *case.step))
+        yield Job(case.name, seconds), partial(measure, case)

@@ -14,7 +14,6 @@ class Case:
     # The least share of a copy's speed, and the least speedup over the best peer.
     of_copy: float = 0
     over_peers: float = 1 / 1.03
-    in_grid: bool = True
 
     @property
     def name(self) -> str:
@@ -44,4 +43,4 @@ def get_random_widths(seed: int, count: int = 20) -> list[Case]:
     """Widths from 2 to 262144, uniform in their logarithm."""
     rng = random.Random(seed)
     widths = sorted(round(math.pow(2, rng.uniform(1, 18))) for _ in range(count))
-    return [Case((ELEMENTS // w, w), of_copy=0.9, in_grid=False) for w in widths]
+    return [Case((ELEMENTS // w, w), of_copy=0.9) for w in widths]

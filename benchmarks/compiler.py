@@ -8,6 +8,8 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+import jobs
+import torch
 from binaries import find_tool
 from compiled import Function
 
@@ -40,6 +42,13 @@ def with_schedule(source: str, schedule: str) -> str:
     passes = ["--softmax-decompose", "--softmax-stabilize", "--softmax-fuse-online"]
     program = run([find_tool("softmax-opt"), *passes], source).stdout
     return program.replace(" ins(", f" schedule {schedule} ins(")
+
+
+def get_compile_flags() -> list[str]:
+    """For this GPU, with the run's tuning file."""
+    arch = {8: "sm_80", 9: "sm_90a"}.get(torch.cuda.get_device_capability()[0], "sm_90")
+    tuning = jobs.current.settings.tuning
+    return [f"--arch={arch}"] + ([f"--tuning={tuning}"] if tuning else [])
 
 
 def build(source: str, flags: Sequence[str] = ()) -> Function:

@@ -1,27 +1,20 @@
-#!/usr/bin/env python3
-"""Times the cpu device beside PyTorch on the same cores, and prints a table.
+"""Rows on the cpu device, beside PyTorch on the same cores."""
 
-    benchmarks/cpu.py [--threads 1 8] [--seconds 0.5] [--all]
-
-Needs the package softmax_mlir. Exits with 1 if a result is wrong.
-"""
-
-import argparse
 import os
-import sys
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
-from typing import TypeVar
 
 import softmax_mlir
 import torch
+from jobs import Job, Jobs, alone, attempt
+from results import Row, WrongResultError
 
 Call = Callable[[], object]
-AnyCase = TypeVar("AnyCase")
 
+# The time for each figure.
+SECONDS = 0.3
 WIDTHS = (16, 1024, 50257)
 # In the second-level cache, in the third, and in memory.
 ELEMENTS = (1 << 17, 1 << 21, 1 << 25)
@@ -42,12 +35,10 @@ class Case:
         return ", ".join(words)
 
 
-def list_cases(everything: bool) -> Iterator[Case]:
+def list_cases() -> Iterator[Case]:
     for op in ("softmax", "log_softmax"):
         for width in WIDTHS:
             yield from (Case(op, (elements // width, width)) for elements in ELEMENTS)
-    if not everything:
-        return
     yield from (Case("softmax", ((1 << 20) // width, width)) for width in (4, 64, 80, 256, 4096))
     yield from (Case("softmax", (1, width)) for width in (*WIDTHS, 1 << 22))
     for dtype in (torch.bfloat16, torch.float16, torch.float64):
@@ -82,49 +73,26 @@ def prepare(case: Case) -> Sequence[Call]:
     relative = RELATIVE[case.dtype]
     absolute = torch.finfo(case.dtype).tiny if case.op == "softmax" else relative
     if not torch.allclose(calls[0]().double(), exact, relative, absolute):
-        sys.exit(f"{case}: the result is wrong")
+        raise WrongResultError("it differs from PyTorch's in f64")
     del exact
     if case.note.endswith("add_"):
         calls = [partial(lambda first: first().add_(1), call) for call in calls]
     return calls
 
 
-def get_cpu_name() -> str:
-    lines = Path("/proc/cpuinfo").read_text().splitlines()
-    return next((line.split(": ")[1] for line in lines if line.startswith("model name")), "CPU")
+def compare(section: str, case: str, get_calls: Callable[[], Sequence[Call]]) -> list[Row]:
+    """On one thread, and on one for each core. `get_calls` gives ours and PyTorch's."""
+    rows = []
+    for threads in sorted({1, len(os.sched_getaffinity(0))}):
+        torch.set_num_threads(threads)
+        rows.append(row := Row(section, case, variant=f"{threads} thread{'s' * (threads > 1)}"))
+        if calls := attempt(row, "ours", get_calls):
+            with alone():
+                ours, theirs = race(calls, SECONDS)
+            row.times = {"ours": ours * 1e6, "eager": theirs * 1e6}
+    return rows
 
 
-def compare(
-    parser: argparse.ArgumentParser,
-    get_cases: Callable[[argparse.Namespace], Iterable[AnyCase]],
-    get_calls: Callable[[AnyCase], Sequence[Call]],
-) -> None:
-    """Prints the table. `get_cases` takes the flags, and `get_calls` a case."""
-    cores = len(os.sched_getaffinity(0))
-    parser.add_argument("--threads", type=int, nargs="+", default=sorted({1, cores}))
-    parser.add_argument("--seconds", type=float, default=0.3, help="for each figure")
-    flags = parser.parse_args()
-    if "SOFTMAX_NUM_THREADS" in os.environ:
-        parser.error("unset SOFTMAX_NUM_THREADS, so that both sides follow --threads")
-
-    capability = torch.backends.cpu.get_cpu_capability()
-    print(f"{get_cpu_name()}, {cores} cores, PyTorch {torch.__version__} with {capability}\n")
-    columns = "".join(f" {n} thr: ours, us | PyTorch | Speed-up |" for n in flags.threads)
-    print(f"| Case |{columns}\n|---|{'--:|' * 3 * len(flags.threads)}")
-    for case in get_cases(flags):
-        line = f"| {case} |"
-        for threads in flags.threads:
-            torch.set_num_threads(threads)
-            ours, theirs = race(get_calls(case), flags.seconds)
-            line += f" {ours * 1e6:.1f} | {theirs * 1e6:.1f} | {theirs / ours:.2f} |"
-        print(line, flush=True)
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--all", action="store_true", help="add other shapes, types and layouts")
-    compare(parser, lambda flags: list_cases(flags.all), prepare)
-
-
-if __name__ == "__main__":
-    main()
+def list_jobs() -> Jobs:
+    for case in list_cases():
+        yield Job(str(case)), partial(compare, "cpu-rows", str(case), partial(prepare, case))

@@ -1,19 +1,13 @@
-#!/usr/bin/env python3
-"""Times attention on the cpu device beside PyTorch's on the same cores, and prints a table.
+"""Attention on the cpu device, beside PyTorch's on the same cores."""
 
-    benchmarks/cpu_attention.py [--threads 1 8] [--seconds 0.5]
-
-Needs the package softmax_mlir. Exits with 1 if a result is wrong.
-"""
-
-import argparse
-import sys
 from dataclasses import dataclass
 from functools import partial
 
 import softmax_mlir
 import torch
 from cpu import Call, compare
+from jobs import Job, Jobs
+from results import WrongResultError
 from torch.nn.functional import scaled_dot_product_attention
 
 NAMES = {torch.float32: "f32", torch.bfloat16: "bf16", torch.float16: "f16", torch.float64: "f64"}
@@ -79,9 +73,10 @@ def prepare(case: Case) -> list[Call]:
     ours = partial(compile_attention(case), *inputs)
     exact = theirs(*(x.double() for x in inputs))
     if not torch.allclose(ours().double(), exact, 0, ABSOLUTE[NAMES[case.dtype]]):
-        sys.exit(f"{case}: the result is wrong")
+        raise WrongResultError("it differs from PyTorch's in f64")
     return [ours, partial(theirs, *inputs)]
 
 
-if __name__ == "__main__":
-    compare(argparse.ArgumentParser(description=__doc__), lambda _: CASES, prepare)
+def list_jobs() -> Jobs:
+    for case in CASES:
+        yield Job(str(case)), partial(compare, "cpu-attention", str(case), partial(prepare, case))

@@ -1,18 +1,15 @@
-#!/usr/bin/env python3
-"""Times naive formulas through our backend, and their hand-stabilized forms through Inductor."""
+"""Naive formulas through our backend, beside their hand-stabilized forms through Inductor."""
 
-import argparse
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
 import softmax_mlir.torch._backend  # noqa: F401 (it registers the backend)
-import stages
 import torch
-from report import Outcome, format_rows
-from timing import WrongResultError, leave_default_stream, peer_error, time_calls
+from jobs import Job, Jobs, attempt, record
+from results import Row
+from timing import gpu_alone, leave_default_stream, require_close, time_calls
 from torch import Tensor
 from torch.nn import functional
 
@@ -123,14 +120,6 @@ CASES = {
 }
 
 
-@dataclass
-class Result(Outcome):
-    """Microseconds, by contender and pass. `saved` has the bytes kept for the backward pass."""
-
-    name: str
-    saved: dict[str, int] = field(default_factory=dict)
-
-
 def make_inputs(case: Case) -> list[Tensor]:
     torch.manual_seed(0)
     return [
@@ -162,55 +151,38 @@ def step(function: Function, inputs: Sequence[Tensor], cotangent: Tensor, _: int
 def compile_both(case: Case) -> dict[str, Function]:
     return {
         "ours": torch.compile(case.naive, backend="softmax_mlir", fullgraph=True, dynamic=False),
-        "by hand": torch.compile(case.by_hand, fullgraph=True, dynamic=False),
+        "compile": torch.compile(case.by_hand, fullgraph=True, dynamic=False),
     }
 
 
-def measure(name: str, is_timed: bool = True) -> Result:
+def measure(name: str) -> list[Row]:
     leave_default_stream()
-    case, result = CASES[name], Result(name)
-    inputs = make_inputs(case)
+    case = CASES[name]
+    forward, both = (Row("formulas", name, variant=each) for each in ("forward", "both"))
+    inputs, functions = make_inputs(case), compile_both(case)
     cotangent = torch.randn_like(case.by_hand(*inputs))
     wanted = step(case.by_hand, inputs, cotangent)
-    for contender, function in compile_both(case).items():
+
+    def check(contender: str, function: Function) -> None:
         for found, exact in zip(step(function, inputs, cotangent), wanted, strict=True):
-            if not peer_error(found.float(), exact.float()) <= 1:
-                raise WrongResultError(f"{name}: {contender} computes something else")
-        if is_timed:
-            result.saved[contender] = count_saved(function, inputs)
-            forward = partial(lambda f, _: f(*inputs), function)
-            result.attempt(f"{contender}, forward", time_calls, forward, 4)
-            both = partial(step, function, inputs, cotangent)
-            result.attempt(f"{contender}, both", time_calls, both, 4)
-    return result
+            require_close(found.float(), exact.float())
+        both.mebibytes[contender] = count_saved(function, inputs) / 2**20
+
+    for contender, function in functions.items():
+        torch.cuda.empty_cache()
+        attempt(both, contender, check, contender, function)
+    forward.failures |= both.failures
+    wanted.clear()
+    with gpu_alone():
+        for contender, function in functions.items():
+            record(forward, contender, time_calls, partial(lambda f, _: f(*inputs), function), 4)
+            record(both, contender, time_calls, partial(step, function, inputs, cotangent), 4)
+    return [forward, both]
 
 
-def compile_ahead(name: str) -> None:
-    measure(name, is_timed=False)
-
-
-def format_report(results: Sequence[Result]) -> str:
-    columns = [f"{who}, {part}" for part in ("forward", "both") for who in ("ours", "by hand")]
-    rows = [
-        [
-            result.name,
-            *map(result.format_cell, columns),
-            *(f"{size / 2**20:.1f}" for size in result.saved.values()),
-        ]
-        for result in results
-    ]
-    head = ["Formula", *columns, "ours, MiB saved", "by hand, MiB saved"]
-    return f"Microseconds on {stages.name_device('cuda')}.\n\n{format_rows(head, rows)}"
-
-
-def main() -> None:
-    args = stages.parse_arguments(argparse.ArgumentParser(description=__doc__))
-    names = [name for name in CASES if args.match in name]
-    stages.prepare(args, [partial(compile_ahead, name) for name in names])
-    results = [measure(name) for name in names]
-    stages.save(args.output / "formulas.md", format_report(results), results)
-    print(format_report(results))
-
-
-if __name__ == "__main__":
-    main()
+def list_jobs() -> Jobs:
+    for name, case in CASES.items():
+        # The eager reference keeps several tensors of the inputs' size.
+        elements = sum(math.prod(each) for each in case.inputs if not isinstance(each, int))
+        gibibytes = 6 * elements * case.dtype.itemsize >> 30
+        yield Job(name, 25, gibibytes), partial(measure, name)

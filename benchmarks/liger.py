@@ -1,16 +1,14 @@
-"""Liger's cross-entropy as a peer, on the terms that suit it best."""
+"""Liger's cross-entropy as a peer, on the terms that suit it best.
+
+It is the Triton kernel alone, in a CUDA graph like the others, with the arguments that its wrapper
+gives it. That leaves out the wrapper's checks of the labels, which wait for the GPU, its sum over
+rows, and its backward pass. It writes the gradient over the logits; the others write elsewhere.
+"""
 
 from collections.abc import Callable
 from unittest import mock
 
 import torch
-
-TERMS = """\
-Liger is its Triton kernel alone, in a CUDA graph like the others, with the arguments that its
-wrapper gives it. That leaves out the wrapper's checks of the labels, which wait for the GPU, its
-sum over rows, and its backward pass. It writes the gradient over the logits; the others write
-another buffer.
-"""
 
 Runner = Callable[[torch.Tensor, torch.Tensor], list[torch.Tensor]]
 

@@ -1,25 +1,16 @@
-#!/usr/bin/env python3
-"""Times output layers with their losses, and a whole training step, beside the fastest peers.
+"""Output layers with their losses, and a whole training step, beside the fastest peers."""
 
-Each job has a process, so that all compile side by side. Then they take turns on the GPU.
-"""
-
-import argparse
 import logging
-import random
-import statistics
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 import softmax_mlir.torch as ours
-import stages
 import torch
-from attention_step import time_turn
-from report import Outcome, format_failures, format_rows
+from jobs import Job, Jobs, attempt
+from results import BEST, PEERS, Row, list_targets
 from softmax_mlir.torch._backend import backend
-from timing import peer_error, release_memory, require_right
+from timing import gpu_alone, require_close, take_turns, time_turn
 from torch import Tensor
 from torch.nn import functional
 
@@ -28,19 +19,20 @@ TURNS = 5
 HEADS = (8192, 4096, 128256), (16384, 896, 151936), (8192, 2304, 256000)
 STUDENT, TEACHER_DEPTH = (8192, 2048, 151936), 4096
 BATCHES = {"causal": (8192,), "packed": (700, 2400, 300, 3777, 915, 100)}
-# "cublas" is the bare products. "liger" is its kernel for sm_90, and "recomputing" its other one.
-PEERS = "cublas", "compile", "flex", "quack", "liger", "recomputing"
+# By the start of a row's name: the least of each contender's time over ours, and our most MiB.
+TARGETS: dict[str, tuple[dict[str, float], int]] = {
+    "Forward": ({BEST: 1 / 1.03}, 128),
+    "Step, policy": ({"compile": 1}, 1536),
+    "Step, distillation": ({"compile": 1}, 3500),
+    "Step": ({BEST: 1, "cublas": 1 / 1.15}, 0),
+    "causal": ({"compile": 1.35, BEST: 1.1}, 6000),
+    "packed": ({"compile": 1.5, BEST: 1.1}, 6000),
+}
 # A call gives something that all contenders must agree on, or None.
 Calls = dict[str, Callable[[], Any]]
 draw = partial(torch.randn, device="cuda", dtype=torch.bfloat16)
 compile_plainly = partial(torch.compile, dynamic=False)
 compile_with_ours = partial(compile_plainly, backend=backend)
-
-
-@dataclass
-class Result(Outcome):
-    case: str
-    mebibytes: dict[str, int] = field(default_factory=dict)
 
 
 def make_head(tokens: int, depth: int, words: int) -> tuple[Tensor, Tensor, Tensor]:
@@ -130,7 +122,7 @@ def prepare_formula(loss: Callable[..., Tensor]) -> dict[str, Calls]:
 
 
 def prepare_model(name: str) -> dict[str, Calls]:
-    """Four layers and the head of Qwen2 0.5B. Its process has only this contender."""
+    """Four layers and the head of Qwen2 0.5B."""
     from transformers import Qwen2Config, Qwen2ForCausalLM
 
     config = Qwen2Config(
@@ -158,124 +150,57 @@ def prepare_model(name: str) -> dict[str, Calls]:
     def count(lengths: Sequence[int]) -> Tensor:
         return torch.cat([torch.arange(n, device="cuda") for n in lengths]).repeat(2, 1)
 
-    return {f"Model, {key}": {name: partial(step, count(each))} for key, each in BATCHES.items()}
+    return {key: {name: partial(step, count(each))} for key, each in BATCHES.items()}
 
 
-JOBS = {
-    **{f"head {n}": partial(prepare_head, *shape) for n, shape in enumerate(HEADS)},
-    **{loss.__name__: partial(prepare_formula, loss) for loss in (policy, distillation)},
-    **{f"model {name}": partial(prepare_model, name) for name in ("ours", "compile", "flex")},
-}
-# Each limit on our time is a peer, or the best, with the least of its time over ours.
-TARGETS = {
-    "Forward": {"best": 1 / 1.03},
-    "Step, policy": {"compile": 1},
-    "Step, distillation": {"compile": 1},
-    "Step": {"best": 1, "cublas": 1 / 1.15},
-    "Model, causal": {"compile": 1.35, "best": 1.1},
-    "Model, packed": {"compile": 1.5, "best": 1.1},
-}
-MEBIBYTES = {"Forward": 128, "Step, policy": 1536, "Step, distillation": 3500, "Model": 6000}
+def prepare(section: str, case: str, contenders: Calls, held: int | None) -> tuple[Row, Calls]:
+    """Memory is the peak beyond `held` bytes, or if that is None, beyond what precedes a call."""
+    least, mebibytes = next(each for key, each in TARGETS.items() if case.startswith(key))
+    row = Row(section, case, list_targets(least), most_mebibytes=mebibytes)
+    calls: Calls = {}
 
-
-def time_all(result: Result, calls: Calls) -> None:
-    """A model's memory is its whole peak. That of a loss is what it adds to its operands."""
-    for name, call in calls.items():
-        torch.cuda.reset_peak_memory_stats()
-        before = 0 if result.case.startswith("Model") else torch.cuda.memory_allocated()
-        call()
-        result.mebibytes[name] = (torch.cuda.max_memory_allocated() - before) >> 20
-    # At the power limit, a contender gains from a lighter one before it. So the order changes.
-    order, times = random.Random(0), {name: list[float]() for name in calls}
-    for _ in range(TURNS):
-        for name in order.sample(list(calls), len(calls)):
-            times[name].append(time_turn(calls[name]))
-    result.times = {name: statistics.median(each) for name, each in times.items()}
-
-
-def measure(job: str, without: Sequence[str], everyone: Any, gpu: Any) -> list[Result]:
-    ready: list[tuple[Result, Calls]] = []
-
-    def prepare(name: str, call: Callable[[], Any], calls: Calls) -> None:
+    def add(name: str, call: Callable[[], Any]) -> None:
         if (found := call()) is not None and "ours" in calls:
-            require_right(peer_error(found, calls["ours"]()), 0)
+            require_close(found, calls["ours"]())
+        del found
+        torch.cuda.reset_peak_memory_stats()
+        before = torch.cuda.memory_allocated() if held is None else held
+        call()
+        row.mebibytes[name] = (torch.cuda.max_memory_allocated() - before) >> 20
         calls[name] = call
+
+    for name, call in contenders.items():
+        attempt(row, name, add, name, call)
         torch.cuda.empty_cache()
-
-    try:
-        torch.manual_seed(0)
-        for case, contenders in JOBS[job]().items():
-            ready.append((Result(case), {}))
-            for name in (name for name in contenders if name not in without):
-                ready[-1][0].attempt(name, prepare, name, contenders[name], ready[-1][1])
-        release_memory()
-    finally:
-        everyone.wait()
-    with gpu:
-        for result, calls in ready:
-            time_all(result, calls)
-        release_memory()
-    return [result for result, _ in ready]
+    return row, calls
 
 
-def list_misses(r: Result) -> list[str]:
-    def look_up(table: dict[str, Any]) -> Any:
-        return next((each for key, each in table.items() if r.case.startswith(key)), None)
-
-    peers = [name for name in r.times if name not in ("ours", "cublas")]
-    best = min(peers, key=r.times.__getitem__, default=None)
-    misses = [
-        name
-        for name, least in look_up(TARGETS).items()
-        if (r.ratio(best if name == "best" else name, "ours") or 0) < least
-    ]
-    # A step may take the memory of the leanest peer that is within 1.2x of the bare products.
-    near = [r.mebibytes[name] for name in peers if (r.ratio(name, "cublas") or 2) <= 1.2]
-    most = look_up(MEBIBYTES) or min(near, default=r.mebibytes.get("ours", 0))
-    return misses + ["memory"] * (r.mebibytes.get("ours", 0) > most)
+def measure(section: str, make: Callable[[], dict[str, Calls]]) -> list[Row]:
+    """A model's memory is its whole peak. That of a loss is what it adds to its operands."""
+    torch.manual_seed(0)
+    held = torch.cuda.memory_allocated() if section == "model" else None
+    ready = [prepare(section, case, contenders, held) for case, contenders in make().items()]
+    with gpu_alone():
+        for row, calls in ready:
+            take_turns(row, calls, TURNS, time_turn)
+    for row, _ in ready:
+        # A step may take the memory of the leanest peer that is within 1.2x of the bare products.
+        near = [row.mebibytes[name] for name in PEERS if (row.ratio(name, "cublas") or 2) <= 1.2]
+        row.most_mebibytes = row.most_mebibytes or min(near, default=0)
+    return [row for row, _ in ready]
 
 
-def format_report(results: Sequence[Result]) -> str:
-    def format_cell(r: Result, name: str) -> str:
-        if name not in r.times:
-            return r.format_cell(name)
-        return f"{r.times[name] / 1000:.2f} ({r.mebibytes[name]})"
-
-    names = "ours", *PEERS
-    rows = [
-        [r.case, *(format_cell(r, n) for n in names), ", ".join(list_misses(r))] for r in results
-    ]
-    return (
-        f"Milliseconds (MiB), on {stages.name_device('cuda')}.\n\n"
-        + format_rows(["Tokens, depth, words", *names, "target missed"], rows)
-        + format_failures((r.case, r) for r in results)
-    )
+def list_losses() -> Jobs:
+    for shape in HEADS:
+        job = Job("x".join(map(str, shape)), 90, gibibytes=5)
+        yield job, partial(measure, "output-layer", partial(prepare_head, *shape))
+    for loss, gibibytes in ((policy, 13), (distillation, 8)):
+        job = Job(loss.__name__, 30, gibibytes)
+        yield job, partial(measure, "output-layer", partial(prepare_formula, loss))
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    stages.add_output(parser)
-    parser.add_argument("--match", default="", help="only jobs whose name holds this")
-    parser.add_argument(
-        "--without", nargs="*", default=[], choices=PEERS, help="peers to leave out"
-    )
-    arguments = parser.parse_args()
-    jobs = [
-        job for job in JOBS if arguments.match in job and job.split()[-1] not in arguments.without
-    ]
-    if not jobs or not torch.cuda.is_available():
-        parser.error("the benchmark needs a CUDA GPU" if jobs else "no job matches")
-    results: dict[str, Result] = {}
-    for r in stages.take_turns(measure, jobs, arguments.without):
-        joint = results.setdefault(r.case, r)
-        joint.times |= r.times
-        joint.mebibytes |= r.mebibytes
-        joint.failures |= r.failures
-    report = format_report(list(results.values()))
-    print(report)
-    stages.save(arguments.output / "output_layer.md", report, list(results.values()))
-    stages.exit_if_failed(list(results.values()), ["ours"])
-
-
-if __name__ == "__main__":
-    main()
+def list_models() -> Jobs:
+    """Each contender compiles for a minute or more, so each is a job."""
+    for name, gibibytes in (("ours", 3), ("compile", 8), ("flex", 16)):
+        job = Job(f"Qwen2, {name}", 90, gibibytes, peer=name if name in PEERS else "")
+        yield job, partial(measure, "model", partial(prepare_model, name))

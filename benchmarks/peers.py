@@ -48,7 +48,6 @@ def eager(example: torch.Tensor, axis: int) -> Runner:
 
 
 def compile_function(function: Callable[..., Any], autotune: bool) -> Callable[..., Any]:
-    torch.compiler.reset()
     options = {"max_autotune": True, "coordinate_descent_tuning": True} if autotune else {}
     compiled: Callable[..., Any] = torch.compile(function, dynamic=False, options=options)
     return compiled

@@ -1,23 +1,22 @@
-#!/usr/bin/env python3
-"""Times rows in common layouts through the PyTorch ops, beside their floors and QuACK."""
+"""Rows in common layouts through the PyTorch ops, beside their floors and QuACK."""
 
-import argparse
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import softmax_mlir.torch as ours
-import stages
 import torch
-from fused import measure_ceilings
-from report import Outcome, format_failures, format_rows, format_share
+from floors import add_floor
+from jobs import Job, Jobs, attempt, record
+from results import Row, Target
 from timing import (
     DTYPES,
     check_and_time,
     contract_error,
     count_sets,
+    gpu_alone,
     leave_default_stream,
     peer_error,
-    release_memory,
     softmax_error,
 )
 from torch import Tensor
@@ -105,51 +104,22 @@ class Bench:
         return check_and_time(call, len(self.inputs), lambda y: self.get_error(name, y))
 
 
-@dataclass
-class Result(Outcome):
-    case: Case
-
-    def is_missed(self) -> bool:
-        peer, least = ("quack", 1 / BEHIND_QUACK) if self.case.has_quack else ("floor", OF_FLOOR)
-        return (self.ratio(peer, "ours") or 0) < least
-
-
-def measure(case: Case, ceilings: dict[str, float]) -> Result:
-    result, bench = Result(case), Bench(case, most_sets=256)
-    read = bench.inputs[0].nbytes
-    is_written = case.op == "softmax"
-    result.times["floor"] = 2 * read / ceilings["copy"] if is_written else read / ceilings["read"]
-    release_memory()
-    for name in ["ours"] + ["quack"] * case.has_quack:
-        result.attempt(name, bench.time, name)
-    return result
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    stages.add_output(parser)
-    output = parser.parse_args().output
-    if not torch.cuda.is_available():
-        parser.error("the benchmark needs a CUDA GPU")
+def measure(case: Case) -> list[Row]:
     leave_default_stream()
-    ceilings = measure_ceilings()
-    results = [measure(case, ceilings) for case in CASES]
-    rows = [
-        [
-            r.case.name,
-            *map(r.format_cell, ("floor", "ours", "quack")),
-            format_share(r.ratio("floor", "ours")),
-            "yes" if r.is_missed() else "",
-        ]
-        for r in results
-    ]
-    report = f"Microseconds, on {stages.name_device('cuda')}.\n\n"
-    report += format_rows(["Case", "floor", "ours", "QuACK", "of floor", "target missed"], rows)
-    report += format_failures((r.case.name, r) for r in results)
-    print(report)
-    stages.save(output / "rows.md", report, results)
-    stages.exit_if_failed(results, ["ours"])
+    target = Target("quack", 1 / BEHIND_QUACK) if case.has_quack else Target("floor", OF_FLOOR)
+    row, bench = Row("rows", case.name, [target]), Bench(case, most_sets=256)
+    read = bench.inputs[0].nbytes
+    add_floor(row, *((2 * read, "copy") if case.op == "softmax" else (read, "read")))
+    names = ["ours"] + ["quack"] * case.has_quack
+    for name in names:
+        attempt(row, name, lambda each: bench.make_call(each)(0), name)
+    torch.cuda.empty_cache()
+    with gpu_alone():
+        for name in names:
+            record(row, name, bench.time, name)
+    return [row]
 
 
-if __name__ == "__main__":
-    main()
+def list_jobs() -> Jobs:
+    for case in CASES:
+        yield Job(case.name, 6 if case.has_quack else 1), partial(measure, case)

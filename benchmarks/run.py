@@ -1,184 +1,202 @@
 #!/usr/bin/env python3
-"""Checks and then times softmax beside a copy kernel and the peers. Writes a table and a plot."""
+"""Checks and then times us beside the peers that are installed.
+
+Writes report.md, results.json, headline.png, softmax.png and log.txt to OUT. A job whose results
+are already there is not run again, so a second call completes a run that was cut off. Exits with
+1 if a result is wrong, if something of ours fails, or if the run is cut off.
+"""
 
 import argparse
 import contextlib
-import importlib.util
+import importlib
 import math
-from collections.abc import Callable, Sequence
-from concurrent.futures import Future
-from functools import partial
-from typing import Any
+import multiprocessing
+import os
+import pkgutil
+import signal
+import sys
+import time
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from importlib.util import find_spec
+from pathlib import Path
 
-import peers
-import stages
-import torch
-from cases import get_grid, get_random_widths
-from compiled import Function
-from compiler import build, softmax_source
-from report import PEERS, Result, format_report, plot
-from timing import (
-    DTYPES,
-    carve,
-    check_and_time,
-    count_sets,
-    leave_default_stream,
-    make_generator,
-    peer_error,
-    release_memory,
-    require_right,
-    softmax_error,
-)
-from tqdm import tqdm
+import results
+from jobs import Job, Settings, describe
+from report import format_report, list_failures
+from results import PEERS, Record
+from scheduler import Limits, Scheduler, Task
+from tables import FIRST, TABLES
 
-OURS = ("ours", "dynamic")
-MAKERS: dict[str, Callable[[torch.Tensor, int], peers.Runner | None]] = {
-    "copy": lambda example, axis: peers.copy,
-    "eager": peers.eager,
-    "compile": peers.inductor,
-    "autotuned": partial(peers.inductor, autotune=True),
-    "triton": peers.triton_rows,
-    "cudnn": peers.cudnn,
-}
-
-
-def get_source(result: Result, name: str) -> str:
-    shape: Sequence[int | str] = result.case.shape
-    return softmax_source(
-        shape if name == "ours" else "?" * len(shape), result.dtype, result.case.axis
-    )
-
-
-def get_sets(result: Result) -> int:
-    return count_sets(math.prod(result.case.shape) * DTYPES[result.dtype].itemsize)
-
-
-def make_example(result: Result) -> torch.Tensor:
-    return torch.zeros(result.case.shape, dtype=DTYPES[result.dtype], device="cuda")
-
-
-def as_runner(function: Function) -> peers.Runner:
-    def run(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
-        function([x], [y])
-        return y
-
-    return run
-
-
-def compile_peer(name: str, result: Result) -> None:
-    x = make_example(result)
-    if runner := MAKERS[name](x, result.case.axis):
-        runner(x, torch.empty_like(x))
-    del x
-    torch.cuda.empty_cache()
-
-
-def compile_ours(source: str, flags: list[str], users: list[Result]) -> Function:
-    function = build(source, flags)
-    # The driver compiles a kernel on its first launch, so let that overlap too. A call that
-    # fails does so again when it is timed, and is then put down to its own case.
-    for x in map(make_example, users):
-        with contextlib.suppress(RuntimeError):
-            function([x], [torch.empty_like(x)])
-    return function
-
-
-def compile_jax(result: Result) -> Any:
-    import xla
-
-    case = result.case
-    return xla.compile_softmax(case.shape, DTYPES[result.dtype], case.axis, get_sets(result))
-
-
-def compile_all(results: list[Result], flags: list[str], jax: bool) -> dict[Any, Future[Any]]:
-    """Our functions by their source, and JAX's by their case and type."""
-    users: dict[str, list[Result]] = {}
-    # Those with dynamic shapes take longest, so they start first.
-    for name in reversed(OURS):
-        for result in results:
-            users.setdefault(get_source(result, name), []).append(result)
-    tasks: dict[Any, stages.Task] = {s: partial(compile_ours, s, flags, users[s]) for s in users}
-    if jax:
-        tasks |= {(r.case, r.dtype): partial(compile_jax, r) for r in results if r.case.in_grid}
-    return stages.compile_in_threads(tasks)
-
-
-def measure(result: Result, compiled: dict[Any, Future[Any]], names: list[str]) -> None:
-    case, sets = result.case, get_sets(result)
-    size = (2, sets * math.ceil(math.prod(case.shape) / 2048) * 2048)
-    pools = torch.randn(size, dtype=DTYPES[result.dtype], device="cuda", generator=make_generator())
-    xs, ys = (carve(pool, case.shape, sets) for pool in pools)
-
-    def get_error(name: str, y: torch.Tensor) -> float:
-        if name in PEERS:
-            return peer_error(y, torch.softmax(xs[0].float(), case.axis))
-        return softmax_error(xs[0], y, case.axis) if name in OURS else 0
-
-    def time_one(name: str) -> float | None:
-        if name == "jax":
-            import xla
-
-            microseconds, y = xla.time_softmax(compiled[case, result.dtype].result(), xs)
-            return require_right(get_error(name, y), microseconds)
-        if name in OURS:
-            runner: peers.Runner | None = as_runner(compiled[get_source(result, name)].result())
-        else:
-            runner = MAKERS[name](xs[0], case.axis)
-        if runner is None:
-            return None
-        ys[0].fill_(math.nan)
-        return check_and_time(lambda n: runner(xs[n], ys[n]), sets, partial(get_error, name))
-
-    for name in ["copy", *OURS, *(names if case.in_grid else [])]:
-        result.attempt(name, time_one, name)
-    # A copy that was disturbed would flatter everything else, so it gets a second try.
-    if first := result.times.get("copy"):
-        result.times["copy"] = min(first, time_one("copy") or first)
+# The GPU memory of each worker, for its context and a small job, and what a timing may add.
+WORKER_GIBIBYTES, SPARE_GIBIBYTES = 2, 4
+Records = dict[tuple[str, str], Record]
+# Its name, the versions of the software, and the GiB that are free.
+Device = tuple[str, str, float]
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--dtypes", nargs="+", choices=DTYPES, default=["bf16", "f32"])
-    usual = [peer for peer in PEERS if peer != "autotuned"]
-    parser.add_argument("--peers", nargs="*", choices=usual, default=usual)
-    parser.add_argument("--autotune", action="store_true", help="add torch.compile, autotuned")
-    parser.add_argument("--seed", type=int, default=0, help="for the random widths")
-    arguments = stages.parse_arguments(parser)
-    if "jax" in arguments.peers and importlib.util.find_spec("jax") is None:
-        parser.error("JAX is not installed; leave it out with --peers")
-    return arguments
+    add = parser.add_argument
+    add("tables", nargs="*", metavar="TABLE", help=f"gpu, cpu, {', '.join(TABLES)}; default: all")
+    add("-o", "--output", type=Path, default=Path("build/benchmark"), metavar="OUT")
+    add("--match", default="", metavar="TEXT", help="only jobs whose name holds this")
+    add("--without", nargs="+", default=[], choices=PEERS, metavar="PEER", help=", ".join(PEERS))
+    add("--again", action="store_true", help="also run the jobs whose results are in OUT")
+    add("--report", action="store_true", help="only write the report and the plots, from the JSON")
+    add("--minutes", type=float, default=math.inf, help="stop then, and report what is done")
+    add("--workers", type=int, help="default: one for each core, and each 4 GiB of the GPU")
+    add("--tuning", type=Path, help="a tuning file, for the tables that call softmax-compile")
+    args = parser.parse_args()
+    if unknown := set(args.tables) - {"gpu", "cpu", *TABLES}:
+        parser.error(f"no table is named {', '.join(sorted(unknown))}; --help lists them")
+    if args.workers is not None and args.workers < 1:
+        parser.error("--workers must be at least 1")
+    if args.tuning and not args.tuning.is_file():
+        parser.error(f"{args.tuning} is not a file")
+    if args.report and not (args.output / "results.json").is_file():
+        parser.error(f"{args.output} has no results.json")
+    named = set(args.tables or TABLES)
+    args.tables = [name for name, table in TABLES.items() if named & {name, table.device}]
+    return args
+
+
+def survey(names: Sequence[str]) -> tuple[dict[str, Device], dict[str, list[Job] | Record]]:
+    """The devices, and each table's jobs or a record of why it has none. This starts CUDA."""
+    import machine
+    import torch
+
+    devices = {"cpu": machine.describe_cpu()}
+    if torch.cuda.is_available():
+        devices["gpu"] = machine.describe_gpu()
+
+    def list_jobs(name: str) -> list[Job] | Record:
+        if TABLES[name].device not in devices:
+            return Record(name, "", state="skipped", reason="PyTorch finds no CUDA GPU")
+        if absent := [package for package in TABLES[name].needs if not find_spec(package)]:
+            return Record(name, "", state="skipped", reason=f"{absent[0]} is not installed")
+        try:
+            return [job for job, _ in pkgutil.resolve_name(TABLES[name].source)()]
+        except Exception as error:
+            return Record(name, "", state="failed", reason=describe(error))
+
+    return devices, {name: list_jobs(name) for name in names}
+
+
+def import_shared() -> None:
+    """Sets up what all workers inherit. Not Inductor: it starts CUDA, which no fork survives."""
+    # Otherwise torch.compile starts a process per core in each worker.
+    os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+    # Both sides follow PyTorch's number of threads.
+    os.environ.pop("SOFTMAX_NUM_THREADS", None)
+    if not find_spec("softmax_mlir"):
+        sys.path.append(str(Path(__file__).resolve().parents[1] / "build" / "python"))
+    for package in ("softmax_mlir", "torch"):
+        if not find_spec(package):
+            raise SystemExit(f"error: the benchmarks need the package {package}")
+    importlib.import_module("torch._dynamo")
+
+
+def plan(
+    args: argparse.Namespace, listed: Mapping[str, Sequence[Job] | Record], records: Records
+) -> list[Task]:
+    """The jobs to run, in order. What is skipped, or has yet to run, is noted in `records`."""
+    tasks, matches = [], 0
+    for name, jobs in listed.items():
+        records.pop((name, ""), None)
+        if isinstance(jobs, Record):
+            # A machine that lacks the device leaves another's results as they are.
+            if jobs.state == "failed" or not any(table == name for table, _ in records):
+                records[name, ""] = jobs
+            continue
+        for place, job in enumerate(jobs):
+            if args.match not in job.name or job.peer in args.without:
+                continue
+            matches += 1
+            record = Record(name, job.name, place, peer=job.peer)
+            known = records.setdefault((name, job.name), record)
+            if args.again or known.state != "done" or known.has_error:
+                tasks.append(Task(job, record, TABLES[name].source, TABLES[name].is_solo))
+    if args.match and not matches:
+        raise SystemExit(f"error: no job that can run here has '{args.match}' in its name")
+    if kept := matches - len(tasks):
+        print(f"{kept} jobs have results in {args.output}; --again repeats them", file=sys.stderr)
+    order = [*FIRST, *TABLES]
+    return sorted(tasks, key=lambda t: (t.is_solo, order.index(t.record.table), -t.job.seconds))
+
+
+def choose_limits(workers: int | None, gpu: Device | None) -> Limits:
+    cores = len(os.sched_getaffinity(0))
+    if gpu is None:
+        return Limits(workers or cores)
+    workers = workers or max(min(cores, int(gpu[2] / (2 * WORKER_GIBIBYTES))), 1)
+    return Limits(workers, gpu[2] - workers * WORKER_GIBIBYTES - SPARE_GIBIBYTES)
+
+
+def save(output: Path, records: Records) -> None:
+    results.save(output / "results.json", records.values())
+    results.write_whole(output / "report.md", format_report(list(records.values())))
+
+
+def measure(args: argparse.Namespace, records: Records) -> int:
+    """Gives the number of jobs that were cut off."""
+    start = time.monotonic()
+    import_shared()
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
+        devices, listed = pool.submit(survey, args.tables).result()
+    tasks = plan(args, listed, records)
+    left = {(task.record.table, task.job.name) for task in tasks}
+
+    def keep(record: Record) -> None:
+        record.device, record.versions, _ = devices[TABLES[record.table].device]
+        records[record.table, record.job] = record
+        left.discard((record.table, record.job))
+        save(args.output, records)
+        failed = dict.fromkeys(name for row in record.rows for name in row.failures)
+        print(
+            f"{time.monotonic() - start:.0f} s, {len(left)} left: {record.table}, {record.job}: "
+            f"{record.state} in {record.seconds:.0f} s{''.join(f', but {n}' for n in failed)}",
+            file=sys.stderr,
+        )
+
+    args.output.mkdir(parents=True, exist_ok=True)
+    limits = choose_limits(args.workers, devices.get("gpu"))
+    settings = Settings(args.without, args.tuning and str(args.tuning.resolve()))
+    scheduler = Scheduler(limits, settings, args.output / "log.txt", keep)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with contextlib.suppress(KeyboardInterrupt):
+        scheduler.run(tasks, start + 60 * args.minutes)
+    return len(left)
+
+
+def draw(output: Path, records: Sequence[Record]) -> None:
+    if not find_spec("matplotlib"):
+        print("The plots need matplotlib. With it, --report draws them.", file=sys.stderr)
+        return
+    import plots
+
+    plots.draw_headline(records, output / "headline.png")
+    plots.draw_softmax(records, output / "softmax.png")
 
 
 def main() -> None:
     args = parse_arguments()
-    names = args.peers + ["autotuned"] * args.autotune
-    results = [
-        Result(case, dtype)
-        for cases in (get_grid(), get_random_widths(args.seed))
-        for dtype in args.dtypes
-        for case in cases
-        if args.match in case.name
-    ]
-    grid = [r for r in results if r.case.in_grid]
-
-    # Compiling comes first, so that nothing else runs while the GPU is timed. Autotuning is
-    # timing too, so it is left for later.
-    ahead = [name for name in ("triton", "compile") if name in names]
-    stages.prepare(args, [partial(compile_peer, name, r) for name in ahead for r in grid])
-    compiled = compile_all(results, stages.get_compile_flags(args.tuning), "jax" in names)
-
-    gpu = torch.cuda.get_device_name()
-    leave_default_stream()
-    for count, result in enumerate(tqdm(results, "timing", mininterval=1), 1):
-        release_memory()
-        measure(result, compiled, names)
-        done = results[:count]
-        stages.save(args.output / "softmax.md", format_report(gpu, done), done)
-
-    print(format_report(gpu, results))
-    if grid:
-        plot(gpu, results, args.output / "softmax.png")
-    stages.exit_if_failed(results, ["copy", *OURS])
+    path = args.output / "results.json"
+    try:
+        saved = results.load(path) if path.exists() else []
+    except (ValueError, TypeError, KeyError) as error:
+        raise SystemExit(f"error: {path} does not hold results of this program: {error}") from None
+    records = {(each.table, each.job): each for each in saved}
+    left = 0 if args.report else measure(args, records)
+    save(args.output, records)
+    draw(args.output, list(records.values()))
+    print(f"The report is {args.output / 'report.md'}")
+    wrong = [each for each in records.values() if each.table in args.tables and each.has_error]
+    errors = [f"error: these jobs failed:\n{''.join(list_failures(wrong))}"] * bool(wrong)
+    errors += [f"error: cut off with {left} jobs left; call again to run them"] * bool(left)
+    if errors:
+        raise SystemExit("".join(errors).rstrip())
 
 
 if __name__ == "__main__":

@@ -1,12 +1,16 @@
-"""The one way that everything here is timed."""
+"""The ways in which the GPU is timed, and its results are checked."""
 
+import contextlib
 import math
+import random
 import statistics
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
+import jobs
 import torch
+from results import Row, WrongResultError
 
 DTYPES = {"f16": torch.float16, "bf16": torch.bfloat16, "f32": torch.float32}
 # Operands rotate through at least this much memory, which defeats the L2 cache.
@@ -14,12 +18,10 @@ ROTATION_BYTES = 300 << 20
 MAX_SETS = 1024
 # A call that takes longer is steady enough for fewer replays.
 SLOW_SECONDS = 2e-3
+# The calls that one turn times.
+TURN_CALLS = 4
 
 Found = TypeVar("Found")
-
-
-class WrongResultError(Exception):
-    pass
 
 
 def leave_default_stream() -> None:
@@ -34,6 +36,16 @@ def release_memory() -> None:
     torch.cuda.empty_cache()
     torch.cuda.synchronize()
     time.sleep(0.2)
+
+
+@contextlib.contextmanager
+def gpu_alone() -> Iterator[None]:
+    """The wait in `release_memory` also lets the kernels of the stopped workers finish."""
+    torch.cuda.synchronize()
+    with jobs.alone():
+        release_memory()
+        yield
+        torch.cuda.empty_cache()
 
 
 def make_generator() -> torch.Generator:
@@ -76,6 +88,32 @@ def time_calls(call: Callable[[int], object], calls: int, replays: int = 9) -> f
     events[-1].synchronize()
     rounds: list[float] = [events[n].elapsed_time(events[n + 1]) for n in range(replays)]
     return statistics.median(rounds) * 1000 / calls
+
+
+def time_turn(call: Callable[[], object]) -> float:
+    """The microseconds of a call from Python, by CUDA events."""
+    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    call()
+    start.record()
+    for _ in range(TURN_CALLS):
+        call()
+    end.record()
+    end.synchronize()
+    return float(start.elapsed_time(end)) * 1000 / TURN_CALLS
+
+
+def take_turns(
+    row: Row, calls: Mapping[str, Found], turns: int, time_one: Callable[[Found], float]
+) -> None:
+    """Gives each contender the median of its turns.
+
+    At the power limit, a contender gains from a lighter one before it. So the order changes.
+    """
+    order, times = random.Random(0), {name: list[float]() for name in calls}
+    for _ in range(turns):
+        for name in order.sample(list(calls), len(calls)):
+            times[name].append(jobs.attempt(row, name, time_one, calls[name]) or 0)
+    row.times |= {name: statistics.median(each) for name, each in times.items() if all(each)}
 
 
 def require_right(error: float, microseconds: float) -> float:
@@ -129,3 +167,8 @@ def softmax_error(x: torch.Tensor, y: torch.Tensor, axis: int) -> float:
 def peer_error(found: torch.Tensor, exact: torch.Tensor) -> float:
     """A peer need not keep our contract, only compute the same thing: 1 is 5% off in all."""
     return float(((found - exact).abs().sum() / (0.05 * exact.abs().sum())).nan_to_num(math.inf))
+
+
+def require_close(found: torch.Tensor, exact: torch.Tensor, most: float = 1) -> None:
+    if not (error := peer_error(found.detach(), exact.detach())) <= most:
+        raise WrongResultError(f"off by {error / most:.3g} times its bound")

@@ -1,24 +1,19 @@
-#!/usr/bin/env python3
-"""Times a training step of GPT-2 with our loss, PyTorch's and torch.compile's. Writes a table."""
+"""A training step of GPT-2 with our loss, PyTorch's and torch.compile's."""
 
-import argparse
-import statistics
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import softmax_mlir.torch
-import stages
 import torch
-from report import Outcome, format_rows
-from timing import WrongResultError, peer_error
+from jobs import Job, Jobs, attempt
+from results import Row, WrongResultError, list_targets
+from timing import gpu_alone, require_close, take_turns
 from torch import Tensor, nn
 from torch.nn import functional
 
-HEAD_SIZE = 64
-WARM_STEPS = 3
-# A loss for the tokens and their labels.
-Forward = Callable[[Tensor, Tensor], Tensor]
+WORDS, CONTEXT, WIDTH, LAYERS, HEAD_SIZE, BATCH = 50257, 1024, 768, 12, 64, 8
+WARM_STEPS, STEPS = 3, 15
+# A function of the logits and the labels.
 Loss = Callable[[Tensor, Tensor], Tensor]
 
 
@@ -55,127 +50,75 @@ class Model(nn.Module):  # type: ignore[misc]
         return functional.linear(x.flatten(0, 1), self.words)
 
 
-@dataclass
-class Result(Outcome):
-    """Microseconds of a step, and its peak bytes, by contender."""
-
-    peaks: dict[str, int]
-
-
 class Trainer:
     """All contenders train one model, so only their own memory tells them apart."""
 
-    def __init__(self, args: argparse.Namespace) -> None:
+    def __init__(self) -> None:
         torch.manual_seed(0)
-        with torch.device(args.device):
-            self.model = Model(args.vocabulary, args.context, args.width, args.layers)
-            self.tokens = torch.randint(args.vocabulary, (args.batch, args.context))
+        with torch.device("cuda"):
+            self.model = Model(WORDS, CONTEXT, WIDTH, LAYERS)
+            self.tokens = torch.randint(WORDS, (BATCH, CONTEXT))
         self.labels = self.tokens.roll(-1, 1).flatten()
-        self.labels[args.context - 1 :: args.context] = -100
+        self.labels[CONTEXT - 1 :: CONTEXT] = -100
         self.optimizer = torch.optim.AdamW(self.model.parameters(), 1e-4, fused=True)
-        self.on_gpu = args.device == "cuda"
 
-    def with_loss(self, loss: Loss) -> Forward:
-        return lambda tokens, labels: loss(self.model(tokens), labels)
-
-    def differentiate(self, forward: Forward) -> Tensor:
+    def differentiate(self, loss: Loss) -> Tensor:
         self.optimizer.zero_grad()
-        with torch.autocast(self.tokens.device.type, torch.bfloat16):
-            loss = forward(self.tokens, self.labels)
-        loss.backward()
-        return loss.detach()
+        with torch.autocast("cuda", torch.bfloat16):
+            value = loss(self.model(self.tokens), self.labels)
+        value.backward()
+        return value.detach()
 
-    def check(self, contenders: dict[str, Forward]) -> None:
-        """Holds each loss and its gradients to those of cross-entropy in f32."""
+    def check(self, loss: Loss, bound: float) -> None:
+        """Holds a loss and its gradients to those of cross-entropy in f32."""
 
-        def run(forward: Forward) -> tuple[float, Tensor]:
-            loss = float(self.differentiate(forward))
-            return loss, torch.cat([each.grad.flatten() for each in self.model.parameters()])
+        def run(each: Loss) -> tuple[float, Tensor]:
+            value = float(self.differentiate(each))
+            return value, torch.cat([x.grad.flatten() for x in self.model.parameters()])
 
-        exact, gradients = run(self.with_loss(lambda x, y: functional.cross_entropy(x.float(), y)))
-        for name, forward in contenders.items():
-            loss, found = run(forward)
-            # PyTorch may round the log-probabilities to bf16, and a compiled model rounds less.
-            bound = 1e-5 if name == "ours" else 1e-2
-            if not (abs(loss / exact - 1) <= bound and peer_error(found, gradients) <= 1):
-                raise WrongResultError(f"{name}: loss {loss}, not {exact}, or other gradients")
+        exact, gradients = run(lambda x, y: functional.cross_entropy(x.float(), y))
+        value, found = run(loss)
+        if not abs(value / exact - 1) <= bound:
+            raise WrongResultError(f"the loss is {value}, not {exact}")
+        require_close(found, gradients)
 
-    def step(self, forward: Forward) -> tuple[float, int]:
-        """Microseconds, and on a GPU the peak of allocated bytes."""
+    def time_step(self, loss: Loss) -> float:
         self.optimizer.zero_grad()
-        if self.on_gpu:
-            torch.cuda.synchronize()
-            torch.cuda.reset_peak_memory_stats()
+        torch.cuda.synchronize()
         start = time.perf_counter()
-        self.differentiate(forward)
+        self.differentiate(loss)
         self.optimizer.step()
-        if self.on_gpu:
-            torch.cuda.synchronize()
-        elapsed = (time.perf_counter() - start) * 1e6
-        return elapsed, torch.cuda.max_memory_allocated() if self.on_gpu else 0
+        torch.cuda.synchronize()
+        return (time.perf_counter() - start) * 1e6
+
+    def measure_peak(self, loss: Loss) -> int:
+        """In MiB, after some steps."""
+        for _ in range(WARM_STEPS):
+            self.optimizer.zero_grad()
+            torch.cuda.reset_peak_memory_stats()
+            self.time_step(loss)
+        return int(torch.cuda.max_memory_allocated() >> 20)
 
 
-def format_report(args: argparse.Namespace, result: Result) -> str:
-    times, peaks = result.times, result.peaks
-    rows = [
-        [name, f"{times[name] / 1000:.2f}", f"{peaks[name] / 2**20:.0f}" if peaks[name] else ""]
-        for name in times
-    ]
-    targets = {
-        "faster than eager": times["ours"] < times["eager"],
-        "less memory than eager": peaks["ours"] < peaks["eager"] or not peaks["eager"],
-        "no slower than torch.compile": times["ours"] <= times["compile"],
+def measure() -> list[Row]:
+    case = f"{LAYERS} layers of width {WIDTH}, {WORDS} words, {BATCH} x {CONTEXT} tokens"
+    row, trainer = Row("gpt2", case, list_targets({"eager": 1, "compile": 1})), Trainer()
+    losses: dict[str, Loss] = {
+        "eager": functional.cross_entropy,
+        "compile": torch.compile(lambda x, y: functional.cross_entropy(x, y), fullgraph=True),
+        "ours": softmax_mlir.torch.cross_entropy,
     }
-    missed = ", ".join(text for text, is_met in targets.items() if not is_met)
-    return f"""\
-A training step with AdamW under bf16 autocast on {stages.name_device(args.device)}: {args.layers} \
-layers of width {args.width}, {args.vocabulary} words, {args.batch} x {args.context} tokens. \
-The median of {args.steps} steps.
-
-{format_rows(["Loss", "Milliseconds", "Peak MiB"], rows)}
-Targets missed: {missed or "none"}.
-"""
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    stages.add_output(parser)
-    parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
-    sizes = {"layers": 12, "width": 768, "vocabulary": 50257, "context": 1024, "batch": 8}
-    for name, default in (sizes | {"steps": 30}).items():
-        parser.add_argument(f"--{name}", type=int, default=default)
-    parser.add_argument(
-        "--whole-model", action="store_true", help="also compile the model, which takes minutes"
-    )
-    args = parser.parse_args()
-
-    trainer = Trainer(args)
-    contenders = {
-        "eager": trainer.with_loss(functional.cross_entropy),
-        "compile": trainer.with_loss(
-            torch.compile(lambda x, y: functional.cross_entropy(x, y), fullgraph=True)
-        ),
-        "ours": trainer.with_loss(softmax_mlir.torch.cross_entropy),
-    }
-    if args.whole_model:
-        for name in ("eager", "ours"):
-            whole = torch.compile(contenders[name], fullgraph=True)
-            contenders[f"{name}, in a compiled model"] = whole
-    trainer.check(contenders)
-
-    # Contenders take turns, so that a drift of the clocks meets all alike.
-    rounds = [
-        {name: trainer.step(forward) for name, forward in contenders.items()}
-        for _ in range(WARM_STEPS + args.steps)
-    ][WARM_STEPS:]
-    result = Result(
-        {name: max(each[name][1] for each in rounds) for name in contenders},
-        times={name: statistics.median(each[name][0] for each in rounds) for name in contenders},
-    )
-    report = format_report(args, result)
-    stages.save(args.output / "training.md", report, [result])
-    print(report)
+    for name, loss in losses.items():
+        # PyTorch may round the log-probabilities to bf16.
+        attempt(row, name, trainer.check, loss, 1e-5 if name == "ours" else 1e-2)
+    for name, loss in losses.items():
+        if peak := attempt(row, name, trainer.measure_peak, loss):
+            row.mebibytes[name] = peak
+    row.most_mebibytes = row.mebibytes.get("eager", 0)
+    with gpu_alone():
+        take_turns(row, losses, STEPS, trainer.time_step)
+    return [row]
 
 
-if __name__ == "__main__":
-    main()
+def list_jobs() -> Jobs:
+    yield Job("GPT-2", 20, gibibytes=11), measure

@@ -1,24 +1,19 @@
-#!/usr/bin/env python3
-"""Times our functions under jax.jit, beside our kernels alone and beside XLA."""
+"""Our functions under jax.jit, beside our kernels alone and beside XLA."""
 
-import argparse
-import os
 import statistics
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-
 import jax
 import jax.numpy as jnp
 import softmax_mlir
 import softmax_mlir.jax as ours
-import stages
 import torch
-from report import format_rows
-from timing import WrongResultError, leave_default_stream, peer_error, time_calls
+from jobs import Job, Jobs, attempt, record
+from results import Row
+from timing import gpu_alone, leave_default_stream, require_close, time_calls
 
 ROWS, WIDTH = 4096, 128256
 ALIASES = f"""!x = tensor<{ROWS}x{WIDTH}xbf16>
@@ -91,8 +86,8 @@ def time_jitted(function: Callable[..., Any], *args: Any, calls: int = 20) -> fl
     return statistics.median(rounds)
 
 
-def time_kernel(kernel: Kernel, tensors: dict[str, torch.Tensor]) -> float:
-    """Replayed from a CUDA graph."""
+def prepare_kernel(kernel: Kernel, tensors: dict[str, torch.Tensor]) -> Callable[[], float]:
+    """Gives a function that times it, replayed from a CUDA graph."""
     operands, given = (", ".join(sign + name for name in kernel.operands) for sign in "%!")
     results, types = (", ".join(sign + name for name in kernel.results) for sign in ("%new_", "!"))
     parameters = ", ".join(f"%{name}: !{name}" for name in kernel.operands)
@@ -102,34 +97,34 @@ def time_kernel(kernel: Kernel, tensors: dict[str, torch.Tensor]) -> float:
     }}""")
     inputs = [tensors[name] for name in kernel.operands]
     out = function(*inputs)
-    return time_calls(lambda _: function(*inputs, out=out), 8)
+    return partial(time_calls, lambda _: function(*inputs, out=out), 8)
 
 
-def main() -> None:
-    args = stages.parse_arguments(argparse.ArgumentParser(description=__doc__))
+def measure(name: str) -> list[Row]:
     leave_default_stream()
+    case, row = CASES[name], Row("jax", name)
     x = jax.random.normal(jax.random.key(0), (ROWS, WIDTH), "bfloat16") * 3
     labels = jax.random.randint(jax.random.key(1), (ROWS,), 0, WIDTH)
     tensors = {"x": torch.from_dlpack(x), "labels": torch.from_dlpack(labels)}
     tensors["rows"] = torch.ones_like(tensors["x"][:, 0])
-    rows = []
-    for name, case in CASES.items():
-        if args.match not in name:
-            continue
-        functions = [jax.jit(each) for each in (case.ours, case.xla)]
-        found, wanted = (jax.tree.leaves(each(x, labels)) for each in functions)
+    functions = {"ours": jax.jit(case.ours), "jax": jax.jit(case.xla)}
+
+    def check() -> None:
+        found, wanted = (jax.tree.leaves(each(x, labels)) for each in functions.values())
         for pair in zip(found, wanted, strict=True):
-            if not peer_error(*(torch.from_dlpack(each).float() for each in pair)) <= 0.2:
-                raise WrongResultError(f"{name}: XLA computes something else")
-        alone = sum(time_kernel(kernel, tensors) for kernel in case.kernels)
-        own, xla = (time_jitted(each, x, labels) for each in functions)
-        figures = [f"{each:.0f}" for each in (alone, own, xla)]
-        rows.append([name, *figures, f"{own / alone - 1:+.1%}", f"{xla / own:.2f}x"])
-    head = ["Work", "kernels alone", "ours", "XLA", "over the kernels", "over XLA"]
-    report = f"Microseconds on {stages.name_device('cuda')}.\n\n{format_rows(head, rows)}"
-    stages.save(args.output / "jax.md", report, [])
-    print(report)
+            own, xla = (torch.from_dlpack(each).float() for each in pair)
+            require_close(own, xla, most=0.2)
+
+    attempt(row, "ours", check)
+    torch.cuda.empty_cache()
+    timers = [prepare_kernel(kernel, tensors) for kernel in case.kernels]
+    with gpu_alone():
+        record(row, "kernels", lambda: sum(timer() for timer in timers))
+        for contender, function in functions.items():
+            record(row, contender, time_jitted, function, x, labels)
+    return [row]
 
 
-if __name__ == "__main__":
-    main()
+def list_jobs() -> Jobs:
+    for name in CASES:
+        yield Job(name, 4, gibibytes=14), partial(measure, name)

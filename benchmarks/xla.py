@@ -1,22 +1,18 @@
 """JAX as a peer. It cannot join a CUDA graph of PyTorch's, so it is timed by the clock."""
 
-import os
 import statistics
 import time
 from typing import Any
 
-import torch
-
-os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-
 import jax
+import torch
 
 # One program makes this many calls, so that little of the time is JAX's dispatch.
 CALLS = 16
 
 
 def compile_softmax(shape: tuple[int, ...], dtype: torch.dtype, axis: int, sets: int) -> Any:
-    """A program for `time_softmax` on `sets` inputs. Several threads may compile at once."""
+    """A program for `time_softmax` on `sets` inputs."""
 
     def program(xs: list[Any]) -> list[Any]:
         ys: list[Any] = []

@@ -6,8 +6,7 @@
 import math
 
 import torch
-from compiler import build, tensor_type
-from stages import get_compile_flags
+from compiler import build, get_compile_flags, tensor_type
 from timing import DTYPES
 
 
