@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 from torch.fx import Node
-from torch.fx.experimental.symbolic_shapes import size_hint
 
 
 class Rival(enum.Enum):
@@ -35,7 +34,9 @@ class Case(NamedTuple):
 
 
 def _guess(size: Any) -> int:
-    return int(size_hint(size, fallback=1))
+    """A size that depends on the data has no first value, and counts as 1."""
+    hint = size.node.hint if isinstance(size, torch.SymInt) else size
+    return 1 if hint is None else int(hint)
 
 
 def describe_program(rival: Rival, call: Node, callee: Mapping[str, Any]) -> Case:
