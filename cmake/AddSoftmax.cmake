@@ -55,6 +55,7 @@ function(softmax_library name)
   add_library(${name} STATIC ${ARG_UNPARSED_ARGUMENTS})
   target_link_libraries(${name} PUBLIC ${ARG_LINK})
   softmax_use_mlir(${name})
+  set_property(GLOBAL APPEND PROPERTY SOFTMAX_LIBRARIES ${name})
 endfunction()
 
 # softmax_shared_library(NAME SHARED|MODULE sources... [LINK libraries...])
@@ -74,11 +75,16 @@ function(softmax_shared_library name kind)
 endfunction()
 
 # softmax_tool(NAME sources... [LINK libraries...])
+# The library NAME-main is the whole tool. Its `main` is renamed, so that the wheel can hold all tools
+# in one shared library. NAME-start calls it.
 function(softmax_tool name)
   cmake_parse_arguments(ARG "" "" "LINK" ${ARGN})
-  # An executable is compiled with other flags than the precompiled header was.
+  string(MAKE_C_IDENTIFIER ${name}-main main)
   softmax_library(${name}-main ${ARG_UNPARSED_ARGUMENTS} LINK ${ARG_LINK})
-  add_executable(${name} ${PROJECT_BINARY_DIR}/Precompiled.cpp)
+  target_compile_definitions(${name}-main PRIVATE main=${main})
+  add_library(${name}-start OBJECT ${PROJECT_SOURCE_DIR}/tools/Start.cpp)
+  target_compile_definitions(${name}-start PRIVATE SOFTMAX_MAIN=${main})
+  add_executable(${name} $<TARGET_OBJECTS:${name}-start>)
   target_link_libraries(${name} PRIVATE ${name}-main)
 endfunction()
 

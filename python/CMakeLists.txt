@@ -1,24 +1,4 @@
-# The package softmax_mlir. pip builds this folder as a project of its own, with the compiler as its
-# subproject. With SOFTMAX_BUILD_PYTHON it is part of the compiler's build instead.
-
-cmake_minimum_required(VERSION 3.22)
-set(root ${CMAKE_CURRENT_SOURCE_DIR}/..)
-
-if(NOT TARGET SoftmaxMLIR::CAPI)
-  # Clang builds the compiler in half the time that GCC takes.
-  if(SKBUILD AND NOT SOFTMAX_USERS_CXX)
-    find_program(SOFTMAX_CLANG clang++-22)
-    if(SOFTMAX_CLANG)
-      set(CMAKE_CXX_COMPILER ${SOFTMAX_CLANG} CACHE FILEPATH "C++ compiler")
-    endif()
-  endif()
-  project(softmax-mlir-python LANGUAGES C CXX)
-  if(SoftmaxMLIR_DIR)
-    find_package(SoftmaxMLIR ${SKBUILD_PROJECT_VERSION} EXACT CONFIG REQUIRED NO_DEFAULT_PATH)
-  else()
-    add_subdirectory(${root} compiler)
-  endif()
-endif()
+# The package softmax_mlir, as build/python has it: with the shared MLIR of this machine.
 
 # FindPython has a component for the stable ABI only from CMake 3.26, and headers are all it takes.
 find_package(Python 3.11 COMPONENTS Interpreter Development.Module)
@@ -38,12 +18,10 @@ endif()
 
 add_library(SoftmaxNative MODULE
   native/Call.cpp native/CompilerScope.cpp native/Module.cpp native/OnDevice.cpp native/Operand.cpp)
-target_compile_features(SoftmaxNative PRIVATE cxx_std_20)
-target_compile_definitions(SoftmaxNative PRIVATE Py_LIMITED_API=0x030B0000 PY_SSIZE_T_CLEAN)
-target_include_directories(SoftmaxNative PRIVATE ${root}/include)
+target_compile_definitions(SoftmaxNative PRIVATE Py_LIMITED_API=0x030B0000 PY_SSIZE_T_CLEAN
+  SOFTMAX_LLVM_VERSION="${LLVM_PACKAGE_VERSION}")
 target_include_directories(SoftmaxNative SYSTEM PRIVATE ${Python_INCLUDE_DIRS} ${DLPACK_INCLUDE_DIR})
-target_link_libraries(SoftmaxNative PRIVATE
-  SoftmaxMLIR::CAPI SoftmaxMLIR::Runtime $<TARGET_NAME_IF_EXISTS:SoftmaxOptions>)
+target_link_libraries(SoftmaxNative PRIVATE SoftmaxCAPI SoftmaxRuntime SoftmaxOptions)
 
 # Without XLA's headers, which jaxlib ships, all but softmax_mlir.jax works.
 execute_process(COMMAND ${Python_EXECUTABLE} -c
@@ -62,16 +40,15 @@ endif()
 set(package ${PROJECT_BINARY_DIR}/python/softmax_mlir)
 set_target_properties(SoftmaxNative PROPERTIES
   PREFIX "" OUTPUT_NAME _native SUFFIX .abi3.so LIBRARY_OUTPUT_DIRECTORY ${package}
-  CXX_SCAN_FOR_MODULES OFF CXX_VISIBILITY_PRESET hidden
+  CXX_VISIBILITY_PRESET hidden
   BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH $ORIGIN INSTALL_RPATH_USE_LINK_PATH OFF)
 
-if(SKBUILD)
-  install(TARGETS SoftmaxNative LIBRARY DESTINATION softmax_mlir)
-  install(FILES $<TARGET_FILE:SoftmaxMLIR::CAPI> DESTINATION softmax_mlir)
-else()
-  # The whole package, which can be imported from there or copied to another machine.
-  add_custom_target(SoftmaxPython ALL
-    COMMAND ${CMAKE_COMMAND} -E copy_directory ${CMAKE_CURRENT_SOURCE_DIR}/softmax_mlir ${package}
-    COMMAND ${CMAKE_COMMAND} -E copy_if_different $<TARGET_FILE:SoftmaxMLIR::CAPI> ${package}
-    DEPENDS SoftmaxNative VERBATIM)
+# The whole package, which can be imported from there.
+add_custom_target(SoftmaxPython ALL
+  COMMAND ${CMAKE_COMMAND} -E copy_directory ${CMAKE_CURRENT_SOURCE_DIR}/softmax_mlir ${package}
+  COMMAND ${CMAKE_COMMAND} -E copy_if_different $<TARGET_FILE:SoftmaxCAPI> ${package}
+  DEPENDS SoftmaxNative VERBATIM)
+
+if(SOFTMAX_BUILD_RUNNER)
+  include(SoftmaxWheel)
 endif()

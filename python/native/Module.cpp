@@ -167,7 +167,9 @@ PyMODINIT_FUNC PyInit__native() {
   if (!module || !type ||
       PyModule_AddObjectRef(module.get(), "Launcher", type.get()) != 0 ||
       PyModule_AddStringConstant(module.get(), "VERSION",
-                                 softmaxGetVersion()) != 0)
+                                 softmaxGetVersion()) != 0 ||
+      PyModule_AddStringConstant(module.get(), "LLVM_VERSION",
+                                 SOFTMAX_LLVM_VERSION) != 0)
     return nullptr;
   return module.release();
 }

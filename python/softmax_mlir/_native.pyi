@@ -4,6 +4,7 @@ from typing import Any, TypeVar
 _T = TypeVar("_T")
 
 VERSION: str
+LLVM_VERSION: str
 
 class Launcher:
     def __call__(self, *inputs: Any, out: Any = None) -> Any: ...

@@ -3,6 +3,10 @@
 The model's eager attention defines the result, and so the masks are those that it gets.
 """
 
+from ._versions import require
+
+require("transformers", "transformers.utils.output_capturing._active_collector")
+
 import math
 from collections.abc import Sequence
 from typing import Any

@@ -51,6 +51,10 @@ struct Flags : SourceFlags {
       "prefix", cl::init("softmax_"), cl::value_desc("TEXT"),
       cl::desc("What C names start with (default: softmax_)"),
       cl::cat(getFlagCategory())};
+  cl::opt<bool> printRuntime{
+      "print-runtime", cl::ValueDisallowed,
+      cl::desc("Print the path of libsoftmax_runtime.a, and exit"),
+      cl::cat(getFlagCategory())};
 };
 
 } // namespace
@@ -95,6 +99,11 @@ static Error write(Program &program, const Flags &flags, const char *argv0) {
 int main(int argc, char **argv) {
   llvm::InitLLVM init(argc, argv);
   Flags flags;
+  // Like --version, it ends the program before the required flags are missed.
+  flags.printRuntime.setCallback([&](const bool &) {
+    llvm::outs() << findRuntime(argv[0]) << "\n";
+    std::exit(0);
+  });
   parseFlags(argc, argv, "Compiles softmax IR ahead of time.\n");
   bool onCpu = flags.device == DeviceKind::Cpu;
   if (onCpu && (flags.format == Format::Ptx || flags.format == Format::Cubin))

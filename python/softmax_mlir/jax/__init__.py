@@ -1,5 +1,9 @@
 """The family and attention as JAX functions, and `compile` for any other. See docs/jax.md."""
 
+from .._versions import require
+
+require("jax")
+
 from ._attention import dot_product_attention
 from ._compile import compile
 from ._family import entropy, kl_div_logits, log_softmax, logsumexp, softmax, softmax_topk

@@ -1,5 +1,8 @@
 """Softmax and its family as PyTorch ops, with PyTorch's signatures. See docs/pytorch.md."""
 
+from . import _hooks  # noqa: F401 (refuses a PyTorch that the rest would fail on)
+
+# isort: split
 from . import _backend  # noqa: F401 (registers the backend of torch.compile)
 from ._attention import scaled_dot_product_attention
 from ._linear import linear_cross_entropy, linear_log_probs
