@@ -254,6 +254,27 @@ def test_bad_arguments(change, error, message):
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 @pytest.mark.parametrize("reduction", ["mean", "none"])
+def test_a_cuda_graph(reduction):
+    """So nothing waits for the GPU."""
+    x, w, labels, _ = make_head((600,), 64, 1000, "cuda", torch.bfloat16)
+
+    def step():
+        loss = ours.linear_cross_entropy(x, w, labels, reduction=reduction)
+        return loss.detach(), *torch.autograd.grad(loss.sum(), (x, w))
+
+    graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
+    stream.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(stream):
+        step()
+    with torch.cuda.graph(graph, stream=stream):
+        captured = step()
+    labels.copy_(labels.flip(0))
+    graph.replay()
+    torch.testing.assert_close(captured, step(), rtol=0, atol=0)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("reduction", ["mean", "none"])
 def test_more_logits_than_an_int_counts(reduction):
     """They are one chunk. The tokens repeat, so that a few give the right values."""
     x, w, labels, _ = make_head((64,), 64, 70001, "cuda", torch.bfloat16)

@@ -21,7 +21,7 @@ static SmallVector<TileSchedule> listSchedules(const Deep &deep,
   SmallVector<TileSchedule> schedules{general, general};
   schedules.back().aligned = false;
   if (isNarrow && arch.hasWarpgroups)
-    schedules.front() = {Engine::Wgmma, 128, 256, 8, 4};
+    schedules.front() = {Engine::Wgmma, 128, 192, 8, 4};
   return schedules;
 }
 
@@ -30,15 +30,14 @@ static SmallVector<Box> listBoxes(const DeepLayout &layout) {
   SmallVector<Box> boxes;
   if (layout.tiles.engine != Engine::Wgmma)
     return boxes;
-  for (const Deep::Factor &factor : {deep.lines, deep.columns})
+  for (const Deep::Factor &factor : {deep.lines, deep.columns}) {
+    int64_t pieces = factor.dim == deep.lines.dim ? 1 : DeepLayout::kPieces;
     boxes.push_back(factor.isTransposed
                         ? Box(layout.problem, factor.input, factor.dim,
-                              deep.depthDim, {}, layout.stride)
+                              deep.depthDim, {}, layout.stride / pieces)
                         : Box(layout.problem, factor.input, deep.depthDim,
-                              factor.dim, {},
-                              factor.dim == deep.lines.dim
-                                  ? layout.tiles.queries
-                                  : layout.tiles.keys / DeepLayout::kPieces));
+                              factor.dim, {}, layout.getRows(factor) / pieces));
+  }
   return boxes;
 }
 

@@ -53,7 +53,7 @@ Values Epilogue::begin() const {
 
 /// Places past the matrix repeat its last.
 Evaluator Epilogue::evaluate(const Line &line, const Int &column, Value dot,
-                             bool isInside) const {
+                             bool isInside, const Bool &exists) const {
   Evaluator element = evaluateAt(
       context,
       layout.locate(min(line.number, layout.lines - 1),
@@ -64,9 +64,8 @@ Evaluator Epilogue::evaluate(const Line &line, const Int &column, Value dot,
     if (Value score = maximum.getNarrowScore();
         !isInside && isa<BlockArgument>(score)) {
       Value own = element.get(score);
-      element.bind(score,
-                   context.f.select((column < layout.columns).emit(b), own,
-                                    context.f.like(own, -kInfinity)));
+      element.bind(score, context.f.select(exists.emit(b), own,
+                                           context.f.like(own, -kInfinity)));
     }
   return element;
 }
@@ -109,11 +108,13 @@ Partial Epilogue::takeChunk(const Partial &state, const Line &line,
   SmallVector<RegisterSlice> slices;
   // Without pins, LLVM would start on all dots before the first store, put all
   // sums off until after the last, and run out of registers.
+  Int left = min(max(layout.columns - columns.first, 0), layout.tiles.keys);
   Values pinned = context.instructions.pin(dots);
   for (auto [number, dot] : llvm::enumerate(pinned))
     slices.push_back(
-        {&elements.emplace_back(evaluate(line, columns[number], dot, isInside)),
-         isInside ? true : columns[number] < layout.columns});
+        {&elements.emplace_back(evaluate(line, columns[number], dot, isInside,
+                                         columns.offsets[number] < left)),
+         isInside ? true : columns.offsets[number] < left});
   Partial next = line.merger->merge(
       {state, line.merger->reduce(slices, /*peers=*/{}, /*kept=*/nullptr)});
   next = line.merger->unflatten(context.instructions.pin(next.flatten()));
@@ -172,7 +173,7 @@ Values Epilogue::take(ValueRange state, const Grid &dots, const Int &tile) {
       [&] { return takeAll(false); });
 }
 
-void Epilogue::finish(ValueRange state) const {
+void Epilogue::finish(ValueRange state, const Int &turn) const {
   if (!layout.reduces())
     return;
   for (auto [line, own] : llvm::zip(lines, toGrid(state, lines.size()))) {
@@ -184,7 +185,8 @@ void Epilogue::finish(ValueRange state) const {
            fragment.keys.first.equals(0) & (line.number < layout.lines) &
                (0 < job.tiles),
            [&] {
-             Value place = layout.locateState(context, line.number, job.run);
+             Value place = layout.locateState(context, line.number,
+                                              job.run * layout.turns + turn);
              for (Value value : whole) {
                context.hardware.store(place, value);
                place = context.hardware.advance(place, b.getI8Type(),
@@ -204,8 +206,8 @@ void softmax::emitMerge(TileContext &context, const DeepLayout &layout,
   Position position = layout.locate(line, 0);
   Evaluator values = evaluateAt(context, position);
   Merger merger(b, deep.sweep, values, leaveGather);
-  auto absorb = [&](const Int &run, ValueRange carried) {
-    Value place = layout.locateState(context, line, run);
+  auto absorb = [&](const Int &number, ValueRange carried) {
+    Value place = layout.locateState(context, line, number);
     Values state;
     for (Type type : layout.listState()) {
       state.push_back(hardware.load(place, type));
@@ -214,7 +216,7 @@ void softmax::emitMerge(TileContext &context, const DeepLayout &layout,
     return merger.absorb(carried, merger.unflatten(state));
   };
   Partial whole =
-      merger.merge(merger.finish(emitFor(b, context.lane, layout.runs,
+      merger.merge(merger.finish(emitFor(b, context.lane, layout.countStates(),
                                          kWarpSize, merger.begin(), absorb)),
                    context.getLanes(kWarpSize));
   merger.bind(whole);

@@ -22,7 +22,7 @@ public:
   Values begin() const;
   /// Reduces the dots of the job's `tile`, and stores their outputs.
   Values take(ValueRange state, const Grid &dots, const Int &tile);
-  void finish(ValueRange state) const;
+  void finish(ValueRange state, const Int &turn = 0) const;
 
 private:
   struct Line {
@@ -32,7 +32,7 @@ private:
     std::optional<Merger> merger;
   };
   Evaluator evaluate(const Line &line, const Int &column, Value dot,
-                     bool isInside) const;
+                     bool isInside, const Bool &exists = true) const;
   void gather(Partial &state, const Line &line, ValueRange dots,
               const Places &columns) const;
   Partial takeChunk(const Partial &state, const Line &line, ValueRange dots,

@@ -9,9 +9,10 @@ using namespace mlir::softmax;
 DeepLayout::DeepLayout(const Problem &problem, const Deep &deep,
                        const TileSchedule &tiles)
     : problem(problem), deep(deep), tiles(tiles),
-      stride(tiles.engine == Engine::Fma ? 32 : kPanelBytes / 2) {
+      stride(tiles.engine == Engine::Fma ? 32 : kPanelBytes / 2),
+      turns(tiles.engine == Engine::Wgmma ? tiles.warps / kGroupWarps : 1) {
   // Short runs end together, and long ones leave few states.
-  constexpr int64_t kRuns = 256, kLongestRun = 32, kEnoughJobs = 8192;
+  constexpr int64_t kStates = 256, kLongestRun = 32, kEnoughJobs = 8192;
   constexpr int64_t kSectionElements = 8 << 20, kManyTiles = 32;
   auto getSize = [&](unsigned dim) {
     return problem.domain.sizes[dim].assume(0, kMaxKeys);
@@ -26,9 +27,10 @@ DeepLayout::DeepLayout(const Problem &problem, const Deep &deep,
         (lineTiles % kPieces).equals(0) | (kManyTiles < lineTiles), kPieces, 1);
   columnTiles = columns.ceilDiv(tiles.keys);
   steps = depth.ceilDiv(stride);
-  length =
-      max(columnTiles.ceilDiv(kRuns), lineTiles * columnTiles / kEnoughJobs);
+  length = max(columnTiles.ceilDiv(kStates / turns),
+               lineTiles * columnTiles / kEnoughJobs);
   length = reduces() ? min(max(length, 1), kLongestRun) : 1;
+  length = length.ceilDiv(turns) * turns;
   runs = columnTiles.ceilDiv(length);
   lineTiles = lines.ceilDiv(cluster * tiles.queries);
   jobs = (lineTiles * runs).assume(0, INT32_MAX);
@@ -68,7 +70,7 @@ SmallVector<Type> DeepLayout::listState() const {
 
 void DeepLayout::reserve(ImplicitLocOpBuilder &b) {
   if (reduces())
-    states = reserveWorkspace(b, lines * runs *
+    states = reserveWorkspace(b, lines * countStates() *
                                      (slotBytes * std::ssize(listState())));
   if (deep.guessed) {
     verdicts = reserveWorkspace(b, lines);
@@ -77,9 +79,9 @@ void DeepLayout::reserve(ImplicitLocOpBuilder &b) {
 }
 
 Value DeepLayout::locateState(TileContext &context, const Int &line,
-                              const Int &run) const {
+                              const Int &number) const {
   return context.hardware.advance(states, context.b.getI8Type(),
-                                  (line * runs + run) *
+                                  (line * countStates() + number) *
                                       (slotBytes * std::ssize(listState())));
 }
 
@@ -88,32 +90,17 @@ int64_t DeepLayout::countBytes(const Deep::Factor &factor) const {
                         problem.buffers[factor.input].element);
 }
 
-/// The first `rows` of the factor's tile.
-static SharedTile getRowsOfTile(TileContext &context, const DeepLayout &layout,
-                                const Deep::Factor &factor, const Int &stage,
-                                int64_t rows) {
-  const Deep &deep = layout.deep;
-  Value start = context.hardware.getLaunchedShared();
-  SharedTile tile = factor.isTransposed && layout.tiles.engine == Engine::Wgmma
-                        ? SharedTile(context, start, factor.input, factor.dim,
-                                     layout.stride, rows)
-                        : SharedTile(context, start, factor.input,
-                                     deep.depthDim, rows, layout.stride);
-  return tile.after(
-      stage * layout.countStageBytes() +
-      (factor.dim == deep.lines.dim ? 0 : layout.countBytes(deep.lines)));
-}
-
 SharedTile DeepLayout::getTile(TileContext &context, const Deep::Factor &factor,
                                const Int &stage) const {
-  return getRowsOfTile(context, *this, factor, stage, getRows(factor));
-}
-
-SharedTile DeepLayout::getPiece(TileContext &context, const Int &stage,
-                                const Int &piece) const {
-  SharedTile first =
-      getRowsOfTile(context, *this, deep.columns, stage, tiles.keys / kPieces);
-  return first.after(piece * first.countBytes());
+  Value start = context.hardware.getLaunchedShared();
+  SharedTile tile = factor.isTransposed && tiles.engine == Engine::Wgmma
+                        ? SharedTile(context, start, factor.input, factor.dim,
+                                     stride, getRows(factor))
+                        : SharedTile(context, start, factor.input,
+                                     deep.depthDim, getRows(factor), stride);
+  return tile.after(stage * countStageBytes() + (factor.dim == deep.lines.dim
+                                                     ? 0
+                                                     : countBytes(deep.lines)));
 }
 
 Position DeepLayout::locate(const Int &line, const Int &column,
@@ -141,11 +128,18 @@ Job::Job(TileContext &context, const DeepLayout &layout, const Int &number,
       min(layout.length, layout.columnTiles - firstTile).assume(1, kMaxKeys);
 
   auto inAnyLine = [&](function_ref<Bool(const Int &)> holds) {
-    Bool found = false;
-    for (int64_t more = 0; more < height.getHigh(); more += kWarpSize)
-      found = found | holds(min(top + min(context.lane + more, height - 1),
-                                layout.lines - 1));
-    return context.instructions.inAnyLane(found);
+    Value found = Bool(false).emit(b);
+    for (int64_t block = 0; block < layout.cluster.getHigh(); ++block) {
+      auto search = [&] {
+        Bool own(b, found);
+        Int first = top + block * layout.tiles.queries + context.lane;
+        for (int64_t more = 0; more < layout.tiles.queries; more += kWarpSize)
+          own = own | holds(min(first + more, layout.lines - 1));
+        return Values{own.emit(b)};
+      };
+      found = emitIfElse(b, block < layout.cluster, search, found).front();
+    }
+    return context.instructions.inAnyLane(Bool(b, found));
   };
   if (Value isIdle = layout.deep.isIdle)
     steps = Int::select(

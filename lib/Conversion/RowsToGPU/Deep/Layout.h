@@ -14,6 +14,7 @@
 namespace mlir::softmax {
 
 struct DeepLayout {
+  /// Each block of a cluster copies one piece of the rows of a tile of columns.
   static constexpr int64_t kPieces = 2;
 
   DeepLayout(const Problem &problem, const Deep &deep,
@@ -29,8 +30,9 @@ struct DeepLayout {
   }
   /// The types of a state. Each takes `slotBytes` in memory.
   SmallVector<Type> listState() const;
+  Int countStates() const { return runs * turns; }
   Value locateState(TileContext &context, const Int &line,
-                    const Int &run) const;
+                    const Int &number) const;
 
   int64_t getRows(const Deep::Factor &factor) const {
     return factor.dim == deep.lines.dim ? tiles.queries : tiles.keys;
@@ -41,9 +43,6 @@ struct DeepLayout {
   }
   SharedTile getTile(TileContext &context, const Deep::Factor &factor,
                      const Int &stage) const;
-  /// One of `kPieces` of the tile of columns, each of which one block copies.
-  SharedTile getPiece(TileContext &context, const Int &stage,
-                      const Int &piece) const;
   /// A place in the domain, at depth 0 unless that is given.
   Position locate(const Int &line, const Int &column,
                   const Int &place = 0) const;
@@ -53,6 +52,9 @@ struct DeepLayout {
   TileSchedule tiles;
   /// How far a stage goes along the depth.
   int64_t stride;
+  /// How many warpgroups take a job's tiles in turns. Each leaves its own
+  /// state.
+  int64_t turns;
   int64_t slotBytes = 4;
   Int lines, columns, depth, lineTiles, columnTiles, steps;
   /// How many blocks take a job together.

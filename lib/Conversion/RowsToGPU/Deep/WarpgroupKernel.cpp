@@ -1,6 +1,6 @@
-// The kernel for `wgmma`. One thread drives the copy engine, and each other
-// warpgroup has 64 lines. The blocks of a cluster each copy a piece of the
-// columns for all.
+// The kernel for `wgmma`. One thread drives the copy engine. The other
+// warpgroups take whole tiles in turns, so that the products of one run beside
+// the epilogue of another.
 
 #include "Kernels.h"
 
@@ -28,10 +28,14 @@ private:
   Value write(const Int &passed) const {
     return (passed % period).emit(b, b.getI32Type());
   }
-  /// `body` gives the new `passed`, and has that and the job's number.
-  void
-  forEachJob(function_ref<Value(const Job &, Value, const Int &)> body) const;
-  Values startDots(const Job &job, const Int &passed, const Int &group) const;
+  /// `body` gives the new `passed`.
+  void forEachJob(function_ref<Value(const Job &, Value)> body) const;
+  Values startDots(const Int &steps, const Int &passed,
+                   function_ref<void()> passTurn) const;
+  Int forget(const Int &number, const Int &cause) const;
+  /// Joins what `body` gives for each of the thread's lines.
+  Values mapLines(const Job &job, const Int &tile,
+                  function_ref<Values(Epilogue &, int64_t)> body) const;
 
   TileContext &context;
   ImplicitLocOpBuilder &b;
@@ -39,7 +43,7 @@ private:
   const DeepLayout &layout;
   const Deep &deep;
   Int clusters, block, rank;
-  int64_t period, groups;
+  int64_t period, parts;
   Channel channel;
 };
 
@@ -51,14 +55,14 @@ Kernel::Kernel(TileContext &context, const DeepLayout &layout,
       layout(layout), deep(layout.deep), clusters(clusters),
       block(context.getBlock(clusters * layout.cluster)),
       rank(block % layout.cluster), period(2 * layout.tiles.stages),
-      groups(layout.tiles.warps / kGroupWarps),
+      parts(layout.tiles.queries / kGroupQueries),
       channel(context,
               context.hardware.advance(
                   context.hardware.getLaunchedShared(), b.getI8Type(),
                   layout.tiles.stages * layout.countStageBytes()),
               layout.tiles.stages, Channel::Readers::Units, layout.cluster) {
   emitIf(b, context.thread.equals(0), [&] {
-    channel.initialize(1, 0, layout.tiles.warps);
+    channel.initialize(1, 0, kGroupWarps);
     instructions.publishBarriers();
   });
   // The barriers are set up before any thread uses them.
@@ -73,90 +77,153 @@ void Kernel::meetInCluster() const {
   context.hardware.waitForCluster();
 }
 
-void Kernel::forEachJob(
-    function_ref<Value(const Job &, Value, const Int &)> body) const {
+void Kernel::forEachJob(function_ref<Value(const Job &, Value)> body) const {
   emitFor(b, block / layout.cluster, layout.jobs, clusters, write(0),
           [&](const Int &number, ValueRange passed) {
-            return Values{body(Job(context, layout, number, rank),
-                               passed.front(), number)};
+            return Values{
+                body(Job(context, layout, number, rank), passed.front())};
           });
 }
 
+/// The whole warp runs the loops, which keeps their numbers in the registers
+/// that the copy engine reads.
 void Kernel::produce(ArrayRef<Box> boxes) const {
-  forEachJob([&](const Job &job, Value passed, const Int &) {
-    auto copyTile = [&](const Int &tile) {
+  auto copy = [&](const Position &place, const Int &tile) {
+    Value barrier = channel.announce(tile, layout.countStageBytes());
+    Int stage = channel.getStage(tile);
+    auto copyPiece = [&](const Int &piece) {
+      SharedTile whole = layout.getTile(context, deep.columns, stage);
+      Int row = piece * (whole.getRows() / DeepLayout::kPieces);
+      Position own = place;
+      Int &moved =
+          own[deep.columns.isTransposed ? deep.depthDim : deep.columns.dim];
+      moved = moved + row;
+      boxes[1].copy(context, own, whole.after(row * kPanelBytes), barrier,
+                    layout.cluster);
+    };
+    copyPiece(rank);
+    emitIf(b, layout.cluster.equals(1), [&] { copyPiece(1); });
+    boxes[0].copy(context, place, layout.getTile(context, deep.lines, stage),
+                  barrier);
+  };
+  forEachJob([&](const Job &job, Value passed) {
+    emitFor(b, 0, job.tiles, 1, [&](const Int &tile) {
       Int column = (job.firstTile + tile) * layout.tiles.keys;
       Int before = (read(passed) + tile * job.steps) % period;
       emitFor(b, 0, job.steps, 1, [&](const Int &step) {
-        Value barrier = channel.claim(before + step, layout.countStageBytes());
-        Int stage = channel.getStage(before + step),
-            place = step * layout.stride;
-        auto copyPiece = [&](const Int &piece) {
-          int64_t width = layout.tiles.keys / DeepLayout::kPieces;
-          boxes[1].copy(
-              context, layout.locate(0, column + piece * width, place),
-              layout.getPiece(context, stage, piece), barrier, layout.cluster);
-        };
-        copyPiece(rank);
-        emitIf(b, layout.cluster.equals(1), [&] { copyPiece(1); });
-        boxes[0].copy(context, layout.locate(job.firstLine, 0, place),
-                      layout.getTile(context, deep.lines, stage), barrier);
+        channel.awaitEmpty(before + step);
+        instructions.syncWarp();
+        emitIf(b, context.lane.equals(0), [&] {
+          copy(layout.locate(job.firstLine, column, step * layout.stride),
+               before + step);
+        });
       });
-    };
-    emitIf(b, context.lane.equals(0),
-           [&] { emitFor(b, 0, job.tiles, 1, copyTile); });
+    });
     return write(read(passed) + job.tiles * job.steps);
   });
 }
 
 /// The last step is still running, and holds its stage.
-Values Kernel::startDots(const Job &job, const Int &passed,
-                         const Int &group) const {
-  Wgmma wgmma(context, group);
+Values Kernel::startDots(const Int &steps, const Int &passed,
+                         function_ref<void()> passTurn) const {
+  Wgmma wgmma(context, 0);
+  // The tensor cores have only a few products queued, and would starve if all
+  // other work lay between two steps. So this part lies amid one.
+  auto handOver = [&](const Int &step) {
+    instructions.waitForProducts(1, {});
+    emitIf(b, 0 < step, [&] { channel.release(passed + step + (period - 1)); });
+    emitIf(b, (step + 1).equals(steps), passTurn);
+  };
   auto add = [&](const Int &step, ValueRange old) {
     Int stage = channel.getStage(passed + step);
     channel.await(passed + step);
-    Values sums = wgmma.startProduct(
-        instructions.beginProducts(old),
-        layout.getTile(context, deep.lines, stage)
-            .after(group * (kGroupQueries * kPanelBytes)),
-        deep.lines.isTransposed, layout.getTile(context, deep.columns, stage),
-        deep.columns.isTransposed);
-    instructions.commitProducts();
-    instructions.waitForProducts(1, {});
-    emitIf(b, 0 < step, [&] { channel.release(passed + step + (period - 1)); });
-    return sums;
+    Grid sums = toGrid(instructions.beginProducts(old), parts);
+    SharedTile lines = layout.getTile(context, deep.lines, stage);
+    for (auto [part, own] : llvm::enumerate(sums)) {
+      own = wgmma.startProduct(own, lines, deep.lines.isTransposed,
+                               layout.getTile(context, deep.columns, stage),
+                               deep.columns.isTransposed);
+      instructions.commitProducts();
+      lines = lines.after(kGroupQueries * kPanelBytes);
+      if (part == 0)
+        handOver(step);
+    }
+    return flatten(sums);
   };
-  Values zeros(layout.tiles.keys / 2, context.f.constant(b.getF32Type(), 0));
-  return emitFor(b, 0, job.steps, 1, zeros, add);
+  emitIf(b, steps.equals(0), passTurn);
+  Values zeros(parts * layout.tiles.keys / 2,
+               context.f.constant(b.getF32Type(), 0));
+  return emitFor(b, 0, steps, 1, zeros, add);
 }
 
+/// The same number of 32 bits, which now seems to depend on `cause`.
+Int Kernel::forget(const Int &number, const Int &cause) const {
+  Value own = cause.emit(b, b.getI32Type());
+  Value zero = arith::SubIOp::create(b, context.hardware.forget(own), own);
+  return {b, arith::AddIOp::create(b, number.emit(b, b.getI32Type()), zero),
+          number.getLow(), number.getHigh()};
+}
+
+/// The dots leave few registers. So each line has an epilogue to itself, which
+/// takes no address or column over from another line or tile.
+Values Kernel::mapLines(const Job &job, const Int &tile,
+                        function_ref<Values(Epilogue &, int64_t)> body) const {
+  Fragment fragment = Wgmma(context, 0).getFragment(0);
+  Values results;
+  int64_t line = 0;
+  for (int64_t part = 0; part < parts; ++part)
+    for (int64_t offset : fragment.queries.offsets) {
+      Fragment one = fragment;
+      one.queries.offsets = {part * kGroupQueries + offset};
+      one.keys.first = forget(one.keys.first, tile + line);
+      Job own = job;
+      own.firstLine = forget(job.firstLine, tile + line);
+      Epilogue epilogue(context, layout, own, one);
+      results.append(body(epilogue, line++));
+    }
+  return results;
+}
+
+/// The turns also keep a warpgroup from waiting for a stage so early that it
+/// would mistake an earlier phase for its own.
 void Kernel::consume(const Int &group) const {
-  Fragment fragment = Wgmma(context, group).getFragment(0);
-  forEachJob([&](const Job &job, Value passed, const Int &number) {
-    auto take = [&](const Int &tile, ValueRange state) {
+  auto awaitTurn = [&] { instructions.waitAt(1 + group, 2 * kGroupThreads); };
+  auto passTurn = [&] {
+    instructions.signal(1 + (group + 1) % layout.turns, 2 * kGroupThreads);
+  };
+  auto byLine = [&](ValueRange state) { return toGrid(state, 2 * parts); };
+
+  emitIf(b, group.equals(layout.turns - 1), passTurn);
+  forEachJob([&](const Job &job, Value passed) {
+    auto take = [&](const Int &first, ValueRange state) {
+      Int tile = first + group;
       Int before = (read(passed) + tile * job.steps) % period;
-      Values started = startDots(job, before, group);
-      Epilogue epilogue(context, layout, job, fragment);
-      Grid dots = byQuery(instructions.waitForProducts(0, started));
-      emitIf(b, 0 < job.steps,
-             [&] { channel.release(before + job.steps + (period - 1)); });
-      // The block's first epilogues take turns. From then on, the products of
-      // one warpgroup run beside the epilogue of another.
-      Bool isFirst = (number < clusters) & tile.equals(0);
-      emitIf(b, isFirst & (0 < group),
-             [&] { instructions.waitAt(group, 2 * kGroupThreads); });
-      Values next = epilogue.take(state, dots, tile);
-      emitIf(b, isFirst & (group < groups - 1),
-             [&] { instructions.signal(group + 1, 2 * kGroupThreads); });
-      return next;
+      Int steps = Int::select(tile < job.tiles, job.steps, 0);
+      awaitTurn();
+      Values started = startDots(steps, before, passTurn);
+      Grid dots;
+      for (const Values &part :
+           toGrid(instructions.waitForProducts(0, started), parts))
+        dots.append(byQuery(part));
+      emitIf(b, 0 < steps,
+             [&] { channel.release(before + steps + (period - 1)); });
+      auto reduce = [&](Epilogue &epilogue, int64_t line) {
+        return epilogue.take(byLine(state)[line], Grid{dots[line]}, tile);
+      };
+      return emitIfElse(
+          b, tile < job.tiles, [&] { return mapLines(job, tile, reduce); },
+          state);
     };
-    Values state =
-        emitFor(b, 0, job.tiles, 1,
-                Epilogue(context, layout, job, fragment).begin(), take);
-    Epilogue(context, layout, job, fragment).finish(state);
+    Values start = mapLines(
+        job, 0, [](Epilogue &epilogue, int64_t) { return epilogue.begin(); });
+    Grid states = byLine(emitFor(b, 0, job.tiles, layout.turns, start, take));
+    mapLines(job, job.tiles, [&](Epilogue &epilogue, int64_t line) {
+      epilogue.finish(states[line], group);
+      return Values();
+    });
     return write(read(passed) + job.tiles * job.steps);
   });
+  emitIf(b, group.equals(0), awaitTurn);
 }
 
 void softmax::emitWarpgroupKernel(TileContext &context,
@@ -165,7 +232,7 @@ void softmax::emitWarpgroupKernel(TileContext &context,
   context.pinLaunchedShared();
   Kernel kernel(context, layout, clusters);
   specializeWarps(
-      context, /*few=*/40,
+      context, /*few=*/24,
       [&](const Int &warp) {
         emitIf(context.b, warp.equals(0), [&] { kernel.produce(boxes); });
         kernel.meetInCluster();

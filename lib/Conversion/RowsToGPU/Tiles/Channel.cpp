@@ -29,6 +29,10 @@ void Channel::awaitEmpty(const Int &tile) const {
 
 Value Channel::claim(const Int &tile, int64_t bytes) const {
   awaitEmpty(tile);
+  return announce(tile, bytes);
+}
+
+Value Channel::announce(const Int &tile, int64_t bytes) const {
   Value full = getBarrier(tile, true);
   context.instructions.announce(full, bytes);
   return full;

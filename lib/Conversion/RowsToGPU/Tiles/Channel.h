@@ -28,7 +28,9 @@ public:
   void initialize(int64_t copiers, int64_t storers, int64_t consumers) const;
   Int getStage(const Int &tile) const { return tile % stages; }
   void awaitEmpty(const Int &tile) const;
-  /// The same, and gives the barrier that the copies of `bytes` report to.
+  /// Gives the barrier that the copies of `bytes` report to.
+  Value announce(const Int &tile, int64_t bytes) const;
+  /// Both of those.
   Value claim(const Int &tile, int64_t bytes) const;
   /// For a warp that has stored its part of the tile by itself.
   void publish(const Int &tile) const;
