@@ -161,6 +161,7 @@ softmax_library(SoftmaxConversion
   Conversion/RowsToGPU/Deep/WarpgroupKernel.cpp
   Conversion/RowsToGPU/Selecting/Cluster.cpp
   Conversion/RowsToGPU/Selecting/Dispatch.cpp
+  Conversion/RowsToGPU/Selecting/Inboxes.cpp
   Conversion/RowsToGPU/Tiled/Companion.cpp
   Conversion/RowsToGPU/Tiled/Crossings.cpp
   Conversion/RowsToGPU/Tiled/Dispatch.cpp

@@ -140,7 +140,7 @@ void Search::fillBins(const Range &range, bool isFirst) {
     return arith::CmpIOp::create(b, ult, getDepth(loaded),
                                  f.broadcast(range.span, loaded.lanes));
   };
-  row.team.clearBins(/*isAgain=*/!isFirst);
+  row.team.clearBins();
   Int spare = row.team.getSpareBin();
   row.sweep({}, [&](const Loaded &loaded, ValueRange) {
     auto add = [&](ValueRange amounts) {

@@ -94,18 +94,16 @@ void Selector::reduce(Sweep sweep) {
     return;
 
   Merger merger(b, sweep, values, [](const Sweep::Sum &) { return Value(); });
-  auto step = [&](ArrayRef<Piece> pieces, ValueRange carried) {
-    std::deque<Loaded> loaded;
+  auto step = [&](ArrayRef<Loaded> pieces, ValueRange carried) {
     std::deque<Evaluator> evaluators;
     SmallVector<RegisterSlice> slices;
-    for (const Piece &piece : pieces)
-      slices.push_back({&evaluators.emplace_back(
-                            row.evaluate(loaded.emplace_back(row.load(piece)))),
+    for (const Loaded &piece : pieces)
+      slices.push_back({&evaluators.emplace_back(row.evaluate(piece)),
                         piece.valid, [&piece] { return piece.column; }});
     return merger.step(carried, slices);
   };
   Partial whole =
-      team.merge(merger, merger.finish(team.sweep(merger.begin(), step)));
+      team.merge(merger, merger.finish(row.sweepSteps(merger.begin(), step)));
   merger.bind(whole);
   for (auto [maximum, max] : llvm::zip(sweep.maxima, whole.maxima))
     maxima[maximum.score] = max;

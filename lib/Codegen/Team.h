@@ -43,6 +43,10 @@ public:
   virtual void store(unsigned operand, const Position &position, Value value,
                      const Bool &valid) = 0;
 
+  /// The pieces of a sweep's first step, and of the step after `pieces`, for a
+  /// team that loads a step ahead. Others have none.
+  virtual SmallVector<Piece> listFirst() { return {}; }
+  virtual SmallVector<Piece> listNext(ArrayRef<Piece> pieces) { return {}; }
   /// Threads `carried` through the thread's own part of the row.
   virtual Values
   sweep(ValueRange carried,
@@ -50,9 +54,8 @@ public:
   virtual Partial merge(const Merger &merger, const Partial &own) = 0;
 
   /// A histogram, and a spare bin for what lies outside it. Any thread may add
-  /// to them by itself; an i32 is a count, and an i64 any amount. `isAgain`
-  /// says that no other call has come since `findBin`.
-  virtual void clearBins(bool isAgain) = 0;
+  /// to them by itself; an i32 is a count, and an i64 any amount.
+  virtual void clearBins() = 0;
   virtual Int getSpareBin() = 0;
   virtual void addToBins(ArrayRef<Int> bins, ValueRange amounts) = 0;
   /// With `takesSpare`, the spare bins take the place of the last one.

@@ -25,6 +25,7 @@ TeamRow::TeamRow(ImplicitLocOpBuilder &b, RowsOp op, const Domain &domain,
     : b(b), op(op), domain(domain), team(team), variation(op),
       values(makeEvaluator(none, 0, nullptr)), origin(domain.sizes.size()) {
   domain.delinearize(row, domain.rowDims, origin);
+  first = loadAll(team.listFirst());
 }
 
 Position TeamRow::locate(const Int &column, const Int &place) const {
@@ -47,12 +48,38 @@ TeamRow::Loaded TeamRow::load(const Piece &piece) {
   return loaded;
 }
 
+Values TeamRow::loadAll(ArrayRef<Piece> pieces) {
+  Values all;
+  for (const Piece &piece : pieces)
+    llvm::copy_if(load(piece).inputs, std::back_inserter(all),
+                  [](Value input) { return input != nullptr; });
+  return all;
+}
+
+Values
+TeamRow::sweepSteps(ValueRange carried,
+                    function_ref<Values(ArrayRef<Loaded>, ValueRange)> body) {
+  auto step = [&](ArrayRef<Piece> pieces, ValueRange old) {
+    Values next = loadAll(team.listNext(pieces));
+    SmallVector<Loaded> loaded = llvm::map_to_vector(
+        pieces, [&](const Piece &each) { return load(each); });
+    auto ahead = old.begin();
+    for (Loaded &each : loaded)
+      for (Value &input : each.inputs)
+        input = input && !first.empty() ? *ahead++ : input;
+    next.append(body(loaded, old.drop_front(first.size())));
+    return next;
+  };
+  Values start = first;
+  llvm::append_range(start, carried);
+  return Values(llvm::drop_begin(team.sweep(start, step), first.size()));
+}
+
 Values TeamRow::sweep(ValueRange carried,
                       function_ref<Values(const Loaded &, ValueRange)> body) {
-  return team.sweep(carried, [&](ArrayRef<Piece> pieces, ValueRange old) {
+  return sweepSteps(carried, [&](ArrayRef<Loaded> pieces, ValueRange old) {
     Values state = old;
-    for (const Loaded &loaded : llvm::map_to_vector(
-             pieces, [&](const Piece &each) { return load(each); }))
+    for (const Loaded &loaded : pieces)
       state = body(loaded, state);
     return state;
   });

@@ -24,6 +24,9 @@ public:
   /// A new evaluator, which a branch can have to itself. `loaded` must outlive
   /// it.
   Evaluator evaluate(const Loaded &loaded, const Int &place = 0);
+  /// Visits the thread's part of the row, some pieces at a time.
+  Values sweepSteps(ValueRange carried,
+                    function_ref<Values(ArrayRef<Loaded>, ValueRange)> body);
   /// Visits each piece of the thread's part of the row.
   Values sweep(ValueRange carried,
                function_ref<Values(const Loaded &, ValueRange)> body);
@@ -43,10 +46,13 @@ public:
 private:
   Evaluator makeEvaluator(const Loaded &loaded, const Int &place,
                           const Evaluator *parent);
+  Values loadAll(ArrayRef<Piece> pieces);
   Value emitLeaf(Value value, const Loaded &loaded, const Int &place);
   Value compareColumns(arith::CmpIOp compare, const Loaded &loaded);
 
   Position origin;
+  /// What each sweep begins with. Where rows are few, that is all it reads.
+  Values first;
 };
 
 } // namespace mlir::softmax

@@ -122,9 +122,11 @@ Expected<Assembly> mlir::softmax::emulator::readAssembly(CallInst &call) {
   if (text ==
       "cp.reduce.async.bulk.global.shared::cta.bulk_group.add.f32[$0],[$1],$2;")
     return Assembly{kBulkSum, SmallVector<llvm::Value *>(call.args())};
-  if (text ==
-      "st.async.shared::cluster.mbarrier::complete_tx::bytes.b32[$0],$1,[$2];")
-    return Assembly{kSend, SmallVector<llvm::Value *>(call.args())};
+  for (StringRef send : {kSend, kWideSend})
+    if (text == ("st.async.shared::cluster.mbarrier::complete_tx::bytes." +
+                 send.take_back(3) + "[$0],$1,[$2];")
+                    .str())
+      return Assembly{send, SmallVector<llvm::Value *>(call.args())};
   std::optional<Assembly> read = written.starts_with(kProduct)
                                      ? readProduct(call, text)
                                      : readFenceOrWait(call, text);

@@ -12,7 +12,9 @@ namespace mlir::softmax::emulator {
 constexpr StringLiteral kProduct = "wgmma.mma_async", kFence = "wgmma.fence",
                         kWait = "wgmma.wait_group",
                         kBulkSum = "cp.reduce.async.bulk",
-                        kSend = "st.async.cluster", kNothing = "nothing";
+                        kSend = "st.async.cluster.b32",
+                        kWideSend = "st.async.cluster.b64",
+                        kNothing = "nothing";
 
 /// The operands of the hook for `kProduct`.
 enum ProductOperand : uint8_t {

@@ -135,6 +135,11 @@ static uint32_t tryWait(uint64_t address, uint32_t parity) {
   return true;
 }
 
+template <typename Word>
+static void send(uint32_t address, Word word, uint32_t barrier) {
+  Machine::get().send(address, &word, sizeof(word), barrier);
+}
+
 void emulator::addBarrierHooks(HookTable &table) {
   table.add("nvvm.barrier.cta.sync.aligned.all",
             [](uint32_t) { Machine::get().syncBlock(); });
@@ -164,9 +169,8 @@ void emulator::addBarrierHooks(HookTable &table) {
               return tryWait(barrier, parity);
             });
 
-  table.add(kSend, [](uint32_t address, uint32_t word, uint32_t barrier) {
-    Machine::get().send(address, word, barrier);
-  });
+  table.add(kSend, send<uint32_t>);
+  table.add(kWideSend, send<uint64_t>);
 
   table.add("nvvm.fence.mbarrier_init.release.cluster",
             [] { self().barriersFenced = self().time++; });

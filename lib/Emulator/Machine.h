@@ -64,7 +64,8 @@ public:
                      const Stamp &stamp, ArrayRef<Thread> observers);
   /// Stores a word in any block of the cluster, and reports it to a barrier
   /// there.
-  void send(uint64_t address, uint32_t word, uint64_t barrierAddress);
+  void send(uint64_t address, const void *word, uint64_t bytes,
+            uint64_t barrierAddress);
   /// The block whose shared memory has `address`, which must be running.
   ThreadBlock &findOwner(uint64_t address);
   /// A barrier in any block of the cluster, which the thread must know of.

@@ -203,7 +203,8 @@ MemoryBarrier &Machine::findBarrier(uint64_t address) {
   return found->second;
 }
 
-void Machine::send(uint64_t address, uint32_t word, uint64_t barrierAddress) {
+void Machine::send(uint64_t address, const void *word, uint64_t bytes,
+                   uint64_t barrierAddress) {
   ThreadBlock &owner = findOwner(address);
   if (&findOwner(barrierAddress) != &owner)
     fault("an asynchronous store needs a barrier in the block that it goes to");
@@ -212,11 +213,13 @@ void Machine::send(uint64_t address, uint32_t word, uint64_t barrierAddress) {
   stamp.agent = barrier.agent;
   stamp.time = barrier.phase + 1;
   stamp.isAsync = true;
-  checkAlignment(address, sizeof(word), sizeof(word), stamp.action);
-  std::memcpy(
-      accessBlock(owner, address % kBlockBytes, sizeof(word), stamp, *current),
-      &word, sizeof(word));
-  barrier.missingBytes -= sizeof(word);
+  checkAlignment(address, bytes, bytes, stamp.action);
+  std::memcpy(accessBlock(owner, address % kBlockBytes, bytes, stamp, *current),
+              word, bytes);
+  current->release(&owner == current->block
+                       ? barrier.arrived
+                       : barrier.arrivedAfar[current->block]);
+  barrier.missingBytes -= static_cast<int64_t>(bytes);
   if (barrier.advance())
     wake(barrier.waiting);
 }

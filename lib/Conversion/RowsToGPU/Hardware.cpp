@@ -8,6 +8,7 @@
 #include "softmax/Conversion/HostFunction.h"
 #include "softmax/Dialect/Schedule.h"
 #include "softmax/Support/Float.h"
+#include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
 using namespace mlir::softmax;
@@ -229,15 +230,19 @@ Value Hardware::mapToBlock(Value pointer, const Int &block) {
 /// NVVM lacks this instruction.
 void Hardware::send(Value pointer, Value value, Value barrier) {
   Type i32 = b.getI32Type();
-  for (auto [index, word] : llvm::enumerate(splitWords(value))) {
+  bool isWide = value.getType().isInteger(64);
+  std::string text = llvm::formatv("st.async.shared::cluster.mbarrier::"
+                                   "complete_tx::bytes.b{0} [$0], $1, [$2];",
+                                   isWide ? 64 : 32);
+  for (auto [index, word] :
+       llvm::enumerate(isWide ? Values{value} : splitWords(value))) {
     Value place = advance(pointer, i32, static_cast<int64_t>(index));
     Values operands{LLVM::PtrToIntOp::create(b, i32, place), word,
                     LLVM::PtrToIntOp::create(b, i32, barrier)};
     LLVM::InlineAsmOp::create(
-        b, TypeRange(), operands,
-        "st.async.shared::cluster.mbarrier::complete_tx::bytes.b32 [$0], $1, "
-        "[$2];",
-        "r,r,r,~{memory}", /*has_side_effects=*/true, /*is_align_stack=*/false,
+        b, TypeRange(), operands, text,
+        isWide ? "r,l,r,~{memory}" : "r,r,r,~{memory}",
+        /*has_side_effects=*/true, /*is_align_stack=*/false,
         LLVM::tailcallkind::TailCallKind::None, /*asm_dialect=*/nullptr,
         /*operand_attrs=*/nullptr);
   }

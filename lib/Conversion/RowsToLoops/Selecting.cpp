@@ -51,7 +51,7 @@ public:
     return own;
   }
 
-  void clearBins(bool /*isAgain*/) override {
+  void clearBins() override {
     share(kBins + 1, [&](const Int &bin) { write(bins, bin, Int(0).emit(b)); });
   }
   Int getSpareBin() override { return kBins; }

@@ -25,7 +25,8 @@ Cluster::Cluster(ImplicitLocOpBuilder &b, Hardware &hardware,
       word(b.getI64Type()), half(b.getI32Type()),
       lows(allocate(word, kAllBins + kBins)),
       highs(hardware.advance(lows, half, kAllBins)),
-      bins(hardware.advance(lows, word, kAllBins)) {
+      bins(hardware.advance(lows, word, kAllBins)),
+      inboxes(b, hardware, shape.blocks, part, thread) {
   for (const Buffer &buffer : problem.buffers)
     bases.push_back(buffer.getBase(hardware));
 }
@@ -54,20 +55,43 @@ void Cluster::store(unsigned operand, const Position &position, Value value,
   hardware.store(locate(operand, position), value, valid);
 }
 
+Int Cluster::getStart() const {
+  return ((warp * shape.blocks + part) * length).assume(0, INT32_MAX / 2);
+}
+
+SmallVector<Piece> Cluster::listPieces(const Int &first) const {
+  Int end = min(getStart() + length, width);
+  SmallVector<Piece> pieces;
+  for (int64_t each = 0; each < countLoads(); ++each) {
+    Int column = first + each * kWarpSize * shape.lanes;
+    pieces.push_back({column, shape.lanes, column < end});
+  }
+  return pieces;
+}
+
+bool Cluster::loadsAhead() const {
+  // Three steps' inputs must leave enough registers.
+  constexpr int64_t kMostBytes = 16;
+  return shape.lanes > 1 &&
+         shape.lanes * problem.profile.inputBytes <= kMostBytes;
+}
+
+SmallVector<Piece> Cluster::listFirst() {
+  return loadsAhead() ? listPieces(getStart() + lane * shape.lanes)
+                      : SmallVector<Piece>();
+}
+
+SmallVector<Piece> Cluster::listNext(ArrayRef<Piece> pieces) {
+  return loadsAhead() ? listPieces(pieces.front().column + getStep())
+                      : SmallVector<Piece>();
+}
+
 Values Cluster::sweep(ValueRange carried,
                       function_ref<Values(ArrayRef<Piece>, ValueRange)> body) {
-  // So many loads are in flight together.
-  int64_t loads = shape.lanes > 1 ? 2 : 8, step = kWarpSize * shape.lanes;
-  Int first = ((warp * shape.blocks + part) * length).assume(0, INT32_MAX / 2);
-  Int end = min(first + length, width);
-  return emitFor(b, first, end, loads * step, carried,
+  Int first = getStart();
+  return emitFor(b, first, min(first + length, width), getStep(), carried,
                  [&](const Int &start, ValueRange state) {
-                   SmallVector<Piece> pieces;
-                   for (int64_t each = 0; each < loads; ++each) {
-                     Int column = start + lane * shape.lanes + each * step;
-                     pieces.push_back({column, shape.lanes, column < end});
-                   }
-                   return body(pieces, state);
+                   return body(listPieces(start + lane * shape.lanes), state);
                  });
 }
 
@@ -85,6 +109,7 @@ void Cluster::write(Value list, const Int &place, Value entry) {
 
 Value Cluster::readFrom(const Int &block, Value list, Type type,
                         const Int &place) {
+  hasReadAfar = true;
   Value own = hardware.advance(list, type, place);
   return hardware.load(
       shape.blocks.is(1) ? own : hardware.mapToBlock(own, block), type);
@@ -100,12 +125,12 @@ Values Cluster::forBlocks(function_ref<Values(int64_t)> body, int64_t most) {
       [&] { return forBlocks(body, most / 2); });
 }
 
-Int Cluster::addOverBlocks(Value list, const Int &place) {
+Int Cluster::addOverBlocks(Value inbox, const Int &place) {
   auto add = [&](int64_t blocks) {
     Tree<Value> sum(
         [&](Value x, Value y) { return arith::AddIOp::create(b, x, y); });
     for (int64_t block = 0; block < blocks; ++block)
-      sum.add(readFrom(block, list, word, place));
+      sum.add(inboxes.read(inbox, block, place, word));
     return Values{sum.finish()};
   };
   return asUnits(b, forBlocks(add).front());
@@ -141,6 +166,7 @@ Hit Cluster::findLane(const Int &own, const Sums &sums, const Int &limit) {
 
 /// A cluster's barrier is slower, and empties the L1 cache.
 void Cluster::meet() {
+  inboxes.open();
   emitIf(b, shape.blocks.equals(1), [&] { gpu::BarrierOp::create(b); });
   emitIf(b, 1 < shape.blocks, [&] { hardware.meetInCluster(); });
 }
@@ -151,16 +177,18 @@ void Cluster::finishReading() {
   if (writesRows(op) || !op.getOps<SideSumOp>().empty() ||
       !op.getOps<GatherOp>().empty())
     return meet();
-  emitIf(b, 1 < shape.blocks, [&] {
+  inboxes.open();
+  emitIf(b, (1 < shape.blocks) & hasReadAfar, [&] {
     hardware.arriveAtCluster();
     hardware.waitForCluster();
   });
 }
 
-/// The first warp of each block runs `body`, once all threads have come.
+/// The first warp of each block runs `body`, once its threads have come.
 Values Cluster::decide(function_ref<Values()> body) {
   SmallVector<std::pair<Value, Type>> places;
-  meet();
+  inboxes.open();
+  gpu::BarrierOp::create(b);
   emitIf(b, warp.equals(0), [&] {
     for (Value value : body()) {
       // Its address is needed after the branch.
@@ -177,6 +205,22 @@ Values Cluster::decide(function_ref<Values()> body) {
   });
 }
 
+/// In the low bytes of a word.
+Value Cluster::pickByLane(ArrayRef<Value> values) {
+  Value own;
+  for (auto [number, value] : llvm::enumerate(values)) {
+    Value words = hardware.toWords(value);
+    Value bits = countBytes(value.getType()) < countBytes(word)
+                     ? arith::ExtUIOp::create(b, word, words).getResult()
+                     : hardware.fromWords(words, word);
+    own =
+        own ? FloatBuilder(b).select(
+                  lane.equals(static_cast<int64_t>(number)).emit(b), bits, own)
+            : bits;
+  }
+  return own;
+}
+
 Partial Cluster::merge(const Merger &merger, const Partial &own) {
   Peers peers{kWarpSize, [&](Value value, const Int &distance) {
                 return hardware.shuffle(value, distance);
@@ -188,27 +232,37 @@ Partial Cluster::merge(const Merger &merger, const Partial &own) {
     for (auto [list, value] : llvm::zip(lists, state))
       write(list, warp, value);
   });
-  auto gather = [&](int64_t blocks) {
-    SmallVector<Partial> parts;
-    for (int64_t block = 0; block < blocks; ++block) {
-      Value exists = (lane < shape.warps).emit(b);
-      Values values = merger.getIdentity().flatten();
-      for (auto [list, value] : llvm::zip(lists, values))
-        value = FloatBuilder(b).select(
-            exists,
-            readFrom(block, list, value.getType(), min(lane, shape.warps - 1)),
-            value);
-      parts.push_back(merger.unflatten(values));
-    }
-    return merger.merge(parts, peers).flatten();
+  // Lanes from `count` on have no part.
+  auto mergeLanes = [&](const Int &count,
+                        function_ref<Value(size_t, const Int &)> get) {
+    Values values = merger.getIdentity().flatten();
+    for (auto [field, value] : llvm::enumerate(values))
+      value = FloatBuilder(b).select((lane < count).emit(b),
+                                     get(field, min(lane, count - 1)), value);
+    return merger.merge(merger.unflatten(values), peers).flatten();
   };
-  return merger.unflatten(decide([&] { return forBlocks(gather); }));
+  return merger.unflatten(decide([&] {
+    Values inBlock =
+        mergeLanes(shape.warps, [&](size_t field, const Int &from) {
+          return read(lists[field], state[field].getType(), from);
+        });
+    if (shape.blocks.is(1))
+      return inBlock;
+    // Each lane sends one field.
+    Value inbox;
+    return mergeLanes(shape.blocks, [&](size_t field, const Int &from) {
+      auto place = static_cast<int64_t>(field % kWarpSize);
+      if (place == 0) {
+        ArrayRef<Value> fields =
+            ArrayRef(inBlock).drop_front(field).take_front(kWarpSize);
+        inbox = inboxes.emitRound(pickByLane(fields), std::ssize(fields));
+      }
+      return inboxes.read(inbox, from, place, state[field].getType());
+    });
+  }));
 }
 
-void Cluster::clearBins(bool isAgain) {
-  // Other blocks may still be reading them.
-  if (isAgain)
-    emitIf(b, 1 < shape.blocks, [&] { hardware.meetInCluster(); });
+void Cluster::clearBins() {
   auto clear = [&](const Int &bin) {
     for (Value list : {lows, highs})
       write(list, bin, Int(0).emit(b, half));
@@ -260,10 +314,14 @@ Hit Cluster::findBin(bool takesSpare, Limit getLimit) {
     emitIf(b, lane.equals(0), [&] { write(groups, group, all.emit(b)); });
   });
   Values found = decide([&] {
-    Int own = addOverBlocks(groups, lane);
+    auto addUp = [&](Value list, const Int &first) {
+      return addOverBlocks(
+          inboxes.emitRound(read(list, word, first + lane), kWarpSize), lane);
+    };
+    Int own = addUp(groups, 0);
     Sums sums = scanLanes(own);
     Hit group = findLane(own, sums, getLimit(sums.all));
-    own = addOverBlocks(bins, group.place * kWarpSize + lane);
+    own = addUp(bins, group.place * kWarpSize);
     Hit bin = findLane(own, scanLanes(own), group.units);
     return Values{(group.place * kWarpSize + bin.place).emit(b),
                   bin.units.emit(b)};
@@ -300,14 +358,16 @@ Int Cluster::findColumn(const Int &own, Limit getLimit, Weigh weigh) {
   Int all = addUpLanes(own);
   emitIf(b, lane.equals(0), [&] { write(totals, warp, all.emit(b)); });
   Values found = decide([&] {
-    Int sum = Int::select(lane < shape.warps,
-                          addOverBlocks(totals, min(lane, shape.warps - 1)), 0);
+    Int from = min(lane, shape.warps - 1);
+    Value inbox = inboxes.emitRound(read(totals, word, from), shape.warps);
+    Int sum = Int::select(lane < shape.warps, addOverBlocks(inbox, from), 0);
     Sums sums = scanLanes(sum);
     Hit turn = findLane(sum, sums, getLimit(sums.all));
-    sum = Int::select(lane < shape.blocks,
-                      asUnits(b, readFrom(min(lane, shape.blocks - 1), totals,
-                                          word, turn.place)),
-                      0);
+    sum =
+        Int::select(lane < shape.blocks,
+                    asUnits(b, inboxes.read(inbox, min(lane, shape.blocks - 1),
+                                            turn.place, word)),
+                    0);
     Hit block = findLane(sum, scanLanes(sum), turn.units);
     return Values{(turn.place * shape.blocks + block.place).emit(b),
                   block.units.emit(b)};

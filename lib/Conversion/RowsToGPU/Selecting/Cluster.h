@@ -2,15 +2,15 @@
 //
 // Each warp has a contiguous *segment* of the row, and the blocks take turns
 // along it. For a result, the warps leave their parts in shared memory. The
-// first warp of each block then reads those of all blocks, and tells the
-// others.
+// first warp of each block then sends those to all blocks, decides, and tells
+// the other warps.
 
 #ifndef SOFTMAX_LIB_CONVERSION_ROWSTOGPU_SELECTING_CLUSTER_H
 #define SOFTMAX_LIB_CONVERSION_ROWSTOGPU_SELECTING_CLUSTER_H
 
 #include "../../../Codegen/Team.h"
 #include "../Problem.h"
-#include "../Tiles/Instructions.h"
+#include "Inboxes.h"
 
 namespace mlir::softmax {
 
@@ -29,10 +29,12 @@ public:
              const Bool &valid) override;
   void store(unsigned operand, const Position &position, Value value,
              const Bool &valid) override;
+  SmallVector<Piece> listFirst() override;
+  SmallVector<Piece> listNext(ArrayRef<Piece> pieces) override;
   Values sweep(ValueRange carried,
                function_ref<Values(ArrayRef<Piece>, ValueRange)> body) override;
   Partial merge(const Merger &merger, const Partial &own) override;
-  void clearBins(bool isAgain) override;
+  void clearBins() override;
   Int getSpareBin() override { return kBins + lane; }
   void addToBins(ArrayRef<Int> places, ValueRange amounts) override;
   Hit findBin(bool takesSpare, Limit getLimit) override;
@@ -52,6 +54,13 @@ private:
     Int all, before;
   };
 
+  /// So many are in flight together.
+  int64_t countLoads() const { return shape.lanes > 1 ? 2 : 8; }
+  int64_t getStep() const { return countLoads() * kWarpSize * shape.lanes; }
+  /// Of the warp's segment.
+  Int getStart() const;
+  SmallVector<Piece> listPieces(const Int &first) const;
+  bool loadsAhead() const;
   Value locate(unsigned operand, const Position &position);
   Value allocate(Type type, int64_t count);
   Value readFrom(const Int &block, Value list, Type type, const Int &place);
@@ -59,10 +68,11 @@ private:
   Values forBlocks(function_ref<Values(int64_t)> body) {
     return forBlocks(body, shape.blocks.getHigh());
   }
-  Int addOverBlocks(Value list, const Int &place);
+  Int addOverBlocks(Value inbox, const Int &place);
   Int addUpLanes(const Int &own);
   Sums scanLanes(const Int &own);
   Hit findLane(const Int &own, const Sums &sums, const Int &limit);
+  Value pickByLane(ArrayRef<Value> values);
   void meet();
   Values decide(function_ref<Values()> body);
   Int findInSegment(const Hit &segment, Weigh weigh);
@@ -77,8 +87,10 @@ private:
   Type word, half;
   Values bases;
   /// Shared memory adds only 32 bits at once, so a bin is filled in two halves.
-  /// `bins` then has them joined, for all blocks to read.
+  /// `bins` then has them joined.
   Value lows, highs, bins;
+  Inboxes inboxes;
+  bool hasReadAfar = false;
 };
 
 } // namespace mlir::softmax
