@@ -16,9 +16,8 @@ Int Share::countSection(TileContext &context, const Plan &plan) {
     return 1;
   Int tiles = plan.tiled.limits.empty() ? plan.columnTiles
                                         : plan.columnTiles.ceilDiv(2);
-  // Shares of uneven lengths need more company to end together.
   if (plan.crossings && plan.isOnGrid)
-    tiles = estimateCrossedTiles(context, plan) / 2;
+    tiles = estimateCrossedTiles(context, plan);
   Int steps = (tiles * plan.walks).assume(0, kMaxKeys);
   return min(max(Int(kStepsAtOnce) / max(steps, 1), 1), max(plan.groups, 1));
 }
