@@ -39,7 +39,7 @@ static void addStreams(SmallVector<Schedule> &list, Schedule stream,
         profile.inputBytes == 2 && !profile.sharedOperands && !profile.ranked)
       list.push_back({.access = Access::Ragged,
                       .vector = 8,
-                      .vectors = profile.outputBytes ? 10 : 16,
+                      .vectors = 10,
                       .threads = 128,
                       .blocks = kMaxClusterBlocks,
                       .keep = Keep::Input,

@@ -1,4 +1,4 @@
-// The table that schedules are chosen from. docs/tuning.md gives its format.
+// The table that schedules are chosen from. docs/schedules.md gives its format.
 
 #ifndef SOFTMAX_LIB_TRANSFORMS_SCHEDULE_TUNINGTABLE_H
 #define SOFTMAX_LIB_TRANSFORMS_SCHEDULE_TUNINGTABLE_H
