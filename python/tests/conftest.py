@@ -1,6 +1,8 @@
 """Fixtures for all Python tests."""
 
+import gc
 import os
+import sys
 import tempfile
 
 import pytest
@@ -27,6 +29,13 @@ def green_context():
     torch.cuda.set_stream(context.Stream())
     torch.cuda.graph.default_capture_stream = context.Stream()
     yield
+
+
+@pytest.fixture(scope="module", autouse=True)
+def without_garbage():
+    """What JAX leaves behind spoils the capture of a CUDA graph, if it is collected during one."""
+    if "jax" in sys.modules:
+        gc.collect()
 
 
 @pytest.fixture(params=["cpu", "cuda"])
