@@ -82,6 +82,7 @@ constexpr Simple kSimple[] = {
     {"remainder", 2, "arith.remf"},
     {"maximum", 2, "arith.maximumf", "arith.maxsi", "arith.maxui"},
     {"minimum", 2, "arith.minimumf", "arith.minsi", "arith.minui"},
+    {"fma", 3, "math.fma"},
     {"power", 2, "math.powf"},
     {"atan2", 2, "math.atan2"},
     {"and", 2, "", "arith.andi"},
