@@ -15,6 +15,8 @@ _EXPONENTIALS = {"exp", "exp2", "expm1", "sigmoid", "silu", "softmax", "softmin"
 _LOGARITHMS = {"log", "log2", "log1p"}
 _MOVES = {"contiguous", "expand", "flatten", "getattr", "getitem", "permute", "repeat_interleave"}
 _MOVES |= {"reshape", "transpose", "unsqueeze", "view"}
+# Newer versions of Dynamo call these in place of `getattr`.
+_MOVES |= {"numpy_T", "mT", "matrix_H", "mH"}
 # What masks are made of. None of it is random, or changed by autocast.
 _MASKING = {"arange", "full", "ones", "zeros", "new_ones", "ones_like", "tril", "triu", "where"}
 _MASKING |= {"eq", "ne", "lt", "le", "gt", "ge", "and", "or", "invert", "logical_not", "to", "bool"}

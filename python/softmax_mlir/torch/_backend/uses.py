@@ -89,7 +89,7 @@ def _slice_inputs(chain: Sequence[Node]) -> None:
 
 def _runs_along_columns(node: Node) -> bool:
     name = node.args[1] if get_name(node) == "getattr" else get_name(node)
-    if name in ("T", "mT", "t", "transpose"):
+    if name in ("T", "numpy_T", "mT", "t", "transpose"):
         return all(get_name(user) in _SOFTMAXES for user in node.users)
     return name in _SOFTMAXES and _get_dim(node) in (0, -2)
 
