@@ -17,6 +17,7 @@ static int launchedOn;
 int cuDriverGetVersion(int *version) { return *version = 12080, 0; }
 int cuDeviceGetCount(int *count) { return *count = 2, 0; }
 int cuDeviceGetName(char *name) { return strcpy(name, "Stand-in"), 0; }
+int cuEventDestroy_v2(void) { return 0; }
 int cuLaunchKernelEx(void) { return cuCtxGetDevice(&launchedOn); }
 
 /* As on a GPU, the host cannot touch it. */

@@ -105,7 +105,8 @@ def test_references_are_not_leaked(loss):
     with pytest.raises(TypeError):
         loss(x, x, out=(None, out))
     assert (sys.getrefcount(x), sys.getrefcount(out)) == before
-    assert sys.getrefcount(value) == 2
+    fresh = X.copy()
+    assert sys.getrefcount(value) == sys.getrefcount(fresh)
 
 
 SHARED = np.zeros((3, 3), np.float32)

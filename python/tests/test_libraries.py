@@ -90,7 +90,7 @@ def test_torch_tracers_are_refused(torch):
         lambda: make_fx(model, pre_dispatch=True)(x),
         lambda: make_fx(model, tracing_mode="fake")(x),
         lambda: torch.export.export(model, (x,), strict=False),
-        lambda: torch.jit.trace(model, x),
+        *([lambda: torch.jit.trace(model, x)] if hasattr(torch.jit, "trace") else []),
         lambda: torch.fx.symbolic_trace(model),
     ):
         with pytest.raises((RuntimeError, TypeError), match="a tracer would not record this call"):

@@ -7,7 +7,6 @@ pytest.importorskip("torch")
 import torch
 from softmax_mlir import _function
 from softmax_mlir.torch import scaled_dot_product_attention as attend
-from torch._dynamo.testing import CompileCounterWithBackend
 from torch.nn.attention.bias import causal_lower_right, causal_upper_left
 from torch_support import assert_attends
 
@@ -167,12 +166,11 @@ def test_one_graph_serves_all_shapes(device):
     def layer(q, k, v):
         return attend(q, k, v, is_causal=True, enable_gqa=True).transpose(1, 2).flatten(2)
 
-    counter = CompileCounterWithBackend("inductor")
-    compiled = torch.compile(layer, backend=counter, fullgraph=True, dynamic=True)
-    for batch, m, n in [(3, 5, 7), (4, 11, 33)]:
+    compiled = torch.compile(layer, fullgraph=True, dynamic=True)
+    for batch, m, n, stance in [(3, 5, 7, "default"), (4, 11, 33, "fail_on_recompile")]:
         inputs = make(device, (batch, 6), (batch, 2), m=m, n=n)
-        assert torch.equal(compiled(*inputs), layer(*inputs))
-    assert counter.frame_count == 1
+        with torch.compiler.set_stance(stance):
+            assert torch.equal(compiled(*inputs), layer(*inputs))
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

@@ -18,7 +18,9 @@ from torch_support import (
     widen,
 )
 
-OPS = [op for op in op_db if op.name.removeprefix("nn.functional.") in ours.__all__]
+# Newer releases have a linear_cross_entropy too, with another signature than ours.
+SHARED = set(ours.__all__) - {"linear_cross_entropy"}
+OPS = [op for op in op_db if op.name.removeprefix("nn.functional.") in SHARED]
 (ATTENTION,) = [op for op in OPS if op.name.endswith("attention")]
 OPS.remove(ATTENTION)
 FLOATS = [torch.float16, torch.bfloat16, torch.float32, torch.float64]

@@ -88,7 +88,7 @@ TRACERS = {
     "make_fx": lambda f, x: make_fx(f)(x),
     "make_fx_fake": lambda f, x: make_fx(f, tracing_mode="fake", _allow_non_fake_inputs=True)(x),
     "pre_dispatch": lambda f, x: make_fx(f, pre_dispatch=True)(x),
-    "jit": torch.jit.trace,
+    "jit": lambda f, x: torch.jit.trace(f, x),
     "jit_with_grad": lambda f, x: torch.jit.trace(f, x.clone().requires_grad_()),
     "export": export,
     "functionalize": lambda f, x: torch.func.functionalize(f),
@@ -98,6 +98,8 @@ TRACERS = {
 @pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore::DeprecationWarning")
 @pytest.mark.parametrize("tracer", TRACERS)
 def test_traces_hold_for_other_inputs(tracer):
+    if tracer.startswith("jit") and not hasattr(torch.jit, "trace"):
+        pytest.skip("this PyTorch has no torch.jit.trace")
     for name in [*NAMES, ATTENTION]:
         function, x = bind(name)
         traced, other = TRACERS[tracer](function, x), x.flip(1) * 0.5

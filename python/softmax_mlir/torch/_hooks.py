@@ -46,6 +46,7 @@ HOOKS = (
     "torch.fx.experimental.sym_node.SymNode.hint",
     "torch.fx.experimental.symbolic_shapes.guard_or_false",
     "torch.fx.experimental.symbolic_shapes.guard_or_true",
+    "torch.fx.experimental.symbolic_shapes.statically_known_true",
     "torch.utils._python_dispatch._disable_current_modes",
     "torch.utils._pytree.tree_leaves",
     "torch.utils._sympy.functions.CleanDiv",
