@@ -1,4 +1,4 @@
-// Written by benchmarks/tune.py on one NVIDIA H100 80GB HBM3. See docs/tuning.md.
+// Written by benchmarks/tune.py on one NVIDIA H100 80GB HBM3. See docs/schedules.md.
 // Entries marked "adjusted" follow timings on that card between the sweep's points.
 module attributes {softmax.tuning = {
   version = 1,

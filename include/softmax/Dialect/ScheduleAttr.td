@@ -67,8 +67,8 @@ def Softmax_TilesAttr : AttrDef<Softmax_Dialect, "Tiles"> {
   let mnemonic = "tiles";
   let summary = "How a row program that contracts maps onto a GPU";
   let description = [{
-    A set of numbers that the attention generator obeys. `docs/attention.md` gives
-    the meaning of each, and the limits (T1) to (T8).
+    A set of numbers that the attention generator obeys. `docs/schedules.md` gives
+    the meaning of each, and the limits (T1) to (T9).
 
     ```mlir
     #softmax.tiles<engine = mma, queries = 128, keys = 64, warps = 4, stages = 2>

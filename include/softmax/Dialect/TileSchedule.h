@@ -16,7 +16,7 @@ constexpr int64_t kFmaPeers = 16;
 /// The most shared memory that a block can have on sm_90.
 constexpr int64_t kMaxTileBytes = 227 << 10;
 
-/// The fields of `#softmax.tiles`, which docs/attention.md describes.
+/// The fields of `#softmax.tiles`, which docs/schedules.md describes.
 struct TileSchedule {
   Engine engine;
   int64_t queries, keys, warps, stages = 2;

@@ -1,5 +1,5 @@
 // StableHLO without its library: a reader for its text, and its meaning in
-// upstream ops. docs/stablehlo.md lists the ops.
+// upstream ops. docs/inputs.md lists the ops.
 
 #ifndef SOFTMAX_STABLEHLO_STABLEHLO_H
 #define SOFTMAX_STABLEHLO_STABLEHLO_H
