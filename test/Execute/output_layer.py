@@ -97,6 +97,7 @@ SECOND_SWEEP = """%off = arith.subf %logit, %lse : f32
 
 
 def test_a_matmul_joins_its_reader():
+    """Its weights are transposed, and the second block of a cluster has two lines."""
     x, w, _ = make_layer(130, 48, 200, size=100)
     for body in ("%r = arith.negf %lse : f32", SECOND_SWEEP):
         for flags in ARCHS:

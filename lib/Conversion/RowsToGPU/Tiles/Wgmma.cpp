@@ -20,13 +20,14 @@ Values softmax::byRegister(const Grid &grid) {
   return registers;
 }
 
-/// Descriptors then stay in the registers that a warp's lanes share.
+/// Descriptors then stay in the registers that a warp's lanes share. In a
+/// cluster, an address has the block's rank in its high bits, which they lack.
 Wgmma::Wgmma(TileContext &context, const Int &group)
     : context(context), group(group),
       origin(context.instructions.maxOverLanes(
           context.hardware.getAddress(context.hardware.getLaunchedShared())
-              .assume(0, 1 << 18) /
-          16)) {}
+              .assume(0, INT32_MAX) %
+          (1 << 18) / 16)) {}
 
 Fragment Wgmma::getFragment(int64_t features) const {
   Int warp = context.thread / kWarpSize % kGroupWarps;
