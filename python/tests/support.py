@@ -51,6 +51,13 @@ def create_green_context(sms):
     return GreenContext.create(sms, 0)
 
 
+def capture(graph, stream=None):
+    """Not in the global mode, where a thread that JAX has left polling would spoil the capture."""
+    import torch
+
+    return torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local")
+
+
 def draw(*shape, dtype="float32"):
     """Scores that overflow unless the maximum is subtracted."""
     return np.asarray(1000 + 3 * np.random.default_rng(0).standard_normal(shape), dtype)

@@ -1,7 +1,7 @@
 """Each family of kernels on the stream of a context that has only a few multiprocessors."""
 
 import pytest
-from support import create_green_context
+from support import capture, create_green_context
 
 torch = pytest.importorskip("torch")
 ours = pytest.importorskip("softmax_mlir.torch")
@@ -39,7 +39,7 @@ def check(function, expected, shape, **tolerances):
     for stream in (torch.cuda.Stream(), create_green_context(16).Stream(), torch.cuda.Stream()):
         torch.cuda.synchronize()
         graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph, stream=stream):
+        with capture(graph, stream):
             captured = function(x)
         with torch.cuda.stream(stream):
             graph.replay()

@@ -6,7 +6,7 @@ import threading
 import numpy as np
 import pytest
 import softmax_mlir
-from support import SOFTMAX, draw, expect_close
+from support import SOFTMAX, capture, draw, expect_close
 
 
 @pytest.fixture
@@ -154,7 +154,7 @@ def test_current_stream_and_no_waiting(torch, cuda):
 def test_first_call_in_a_graph(torch, cuda):
     x = draw(2, 1, 3000000)
     given, graph = torch.zeros(x.shape, device="cuda"), cuda.CUDAGraph()
-    with cuda.graph(graph):
+    with capture(graph):
         result = softmax_mlir.log_softmax(given)
     given.copy_(torch.from_numpy(x))
     for _ in range(2):

@@ -7,6 +7,7 @@ pytest.importorskip("torch")
 import torch
 from softmax_mlir import _function
 from softmax_mlir.torch import scaled_dot_product_attention as attend
+from support import capture
 from torch.nn.attention.bias import causal_lower_right, causal_upper_left
 from torch_support import assert_attends
 
@@ -180,7 +181,7 @@ def test_cuda_graph():
     stream.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(stream):
         attend(*inputs)
-    with torch.cuda.graph(graph, stream=stream):
+    with capture(graph, stream):
         captured = attend(*inputs)
     for old, new in zip(inputs, fresh, strict=True):
         old.copy_(new)

@@ -11,6 +11,7 @@ import softmax_mlir.torch as ours
 import torch
 from head_support import Watch, assert_gradients, make_head, write_log_probs, write_loss
 from softmax_mlir.torch._head import Head
+from support import capture
 from torch.utils.checkpoint import checkpoint
 from torch_support import get_leaves, widen
 
@@ -266,7 +267,7 @@ def test_a_cuda_graph(reduction):
     stream.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(stream):
         step()
-    with torch.cuda.graph(graph, stream=stream):
+    with capture(graph, stream):
         captured = step()
     labels.copy_(labels.flip(0))
     graph.replay()

@@ -8,6 +8,7 @@ pytest.importorskip("torch")
 
 import softmax_mlir.torch as ours
 import torch
+from support import capture
 from torch._dynamo.testing import CompileCounterWithBackend
 from torch.nn import functional
 from torch.utils._pytree import tree_leaves
@@ -148,7 +149,7 @@ def test_cuda_graph():
     stream.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(stream):
         step(use_everything, inputs)
-    with torch.cuda.graph(graph, stream=stream):
+    with capture(graph, stream):
         captured = step(use_everything, inputs)
     fresh = make_inputs(8, 50257, "cuda")
     for old, new in zip(inputs, fresh, strict=True):

@@ -9,6 +9,7 @@ pytest.importorskip("torch")
 import torch
 from softmax_mlir import _function
 from softmax_mlir.torch import filtered_softmax, sample, softmax_topk
+from support import capture
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 WORDS = 128256
@@ -171,7 +172,7 @@ def test_a_cuda_graph():
         return sample(x, top_p=0.9), sample(x, **settings)
 
     draw()
-    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+    with capture(graph := torch.cuda.CUDAGraph()):
         free, seeded = draw()
     seen = []
     for seed in (1, 2, 1):

@@ -8,6 +8,7 @@ pytest.importorskip("torch")
 
 import torch
 from softmax_mlir.torch import scaled_dot_product_attention as attend
+from support import capture
 from torch.nn.attention.bias import causal_lower_right
 from torch.utils.checkpoint import checkpoint
 from torch_support import assert_trains, attend_exactly
@@ -272,7 +273,7 @@ def test_dropout_in_a_cuda_graph():
     stream.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(stream):
         step()
-    with torch.cuda.graph(graph, stream=stream):
+    with capture(graph, stream):
         weights, gradient = step()
     masks = []
     for _ in range(2):
