@@ -5,6 +5,8 @@ using namespace mlir::softmax;
 
 /// The elements along the depth or the keys that one product takes.
 constexpr int64_t kStep = 16;
+/// Above this, an address in shared memory has the block's rank in its cluster.
+constexpr int64_t kWindow = 1 << 18;
 
 Grid softmax::byQuery(ValueRange registers) {
   Grid grid(2);
@@ -20,14 +22,13 @@ Values softmax::byRegister(const Grid &grid) {
   return registers;
 }
 
-/// Descriptors then stay in the registers that a warp's lanes share. In a
-/// cluster, an address has the block's rank in its high bits, which they lack.
-Wgmma::Wgmma(TileContext &context, const Int &group)
+/// Descriptors then stay in the registers that a warp's lanes share.
+Wgmma::Wgmma(TileContext &context, const Int &group, bool isInCluster)
     : context(context), group(group),
       origin(context.instructions.maxOverLanes(
           context.hardware.getAddress(context.hardware.getLaunchedShared())
-              .assume(0, INT32_MAX) %
-          (1 << 18) / 16)) {}
+              .assume(0, isInCluster ? INT32_MAX : kWindow - 1) %
+          kWindow / 16)) {}
 
 Fragment Wgmma::getFragment(int64_t features) const {
   Int warp = context.thread / kWarpSize % kGroupWarps;
