@@ -36,12 +36,16 @@ file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/Precompiled.cpp CONTENT "")
 add_library(SoftmaxPrecompiled OBJECT ${PROJECT_BINARY_DIR}/Precompiled.cpp)
 target_link_libraries(SoftmaxPrecompiled PRIVATE SoftmaxOptions SoftmaxUpstream)
 target_precompile_headers(SoftmaxPrecompiled PRIVATE
-  <mlir/Dialect/Arith/IR/Arith.h> <mlir/Dialect/Func/IR/FuncOps.h>
-  <mlir/Dialect/GPU/IR/GPUDialect.h> <mlir/Dialect/LLVMIR/LLVMDialect.h>
-  <mlir/Dialect/Math/IR/Math.h> <mlir/Dialect/MemRef/IR/MemRef.h>
-  <mlir/Dialect/SCF/IR/SCF.h> <mlir/Dialect/Tensor/IR/Tensor.h>
-  <mlir/Dialect/Vector/IR/VectorOps.h> <mlir/Pass/Pass.h> <mlir/Pass/PassManager.h>
-  <mlir/Transforms/DialectConversion.h>)
+  <deque> <variant> <llvm/ADT/TypeSwitch.h> <llvm/Support/Error.h> <llvm/Support/FormatVariadic.h>
+  <mlir/Dialect/Affine/IR/AffineOps.h> <mlir/Dialect/Arith/IR/Arith.h>
+  <mlir/Dialect/Arith/Utils/Utils.h> <mlir/Dialect/ControlFlow/IR/ControlFlowOps.h>
+  <mlir/Dialect/Func/IR/FuncOps.h> <mlir/Dialect/GPU/IR/GPUDialect.h>
+  <mlir/Dialect/LLVMIR/LLVMDialect.h> <mlir/Dialect/LLVMIR/NVVMDialect.h>
+  <mlir/Dialect/Linalg/IR/Linalg.h> <mlir/Dialect/Math/IR/Math.h> <mlir/Dialect/MemRef/IR/MemRef.h>
+  <mlir/Dialect/SCF/IR/SCF.h> <mlir/Dialect/Tensor/IR/Tensor.h> <mlir/Dialect/Vector/IR/VectorOps.h>
+  <mlir/IR/IRMapping.h> <mlir/IR/Matchers.h> <mlir/IR/TypeUtilities.h> <mlir/Pass/Pass.h>
+  <mlir/Pass/PassManager.h> <mlir/Transforms/DialectConversion.h> <softmax/Dialect/SoftmaxOps.h>)
+add_dependencies(SoftmaxPrecompiled SoftmaxGenerated)
 
 function(softmax_use_mlir name)
   target_link_libraries(${name} PRIVATE $<BUILD_INTERFACE:SoftmaxOptions> PUBLIC SoftmaxUpstream)
