@@ -78,6 +78,8 @@ def test_damaged_entries_are_replaced(cache):
 def test_another_build_shares_nothing(cache, tmp_path):
     copy = tmp_path / "softmax_mlir"
     shutil.copytree(Path(softmax_mlir.__file__).parent, copy)
+    # An installed wheel has more libraries there.
+    (tmp_path / "softmax_mlir.libs").symlink_to(f"{softmax_mlir.__path__[0]}.libs")
     library = copy / "libsoftmax_c.so.1"
     notes = subprocess.check_output(["readelf", "-n", library], text=True)
     build = bytes.fromhex(re.search(r"Build ID: (\w+)", notes)[1])
