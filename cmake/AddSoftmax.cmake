@@ -78,14 +78,12 @@ function(softmax_shared_library name kind)
   endif()
 endfunction()
 
-# softmax_tool(NAME sources... [LINK libraries...])
-# The library NAME-main is the whole tool. Its `main` is renamed, so that the wheel can hold all tools
-# in one shared library. NAME-start calls it.
-function(softmax_tool name)
+# softmax_tool(NAME MAIN sources... [LINK libraries...])
+# The library NAME-main is the whole tool. It has the function MAIN in place of `main`, so that the
+# wheel can hold all tools in one shared library. NAME-start calls it.
+function(softmax_tool name main)
   cmake_parse_arguments(ARG "" "" "LINK" ${ARGN})
-  string(MAKE_C_IDENTIFIER ${name}-main main)
   softmax_library(${name}-main ${ARG_UNPARSED_ARGUMENTS} LINK ${ARG_LINK})
-  target_compile_definitions(${name}-main PRIVATE main=${main})
   add_library(${name}-start OBJECT ${PROJECT_SOURCE_DIR}/tools/Start.cpp)
   target_compile_definitions(${name}-start PRIVATE SOFTMAX_MAIN=${main})
   add_executable(${name} $<TARGET_OBJECTS:${name}-start>)

@@ -1,4 +1,5 @@
-softmax_tool(softmax-judge Reference/Inputs/Judge.cpp LINK SoftmaxReference SoftmaxToolsIO)
+softmax_tool(softmax-judge softmaxJudgeMain Reference/Inputs/Judge.cpp
+  LINK SoftmaxReference SoftmaxToolsIO)
 
 find_program(SOFTMAX_LIT NAMES lit llvm-lit HINTS ${LLVM_TOOLS_BINARY_DIR})
 if(NOT SOFTMAX_LIT)

@@ -96,7 +96,7 @@ static Error write(Program &program, const Flags &flags, const char *argv0) {
   return writeOutputs(outputs);
 }
 
-int main(int argc, char **argv) {
+int softmaxCompileMain(int argc, char **argv) {
   llvm::InitLLVM init(argc, argv);
   Flags flags;
   // Like --version, it ends the program before the required flags are missed.

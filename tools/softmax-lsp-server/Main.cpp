@@ -6,7 +6,7 @@
 #include "softmax/Pipelines/Pipelines.h"
 #include "softmax/StableHLO/StableHLO.h"
 
-int main(int argc, char **argv) {
+int softmaxLspServerMain(int argc, char **argv) {
   mlir::DialectRegistry registry;
   mlir::registerAllDialects(registry);
   mlir::registerAllExtensions(registry);

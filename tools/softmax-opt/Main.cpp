@@ -31,7 +31,7 @@ static mlir::LogicalResult optimize(llvm::StringRef input,
       writeOutputs(Output{output, [&](llvm::raw_ostream &os) { os << text; }}));
 }
 
-int main(int argc, char **argv) {
+int softmaxOptMain(int argc, char **argv) {
   mlir::registerAllPasses();
   registerPasses();
   mlir::DialectRegistry registry;

@@ -70,7 +70,7 @@ static int serve(RunFlags &flags) {
   return 0;
 }
 
-int main(int argc, char **argv) {
+int softmaxRunMain(int argc, char **argv) {
   llvm::InitLLVM init(argc, argv);
   RunFlags flags;
   if (argc == 2 && llvm::StringRef(argv[1]) == "--internal-serve")

@@ -31,7 +31,7 @@ static Error judge(func::FuncOp func, ArrayRef<char *> paths) {
   return Error::success();
 }
 
-int main(int argc, char **argv) {
+int softmaxJudgeMain(int argc, char **argv) {
   Source source;
   if (argc < 2 || failed(source.load(argv[1])) ||
       failed(source.selectEntry("", /*needsOne=*/true)))
