@@ -1,6 +1,6 @@
 """Where training with our attention is at least as fast as PyTorch's choice.
 
-benchmarks/attention_rule.py measures this, and docs/performance.md has its table.
+The benchmark table `rule` measures this, and docs/performance.md has it.
 """
 
 import enum
