@@ -106,7 +106,7 @@ Values Weights::visit(const Loaded &loaded, Test isNear, ValueRange state,
   };
   if (!state.empty())
     return emitIfElse(b, loaded.valid & isNeeded, take, state);
-  emitIf(b, loaded.valid & isNeeded, take);
+  emitIf(b, loaded.valid & isNeeded, [&] { take(); });
   return {};
 }
 

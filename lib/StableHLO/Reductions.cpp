@@ -57,7 +57,7 @@ Values OpLowering::dot() {
   int64_t rank = out[0].getRank(), next = static_cast<int64_t>(batches);
   SmallVector<Exprs> places;
   for (size_t side : {0, 1}) {
-    Ints dims(ArrayRef(batch).slice(side * batches, batches));
+    Ints dims(ArrayRef<int64_t>(batch).slice(side * batches, batches));
     llvm::append_range(dims, ArrayRef(summed).slice(side * sums, sums));
     if (!areDims(dims, getRank(side)))
       return {};

@@ -158,8 +158,8 @@ Sums::State Consumer::multiply(const Int &step, Sums::State state,
     // The part is stored while the last product runs.
     if (companion && next + words == weights.size())
       part = startPart();
-    Values own(ArrayRef(ready).slice(weights.size() + totals.size(),
-                                     2 * grid[0].size()));
+    Values own(ArrayRef<Value>(ready).slice(weights.size() + totals.size(),
+                                            2 * grid[0].size()));
     totals.append(wgmma.startSums(own, ArrayRef(ready).slice(next, words),
                                   getTile(*sum.factor, step)));
     instructions.commitProducts();

@@ -295,7 +295,7 @@ Values Instructions::multiplyAsync(Type element, ValueRange left, Value right,
   auto take = [&](size_t count) {
     SmallVector<std::string> names;
     while (names.size() < count)
-      names.push_back("$" + std::to_string(next++));
+      names.push_back(("$" + Twine(next++)).str());
     return count == 1 ? names.front() : "{" + llvm::join(names, ", ") + "}";
   };
   std::string results = take(sums.size()), first = take(left.size());
