@@ -7,8 +7,9 @@ target_compile_options(SoftmaxOptions INTERFACE
   -fno-exceptions -Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers
   $<$<NOT:$<BOOL:${LLVM_ENABLE_RTTI}>>:-fno-rtti>
   $<$<BOOL:${SOFTMAX_WERROR}>:-Werror>
-  # GCC's flow analysis reports false faults in inlined LLVM containers.
-  $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized -Wno-array-bounds -Wno-stringop-overread>
+  # GCC's flow analysis reports false faults in inlined containers and strings.
+  $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized -Wno-array-bounds -Wno-stringop-overread
+    -Wno-stringop-overflow -Wno-restrict>
   "$<$<CXX_COMPILER_ID:Clang>:SHELL:-Xclang -fno-pch-timestamp>")
 
 # What any file that includes our C++ headers needs. SoftmaxMLIRConfig.cmake adds MLIR's folders to
