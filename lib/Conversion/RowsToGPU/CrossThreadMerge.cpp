@@ -22,9 +22,10 @@ public:
   void send(const Int &index, const Partial &state, const Int &block,
             Value barrier) const {
     Hardware &hardware = context.hardware;
-    for (auto [field, value] : llvm::enumerate(state.flatten()))
-      hardware.send(hardware.mapToBlock(locate(field, index), block), value,
-                    hardware.mapToBlock(barrier, block));
+    for (auto [field, value] : llvm::enumerate(state.flatten())) {
+      Value place = hardware.mapToBlock(locate(field, index), block);
+      hardware.send(place, value, hardware.mapToBlock(barrier, block));
+    }
   }
 
   void write(const Int &index, const Partial &state) const {

@@ -122,9 +122,8 @@ static Pair scatter(ForeignOp op, const Pair &base, const Pair &source,
       return pair.emitSplat(b, type, 0);
     PairProgram program(op, pair, type);
     AffineMap each = pair.getIdentity();
-    program.give(
-        program.getShare(program.read(shown, each), program.read(top, each)),
-        type);
+    Value own = program.read(shown, each);
+    program.give(program.getShare(own, program.read(top, each)), type);
     return program.finishParts().front().tensor;
   };
   Value ofBase = emitShown(base), ofSource = emitShown(source);
