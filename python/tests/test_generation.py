@@ -75,7 +75,9 @@ def test_same_tokens(load, way, device):
         with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
             generate(model, batch, 4)
         ran = [event.name for event in profile.events()]
-        assert ran.count(op) == 4 * model.config.n_layer
+        # Compiled layers may share one more launch in a step, which finds their mask's dead tiles.
+        shared = 4 if way != "interface" and model.config.n_layer > 1 else 0
+        assert 0 <= ran.count(op) - 4 * model.config.n_layer <= shared
         assert not any("bmm" in name or name.startswith("aten::_scaled_dot") for name in ran)
 
 
