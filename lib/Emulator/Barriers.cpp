@@ -77,14 +77,15 @@ static void initialize(uint64_t address, uint32_t count) {
   std::memcpy(touch(address, Action::Store), &kBarrierMark,
               sizeof(kBarrierMark));
   ThreadBlock &block = *self().block;
-  MemoryBarrier &barrier = block.memoryBarriers[address];
+  MemoryBarrier &barrier = block.memoryBarriers[address % kBlockBytes];
   if (!barrier.copies.empty() || !barrier.waiting.empty())
     fault("initializes the barrier at address {0}, which is in use", address);
   barrier = {self().stamp(Action::Store), block.agents++, count, count};
 }
 
 MemoryBarrier &emulator::getMemoryBarrier(uint64_t address) {
-  auto found = self().block->memoryBarriers.find(address);
+  auto found =
+      self().block->memoryBarriers.find(Machine::get().getOffset(address));
   if (found == self().block->memoryBarriers.end())
     fault("no barrier has been initialized at address {0}", address);
   if (std::memcmp(touch(address, Action::Load), &kBarrierMark,
@@ -97,8 +98,8 @@ MemoryBarrier &emulator::getMemoryBarrier(uint64_t address) {
 static uint64_t arrive(uint64_t address, uint32_t bytes) {
   Machine &machine = Machine::get();
   bool isNear = &machine.findOwner(address) == self().block;
-  MemoryBarrier &barrier = isNear ? getMemoryBarrier(address % kBlockBytes)
-                                  : machine.findBarrier(address);
+  MemoryBarrier &barrier =
+      isNear ? getMemoryBarrier(address) : machine.findBarrier(address);
   if (!barrier.missingArrivals)
     fault("arrives at the barrier at address {0}, whose phase {1} already has "
           "its {2} arrivals",

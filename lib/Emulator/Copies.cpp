@@ -19,7 +19,8 @@ static void copyChunk(uint64_t to, uint64_t from, uint32_t bytes) {
   machine.startCopy(to, Size, Size);
   const void *source =
       bytes ? machine.access(from, bytes, Size, /*flags=*/0) : nullptr;
-  self().copies.push_back({to, source, Size, bytes, self().copyGroups});
+  self().copies.push_back(
+      {machine.getOffset(to), source, Size, bytes, self().copyGroups});
 }
 
 template <uint32_t Size>
@@ -99,9 +100,8 @@ static const SoftmaxRtTensorMap &getTensorMap(uint64_t address) {
 template <int Rank>
 static void copyBox(Operands operands, Results) {
   Machine &machine = Machine::get();
-  BoxCopy copy{&self(), operands[0], &getTensorMap(operands[2])};
-  if (copy.to >> kRankShift)
-    fault("only a mask can take a copy to other blocks in the emulator");
+  BoxCopy copy{&self(), machine.getOffset(operands[0]),
+               &getTensorMap(operands[2])};
   if (copy.map->rank != Rank)
     fault("expected {0} coordinates for the tensor map, but found {1}",
           copy.map->rank, Rank);
@@ -125,12 +125,12 @@ static void copyBox(Operands operands, Results) {
     machine.wake(own.waiting);
   };
   if (!operands[Rank + 5])
-    return start(0, barrier);
-  for (uint64_t mask = operands[Rank + 3], block = kBlockBytes; mask;
+    return start(self().block->window, barrier);
+  for (uint64_t mask = operands[Rank + 3], block = 0; mask;
        mask /= 2, block += kBlockBytes)
     if (mask % 2) {
       copy.thread = &machine.findOwner(block).threads[self().id];
-      start(block, machine.findBarrier(block + operands[1]));
+      start(block, machine.findBarrier(block + operands[1] % kBlockBytes));
     }
 }
 

@@ -43,6 +43,7 @@ static llvm::StringMap<void *> listHooks() {
                                   uint64_t alignment, uint64_t flags) {
     return Machine::get().access(address, bytes, alignment, flags);
   });
+  table.add("emulator.window", [] { return self().block->window; });
   table.add("__assertfail", [](const char *message) {
     fault("failed assertion: {0}", message);
   });
@@ -53,7 +54,7 @@ static llvm::StringMap<void *> listHooks() {
   table.add("nvvm.griddepcontrol.launch.dependents",
             [] { self().block->hasReleased = true; });
   table.add("nvvm.mapa.shared.cluster", [](uint64_t address, uint32_t rank) {
-    return address | (uint64_t{rank} + 1) << kRankShift;
+    return address % kBlockBytes + rank * kBlockBytes;
   });
   table.add("nvvm.prmt", [](uint32_t low, uint32_t high, uint32_t places) {
     if (places & 0x8888)

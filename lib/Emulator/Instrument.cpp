@@ -7,6 +7,7 @@
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/Module.h"
+#include "llvm/IR/ReplaceConstant.h"
 #include "llvm/Support/NVPTXAddrSpace.h"
 
 using namespace llvm;
@@ -16,14 +17,19 @@ using mlir::softmax::makeError;
 /// Unused bytes before each shared variable, so that an overrun hits no other.
 constexpr uint64_t kSharedGap = 256;
 
-static Error layOutGlobals(Module &module, HostKernel &kernel) {
+static Error layOutGlobals(Function &function, HostKernel &kernel) {
+  Module &module = *function.getParent();
+  IRBuilder<> b(&function.front().front());
+  CallInst *window = b.CreateCall(
+      module.getOrInsertFunction("emulator.window", b.getInt64Ty()));
   uint64_t end = 0;
   auto place = [&](GlobalVariable &global) {
     uint64_t begin = alignTo(alignTo(end, kSharedGap) + kSharedGap,
                              global.getAlign().valueOrOne());
-    global.replaceAllUsesWith(ConstantExpr::getIntToPtr(
-        ConstantInt::get(Type::getInt64Ty(module.getContext()), begin),
-        global.getType()));
+    b.SetInsertPoint(window->getNextNode());
+    convertUsersOfConstantsToInstructions(&global);
+    global.replaceAllUsesWith(b.CreateIntToPtr(
+        b.CreateAdd(window, b.getInt64(begin)), global.getType()));
     global.eraseFromParent();
     return begin;
   };
@@ -284,7 +290,7 @@ Expected<HostKernel> mlir::softmax::emulator::instrument(Module &module,
     return error;
   if (Error error = checkProductRegisters(function))
     return error;
-  if (Error error = layOutGlobals(module, kernel))
+  if (Error error = layOutGlobals(function, kernel))
     return error;
   Redirector redirector(function, chip);
   for (Instruction *inst : to_vector(make_filter_range(

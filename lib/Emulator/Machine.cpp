@@ -199,6 +199,7 @@ void Machine::initialize(ThreadBlock &block, int64_t flat) {
 
   uint64_t bytes =
       shared.empty() ? 0 : shared.back().begin + shared.back().bytes;
+  block.window = launch.cluster ? flat % launch.cluster * kBlockBytes : 0;
   block.shared.resize(bytes);
   block.history.resize(llvm::divideCeil(bytes, kChunkBytes));
   for (History &history : block.history) {

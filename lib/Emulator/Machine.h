@@ -9,8 +9,8 @@
 
 namespace mlir::softmax::emulator {
 
-/// A shared address with a block's rank plus one from this bit up is in that
-/// block of the cluster.
+/// As on the GPU, a shared address has its block's rank in the cluster from
+/// this bit up, also when it is the thread's own block.
 constexpr int kRankShift = 24;
 constexpr uint64_t kBlockBytes = uint64_t{1} << kRankShift;
 
@@ -66,6 +66,8 @@ public:
   /// there.
   void send(uint64_t address, const void *word, uint64_t bytes,
             uint64_t barrierAddress);
+  /// Where `address` is in the block's own shared memory, as it must be.
+  uint64_t getOffset(uint64_t address);
   /// The block whose shared memory has `address`, which must be running.
   ThreadBlock &findOwner(uint64_t address);
   /// A barrier in any block of the cluster, which the thread must know of.
@@ -73,8 +75,9 @@ public:
   /// Starts a copy to any block's shared memory. Any access there is a race
   /// until it lands.
   void startCopy(uint64_t address, uint64_t bytes, uint64_t alignment);
-  /// Ends it at the time of `stamp`, and returns the host memory to fill.
-  char *landCopy(uint64_t address, uint64_t bytes, Stamp stamp);
+  /// Ends one in the own block at the time of `stamp`, and returns the host
+  /// memory to fill.
+  char *landCopy(uint64_t offset, uint64_t bytes, Stamp stamp);
 
   /// Ends the launch with an error. Fibers are not unwound, so `message` must
   /// be the only thing on the stack that owns memory.

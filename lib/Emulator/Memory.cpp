@@ -156,7 +156,8 @@ char *Machine::accessShared(uint64_t address, uint64_t bytes,
                             uint64_t alignment, const Stamp &stamp,
                             ArrayRef<Thread> observers) {
   checkAlignment(address, bytes, alignment, stamp.action);
-  return accessBlock(*current->block, address, bytes, stamp, observers);
+  return accessBlock(*current->block, getOffset(address), bytes, stamp,
+                     observers);
 }
 
 void Machine::startCopy(uint64_t address, uint64_t bytes, uint64_t alignment) {
@@ -168,22 +169,30 @@ void Machine::startCopy(uint64_t address, uint64_t bytes, uint64_t alignment) {
               *current);
 }
 
-char *Machine::landCopy(uint64_t address, uint64_t bytes, Stamp stamp) {
+char *Machine::landCopy(uint64_t offset, uint64_t bytes, Stamp stamp) {
   stamp.bytes = ((1U << std::min<uint64_t>(bytes, kChunkBytes)) - 1)
-                << address % kChunkBytes;
-  for (uint64_t at = address; at < address + bytes; at += kChunkBytes)
+                << offset % kChunkBytes;
+  for (uint64_t at = offset; at < offset + bytes; at += kChunkBytes)
     for (Stamp &write : current->block->history[at / kChunkBytes].writes)
       if (write.bytes & stamp.bytes)
         write = stamp;
-  return current->block->shared.data() + address;
+  return current->block->shared.data() + offset;
+}
+
+uint64_t Machine::getOffset(uint64_t address) {
+  if (&findOwner(address) != current->block)
+    fault(formatv("expected an address in the block's own shared memory, but "
+                  "found one in block {0} of the cluster",
+                  address >> kRankShift));
+  return address % kBlockBytes;
 }
 
 ThreadBlock &Machine::findOwner(uint64_t address) {
   uint64_t rank = address >> kRankShift;
-  if (rank > static_cast<uint64_t>(launch.cluster))
-    fault(formatv("access to block {0} of a cluster of {1}", rank - 1,
+  if (rank && rank >= static_cast<uint64_t>(launch.cluster))
+    fault(formatv("access to block {0} of a cluster of {1}", rank,
                   launch.cluster));
-  ThreadBlock &owner = rank ? blocks[rank - 1] : *current->block;
+  ThreadBlock &owner = launch.cluster ? blocks[rank] : *current->block;
   if (&owner != current->block && current->waits == 0)
     fault("access to the shared memory of a block that may not have started");
   if (owner.running == 0)

@@ -227,7 +227,7 @@ struct ThreadBlock {
 
   std::vector<Thread *> atBarrier;
   std::array<NamedBarrier, 16> namedBarriers;
-  /// By address.
+  /// By offset.
   std::map<uint64_t, MemoryBarrier> memoryBarriers;
   uint32_t agents;
 
@@ -235,6 +235,8 @@ struct ThreadBlock {
   int64_t spareRegisters;
   std::vector<Thread *> atRegisters;
 
+  /// The address at which its shared memory starts.
+  uint64_t window;
   std::vector<char> shared;
   std::vector<History> history;
 };

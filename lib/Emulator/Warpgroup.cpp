@@ -104,9 +104,9 @@ void SharedMatrix::read(size_t first, size_t end, const Stamp &stamp,
   for (size_t row = first; row < end; row += rowStep) {
     for (size_t k = 0; k < kDepth; k += depthStep) {
       std::memcpy(chunk,
-                  Machine::get().accessShared(swizzle(getAddress(row, k)),
-                                              kChunkBytes, kChunkBytes, stamp,
-                                              observers),
+                  Machine::get().accessShared(
+                      self().block->window + swizzle(getAddress(row, k)),
+                      kChunkBytes, kChunkBytes, stamp, observers),
                   kChunkBytes);
       for (size_t n = 0; n < 8; ++n)
         put(row + n % rowStep, k + n % depthStep, widen(chunk[n], isBFloat));
