@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import gc
+import multiprocessing
 import os
 import pkgutil
 import signal
@@ -129,6 +130,8 @@ def serve(scheduler: Connection, source: str, settings: Settings, log: Path) -> 
     # A stopped worker would otherwise outlive a scheduler that is killed.
     ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    # Under another method, the locks that libraries make would outlive a worker that is killed.
+    multiprocessing.set_start_method("fork", force=True)
     with log.open("a") as file:
         for descriptor in (1, 2):
             os.dup2(file.fileno(), descriptor)

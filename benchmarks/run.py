@@ -117,7 +117,10 @@ def plan(
             record = Record(name, job.name, place, peer=job.peer)
             known = records.setdefault((name, job.name), record)
             if args.again or known.state != "done" or known.has_error:
-                tasks.append(Task(job, record, TABLES[name].source, TABLES[name].is_solo))
+                table = TABLES[name]
+                # In a fork we cannot share PyTorch's threads, and would compete with them.
+                is_fresh = table.device == "cpu"
+                tasks.append(Task(job, record, table.source, table.is_solo, is_fresh))
     if args.match and not matches:
         raise SystemExit(f"error: no job that can run here has '{args.match}' in its name")
     if kept := matches - len(tasks):

@@ -6,7 +6,6 @@ others and their compilers are stopped by SIGSTOP, so that both the GPU and the 
 
 import contextlib
 import math
-import multiprocessing
 import os
 import re
 import signal
@@ -14,6 +13,7 @@ import time
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from multiprocessing.connection import wait
+from multiprocessing.context import ForkContext, SpawnContext
 from pathlib import Path
 
 from jobs import Job, Settings, serve
@@ -34,6 +34,8 @@ class Task:
     source: str
     # Whether it waits until nothing else runs, and keeps it so.
     is_solo: bool = False
+    # Whether its worker is a new process, and not a fork of this one.
+    is_fresh: bool = False
     broken: dict[str, str] = field(default_factory=dict)
     has_lacked_memory: bool = False
 
@@ -64,7 +66,7 @@ def signal_sessions(leaders: Collection[int], number: int) -> None:
 class Worker:
     def __init__(self, task: Task, settings: Settings, log: Path) -> None:
         # A fork keeps what this process has imported. So this process must never start CUDA.
-        context = multiprocessing.get_context("fork")
+        context = SpawnContext() if task.is_fresh else ForkContext()
         self.pipe, theirs = context.Pipe()
         self.process = context.Process(target=serve, args=(theirs, task.source, settings, log))
         self.process.start()
