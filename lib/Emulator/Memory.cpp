@@ -180,7 +180,7 @@ char *Machine::landCopy(uint64_t offset, uint64_t bytes, Stamp stamp) {
 }
 
 uint64_t Machine::getOffset(uint64_t address) {
-  if (&findOwner(address) != current->block)
+  if (address - current->block->window >= kBlockBytes)
     fault(formatv("expected an address in the block's own shared memory, but "
                   "found one in block {0} of the cluster",
                   address >> kRankShift));
