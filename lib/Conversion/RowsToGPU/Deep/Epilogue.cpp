@@ -106,9 +106,9 @@ Partial Epilogue::takeChunk(const Partial &state, const Line &line,
   RowsOp op = problem.op;
   std::deque<Evaluator> elements;
   SmallVector<RegisterSlice> slices;
+  Int left = min(max(layout.columns - columns.first, 0), layout.tiles.keys);
   // Without pins, LLVM would start on all dots before the first store, put all
   // sums off until after the last, and run out of registers.
-  Int left = min(max(layout.columns - columns.first, 0), layout.tiles.keys);
   Values pinned = context.instructions.pin(dots);
   for (auto [number, dot] : llvm::enumerate(pinned))
     slices.push_back(

@@ -20,15 +20,16 @@ DeepLayout::DeepLayout(const Problem &problem, const Deep &deep,
   lines = getSize(deep.lines.dim);
   columns = getSize(deep.columns.dim);
   depth = getSize(deep.depthDim);
-  lineTiles = lines.ceilDiv(tiles.queries);
+  Int blockTiles = lines.ceilDiv(tiles.queries);
   // Sharing spares a third of the loads from L2, but may leave a block idle.
   if (tiles.engine == Engine::Wgmma)
-    cluster = Int::select(
-        (lineTiles % kPieces).equals(0) | (kManyTiles < lineTiles), kPieces, 1);
+    cluster = Int::select((blockTiles % kPieces).equals(0) |
+                              (kManyTiles < blockTiles),
+                          kPieces, 1);
   columnTiles = columns.ceilDiv(tiles.keys);
   steps = depth.ceilDiv(stride);
   length = max(columnTiles.ceilDiv(kStates / turns),
-               lineTiles * columnTiles / kEnoughJobs);
+               blockTiles * columnTiles / kEnoughJobs);
   length = reduces() ? min(max(length, 1), kLongestRun) : 1;
   length = length.ceilDiv(turns) * turns;
   runs = columnTiles.ceilDiv(length);
