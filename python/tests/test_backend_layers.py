@@ -16,7 +16,7 @@ STEP = torch.ops.softmax_mlir._linear_step.default
 
 @pytest.fixture(autouse=True)
 def any_device(monkeypatch):
-    monkeypatch.setattr(layers, "has_fast_kernel", lambda _: True)
+    monkeypatch.setattr(layers, "has_fast_kernels", lambda _: True)
 
 
 def make_inputs(device, dtype=torch.bfloat16, length=T):

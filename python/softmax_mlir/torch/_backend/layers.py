@@ -7,7 +7,6 @@ This loss needs no such pass.
 import inspect
 
 import torch
-from torch import Tensor
 from torch.fx import GraphModule, Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
@@ -15,14 +14,11 @@ from .._linear import linear_cross_entropy
 from .candidates import MODES, get_example, get_name, is_unchanged, keeps_gradient
 from .heads import passes_workspace
 from .launch import log
+from .rule import has_fast_kernels
 from .uses import is_product
 
 _LOSS = torch.nn.functional.cross_entropy
 _KEEPS_LOGITS = {"float", "to", "view", "reshape", "flatten", "contiguous"}
-
-
-def has_fast_kernel(x: Tensor) -> bool:
-    return bool(x.is_cuda and torch.cuda.get_device_capability(x.device) == (9, 0))
 
 
 def _list_sources(loss: Node, logits: Node) -> list[Node]:
@@ -63,7 +59,7 @@ def _take(loss: Node, workspace: int | None) -> None:
     if not (chain and keeps_gradient(loss) and _has_one_mode(product := chain[-1], loss)):
         return
     logits, (input, weight, *rest) = get_example(product), product.args
-    is_narrow = logits.dtype == torch.bfloat16 and has_fast_kernel(logits)
+    is_narrow = logits.dtype == torch.bfloat16 and has_fast_kernels(logits.device)
     depth = get_example(input).shape[-1]
     if not (is_narrow and statically_known_true(depth % 8 == 0)) or set(product.kwargs) - {"bias"}:
         return

@@ -60,14 +60,17 @@ def describe_dropout(
     return Case(rival, query.device, dtype, max(depth, features), keys, masks, has_dropout=True)
 
 
+def has_fast_kernels(device: torch.device) -> bool:
+    """Whether it runs our `wgmma` kernels, which are the ones that were measured."""
+    return bool(device.type == "cuda" and torch.cuda.get_device_capability(device) == (9, 0))
+
+
 def is_faster(case: Case) -> bool:
     if case.head_size > 128:
         return False
     if case.device.type == "cpu":
         return case.rival is Rival.MATMULS and case.dtype == torch.float32 and case.keys >= 1024
-    if case.device.type != "cuda" or case.dtype.itemsize != 2 or case.head_size % 8:
-        return False
-    if torch.cuda.get_device_capability(case.device) != (9, 0):
+    if not has_fast_kernels(case.device) or case.dtype.itemsize != 2 or case.head_size % 8:
         return False
     if case.rival is Rival.MATMULS:
         # In f16, a mask after the exponential rules the tensor cores out.
