@@ -175,8 +175,7 @@ Summary softmax::emitSummary(RowsOp op, unsigned keyDim, ArrayRef<Mask> masks,
     Value top = MaxOp::create(b, rows.emitLevel(masks));
     Value hides = arith::OrIOp::create(b, f.compare(UGT, top, kLeastTop),
                                        f.equals(top, -kInfinity));
-    for (auto [value, all] :
-         llvm::zip(found, ArrayRef<int64_t>{0, INT32_MAX, -1, -1}))
+    for (auto [value, all] : llvm::zip(found, std::array{0, INT32_MAX, -1, -1}))
       value = f.select(hides, value,
                        arith::ConstantIntOp::create(b, value.getType(), all));
   }

@@ -148,7 +148,7 @@ Route softmax::findCrossedRoute(TileContext &context, const Plan &plan,
     Bool counts = isLive(getTop(plan) - (tile + 1) * width);
     Values next;
     for (auto [most, own] :
-         llvm::zip(old, ArrayRef{plan.columnTiles - tile, tile + 1}))
+         llvm::zip(old, std::array{plan.columnTiles - tile, tile + 1}))
       next.push_back(max(Int(b, most, 0, kMaxKeys), Int::select(counts, own, 0))
                          .emit(b, word));
     return next;
