@@ -3,8 +3,8 @@
 // RUN: cc -std=c99 -Wall -Wextra -Werror %s -I%root/include %build/lib/libsoftmax_c.so.1 -Wl,-rpath,%build/lib -lm -pthread -o %t
 // RUN: %t 2>&1 | count 0
 
-// It exports what the header declares, and nothing else.
-// RUN: nm -D --defined-only %build/lib/libsoftmax_c.so.1 | awk '$2 != "A" { sub(/@.*/, "", $3); print $3 }' | sort > %t.exported
+// It exports what the header declares, and nothing else but the type ids of TypeIds.map under GCC.
+// RUN: nm -D --defined-only %build/lib/libsoftmax_c.so.1 | awk '$2 != "A" && $3 !~ /@SOFTMAX_INTERNAL/ { sub(/@.*/, "", $3); print $3 }' | sort > %t.exported
 // RUN: grep -o 'softmax[A-Z][A-Za-z]*(' %root/include/softmax-c/softmax.h | tr -d '(' | sort | diff - %t.exported
 // clang-format on
 
