@@ -4,7 +4,7 @@
 // RUN: %t 2>&1 | count 0
 
 // It exports what the header declares, and nothing else but the type ids of TypeIds.map under GCC.
-// RUN: nm -D --defined-only %build/lib/libsoftmax_c.so.1 | awk '$2 != "A" && $3 !~ /@SOFTMAX_INTERNAL/ { sub(/@.*/, "", $3); print $3 }' | sort > %t.exported
+// RUN: nm -D --defined-only %build/lib/libsoftmax_c.so.1 | awk '$2 != "A" && $3 !~ /TypeIDResolver.*@SOFTMAX_INTERNAL/ { sub(/@.*/, "", $3); print $3 }' | sort > %t.exported
 // RUN: grep -o 'softmax[A-Z][A-Za-z]*(' %root/include/softmax-c/softmax.h | tr -d '(' | sort | diff - %t.exported
 // clang-format on
 
