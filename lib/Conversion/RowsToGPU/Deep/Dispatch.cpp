@@ -49,7 +49,8 @@ static void launch(ImplicitLocOpBuilder &b, const Destination &destination,
   launchFlat(
       b, kernel, blocks, threads, sharedBytes,
       [&] {
-        TileContext context(b, kernel, layout.problem, layout.tiles, threads);
+        TileContext context(b, kernel, layout.problem, layout.tiles, threads,
+                            cluster);
         if (destination.arch.hasClusters)
           context.hardware.awaitPredecessor();
         body(context);

@@ -126,7 +126,7 @@ void Kernel::produce(ArrayRef<Box> boxes) const {
 /// The last step is still running, and holds its stage.
 Values Kernel::startDots(const Int &steps, const Int &passed,
                          function_ref<void()> passTurn) const {
-  Wgmma wgmma(context, 0, /*isInCluster=*/!layout.cluster.is(1));
+  Wgmma wgmma(context, 0);
   // The tensor cores have only a few products queued, and would starve if all
   // other work lay between two steps. So this part lies amid one.
   auto handOver = [&](const Int &step) {

@@ -10,9 +10,9 @@ using namespace mlir::softmax;
 
 TileContext::TileContext(ImplicitLocOpBuilder &b, gpu::GPUFuncOp kernel,
                          const Problem &problem, const TileSchedule &tiles,
-                         int64_t threads)
+                         int64_t threads, const Int &cluster)
     : b(b), f(b), hardware(b, kernel), instructions(b), problem(problem),
-      tiles(tiles),
+      tiles(tiles), cluster(cluster),
       thread(b, gpu::ThreadIdOp::create(b, gpu::Dimension::x), 0, threads - 1),
       lane(thread % kWarpSize) {
   for (const Buffer &buffer : problem.buffers)

@@ -16,7 +16,7 @@ namespace mlir::softmax {
 struct TileContext {
   TileContext(ImplicitLocOpBuilder &b, gpu::GPUFuncOp kernel,
               const Problem &problem, const TileSchedule &tiles,
-              int64_t threads);
+              int64_t threads, const Int &cluster = 1);
 
   /// The element of `operand` at `position`.
   Value getPointer(unsigned operand, const Position &position);
@@ -33,6 +33,8 @@ struct TileContext {
   Instructions instructions;
   const Problem &problem;
   const TileSchedule &tiles;
+  /// How many blocks are launched together.
+  Int cluster;
   Int thread, lane;
   /// The first element of each operand.
   Values bases;

@@ -23,11 +23,11 @@ Values softmax::byRegister(const Grid &grid) {
 }
 
 /// Descriptors then stay in the registers that a warp's lanes share.
-Wgmma::Wgmma(TileContext &context, const Int &group, bool isInCluster)
+Wgmma::Wgmma(TileContext &context, const Int &group)
     : context(context), group(group),
       origin(context.instructions.maxOverLanes(
           context.hardware.getAddress(context.hardware.getLaunchedShared())
-              .assume(0, isInCluster ? INT32_MAX : kWindow - 1) %
+              .assume(0, context.cluster.is(1) ? kWindow - 1 : INT32_MAX) %
           kWindow / 16)) {}
 
 Fragment Wgmma::getFragment(int64_t features) const {

@@ -17,7 +17,7 @@ Values byRegister(const Grid &grid);
 class Wgmma {
 public:
   /// For the warpgroup that has the `group`-th 64 queries of a tile.
-  Wgmma(TileContext &context, const Int &group, bool isInCluster = false);
+  Wgmma(TileContext &context, const Int &group);
 
   Fragment getFragment(int64_t features) const;
   /// `weights` as the left operand of `startSums`.
