@@ -36,16 +36,21 @@ Position TeamRow::locate(const Int &column, const Int &place) const {
   return position;
 }
 
-/// Loads that nothing uses are erased later.
-TeamRow::Loaded TeamRow::load(const Piece &piece) {
+TeamRow::Loaded TeamRow::fill(const Piece &piece,
+                              function_ref<Value(unsigned)> getInput) {
   Loaded loaded{piece};
   for (BlockArgument input : op.getBody()->getArguments())
     loaded.inputs.push_back(variation.variesInRow(input)
-                                ? team.load(input.getArgNumber(),
-                                            locate(piece.column), piece.lanes,
-                                            piece.valid)
+                                ? getInput(input.getArgNumber())
                                 : nullptr);
   return loaded;
+}
+
+/// Loads that nothing uses are erased later.
+TeamRow::Loaded TeamRow::load(const Piece &piece) {
+  return fill(piece, [&](unsigned input) {
+    return team.load(input, locate(piece.column), piece.lanes, piece.valid);
+  });
 }
 
 Values TeamRow::loadAll(ArrayRef<Piece> pieces) {
@@ -61,12 +66,12 @@ TeamRow::sweepSteps(ValueRange carried,
                     function_ref<Values(ArrayRef<Loaded>, ValueRange)> body) {
   auto step = [&](ArrayRef<Piece> pieces, ValueRange old) {
     Values next = loadAll(team.listNext(pieces));
-    SmallVector<Loaded> loaded = llvm::map_to_vector(
-        pieces, [&](const Piece &each) { return load(each); });
     auto ahead = old.begin();
-    for (Loaded &each : loaded)
-      for (Value &input : each.inputs)
-        input = input && !first.empty() ? *ahead++ : input;
+    SmallVector<Loaded> loaded;
+    for (const Piece &piece : pieces)
+      loaded.push_back(first.empty() ? load(piece) : fill(piece, [&](unsigned) {
+        return *ahead++;
+      }));
     next.append(body(loaded, old.drop_front(first.size())));
     return next;
   };

@@ -46,6 +46,7 @@ public:
 private:
   Evaluator makeEvaluator(const Loaded &loaded, const Int &place,
                           const Evaluator *parent);
+  Loaded fill(const Piece &piece, function_ref<Value(unsigned)> getInput);
   Values loadAll(ArrayRef<Piece> pieces);
   Value emitLeaf(Value value, const Loaded &loaded, const Int &place);
   Value compareColumns(arith::CmpIOp compare, const Loaded &loaded);
