@@ -11,6 +11,13 @@ IndexTest softmax::emitIndexTest(ImplicitLocOpBuilder &b, CheckIndexOp check,
                                  Evaluator &values, int64_t side) {
   using enum arith::CmpIPredicate;
   FloatBuilder f(b);
+  auto isLiable = [&]() -> Value {
+    Value isExempt = values.get(check.getUnless(), side);
+    Value all = f.broadcast(Bool(true).emit(b), values.getLanes());
+    return arith::XOrIOp::create(b, isExempt, all);
+  };
+  if (!check.getIndex())
+    return {isLiable(), {}};
   Value index = values.get(check.getIndex(), side);
   Value high = values.get(check.getHigh(), side);
   Value low = check.getLow() ? values.get(check.getLow(), side)
@@ -25,25 +32,19 @@ IndexTest softmax::emitIndexTest(ImplicitLocOpBuilder &b, CheckIndexOp check,
     Value isAbove = arith::CmpIOp::create(b, sge, index, high);
     fails = arith::OrIOp::create(b, isBelow, isAbove);
   }
-  if (check.getUnless()) {
-    Value isExempt = values.get(check.getUnless(), side);
-    Value all = f.broadcast(Bool(true).emit(b), values.getLanes());
-    fails = arith::AndIOp::create(b, fails,
-                                  arith::XOrIOp::create(b, isExempt, all));
-  }
-  return {fails, index, low, high};
+  if (check.getUnless())
+    fails = arith::AndIOp::create(b, fails, isLiable());
+  return {fails, {index, low, high}};
 }
 
 static IndexTest getEarlierFailure(ImplicitLocOpBuilder &b,
                                    const IndexTest &first,
                                    const IndexTest &second) {
-  auto choose = [&](Value IndexTest::*part) -> Value {
-    return b.createOrFold<arith::SelectOp>(first.fails, first.*part,
-                                           second.*part);
-  };
-  return {arith::OrIOp::create(b, first.fails, second.fails),
-          choose(&IndexTest::index), choose(&IndexTest::low),
-          choose(&IndexTest::high)};
+  IndexTest earlier{arith::OrIOp::create(b, first.fails, second.fails), {}};
+  for (auto [own, other] : llvm::zip(first.numbers, second.numbers))
+    earlier.numbers.push_back(
+        b.createOrFold<arith::SelectOp>(first.fails, own, other));
+  return earlier;
 }
 
 static IndexTest getLane(ImplicitLocOpBuilder &b, const IndexTest &test,
@@ -53,8 +54,7 @@ static IndexTest getLane(ImplicitLocOpBuilder &b, const IndexTest &test,
   auto extract = [&](Value all) {
     return b.createOrFold<vector::ExtractOp>(all, lane);
   };
-  return {extract(test.fails), extract(test.index), extract(test.low),
-          extract(test.high)};
+  return {extract(test.fails), llvm::map_to_vector(test.numbers, extract)};
 }
 
 void softmax::emitIndexFailure(ImplicitLocOpBuilder &b, StringRef message,
@@ -73,7 +73,7 @@ void softmax::emitIndexFailure(ImplicitLocOpBuilder &b, StringRef message,
     IndexTest found = getLane(b, ofRow, 0);
     for (int64_t lane = 1; lane < lanes; ++lane)
       found = getEarlierFailure(b, found, getLane(b, ofRow, lane));
-    BadIndexOp::create(b, message, found.index, found.low, found.high);
+    BadIndexOp::create(b, message, found.numbers);
   });
 }
 

@@ -7,10 +7,11 @@
 
 namespace mlir::softmax {
 
-/// An index and its range, and whether that is an error. These are scalars, or
-/// vectors with a lane for each row.
+/// Whether a check fails, and its index and range if it has them. These are
+/// scalars, or vectors with a lane for each row.
 struct IndexTest {
-  Value fails, index, low, high;
+  Value fails;
+  SmallVector<Value> numbers;
 };
 
 /// Tests `check` at one place along the side.

@@ -339,6 +339,8 @@ LogicalResult CheckIndexOp::verify() {
   if (getWhat().empty() || !llvm::all_of(getWhat(), llvm::isPrint)) // (I3)
     return emitOpError() << "expects a name in printable ASCII, but got "
                          << getWhatAttr();
+  if (getIndex() ? !getHigh() : !getUnless() || getNumOperands() > 1) // (I4)
+    return emitOpError("expects an index and 'below', or else only 'unless'");
   return success();
 }
 

@@ -24,11 +24,14 @@ static Value compareToZero(ImplicitLocOpBuilder &b,
   return arith::CmpIOp::create(b, predicate, divisor, zero);
 }
 
+static std::string describeFault(Operation *division) {
+  return (division->getName().getStringRef() + ": division by 0").str();
+}
+
 static void assertNotZero(ImplicitLocOpBuilder &b, Operation *division,
                           Value divisor) {
-  cf::AssertOp::create(
-      b, compareToZero(b, arith::CmpIPredicate::ne, divisor),
-      (division->getName().getStringRef() + ": division by 0").str());
+  cf::AssertOp::create(b, compareToZero(b, arith::CmpIPredicate::ne, divisor),
+                       describeFault(division));
 }
 
 static void assertBefore(Operation *place, Operation *division) {
@@ -53,12 +56,7 @@ static void checkInRows(RowsOp rows, Operation *division) {
     Value most = MaxOp::create(b, zeros);
     passes = arith::CmpFOp::create(b, arith::CmpFPredicate::OLE, most, none);
   }
-  auto index = [&](int64_t value) -> Value {
-    return arith::ConstantIndexOp::create(b, value);
-  };
-  Value zero = index(0), one = index(1);
-  CheckIndexOp::create(b, "division by 0: the divisor's magnitude is", zero,
-                       one, index(INT64_MAX), /*unless=*/passes);
+  CheckIndexOp::create(b, describeFault(division), /*unless=*/passes);
 }
 
 /// The code goes on after a check, and also computes lanes past a row's end. A

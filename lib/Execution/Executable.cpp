@@ -47,6 +47,7 @@ Error Executable::link() {
   define("softmaxRtExpect", softmaxRtExpect);
   define("softmaxRtExpectSize", softmaxRtExpectSize);
   define("softmaxRtBadIndex", softmaxRtBadIndex);
+  define("softmaxRtBadValue", softmaxRtBadValue);
   define("softmaxRtExpectWidth", softmaxRtExpectWidth);
   define("softmaxRtIsAlive", softmaxRtIsAlive);
   define(

@@ -346,8 +346,11 @@ LogicalResult RowInterpreter::checkIndices() {
       auto get = [&](Value value) {
         return value ? lines.at(value).at(0, place).integer : 0;
       };
-      if (!get(check.getUnless()) &&
-          failed(checkIndex(check, check.getWhat(), get(check.getIndex()),
+      if (get(check.getUnless()))
+        continue;
+      if (!check.getIndex())
+        return emitError(check.getLoc(), check.getWhat());
+      if (failed(checkIndex(check, check.getWhat(), get(check.getIndex()),
                             get(check.getLow()), get(check.getHigh()))))
         return failure();
     }

@@ -65,7 +65,7 @@ LogicalResult Filtered::fill(Op op, const NamedCall &call, Row row) {
   bool areValid = temperature >= 0 && k >= -1 && 0 <= topP && topP <= 1 &&
                   0 <= minP && minP <= 1;
   if (!areValid)
-    return checkIndex(op, "a setting leaves a token", -1, 0, width);
+    return emitError(op.getLoc(), "a setting is out of range");
   Distribution softmax = call.getSoftmax(
       op.getInput(), row, std::min<Long>(std::abs(temperature), 0x1p100));
   isBad = !std::isfinite(softmax.getMax().value);
@@ -137,7 +137,7 @@ FailureOr<Arrays> reference::define(SampleOp op, const NamedCall &call) {
   Arrays results;
   for (Value result : op.getResults())
     results.push_back(call.makePerRow(result));
-  auto visit = [&](Row row, const Filtered &filtered) {
+  auto visit = [&](Row row, const Filtered &filtered) -> LogicalResult {
     uint64_t seed = call.getInteger(op.getSeed(), row.number);
     seed += op.hasOwnStreams() ? 0 : row.number * kSeedStep;
     int64_t offset =
@@ -148,8 +148,8 @@ FailureOr<Arrays> reference::define(SampleOp op, const NamedCall &call) {
                                         return asTerms(weight, call.computing);
                                       }),
                   toShare(getRandomKey(seed, offset)));
-    if (failed(checkIndex(op, kBadRow, token.position, 0, row.size())))
-      return failure();
+    if (token.position < 0)
+      return emitError(op.getLoc(), kBadRow);
     token.isCertain &= filtered.isCertain;
     results.front().set(row.number,
                         makePosition(token.position, token.isCertain));

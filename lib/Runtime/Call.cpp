@@ -143,6 +143,10 @@ void softmaxRtBadIndex(const char *message, int64_t index, int64_t low,
        low, high);
 }
 
+void softmaxRtBadValue(const char *message) {
+  fail(SOFTMAX_BAD_INDEX, "%s", message);
+}
+
 /// Takes `sizes`, or the declared ones if it is null.
 static bool setSizes(const Operand &operand, const int64_t *sizes) {
   int64_t elements = 1;

@@ -48,3 +48,16 @@ func.func @i3_name(%x: tensor<4x8xf32>) -> tensor<4x8xf32> {
   }
   return %y : tensor<4x8xf32>
 }
+
+// -----
+
+func.func @i4_no_range(%x: tensor<4x8xf32>) -> tensor<4x8xf32> {
+  %y = softmax.rows axis 1 ins(%x : tensor<4x8xf32>) outs(%x : tensor<4x8xf32>) {
+  ^bb0(%s: f32):
+    %row = softmax.index 0
+    // expected-error @+1 {{expects an index and 'below', or else only 'unless'}}
+    softmax.check_index "row" %row
+    softmax.yield %s : f32
+  }
+  return %y : tensor<4x8xf32>
+}

@@ -61,10 +61,10 @@ def test_bad_rows_and_settings():
         return
     for row in [*rows, []]:
         arguments = "sample", np.array([row]), "bf16", {"seed": 0, "top_k": 1, "top_p": 0.5}
-        assert_fails("nothing visible", apply, *arguments, check=False)
+        assert_fails("nothing visible\n", apply, *arguments, check=False)
     for name, value in [("temperature", nan), ("top_k", -2), ("top_p", 1.5), ("min_p", -0.1)]:
         arguments = "sample", TENTHS, "f32", {"seed": 0, name: [value]}
-        assert_fails(f"a {name} ", apply, *arguments, check=False)
+        assert_fails(f"cannot sample with a {name} ", apply, *arguments, check=False)
 
 
 def test_long_rankings():

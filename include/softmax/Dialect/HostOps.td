@@ -22,13 +22,14 @@ def Softmax_ExpectWidthOp : Softmax_Op<"internal.expect_width"> {
 }
 
 def Softmax_BadIndexOp : Softmax_Op<"internal.bad_index"> {
-  let summary = "Internal: fails the call, because `index` is not in `[low, high)`";
+  let summary = "Internal: fails the call, because a check has failed";
   let description = [{
     On the host, in any of its threads, the code goes on. In a kernel it is a
-    device-side assertion, and the thread ends.
+    device-side assertion, and the thread ends. The numbers, if there are any,
+    are an index and the range that it is not in.
   }];
-  let arguments = (ins StrAttr:$message, Index:$index, Index:$low, Index:$high);
-  let assemblyFormat = "$message $index `from` $low `below` $high attr-dict";
+  let arguments = (ins StrAttr:$message, Variadic<Index>:$numbers);
+  let assemblyFormat = "$message $numbers attr-dict";
 }
 
 def Softmax_IsAliveOp : Softmax_Op<"internal.is_alive"> {

@@ -421,6 +421,7 @@ def Softmax_CheckIndexOp : Softmax_Op<"check_index", [
   let description = [{
     It is an error unless `low <= index < high`, as signed numbers, or `unless`
     holds. `low` is 0 by default. The message has `what`, the index and the range.
+    Without an index only `unless` counts, and `what` is the whole message.
     It takes no sweep, and is tested once per row, or per place along the side.
     Rows of no elements are tested too.
 
@@ -431,20 +432,27 @@ def Softmax_CheckIndexOp : Softmax_Op<"check_index", [
     (I1) No operand varies along the row.
     (I2) The program has the form of rows.
     (I3) `what` is printable ASCII, and not empty.
+    (I4) It has an index and `high`, or else only `unless`.
 
     ```mlir
     softmax.check_index "label" %label below %classes unless %ignored
     softmax.check_index "index" %i from %minus_n below %n
+    softmax.check_index "the row is empty" unless %has_elements
     ```
   }];
-  let arguments = (ins StrAttr:$what, Index:$index, Optional<Index>:$low, Index:$high,
-                       Optional<I1>:$unless);
+  let arguments = (ins StrAttr:$what, Optional<Index>:$index, Optional<Index>:$low,
+                       Optional<Index>:$high, Optional<I1>:$unless);
+  let builders = [OpBuilder<(ins "StringRef":$message, "Value":$unless), [{
+    build($_builder, $_state, message, Value(), Value(), Value(), unless);
+  }]>];
   let assemblyFormat = [{
-    $what $index (`from` $low^)? `below` $high (`unless` $unless^)? attr-dict
+    $what ($index^)? (`from` $low^)? (`below` $high^)? (`unless` $unless^)? attr-dict
   }];
   let extraClassDeclaration = [{
     /// What a failure says before the numbers.
-    std::string getMessage() { return (getWhat() + " out of range").str(); }
+    std::string getMessage() {
+      return (getWhat() + (getIndex() ? " out of range" : "")).str();
+    }
   }];
   let hasVerifier = 1;
 }

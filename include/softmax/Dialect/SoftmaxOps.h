@@ -42,7 +42,7 @@ constexpr int kWeightBits = 38;
 /// says of a row that has no token to draw.
 constexpr uint64_t kSeedStep = 0x9E3779B97F4A7C15;
 constexpr llvm::StringLiteral kBadRow =
-    "a row with NaN, +inf or nothing visible leaves a token";
+    "cannot sample a row with NaN, +inf or nothing visible";
 constexpr size_t kMaxMomentFactors = 3;
 
 /// Counts a negative axis from the end.

@@ -107,6 +107,8 @@ void softmaxRtParallel(SoftmaxRtTask task, const void *context, int64_t count);
 /// Fails the call, which still runs to its end. Tasks may call this too.
 void softmaxRtBadIndex(const char *message, int64_t index, int64_t low,
                        int64_t high);
+/// The same, for a message that needs no numbers.
+void softmaxRtBadValue(const char *message);
 
 /// The level of x86-64 that this CPU has: 4, 3, or else 1.
 int64_t softmaxRtCpuLevel();

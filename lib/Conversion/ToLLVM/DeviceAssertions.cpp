@@ -134,9 +134,10 @@ static void expand(BadIndexOp op, SymbolTable &symbols) {
                                              Int(1).emit(b, b.getI32Type()),
                                              LLVM::AtomicOrdering::monotonic);
   emitIf(b, Int(b, wasTaken).equals(0), [&] {
-    TextWriter(b, advance(b, record, message + std::ssize(op.getMessage())))
-        << ": " << op.getIndex() << " is not in [" << op.getLow() << ", "
-        << op.getHigh() << ")";
+    if (ValueRange numbers = op.getNumbers(); !numbers.empty())
+      TextWriter(b, advance(b, record, message + std::ssize(op.getMessage())))
+          << ": " << numbers[0] << " is not in [" << numbers[1] << ", "
+          << numbers[2] << ")";
     auto getText = [&](int64_t offset) -> Value {
       return LLVM::AddrSpaceCastOp::create(
           b, LLVM::LLVMPointerType::get(b.getContext()),

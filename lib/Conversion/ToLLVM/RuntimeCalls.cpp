@@ -178,9 +178,12 @@ void RuntimeCalls::rewrite(Operation *op) {
               word(op.getMostAttr().getInt())});
       })
       .Case([&](BadIndexOp op) {
-        call("softmaxRtBadIndex",
-             {getText(op.getMessageAttr()), toWord(op.getIndex()),
-              toWord(op.getLow()), toWord(op.getHigh())});
+        Values words{getText(op.getMessageAttr())};
+        for (Value number : op.getNumbers())
+          words.push_back(toWord(number));
+        call(op.getNumbers().empty() ? "softmaxRtBadValue"
+                                     : "softmaxRtBadIndex",
+             words);
       })
       .Case([&](cf::AssertOp op) {
         call("softmaxRtExpect",

@@ -46,7 +46,7 @@ static void guard(memref::LoadOp load) {
     Value fails =
         arith::CmpIOp::create(b, arith::CmpIPredicate::uge, index, size);
     inside = inside & !Bool(b, fails);
-    tests.push_back({fails, index, first, size});
+    tests.push_back({fails, {index, first, size}});
   }
   emitIndexFailure(b, "tensor.extract: index out of range", tests);
   Value zero = arith::ConstantOp::create(b, b.getZeroAttr(load.getType()));

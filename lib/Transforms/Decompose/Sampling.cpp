@@ -55,8 +55,7 @@ private:
 
 /// (G3)
 void Cuts::require(const Twine &fault, Value holds) {
-  CheckIndexOp::create(b, (fault + " leaves a token").str(), number(-1),
-                       /*low=*/nullptr, rows.width(), holds);
+  CheckIndexOp::create(b, ("cannot sample with " + fault).str(), holds);
 }
 
 Value Cuts::readFraction(StringRef name, Value tensor) {
@@ -166,8 +165,9 @@ Results softmax::decompose(SampleOp op) {
   Cuts cuts(rows, op, /*isExact=*/false);
   Value bits = emitBits(rows, op, cuts);
   Value token = ChoiceOp::create(rows.b, cuts.getWeight(), bits);
-  CheckIndexOp::create(rows.b, kBadRow, token, /*low=*/nullptr, rows.width(),
-                       /*unless=*/nullptr); // (G4)
+  Value isFound =
+      arith::CmpIOp::create(rows.b, Order::sge, token, cuts.number(0));
+  CheckIndexOp::create(rows.b, kBadRow, /*unless=*/isFound); // (G4)
   rows.givePerRow(op.getToken().getType(),
                   arith::MaxSIOp::create(rows.b, token, cuts.number(0)));
   if (op.getLogProb()) {

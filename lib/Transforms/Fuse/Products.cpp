@@ -81,7 +81,7 @@ static std::optional<SetVector<Value>> findChecked(RowsOp op,
     if (source && source->getBlock() == op.getBody())
       needed.insert_range(source->getOperands());
   }
-  if (check.getIndex().hasOneUse())
+  if (!check.getIndex() || check.getIndex().hasOneUse())
     return std::nullopt;
   return needed;
 }
