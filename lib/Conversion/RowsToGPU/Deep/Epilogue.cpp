@@ -110,11 +110,12 @@ Partial Epilogue::takeChunk(const Partial &state, const Line &line,
   // Without pins, LLVM would start on all dots before the first store, put all
   // sums off until after the last, and run out of registers.
   Values pinned = context.instructions.pin(dots);
-  for (auto [number, dot] : llvm::enumerate(pinned))
-    slices.push_back(
-        {&elements.emplace_back(evaluate(line, columns[number], dot, isInside,
-                                         columns.offsets[number] < left)),
-         isInside ? true : columns.offsets[number] < left});
+  for (auto [number, dot] : llvm::enumerate(pinned)) {
+    Int column = columns[number];
+    Bool exists = isInside ? true : columns.offsets[number] < left;
+    elements.push_back(evaluate(line, column, dot, isInside, exists));
+    slices.push_back({&elements.back(), exists});
+  }
   Partial next = line.merger->merge(
       {state, line.merger->reduce(slices, /*peers=*/{}, /*kept=*/nullptr)});
   next = line.merger->unflatten(context.instructions.pin(next.flatten()));
