@@ -72,6 +72,22 @@ for _ in range(3):
     run_python(KEEP_COMPILING + fork, PYTHONWARNINGS="ignore::DeprecationWarning", **UNCACHED)
 
 
+def test_importing_leaves_cuda_to_a_forked_child():
+    pytest.importorskip("torch")
+    code = """
+    import os, torch
+    asked = []
+    is_available, torch.cuda.is_available = torch.cuda.is_available, lambda: asked.append(1)
+    import softmax_mlir.torch
+    assert not asked
+    if (child := os.fork()) == 0:
+        x = torch.zeros(4, device="cuda" if is_available() else "cpu")
+        os._exit(softmax_mlir.torch.softmax(x, 0).tolist() != [0.25] * 4)
+    assert os.waitpid(child, 0)[1] == 0
+    """
+    run_python(code, PYTHONWARNINGS="ignore::DeprecationWarning")
+
+
 def test_exit_handlers_can_compile_and_wait_for_a_thread_that_does():
     code = """
 import atexit, threading

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
-from torch._inductor.pattern_matcher import stable_topological_sort
+from torch._dynamo.graph_deduplication import _stable_topological_sort_impl
 from torch.fx import Graph, Node
 
 from .bodies import Body
@@ -82,7 +82,8 @@ def _insert_loops(graph: Graph, plan: _Plan, words: int, workspace: int | None) 
             node.meta.pop("recompute", None)
     for old, new in replaced.items():
         old.replace_all_uses_with(new)
-    stable_topological_sort(graph)
+    # Importing Inductor's sort would start CUDA, which a forked child could then not use.
+    _stable_topological_sort_impl(graph, {})
     graph.eliminate_dead_code()
     return late
 
