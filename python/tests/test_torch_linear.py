@@ -288,3 +288,12 @@ def test_more_logits_than_an_int_counts(reduction):
     torch.testing.assert_close(found.view(-1)[-64:], exact.float().view(-1))
     dx, dw = torch.autograd.grad(found.mean(), (many, w))
     assert_gradients([dx[-64:] * 512, dw], torch.autograd.grad(exact.mean(), wide), x.dtype)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_a_head_that_takes_several_launches():
+    x, w, labels, _ = make_head((4200,), 4096, 70001, "cuda", torch.bfloat16)
+    with torch.no_grad():
+        found = ours.linear_cross_entropy(x, w, labels, reduction="none")
+        exact = write_loss(*widen((x, w)), labels, reduction="none")
+    torch.testing.assert_close(found.double(), exact, rtol=1e-5, atol=1e-4)

@@ -4,7 +4,7 @@
 # what the PyTorch functions run.
 
 import numpy as np
-from harness import DEVICE, assert_fails, run, run_tests
+from harness import DEVICE, assert_fails, decode, run, run_tests
 from layers import check_a_guessed_pivot, list_types, make_layer, write_op
 from numpy.testing import assert_allclose
 
@@ -34,6 +34,22 @@ def test_blocks_that_share_their_columns():
     labels[:128] = -100
     run(source, [x, w, labels], *ARCHS[-1])
     run(source, make_layer(4200, 8, 130), *ARCHS[-1])
+
+
+def test_jobs_in_several_launches():
+    """Two sections of lines, and a short run of columns. Only two tiles of lines cost time."""
+    source = write_op("linear_cross_entropy", list_types("bf16"), [ROW], "reduction none")
+    x, w, labels = make_layer(2900, 3072, 800)
+    tokens = [300, 2890]
+    labels[:], labels[tokens] = -100, (5, 799)
+    is_emulated = DEVICE == "emulator"
+    flags = [*ARCHS[-1], "--explain"] + ["--internal-resident-blocks=2"] * is_emulated
+    found = run(source, [x, w, labels], *flags, check=False)
+    logits = decode(x[tokens]) @ decode(w).T
+    exact = np.zeros(len(x))
+    exact[tokens] = np.logaddexp.reduce(logits, 1) - logits[[0, 1], labels[tokens]]
+    assert_allclose(found[0], exact, rtol=1e-5)
+    assert not is_emulated or found.printed.count("launch softmax_f_deep_wgmma") == 2
 
 
 def test_types_and_large_logits():

@@ -71,24 +71,30 @@ static void launchJobs(ImplicitLocOpBuilder &b, const Destination &destination,
   // Without this, ptxas saves registers for blocks that could not fit anyway.
   kernel->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
                   b.getI32IntegerAttr(1));
-  Int clusters = layout.jobs;
-  if (!boxes.empty())
-    clusters = min(clusters,
-                   max(countResidentBlocks(b, kernel, threads, layout.cluster) /
-                           layout.cluster,
-                       1));
-  launch(
-      b, destination, layout, kernel, clusters * layout.cluster, threads,
-      tiles.stages * (layout.countStageBytes() + Channel::kStageBytes),
-      [&](TileContext &context) {
-        if (boxes.empty())
-          emitMultistageKernel(context, layout);
-        else
-          emitWarpgroupKernel(
-              context, layout, boxes,
-              clusters.assume(1, INT32_MAX / DeepLayout::kPieces));
-      },
-      layout.cluster);
+  int64_t sharedBytes =
+      tiles.stages * (layout.countStageBytes() + Channel::kStageBytes);
+  if (boxes.empty()) {
+    launch(
+        b, destination, layout, kernel, layout.jobs, threads, sharedBytes,
+        [&](TileContext &context) { emitMultistageKernel(context, layout); });
+    return;
+  }
+  Int resident = max(countResidentBlocks(b, kernel, threads, layout.cluster) /
+                         layout.cluster,
+                     1);
+  Int clusters =
+      min(layout.jobs, resident).assume(1, INT32_MAX / DeepLayout::kPieces);
+  Int size = layout.countBatch(clusters);
+  emitFor(b, 0, layout.jobs, size, [&](const Int &first) {
+    Batch batch{first, min(first + size, layout.jobs), clusters};
+    launch(
+        b, destination, layout, kernel, clusters * layout.cluster, threads,
+        sharedBytes,
+        [&](TileContext &context) {
+          emitWarpgroupKernel(context, layout, boxes, batch);
+        },
+        layout.cluster);
+  });
 }
 
 static void launchMerge(ImplicitLocOpBuilder &b, const Destination &destination,

@@ -13,10 +13,10 @@ void emitDeepDispatch(const Deep &deep, const Destination &destination);
 
 /// For `fma` and `mma`, with a block for each job.
 void emitMultistageKernel(TileContext &context, const DeepLayout &layout);
-/// For `wgmma`. Each of `clusters` takes job after job. `boxes` has those of
-/// the lines and of the columns.
+/// For `wgmma`. Each cluster takes job after job. `boxes` has those of the
+/// lines and of the columns.
 void emitWarpgroupKernel(TileContext &context, const DeepLayout &layout,
-                         ArrayRef<Box> boxes, const Int &clusters);
+                         ArrayRef<Box> boxes, const Batch &batch);
 
 } // namespace mlir::softmax
 

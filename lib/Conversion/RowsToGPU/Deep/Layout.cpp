@@ -33,6 +33,7 @@ DeepLayout::DeepLayout(const Problem &problem, const Deep &deep,
   length = reduces() ? min(max(length, 1), kLongestRun) : 1;
   length = length.ceilDiv(turns) * turns;
   runs = columnTiles.ceilDiv(length);
+  evenRuns = max(columnTiles / length, 1);
   lineTiles = lines.ceilDiv(cluster * tiles.queries);
   jobs = (lineTiles * runs).assume(0, INT32_MAX);
   section = min(max(Int(kSectionElements / tiles.queries) / max(depth, 1), 4) /
@@ -40,6 +41,17 @@ DeepLayout::DeepLayout(const Problem &problem, const Deep &deep,
                 max(lineTiles, 1));
   for (Type type : listState())
     slotBytes = std::max(slotBytes, getStorageBytes(type));
+}
+
+/// Clusters that read the same columns drift apart, until each gets them from
+/// DRAM and not from the L2 cache. A new launch brings them together again.
+/// That gains nothing where stores pass through the cache as well.
+Int DeepLayout::countBatch(const Int &clusters) const {
+  // The steps pay for the launch, and the jobs even out the idle ones.
+  constexpr int64_t kLeastSteps = 3072, kLeastJobs = 8;
+  if (writesRows(deep.op))
+    return jobs;
+  return clusters * max(Int(kLeastSteps) / max(length * steps, 1), kLeastJobs);
 }
 
 Bool DeepLayout::isAligned() const {
@@ -118,12 +130,20 @@ Job::Job(TileContext &context, const DeepLayout &layout, const Int &number,
     : steps(layout.steps) {
   ImplicitLocOpBuilder &b = context.b;
   Int height = layout.cluster * layout.tiles.queries;
-  Int span = (layout.section * layout.runs).assume(1, INT32_MAX);
-  Int first = (number / span * layout.section).assume(0, kMaxKeys);
-  Int count = min(layout.section, layout.lineTiles - first).assume(1, kMaxKeys);
-  Int top = ((first + number % span % count) * height).assume(0, kMaxKeys);
+  Int evenJobs = layout.lineTiles * layout.evenRuns;
+  Bool isEven = number < evenJobs;
+  Int span = (layout.section * layout.evenRuns).assume(1, INT32_MAX);
+  // The short runs are one more section, which has all the lines.
+  Int first = Int::select(isEven, number / span * layout.section, 0)
+                  .assume(0, kMaxKeys);
+  Int count = Int::select(isEven, min(layout.section, layout.lineTiles - first),
+                          layout.lineTiles)
+                  .assume(1, kMaxKeys);
+  Int place = Int::select(isEven, number % span, number - evenJobs)
+                  .assume(0, INT32_MAX);
+  Int top = ((first + place % count) * height).assume(0, kMaxKeys);
   firstLine = (top + rank * layout.tiles.queries).assume(0, kMaxKeys);
-  run = (number % span / count).assume(0, kMaxKeys);
+  run = Int::select(isEven, place / count, layout.evenRuns).assume(0, kMaxKeys);
   firstTile = (run * layout.length).assume(0, kMaxKeys);
   tiles =
       min(layout.length, layout.columnTiles - firstTile).assume(1, kMaxKeys);

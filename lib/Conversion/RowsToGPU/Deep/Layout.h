@@ -25,6 +25,9 @@ struct DeepLayout {
   /// Takes what it needs of the workspace.
   void reserve(ImplicitLocOpBuilder &b);
 
+  /// How many jobs one launch of `clusters` that stay should take.
+  Int countBatch(const Int &clusters) const;
+
   bool reduces() const {
     return !deep.sweep.maxima.empty() || !deep.sweep.sums.empty();
   }
@@ -61,12 +64,20 @@ struct DeepLayout {
   Int cluster = 1;
   /// The tiles of a run, the runs of a line, and all jobs.
   Int length, runs, jobs;
+  /// All runs but a last that is shorter than the others. Its jobs come at the
+  /// very end, where they fill gaps and put no cluster out of step.
+  Int evenRuns;
   /// The tiles of lines whose jobs take turns, and so stay in the L2 cache.
   Int section;
   /// With a guess, there is a second round for the lines where it has failed.
   /// `verdicts` tells these, and `truths` has the right value for each line.
   Bool isSecondRound = false;
   Value states, verdicts, truths;
+};
+
+/// The jobs from `first` to before `end`, and the clusters that share them.
+struct Batch {
+  Int first, end, clusters;
 };
 
 /// All lanes of a warp must make one together.

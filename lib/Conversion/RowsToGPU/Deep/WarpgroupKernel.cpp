@@ -16,7 +16,7 @@ namespace {
 /// its stages.
 class Kernel {
 public:
-  Kernel(TileContext &context, const DeepLayout &layout, const Int &clusters);
+  Kernel(TileContext &context, const DeepLayout &layout, const Batch &batch);
 
   void produce(ArrayRef<Box> boxes) const;
   void consume(const Int &group) const;
@@ -42,7 +42,8 @@ private:
   Instructions &instructions;
   const DeepLayout &layout;
   const Deep &deep;
-  Int clusters, block, rank;
+  Batch batch;
+  Int block, rank;
   int64_t period, parts;
   Channel channel;
 };
@@ -50,10 +51,10 @@ private:
 } // namespace
 
 Kernel::Kernel(TileContext &context, const DeepLayout &layout,
-               const Int &clusters)
+               const Batch &batch)
     : context(context), b(context.b), instructions(context.instructions),
-      layout(layout), deep(layout.deep), clusters(clusters),
-      block(context.getBlock(clusters * layout.cluster)),
+      layout(layout), deep(layout.deep), batch(batch),
+      block(context.getBlock(batch.clusters * layout.cluster)),
       rank(block % layout.cluster), period(2 * layout.tiles.stages),
       parts(layout.tiles.queries / kGroupQueries),
       channel(context,
@@ -78,8 +79,8 @@ void Kernel::meetInCluster() const {
 }
 
 void Kernel::forEachJob(function_ref<Value(const Job &, Value)> body) const {
-  emitFor(b, block / layout.cluster, layout.jobs, clusters, write(0),
-          [&](const Int &number, ValueRange passed) {
+  emitFor(b, batch.first + block / layout.cluster, batch.end, batch.clusters,
+          write(0), [&](const Int &number, ValueRange passed) {
             return Values{
                 body(Job(context, layout, number, rank), passed.front())};
           });
@@ -228,9 +229,9 @@ void Kernel::consume(const Int &group) const {
 
 void softmax::emitWarpgroupKernel(TileContext &context,
                                   const DeepLayout &layout, ArrayRef<Box> boxes,
-                                  const Int &clusters) {
+                                  const Batch &batch) {
   context.pinLaunchedShared();
-  Kernel kernel(context, layout, clusters);
+  Kernel kernel(context, layout, batch);
   specializeWarps(
       context, /*few=*/24,
       [&](const Int &warp) {
