@@ -75,13 +75,12 @@ for _ in range(3):
 def test_importing_leaves_cuda_to_a_forked_child():
     pytest.importorskip("torch")
     code = """
-    import os, torch
-    asked = []
-    is_available, torch.cuda.is_available = torch.cuda.is_available, lambda: asked.append(1)
-    import softmax_mlir.torch
-    assert not asked
+    import os, torch, unittest.mock
+    with unittest.mock.patch("torch.cuda.is_available", wraps=torch.cuda.is_available) as spy:
+        import softmax_mlir.torch
+    assert not spy.called
     if (child := os.fork()) == 0:
-        x = torch.zeros(4, device="cuda" if is_available() else "cpu")
+        x = torch.zeros(4, device="cuda" if torch.cuda.is_available() else "cpu")
         os._exit(softmax_mlir.torch.softmax(x, 0).tolist() != [0.25] * 4)
     assert os.waitpid(child, 0)[1] == 0
     """
