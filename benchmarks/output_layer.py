@@ -14,7 +14,8 @@ from timing import gpu_alone, require_close, take_turns, time_turn
 from torch import Tensor
 from torch.nn import functional
 
-TURNS = 5
+# At the power limit the clock swings by 15% for several turns, and contenders differ by 1%.
+TURNS = 21
 # Tokens, depth and words.
 HEADS = (8192, 4096, 128256), (16384, 896, 151936), (8192, 2304, 256000)
 STUDENT, TEACHER_DEPTH = (8192, 2048, 151936), 4096
