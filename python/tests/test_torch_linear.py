@@ -2,6 +2,7 @@
 
 import functools
 import math
+from unittest import mock
 
 import pytest
 
@@ -10,6 +11,7 @@ pytest.importorskip("torch")
 import softmax_mlir.torch as ours
 import torch
 from head_support import Watch, assert_gradients, make_head, write_log_probs, write_loss
+from softmax_mlir.torch import _product_sum
 from softmax_mlir.torch._head import Head
 from support import capture
 from torch.utils.checkpoint import checkpoint
@@ -158,6 +160,21 @@ def test_the_weights_gradient_is_rounded_once(device):
     labels = torch.zeros(600, dtype=torch.int64, device=device)
     ours.linear_cross_entropy(x, w, labels, reduction="sum", workspace=1).backward()
     torch.testing.assert_close(w.grad[1:], torch.full_like(w[1:], 600 / 512), rtol=4e-3, atol=0)
+
+
+@pytest.mark.parametrize("words", [200, 9001])
+def test_the_last_product_rounds_the_weights_gradient(device, words, monkeypatch):
+    """With many words, the results overwrite the wide sums in several steps."""
+    if device == "cpu":
+        monkeypatch.setattr(_product_sum, "has_fast_kernels", lambda _: True)
+        monkeypatch.setattr(_product_sum, "_FUSED_COLUMNS", 8)
+    elif not _product_sum.has_fast_kernels(torch.device(device)):
+        pytest.skip("needs sm_90")
+    spy = mock.Mock(wraps=_product_sum._define_last_product)
+    monkeypatch.setattr(_product_sum, "_define_last_product", spy)
+    head = make_head((600,), 24 if device == "cpu" else 2056, words, device, torch.bfloat16)
+    check_loss(*head, workspace=words * 1100)
+    spy.assert_called_once()
 
 
 @pytest.mark.parametrize("reduction, products", [("mean", 3), ("none", 4)])

@@ -166,3 +166,8 @@ def deliver(result: Tensor, out: Tensor | None) -> Tensor:
             f"but the result is {result.dtype} on {result.device}"
         )
     return (out if out.shape == result.shape else out.resize_(result.shape)).copy_(result)
+
+
+def has_fast_kernels(device: torch.device) -> bool:
+    """Whether it runs our `wgmma` kernels, which are the ones that were measured."""
+    return bool(device.type == "cuda" and torch.cuda.get_device_capability(device) == (9, 0))

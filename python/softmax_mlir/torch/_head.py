@@ -15,7 +15,8 @@ from torch import Tensor
 from .. import _linear
 from .._function import Function, define
 from ._arguments import get_computing_dtype
-from ._products import ProductSum, get_workspace, make_matrix, multiply, split
+from ._product_sum import ProductSum
+from ._products import get_workspace, make_matrix, multiply, split
 from ._program import ELEMENTS
 
 Tensors = Mapping[str, Tensor]
@@ -236,8 +237,6 @@ class Head:
             del matrix
         if for_input is not None:
             self._spread(own, for_input)
-        if weight_sum:
-            weight_sum.finish()
         if for_bias is not None:
             for_bias.copy_(bias_sum[:, 0])
         parts = dict(zip(self._parts, state, strict=True))

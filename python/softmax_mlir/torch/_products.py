@@ -4,7 +4,6 @@ import torch
 from torch import Tensor
 
 from .._linear import WORKSPACES
-from ._arguments import get_computing_dtype
 
 # Chunks end at multiples of this, so that they fill tiles and stay aligned. Large ones end at
 # multiples of four times this, which fill whole waves of tiles.
@@ -48,38 +47,3 @@ def multiply(total: Tensor, a: Tensor, b: Tensor, adds: bool = False) -> Tensor:
         else:
             multiply(total, a[:, part], b[part], adds or bool(part.start))
     return total
-
-
-class ProductSum:
-    """The sum of `count` products, rounded once into `result`, which is contiguous.
-
-    Until then the result's own memory holds half of the wide sums.
-    """
-
-    def __init__(self, result: Tensor, count: int) -> None:
-        self._result, self._adds = result, False
-        (rows, columns), wide = result.shape, get_computing_dtype(result.dtype)
-        self._parts = [result]
-        if wide != result.dtype and (count > 1 or result.is_cpu):
-            half = rows // _UNIT * _UNIT // 2
-            self._parts = [
-                result.view(-1)[: 2 * half * columns].view(wide).view(half, columns),
-                result.new_empty((rows - half, columns), dtype=wide),
-            ]
-
-    def add(self, a: Tensor, b: Tensor) -> None:
-        for part, own in zip(self._parts, a.split([len(x) for x in self._parts]), strict=True):
-            multiply(part, own, b, self._adds)
-        self._adds = True
-
-    def finish(self) -> None:
-        if len(self._parts) == 1:
-            return
-        inner, outer = self._parts
-        done = min(len(inner), _UNIT)
-        self._result[:done] = inner[:done].to(self._result.dtype)
-        # Each step writes over sums that an earlier one has read.
-        while done < len(inner):
-            rows = slice(done, min(2 * done, len(inner)))
-            self._result[rows], done = inner[rows], rows.stop
-        self._result[done:] = outer

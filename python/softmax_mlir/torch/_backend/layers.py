@@ -10,11 +10,11 @@ import torch
 from torch.fx import GraphModule, Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
+from .._arguments import has_fast_kernels
 from .._linear import linear_cross_entropy
 from .candidates import MODES, get_example, get_name, is_unchanged, keeps_gradient
 from .heads import passes_workspace
 from .launch import log
-from .rule import has_fast_kernels
 from .uses import is_product
 
 _LOSS = torch.nn.functional.cross_entropy

@@ -18,7 +18,8 @@ from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
 from .._arguments import get_computing_dtype
-from .._products import ProductSum, get_workspace, make_matrix, split
+from .._product_sum import ProductSum
+from .._products import get_workspace, make_matrix, split
 from .launch import get_function, register
 
 Step = Mapping[str, Any]
@@ -208,7 +209,8 @@ def _run(body: str, inputs: list[Tensor], sizes: list[int]) -> list[Tensor]:
                 for number in step["frees"]:
                     del values[number]
     for each in sums.values():
-        each.finish()
+        if isinstance(each, _Reduction):
+            each.finish()
     return results
 
 

@@ -11,6 +11,8 @@ import torch
 from torch import Tensor
 from torch.fx import Node
 
+from .._arguments import has_fast_kernels
+
 
 class Rival(enum.Enum):
     """What PyTorch would run."""
@@ -58,11 +60,6 @@ def describe_dropout(
     depth, (keys, features) = _guess(query.shape[-1]), map(_guess, value.shape[-2:])
     masks = () if mask is None else (mask.dtype,)
     return Case(rival, query.device, dtype, max(depth, features), keys, masks, has_dropout=True)
-
-
-def has_fast_kernels(device: torch.device) -> bool:
-    """Whether it runs our `wgmma` kernels, which are the ones that were measured."""
-    return bool(device.type == "cuda" and torch.cuda.get_device_capability(device) == (9, 0))
 
 
 def is_faster(case: Case) -> bool:
