@@ -52,7 +52,7 @@ class Limits:
     gibibytes: float = math.inf
     # For a job, not counting the time that it is stopped, and for one timing.
     seconds: float = 420
-    seconds_alone: float = 45
+    seconds_alone: float = 180
 
 
 def signal_sessions(leaders: Collection[int], number: int) -> None:
